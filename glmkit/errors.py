@@ -1,0 +1,104 @@
+"""Every error and warning that glmkit raises on purpose."""
+
+import difflib
+import sys
+import warnings
+from collections.abc import Iterable
+from types import FrameType
+
+
+class GlmkitError(Exception):
+    """The base of every error that glmkit raises on purpose.
+
+    >>> import glmkit as gk
+    >>> try:
+    ...     gk.lm("mpg ~ weight", gk.dataset("mtcars"))
+    ... except gk.GlmkitError as error:
+    ...     print(type(error).__name__)
+    FormulaError
+    """
+
+
+class FormulaError(GlmkitError, ValueError):
+    """The formula cannot be read, or names something that does not exist."""
+
+
+class DataError(GlmkitError, ValueError):
+    """The data cannot give the model that was asked for."""
+
+
+class OptionError(GlmkitError, ValueError):
+    """An argument has a value that the call does not take."""
+
+
+class InputTypeError(GlmkitError, TypeError):
+    """An argument is the wrong kind of object."""
+
+
+class LimitError(GlmkitError, ValueError):
+    """The input is past one of the stated limits."""
+
+
+class GlmkitWarning(UserWarning):
+    """The base of every warning that glmkit gives."""
+
+
+class ConvergenceWarning(GlmkitWarning):
+    """The fit stopped before it reached the optimum."""
+
+
+class SeparationWarning(GlmkitWarning):
+    """Some coefficients are infinite: the predictors tell some responses exactly."""
+
+
+class BoundaryWarning(GlmkitWarning):
+    """The optimum puts some fitted means on the edge of their valid range."""
+
+
+class PerfectFitWarning(GlmkitWarning):
+    """The residuals are rounding error, so standard errors and tests mean nothing."""
+
+
+class NonIntegerWarning(GlmkitWarning):
+    """A family for counts was given fractions."""
+
+
+def caller() -> tuple[FrameType, int]:
+    """The nearest frame outside glmkit, and how many calls away it is."""
+    frame, depth = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__package__", "") and _is_ours(frame):
+        frame, depth = frame.f_back, depth + 1
+    return frame, depth
+
+
+def _is_ours(frame: FrameType) -> bool:
+    # A doctest runs in a copy of its module's globals, yet it is the user.
+    package = frame.f_globals["__package__"].partition(".")[0]
+    return package == "glmkit" and not frame.f_code.co_filename.startswith("<")
+
+
+def warn(message: str, category: type[GlmkitWarning]) -> None:
+    """Warn at the user's own line, however deep in glmkit the cause was found."""
+    warnings.warn(message, category, stacklevel=caller()[1])
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """' Did you mean ...?' for the known name nearest to `name`, or '' when none is near."""
+    folded = {candidate.strip().casefold(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name.strip().casefold(), folded, n=1)
+    return f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
+
+
+def listing(items: Iterable[object], most: int = 6) -> str:
+    """The first few items, comma-separated, and a count of the rest."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def check_choice(option: str, value: object, choices: Iterable[object]) -> None:
+    """Refuse a value that is not one of an option's choices."""
+    choices = list(choices)
+    if not isinstance(value, str | int | None) or value not in choices:
+        allowed = ", ".join(map(repr, choices))
+        raise OptionError(f"{option} must be one of {allowed}, not {value!r}.")

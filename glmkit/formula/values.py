@@ -1,0 +1,37 @@
+"""What a column or an R expression evaluates to: numbers or a factor."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Kind = Literal["number", "logical", "date", "datetime"]
+Level = str | float | bool
+
+
+@dataclass(slots=True, eq=False)
+class Numeric:
+    """Numbers as float64, NaN where missing. `data` may be the caller's memory: never write to it.
+
+    Logicals are 0 and 1, dates are days since 1970 and datetimes are seconds, as in R.
+    """
+
+    data: NDArray[np.float64]  # a constant (), a vector (rows,) or a matrix (rows, columns)
+    kind: Kind = "number"
+    names: tuple[str, ...] | None = None  # of a matrix's columns, as R appends them to the label
+
+
+@dataclass(slots=True, eq=False)
+class Factor:
+    """Text or categories as positions in `levels`, -1 where missing."""
+
+    codes: NDArray[np.signedinteger[Any]]  # a constant () or a vector (rows,)
+    levels: tuple[Level, ...]  # distinct; some may be unused
+    ordered: bool = False
+    declared: bool = False  # the order of the levels was given, not found by sorting
+    contrast: Any = None  # set by C(): whatever `contrasts=` takes for one variable
+    from_text: bool = False  # read from text and not passed through factor() or its kin
+
+
+Value = Numeric | Factor
