@@ -4,9 +4,7 @@ stopifnot(nzchar(Sys.setlocale("LC_CTYPE", "en_US.UTF-8")))
 Sys.setenv(TZ = "UTC")
 options(useFancyQuotes = FALSE, width = 80)
 
-dataset <- function(name) {
-  read.csv(file.path("..", "..", "glmkit", "datasets", paste0(name, ".csv")), check.names = FALSE)
-}
+dataset <- function(name) as.data.frame(getExportedValue("datasets", name))
 
 printed <- function(x) paste(capture.output(print(x)), collapse = "\n")
 
