@@ -20,6 +20,7 @@ class Numeric:
     data: NDArray[np.float64]  # a constant (), a vector (rows,) or a matrix (rows, columns)
     kind: Kind = "number"
     names: tuple[str, ...] | None = None  # of a matrix's columns, as R appends them to the label
+    integer: bool = False  # R labels the integer 100000 in full, and the double as 1e+05
 
 
 @dataclass(slots=True, eq=False)

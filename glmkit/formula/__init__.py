@@ -1,0 +1,1 @@
+"""From R's formula syntax and a frame to the columns of a model."""
