@@ -59,9 +59,9 @@ def dataset(name: str) -> pd.DataFrame:
     - faithful: Härdle (1991); Azzalini and Bowman (1990)
     - infert: Trichopoulos and others (1976)
     - InsectSprays: Beall (1942)
-    - iris: Anderson (1935); Fisher (1936)
+    - iris: Fisher (1936)
     - longley: Longley (1967)
-    - mtcars: Motor Trend (1974); Henderson and Velleman (1981)
+    - mtcars: Henderson and Velleman (1981)
     - npk: Imperial College, London; Venables and Ripley (2002)
     - PlantGrowth: Dobson (1983)
     - swiss: Mosteller and Tukey (1977)
@@ -84,5 +84,4 @@ def dataset(name: str) -> pd.DataFrame:
             file,
             dtype=_FACTORS[name],
             index_col=0 if name in _WITH_ROW_NAMES else None,
-            float_precision="round_trip",
         )

@@ -1,0 +1,1 @@
+"""Text, tables and pictures of results. This layer renders; it never computes."""

@@ -1,0 +1,94 @@
+"""Tables as HTML, Markdown and LaTeX, with all their text escaped."""
+
+import html
+import re
+from collections.abc import Callable, Sequence
+
+from glmkit.report.layout import Grid
+
+# Entities, not backslashes, where some Markdown dialect would ignore the backslash.
+_MARKDOWN = str.maketrans(
+    {character: "\\" + character for character in "\\`*_[]|#"}
+    | {"&": "&amp;", "<": "&lt;", ">": "&gt;", "$": "&#36;", "~": "&#126;"}
+)
+_MARKDOWN_BLOCK = re.compile(r"^(\d*)([-+=]|(?<=\d)[.)](?=\s|$))")
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    # At the start of a row, these would be read as part of the \\ before them.
+    | {character: "{" + character + "}" for character in "[]*"}
+    | {
+        "\\": r"\textbackslash{}",
+        "^": r"\textasciicircum{}",
+        "~": r"\textasciitilde{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+    }
+)
+
+
+def _tabulated(grid: Grid, table_format: str, escape: Callable[[str], str]) -> str:
+    from tabulate import tabulate
+
+    headers, columns = list(grid.headers), list(grid.columns)
+    alignment = ["right"] * (len(columns) - grid.starred) + ["left"] * grid.starred
+    if grid.labels is not None or not columns:
+        headers.insert(0, " / ".join(filter(None, (grid.row_title, grid.column_title))))
+        columns.insert(0, grid.labels or [])
+        alignment.insert(0, "left")
+    rows = [[escape(cell.strip()) for cell in row] for row in zip(*columns, strict=True)]
+    return tabulate(
+        rows or [[""] * len(headers)],  # tabulate cannot align a table without rows.
+        [escape(header) for header in headers],
+        tablefmt=table_format,
+        colalign=alignment,
+        disable_numparse=True,
+    )
+
+
+def _paragraphs(lines: Sequence[str], escape: Callable[[str], str]) -> list[str]:
+    return [escape(line.strip()) for line in lines if line.strip()]
+
+
+def html_text(lines: Sequence[str]) -> str:
+    """Lines that keep their spacing, or nothing if they are blank."""
+    text = "\n".join(lines).strip("\n")
+    return f"<pre>{html.escape(text)}</pre>" if text else ""
+
+
+def html_block(parts: Sequence[str]) -> str:
+    """Pieces of HTML as one element, in which a notebook does not take $...$ for mathematics."""
+    return "\n".join(
+        ['<div class="tex2jax_ignore mathjax_ignore">', *filter(None, parts), "</div>"]
+    )
+
+
+def to_html(grid: Grid, above: Sequence[str], below: Sequence[str]) -> str:
+    table = _tabulated(grid, "unsafehtml", html.escape)
+    return html_block([html_text(above), table, html_text(below)])
+
+
+def to_markdown(grid: Grid, above: Sequence[str], below: Sequence[str]) -> str:
+    table = _tabulated(grid, "pipe", _markdown)
+    return "\n\n".join(
+        [*_paragraphs(above, _markdown_line), table, *_paragraphs(below, _markdown_line)]
+    )
+
+
+def to_latex(grid: Grid, above: Sequence[str], below: Sequence[str]) -> str:
+    table = _tabulated(grid, "latex_raw", _latex)
+    return "\n\n".join([*_paragraphs(above, _latex), table, *_paragraphs(below, _latex)])
+
+
+def _markdown(text: str) -> str:
+    return text.translate(_MARKDOWN)
+
+
+def _markdown_line(text: str) -> str:
+    """Also keeps the line from starting a list or a rule."""
+    return _MARKDOWN_BLOCK.sub(lambda start: f"{start[1]}&#{ord(start[2])};", _markdown(text))
+
+
+def _latex(text: str) -> str:
+    return text.translate(_LATEX)
