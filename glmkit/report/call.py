@@ -7,7 +7,8 @@ from glmkit.report.layout import visible
 _CUTOFF = 60
 # A line may break after these. The number is how tightly each binds.
 _BINDING = {", ": 0, " ~ ": 1, " | ": 2, " || ": 2, " & ": 3, " && ": 3, " + ": 5, " - ": 5}
-_BINDING |= {" * ": 6} | dict.fromkeys((" < ", " > ", " <= ", " >= ", " == ", " != "), 4)
+_BINDING |= {" * ": 6, " %in% ": 7, " %*% ": 7}
+_BINDING |= dict.fromkeys((" < ", " > ", " <= ", " >= ", " == ", " != "), 4)
 _QUOTED = [rf"{quote}(?:\\.|[^{quote}\\])*{quote}" for quote in "\"'`"]
 _TOKEN = re.compile("(" + "|".join([*_QUOTED, *map(re.escape, _BINDING), r"[][()/]"]) + ")")
 

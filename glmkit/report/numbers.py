@@ -22,9 +22,9 @@ def format_numbers(
     ['   1.5', '-200.0', '    NA']
     """
     values = [value + 0.0 for value in values]  # Adding zero clears the sign of -0.0.
-    notation = _notation(list(filter(math.isfinite, values)), digits, min_decimals)
+    notation, width = _notation(list(filter(math.isfinite, values)), digits, min_decimals)
     texts = [notation % v if math.isfinite(v) else _not_finite(v, missing) for v in values]
-    width = max(map(len, texts), default=0)
+    width = max([width, *map(len, texts)])
     return [text.rjust(width) for text in texts]
 
 
@@ -39,10 +39,10 @@ def format_number(
     return format_numbers([value], digits, missing=missing, min_decimals=min_decimals)[0]
 
 
-def _notation(values: Sequence[float], digits: int, min_decimals: int) -> str:
-    """Fixed notation, unless scientific is narrower."""
+def _notation(values: Sequence[float], digits: int, min_decimals: int) -> tuple[str, int]:
+    """A format and its width: fixed notation, unless scientific is narrower."""
     if not values:
-        return "%f"
+        return "%f", 0
     decimals, significant, exponent_width = 0, 1, 4
     template = f"%.{digits - 1}e"
     for value in values:
@@ -54,10 +54,19 @@ def _notation(values: Sequence[float], digits: int, min_decimals: int) -> str:
             decimals = needed - int(power) - 1
         if len(power) > 3:
             exponent_width = 5
-    lowest, highest = min(values), max(values)
-    fixed = max(len(f"{lowest:.{decimals}f}"), len(f"{highest:.{decimals}f}"))
+    lowest = min(values)
+    whole = max(_whole_width(lowest, digits), _whole_width(max(values), digits))
+    fixed = whole + decimals + (decimals > 0)
     scientific = (lowest < 0) + significant + (significant > 1) + exponent_width
-    return f"%.{max(decimals, min_decimals)}f" if fixed <= scientific else f"%.{significant - 1}e"
+    if fixed <= scientific:
+        return f"%.{max(decimals, min_decimals)}f", fixed
+    return f"%.{significant - 1}e", scientific
+
+
+def _whole_width(value: float, digits: int) -> int:
+    """The characters before the point, once the value is rounded to `digits` digits."""
+    power = int(f"{value:.{digits - 1}e}".partition("e")[2])
+    return len(f"{value:.{max(0, digits - power)}f}".partition(".")[0])
 
 
 def _not_finite(value: float, missing: str) -> str:
@@ -85,7 +94,7 @@ def round_decimals(value: float, decimals: int) -> float:
         return value
     if decimals > sys.float_info.max_10_exp:
         return round(value, decimals)
-    scale = 10.0**decimals
+    scale = float(10**decimals)  # 10.0**decimals is not always the nearest double.
     steps = math.floor(size * scale)
     below, above = steps / scale, (steps + 1) / scale
     down = size - below < above - size or (size - below == above - size and steps % 2 == 0)

@@ -53,12 +53,12 @@ def coefficient_cells(columns: Columns, headers: Sequence[str], digits: int) -> 
 
 
 def anova_cells(columns: Columns, headers: Sequence[str], digits: int) -> Cells:
-    """Sums of squares and deviances lose their rounding noise, and what is missing is blank."""
-    tests = [j for j in columns if headers[j] in ("F value", "Cp", "Chisq")]
+    """Sums of squares and the like lose their rounding noise; what is missing is blank."""
+    tests = [j for j in columns if headers[j] in ("F", "F value", "Cp", "Chisq")]
     zapped = {
         j: format_numbers(zap_small(values, digits), digits)
         for j, values in columns.items()
-        if headers[j].startswith(("Sum Sq", "Mean S", "Devian")) or headers[j].endswith("Df")
+        if j not in tests and not headers[j].endswith("Df")
     }
     return _with_missing(
         _test_cells(columns, headers, digits, tests, zapped), columns, lambda _: ""

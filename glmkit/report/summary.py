@@ -146,7 +146,6 @@ def glm_summary(
     df_width = len(str(max(df_null, df_residual)))
     sections: list[str | Table] = [
         *call_section(call),
-        *([] if len(aliased) else [""]),
         _coefficient_section(coefficients, aliased),
         "",
         f"(Dispersion parameter for {family} family "
