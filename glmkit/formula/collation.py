@@ -12,7 +12,8 @@ from glmkit.formula.values import Level
 
 # The Unicode collation order compares base characters first, then accents, then case.
 _SPACES = "\t\n\v\f\r\x85\u2028\u2029 "
-_PUNCTUATION = "_-\u2010\u2012\u2013\u2014\u2015,;:!¡?¿.·'\u2018\u2019\u201a\u2039\u203a\"“”„«»()[]{}§¶@*/\\&#%‰†‡•"
+_PUNCTUATION = "_-\u2010\u2012\u2013\u2014\u2015,;:!¡?¿.·'\u2018\u2019"
+_PUNCTUATION += '\u201a\u2039\u203a"“”„«»()[]{}§¶@*/\\&#%‰†‡•'
 _SYMBOLS = "`\xb4¨^¯\xb8°©®←→↑↓+±÷\xd7<=>¬|¦~\u2212\u2044√∞≈≤≥"
 _CURRENCIES = "¤¢$£¥₩€₹₽"
 _ALPHANUMERIC = "0123456789abcdefgh" + "i\u0131jklmnŋopqrstuvwxyzþ"

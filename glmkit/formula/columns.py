@@ -1,0 +1,184 @@
+"""A column of pandas, polars, Arrow, NumPy or plain Python as a Value, and back to pandas."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmkit.errors import DataError
+from glmkit.formula.arrays import declared_factor, from_array, sorted_factor, unsupported
+from glmkit.formula.diagnosis import check_not_measurements, unknown_name
+from glmkit.formula.values import Factor, Numeric, Value
+
+__all__ = ["check_not_measurements", "library_of", "to_series", "to_value", "unknown_name"]
+
+_MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
+
+
+def library_of(thing: object) -> str:
+    """The package that an object's class comes from, found without importing any."""
+    return type(thing).__module__.partition(".")[0]
+
+
+def to_value(column: Any, name: str) -> Value:
+    """Numbers or a factor from a column, a matrix or a constant. `name` is for errors."""
+    if isinstance(column, pd.Series | pd.Index):
+        if isinstance(column.dtype, np.dtype):
+            return from_array(column.to_numpy(), name)
+        return _from_pandas(column.array, name)
+    if isinstance(column, np.ma.MaskedArray):
+        return from_array(np.asarray(column.data), name, np.ma.getmaskarray(column))
+    if isinstance(column, np.ndarray | np.generic):
+        return from_array(np.asarray(column), name)
+    if isinstance(column, Numeric | Factor):
+        return column
+    if isinstance(column, pd.api.extensions.ExtensionArray):
+        return _from_pandas(column, name)
+    if isinstance(column, pd.DataFrame):
+        names = tuple(map(str, column.columns))
+        if all(dtype == np.float64 for dtype in column.dtypes):
+            return Numeric(column.to_numpy(dtype=np.float64), names=names)
+        return _matrix([series for _, series in column.items()], names, name)
+    library = library_of(column)
+    if library == "polars" and hasattr(column, "get_columns"):
+        return _matrix(column.get_columns(), tuple(column.columns), name)
+    if library == "polars" and hasattr(column, "dtype"):
+        return _from_polars(column, name)
+    if library == "pyarrow" and hasattr(column, "column_names"):
+        return _matrix(column.columns, tuple(column.column_names), name)
+    if library == "pyarrow" and hasattr(column, "null_count"):
+        return _from_arrow(column, name)
+    return _from_python(column, name)
+
+
+def to_series(column: Any, name: str) -> pd.Series:
+    """A copy of a one-dimensional column or Value as a Series, with its type kept where it can."""
+    if isinstance(column, Factor):
+        categories = pd.Categorical.from_codes(column.codes, list(column.levels), column.ordered)
+        column = np.asarray(categories) if column.from_text else categories
+    elif isinstance(column, Numeric):
+        column = _typed_numbers(column)
+    elif library_of(column) == "pyarrow":
+        column = column.to_pandas()
+    elif library_of(column) == "polars":
+        column = _polars_to_pandas(column, name)
+    return pd.Series(column, name=name, copy=True)
+
+
+def _typed_numbers(value: Numeric) -> Any:
+    if value.kind in ("date", "datetime"):
+        return pd.to_datetime(value.data, unit="D" if value.kind == "date" else "s")
+    if value.kind != "logical" and not value.integer:
+        return value.data
+    nullable = pd.array(value.data).astype("boolean" if value.kind == "logical" else "Int64")
+    return nullable if nullable.isna().any() else nullable.to_numpy(nullable.dtype.numpy_dtype)
+
+
+def _polars_to_pandas(column: Any, name: str) -> Any:
+    # polars' own to_pandas needs pyarrow, which its users may not have.
+    import polars as pl
+
+    if column.dtype in (pl.Enum, pl.Categorical):
+        return to_series(_from_polars(column, name), name)
+    if column.dtype.is_nested():
+        return column.to_list()
+    series = pd.Series(column.to_numpy())
+    zone = getattr(column.dtype, "time_zone", None)
+    return series.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else series
+
+
+def _from_python(column: Any, name: str) -> Value:
+    if isinstance(column, list | tuple | range) or pd.api.types.is_scalar(column):
+        try:
+            return from_array(np.array(column, dtype=object), name)
+        except DataError:
+            raise
+        except ValueError:
+            raise DataError(f"The rows of {name} differ in shape.") from None
+    if library_of(column) == "scipy" and hasattr(column, "toarray"):
+        raise DataError(f"{name} is a sparse matrix: pass {name}.toarray(), or use a factor.")
+    if hasattr(column, "__array__") and not isinstance(column, type):
+        return from_array(np.asarray(column), name)
+    raise DataError(f"{name} is a {type(column).__name__}, not a column, a matrix or a constant.")
+
+
+def _matrix(columns: list[Any], names: tuple[str, ...], name: str) -> Numeric:
+    vectors = []
+    for column, heading in zip(columns, names, strict=True):
+        value = to_value(column, f"Column {heading} of {name}")
+        if isinstance(value, Factor) or value.data.ndim != 1:
+            raise DataError(f"{name} is a matrix, so its column {heading} must hold numbers.")
+        vectors.append(value.data)
+    if not vectors:
+        raise DataError(f"{name} has no columns.")
+    return Numeric(np.array(vectors).T, names=names)
+
+
+def _from_pandas(array: Any, name: str) -> Value:
+    dtype = array.dtype
+    if isinstance(dtype, pd.StringDtype):
+        codes, levels = array.factorize()
+        return sorted_factor(codes, levels.tolist(), from_text=True)
+    if isinstance(dtype, pd.CategoricalDtype):
+        return declared_factor(array.codes, dtype.categories.tolist(), bool(dtype.ordered))
+    if isinstance(dtype, pd.ArrowDtype):
+        return _from_arrow(array.__arrow_array__(), name)
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return from_array(array.tz_convert(None).to_numpy(), name)
+    if isinstance(array, _MASKED):
+        filled = array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
+        missing = array.isna()
+        return from_array(filled, name, missing if missing.any() else None)
+    return from_array(np.asarray(array), name)
+
+
+def _from_polars(column: Any, name: str) -> Value:
+    import polars as pl
+
+    dtype = column.dtype
+    if dtype == pl.Enum:
+        return declared_factor(_polars_codes(column), dtype.categories.to_list())
+    if dtype in (pl.String, pl.Categorical):
+        text = column.cast(pl.String)
+        levels = text.unique().drop_nulls()
+        codes = _polars_codes(text.cast(pl.Enum(levels)))
+        return sorted_factor(codes, levels.to_list(), from_text=dtype == pl.String)
+    if dtype.is_decimal() or dtype == pl.Int128 or dtype == pl.Null:
+        column = column.cast(pl.Float64)
+    elif (dtype.is_integer() or dtype == pl.Boolean) and column.null_count():
+        filled = column.fill_null(strategy="zero")
+        return from_array(filled.to_numpy(), name, column.is_null().to_numpy())
+    elif dtype in (pl.List, pl.Struct, pl.Binary, pl.Time):
+        raise unsupported(name, dtype, column.drop_nulls().head(1).to_list())
+    return from_array(column.to_numpy(), name)
+
+
+def _polars_codes(column: Any) -> Any:
+    codes = column.to_physical()
+    return (codes.cast(int).fill_null(-1) if codes.null_count() else codes).to_numpy()
+
+
+def _from_arrow(column: Any, name: str) -> Value:
+    import pyarrow as pa
+
+    types, dtype = pa.types, column.type
+    if isinstance(column, pa.Array):
+        column = pa.chunked_array([column])
+    if types.is_string_view(dtype):
+        column = column.cast(dtype := pa.large_string())
+    is_text = types.is_string(dtype) or types.is_large_string(dtype)
+    if is_text or types.is_dictionary(dtype):
+        encoded = column.dictionary_encode().combine_chunks()
+        codes, levels = encoded.indices, encoded.dictionary.to_pylist()
+        codes = (codes.cast(pa.int64()).fill_null(-1) if codes.null_count else codes).to_numpy()
+        return sorted_factor(codes, levels, True) if is_text else declared_factor(codes, levels)
+    if types.is_decimal(dtype) or types.is_null(dtype):
+        column = column.cast(pa.float64())
+    elif types.is_date(dtype):
+        return from_array(column.to_numpy().astype("M8[D]", copy=False), name)
+    elif (types.is_integer(dtype) or types.is_boolean(dtype)) and column.null_count:
+        filled = column.fill_null(pa.scalar(0).cast(dtype))
+        return from_array(filled.to_numpy(), name, column.is_null().to_numpy())
+    elif types.is_nested(dtype) or types.is_time(dtype) or types.is_interval(dtype):
+        raise unsupported(name, dtype, column.drop_null()[:1].to_pylist())
+    return from_array(column.to_numpy(), name)

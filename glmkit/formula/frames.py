@@ -1,0 +1,258 @@
+"""The user's frame or mapping, read one column at a time."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmkit.errors import DataError, InputTypeError, listing
+from glmkit.formula.columns import library_of, to_series, to_value
+from glmkit.formula.diagnosis import unknown_name
+from glmkit.formula.values import Factor, Numeric, Value
+
+_PREVIEW_ROWS, _PREVIEW_COLUMNS = 8, 50
+
+
+class Data:
+    """A shallow snapshot of a frame or mapping, whose columns are read only when asked for."""
+
+    def __init__(self, source: Any) -> None:
+        self.rows: int | None = None  # a mapping's columns may differ in length
+        self.index: pd.Index | None = None  # of a mapping: that of the first Series read
+        self._cache: dict[str, Value] = {}
+        self._pins: dict[str, Callable[[], Value]] = {}
+        self._lengths: dict[str, int | None] = {}  # of what was read; None for a constant
+        self._source: Any
+        if isinstance(source, pd.DataFrame):
+            self._source = source.copy(deep=False)
+            self.index = self._source.index
+            self.rows = len(source)
+        elif isinstance(source, Mapping):
+            self._source = dict(source)
+        elif isinstance(source, np.ndarray) and source.dtype.names:
+            self._source = {name: source[name] for name in source.dtype.names}
+        elif library_of(source) == "pyarrow" and hasattr(source, "column_names"):
+            # Not through narwhals, which refuses a table in which any name is repeated.
+            self._source, self.rows = source, len(source)
+        else:
+            self._source = _other_frame(source)
+            self.rows = len(self._source)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The names of the columns, as text."""
+        return list(map(str, self._keys))
+
+    def __contains__(self, name: object) -> bool:
+        if isinstance(self._source, dict) and name in self._source:
+            return True
+        return name in self._positions or name in self._pins
+
+    def read(self, name: str) -> Value:
+        """A column, matrix or constant as numbers or a factor."""
+        value = self._cache.get(name)
+        if value is None:
+            getter = self._pins.get(name)
+            value = self._cache[name] = getter() if getter else to_value(self._raw(name), name)
+            self._lengths[name] = _length(value)
+        return value
+
+    def vector(self, obj: Any, what: str) -> Value:
+        """An option with a value for each row, such as weights. Read a mapping's columns first."""
+        if isinstance(obj, pd.Series | pd.DataFrame) and self.index is not None:
+            obj = _aligned(obj, self.index, what)
+        value = to_value(obj, what)
+        if isinstance(value, Numeric) and value.data.ndim == 2:
+            if value.data.shape[1] != 1:
+                raise DataError(f"{what} must be one column, not {value.data.shape[1]}.")
+            value = Numeric(value.data[:, 0], value.kind, integer=value.integer)
+        length = _length(value)
+        if self.rows is not None and length not in (None, self.rows):
+            raise DataError(f"{what} has {length:,} values, but the data has {self.rows:,} rows.")
+        return value
+
+    def pin(self, name: str, getter: Callable[[], Value]) -> None:
+        """From now on take this column from `getter`, whatever happens to the user's memory."""
+        self._pins[name] = getter
+        self._cache.pop(name, None)
+
+    def release(self) -> None:
+        """Forget the values that were read."""
+        self._cache = {}
+
+    def column(self, name: str) -> pd.Series:
+        """A copy of one column as a Series."""
+        column = self._current(name)
+        if np.ndim(_array(column) if isinstance(column, Numeric | Factor) else column) != 1:
+            raise DataError(f"{name} is not a single column.")
+        return self._series(column, name)
+
+    def to_pandas(self) -> pd.DataFrame:
+        """A copy of the data. Of a mapping, it has what is as long as the columns read."""
+        if isinstance(self._source, pd.DataFrame):
+            frame = self._source.copy()
+            for name in filter(self._positions.__contains__, self._pins):
+                frame.isetitem(self._positions[name], self.column(name).array)
+            return frame
+        columns: list[pd.Series] = []
+        if self.rows is None:
+            named = [(name, self._current(name)) for name in self._row_wise()]
+        else:
+            named = [
+                (name, self._current(name) if name in self._pins else self._at(position))
+                for position, name in enumerate(self.names)
+            ]
+        for name, column in named:
+            value = to_value(column, name) if self.rows is None or name in self._pins else None
+            if isinstance(value, Numeric) and value.data.ndim == 2:
+                suffixes = value.names or range(1, value.data.shape[1] + 1)
+                parts = zip(value.data.T, suffixes, strict=True)
+                columns += [self._series(part, f"{name}{suffix}") for part, suffix in parts]
+            else:
+                columns.append(self._series(column, name))
+        return pd.concat(columns, axis=1) if columns else pd.DataFrame(index=self.index)
+
+    def first_cells(self) -> list[str]:
+        """The text in a frame's top rows and index, where a misread header ends up."""
+        cells: list[Any] = []
+        for position in range(min(len(self.names), _PREVIEW_COLUMNS)):
+            column = self._at(position)
+            top = (column.iloc if isinstance(column, pd.Series) else column)[:_PREVIEW_ROWS]
+            cells += top.to_pylist() if library_of(top) == "pyarrow" else top.to_list()
+        for label in [] if self.index is None else self.index[:_PREVIEW_ROWS]:
+            cells += label if isinstance(label, tuple) else [label]
+        return [cell for cell in cells if isinstance(cell, str)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A mapping may be all the caller's variables: the unrelated ones must stay behind.
+        source = self._source
+        if self.rows is None:
+            kept = [*self._row_wise(), *filter(self._positions.__contains__, self._lengths)]
+            source = {name: self._at(self._positions[name]) for name in kept}
+        pins = {name: partial(to_value, getter(), name) for name, getter in self._pins.items()}
+        shape = {"rows": self.rows, "index": self.index, "_lengths": self._lengths}
+        return shape | {"_source": source, "_pins": pins, "_cache": {}}
+
+    @cached_property
+    def _keys(self) -> list[Any]:
+        source = self._source
+        if isinstance(source, pd.DataFrame):
+            return source.columns.tolist()
+        if isinstance(source, dict):
+            return list(source)
+        return source.column_names if library_of(source) == "pyarrow" else source.columns
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return dict(zip(self.names, range(len(self.names)), strict=True))
+
+    @cached_property
+    def _counts(self) -> Counter[str]:
+        return Counter(self.names if len(self._positions) < len(self.names) else ())
+
+    def _at(self, position: int) -> Any:
+        source, key = self._source, self._keys[position]
+        if isinstance(source, pd.DataFrame):
+            by_name = isinstance(key, str) and key not in self._counts
+            return source[key] if by_name else source.iloc[:, position]
+        if isinstance(source, dict):
+            return source[key]
+        return source.column(position) if library_of(source) == "pyarrow" else source[key]
+
+    def _raw(self, name: str) -> Any:
+        if name not in self._positions:
+            raise unknown_name(name, self)
+        if name in self._counts:
+            raise DataError(f"The data has {self._counts[name]} columns named {name!r}.")
+        column = self._at(self._positions[name])
+        if self.rows is None and isinstance(column, pd.Series | pd.DataFrame):
+            if self.index is None:
+                self.index = column.index
+            # One of another length is not a column of the rows; it may be a spline's knots.
+            if len(column) == len(self.index):
+                return _aligned(column, self.index, name)
+        return column
+
+    def _current(self, name: str) -> Any:
+        """The user's own column, which has its dtype, unless it has changed since it was pinned."""
+        if name not in self._pins:
+            return self._raw(name)
+        pinned = self._pins[name]()
+        try:
+            column = self._raw(name)
+            return column if _same(to_value(column, name), pinned) else pinned
+        except ValueError:
+            return pinned
+
+    def _series(self, column: Any, name: str) -> pd.Series:
+        series = to_series(column, name)
+        if self.index is not None and len(series) == len(self.index):
+            series.index = self.index
+        return series
+
+    def _row_wise(self) -> list[str]:
+        """The names in a mapping that hold a usable value for each row."""
+        rows = next((length for length in self._lengths.values() if length is not None), None)
+        found = []
+        for name, entry in zip(self.names, self._source.values(), strict=True):
+            is_series = isinstance(entry, pd.Series)
+            is_plain = isinstance(entry, np.ndarray | list | tuple | range | pd.Categorical)
+            is_column = library_of(entry) in ("polars", "pyarrow") and hasattr(entry, "null_count")
+            if name in self._lengths or is_series or is_plain or is_column:
+                try:
+                    if is_series and self.index is None:
+                        entry = entry.array
+                    rows = len(entry) if rows is None else rows
+                    if name in self._pins or len(entry) == rows:
+                        usable = self._current(name) if self.index is not None else entry
+                        found += [name] if _length(to_value(usable, name)) == rows else []
+                except (TypeError, ValueError):
+                    continue
+        return found
+
+
+def _other_frame(source: Any) -> Any:
+    import narwhals as nw
+
+    frame = nw.from_native(source, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        raise InputTypeError(
+            "data must be a pandas, polars or pyarrow frame, or a mapping of columns, "
+            f"not a {type(source).__name__}."
+        )
+    if frame.implementation.is_polars():
+        return frame.clone().to_native()
+    return frame.to_pandas()
+
+
+def _array(value: Value) -> Any:
+    return value.codes if isinstance(value, Factor) else value.data
+
+
+def _length(value: Value) -> int | None:
+    shape = _array(value).shape
+    return shape[0] if shape else None
+
+
+def _same(one: Value, other: Value) -> bool:
+    levels = [value.levels if isinstance(value, Factor) else None for value in (one, other)]
+    return levels[0] == levels[1] and np.array_equal(_array(one), _array(other), equal_nan=True)
+
+
+def _aligned(labelled: Any, index: pd.Index, what: str) -> Any:
+    """The rows of a Series or DataFrame in the order of the data's index."""
+    own = labelled.index
+    if own.equals(index):
+        return labelled
+    sizes = f"{what} has {len(own):,} values and the data has {len(index):,} rows"
+    remedy = "Give it the data's index, or pass its .to_numpy() to go by position."
+    if not own.is_unique or (not index.is_unique and len(own) == len(index)):
+        raise DataError(f"{sizes}, with indexes that differ and repeat labels. {remedy}")
+    positions = own.get_indexer(index) if own.nlevels == index.nlevels else np.full(len(index), -1)
+    if (positions < 0).any():
+        lacking = listing(index[positions < 0][:3])
+        raise DataError(f"{sizes}, but its index lacks labels such as {lacking}. {remedy}")
+    return labelled.iloc[positions]

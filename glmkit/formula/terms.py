@@ -1,0 +1,176 @@
+"""A formula's response, variables and terms, as R's terms() finds them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate
+from operator import and_
+
+from glmkit.errors import FormulaError, InputTypeError
+from glmkit.formula.algebra import DOT, OPERATORS, Expansion
+from glmkit.formula.deparse import deparse
+from glmkit.formula.syntax import (
+    CONSTANTS,
+    Call,
+    Name,
+    Node,
+    call,
+    is_sum,
+    names_in,
+    parse,
+    precedence,
+    sum_of,
+    summands,
+)
+
+_ADDITION = precedence("+", 2)
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    """One main effect or interaction."""
+
+    label: str
+    variables: tuple[int, ...]  # ascending positions in Terms.variables
+    contrasted: tuple[bool, ...]  # for each: as a factor it gets contrasts, not every level
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """What a formula says before any data is read."""
+
+    text: str
+    expanded: str  # with `.` written out
+    response: Node | None
+    variables: tuple[Node, ...]  # of removed terms too, since their missing rows are dropped
+    labels: tuple[str, ...]  # of the variables
+    terms: tuple[Term, ...]
+    intercept: bool
+    offsets: tuple[Node, ...]  # the whole offset(...) calls
+
+
+def terms_of(formula: str, columns: Callable[[], Sequence[str]]) -> Terms:
+    """The terms of a formula. `columns` is asked for the data's names only if there is a `.`."""
+    _check_is_text(formula)
+    return _terms(formula, tuple(columns()) if _has_dot(formula) else ())
+
+
+def update_formula(old: Terms, new: str) -> str:
+    """The formula `new`, simplified, with each `.` standing for that side of `old`."""
+    _check_is_text(new)
+    response, side = _sides(new)
+    if response is None:
+        response = old.response
+    elif old.response is not None:
+        response = _replace_dots(response, old.response, in_functions=True)
+    old_side = _replace_dots(_sides(old.expanded)[1], Name("NULL"))
+    terms = _assemble(new, new, response, Expansion(side, old_side))
+
+    def operand(variable: Node) -> str:
+        variable = _replace_dots(variable, old_side, in_functions=True)
+        return deparse(_bracketed(variable, precedence("^", 2)))
+
+    operands = [operand(variable) for variable in terms.variables]
+    parts = [":".join(operands[i] for i in term.variables) for term in terms.terms]
+    right = " + ".join([*parts, *map(operand, terms.offsets)]) or "1"
+    left = "~" if response is None else f"{deparse(response)} ~ "
+    return left + right + ("" if terms.intercept else " - 1")
+
+
+def _check_is_text(formula: object) -> None:
+    if not isinstance(formula, str):
+        kind = type(formula).__name__
+        raise InputTypeError(f"The formula must be a string such as 'y ~ x', not a {kind}.")
+
+
+def _sides(formula: str) -> tuple[Node | None, Node]:
+    tree = parse(formula)
+    if not isinstance(tree, Call) or tree.function != "~":
+        raise FormulaError(f"A formula needs a ~, as in 'y ~ x'; {formula[:80]!r} has none.")
+    response = tree.args[0] if len(tree.args) == 2 else None
+    if isinstance(response, Call) and response.function == "~":
+        raise FormulaError("A formula has only one ~.")
+    return response, tree.args[-1]
+
+
+@lru_cache(maxsize=256)
+def _has_dot(formula: str) -> bool:
+    return DOT.name in names_in(_sides(formula)[1])
+
+
+@lru_cache(maxsize=256)
+def _terms(formula: str, columns: tuple[str, ...]) -> Terms:
+    response, side = _sides(formula)
+    left = () if response is None else (response,)
+    taken = {name for node in left for name in names_in(node)}
+    others = tuple(Name(name) for name in dict.fromkeys(columns) if name not in taken)
+    for column in others:
+        if not column.name or column.name in CONSTANTS:
+            raise FormulaError(f"The . takes in a column named {column.name!r}: rename or drop it.")
+    expansion = Expansion(side, others)
+    text = expanded = deparse(parse(formula))
+    if others:
+        written_out = _replace_dots(side, sum_of(("+", column) for column in others))
+        expanded = deparse(call("~", *left, written_out))
+    return _assemble(text, expanded, response, expansion)
+
+
+def _assemble(text: str, expanded: str, response: Node | None, expansion: Expansion) -> Terms:
+    found = list(expansion.variables)
+    if response in found:
+        place = found.index(response)
+        if any(place in term for term in expansion.terms):
+            raise FormulaError(f"The response {deparse(found[place])} is on both sides of the ~.")
+    kept = [i for i, node in enumerate(found) if not _is_offset(node) and node != response]
+    position = {old: new for new, old in enumerate(kept)}
+    labels = tuple(deparse(found[i]) for i in kept)
+    members = [
+        tuple(position[i] for i in term)
+        for term in sorted(expansion.terms, key=len)
+        if all(i in position for i in term)
+    ]
+    terms = tuple(
+        Term(":".join(labels[i] for i in term), term, contrasted)
+        for term, contrasted in zip(members, _codings(members, len(kept)), strict=True)
+    )
+    variables, offsets = tuple(found[i] for i in kept), tuple(filter(_is_offset, found))
+    return Terms(text, expanded, response, variables, labels, terms, expansion.intercept, offsets)
+
+
+def _is_offset(node: Node) -> bool:
+    return isinstance(node, Call) and node.function == "offset"
+
+
+def _codings(terms: list[tuple[int, ...]], variables: int) -> Iterator[tuple[bool, ...]]:
+    """A variable is contrasted when the rest of its term is empty or within an earlier term."""
+    holders = [0] * variables  # for each variable, a bit for each earlier term that holds it
+    for number, term in enumerate(terms):
+        masks = [holders[i] for i in term]
+        before = accumulate(masks[:-1], and_, initial=-1)
+        after = list(accumulate(masks[:0:-1], and_, initial=-1))[::-1]
+        yield tuple(bool(a & b) for a, b in zip(before, after, strict=True))
+        for i in term:
+            holders[i] |= 1 << number
+
+
+def _replace_dots(node: Node, value: Node, in_functions: bool = False, binding: int = 0) -> Node:
+    """The tree with `value` for each `.`, in brackets where its place binds tighter."""
+    if node == DOT:
+        return _bracketed(value, binding)
+    if not isinstance(node, Call) or not (in_functions or node.function in OPERATORS):
+        return node
+    if is_sum(node):
+        parts = summands(node)
+        signs = [parts[1][0], *(sign for sign, _ in parts[1:])]
+        return sum_of(
+            (sign, _replace_dots(part, value, in_functions, _ADDITION + (beside == "-")))
+            for (sign, part), beside in zip(parts, signs, strict=True)
+        )
+    binding = precedence(node.function, len(node.args))
+    args = tuple(_replace_dots(arg, value, in_functions, binding + 1) for arg in node.args)
+    return Call(node.function, args, node.keywords)
+
+
+def _bracketed(node: Node, binding: int) -> Node:
+    loose = isinstance(node, Call) and 0 < precedence(node.function, len(node.args)) < binding
+    return call("(", node) if loose else node
