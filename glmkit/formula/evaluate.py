@@ -1,0 +1,156 @@
+"""The value of an R expression over columns, found by walking its tree: nothing is `eval`ed."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from glmkit.errors import FormulaError, suggestion
+from glmkit.formula.columns import to_value
+from glmkit.formula.diagnosis import unknown_name
+from glmkit.formula.frames import Data
+from glmkit.formula.functions import FUNCTIONS, add_or_subtract, call_user_function
+from glmkit.formula.functions.arguments import Argument, Site, array_of, constant_text
+from glmkit.formula.memory import Memory, for_each
+from glmkit.formula.syntax import Call, Name, Node, Number, Text, call, is_sum, summands
+from glmkit.formula.values import Factor, Numeric, Value
+
+_LOGICALS = {
+    **dict.fromkeys(["TRUE", "T", "True"], 1.0),
+    **dict.fromkeys(["FALSE", "F", "False"], 0.0),
+    **dict.fromkeys(["NA", "None"], math.nan),
+}
+_NUMBERS = {
+    **dict.fromkeys(["pi", "np.pi", "math.pi"], math.pi),
+    **dict.fromkeys(["np.e", "math.e"], math.e),
+    **dict.fromkeys(["Inf", "np.inf", "math.inf"], math.inf),
+    **dict.fromkeys(["NaN", "NA_real_", "NA_integer_", "np.nan", "math.nan"], math.nan),
+}
+
+
+def _constant(name: str) -> Value | None:
+    if name in _LOGICALS:
+        return Numeric(np.array(_LOGICALS[name], dtype=float), "logical")
+    if name in _NUMBERS:
+        return Numeric(np.array(_NUMBERS[name]))
+    if name == "NA_character_":
+        return constant_text(None)
+    return Numeric(np.empty(0)) if name == "NULL" else None
+
+
+class Scope:
+    """Where an expression finds its names: in the data, then the context, then R's constants."""
+
+    def __init__(self, data: Data, memory: Memory, context: Mapping[str, Any]) -> None:
+        self.data = data
+        self.memory = memory
+        self.context = context
+        self.columns: dict[str, None] = {}  # the names read from the data, in order
+        self.borrowed: dict[str, Any] = {}  # the entries of the context that were used
+
+    def evaluate(self, node: Node) -> Value:
+        """The expression's value. NaN and infinity that it makes are for the caller to judge."""
+        if isinstance(node, Name) and node.name in self.data:
+            self.columns[node.name] = None
+            return self.data.read(node.name)
+        with np.errstate(all="ignore"):
+            return self.argument(node).value
+
+    def argument(self, node: Node, keyword: str | None = None) -> Argument:
+        """The expression's value, and whether it has an entry for each row."""
+        value: Value
+        if is_sum(node):
+            value, per_row = self._sum(node)
+        elif isinstance(node, Call):
+            value, per_row = self._call(node)
+        elif isinstance(node, Name):
+            value, per_row = self._look_up(node.name)
+        elif isinstance(node, Number):
+            value, per_row = Numeric(np.array(float(node.value)), integer=node.integer), False
+        else:
+            value, per_row = constant_text(node.value), False
+        if not per_row and array_of(value).shape == (1,):
+            value = _first(value)
+        return Argument(value, node, per_row, keyword)
+
+    def knows(self, name: str) -> bool:
+        """Whether the data or the context has this name."""
+        return name in self.data or name in self.context
+
+    def take_as_constant(self, x: Argument) -> None:
+        """A mapping may hold knots or breaks beside its columns. New rows come without them."""
+        if self.data.rows is None and isinstance(x.node, Name):
+            self.columns.pop(x.node.name, None)
+            self.borrowed[x.node.name] = _plain(x.value)
+            x.per_row = False
+
+    def _sum(self, node: Node) -> tuple[Value, bool]:
+        """A run of + and -, which may be too long to recurse into."""
+        parts = summands(node)
+        total, *rest = for_each(lambda part: self.argument(part[1]), parts)
+        for (sign, _), y in zip(parts[1:], rest, strict=True):
+            site = Site(call(sign, total.node, y.node), self)
+            total = Argument(add_or_subtract(site, total, y), site.node, total.per_row or y.per_row)
+        return total.value, total.per_row
+
+    def _look_up(self, name: str) -> tuple[Value, bool]:
+        if name in self.data:
+            column = self.data.read(name)
+            if array_of(column).ndim:
+                self.columns[name] = None
+                return column, True
+            self.borrowed[name] = _plain(column)
+            return column, False
+        if name in self.context and not callable(self.context[name]):
+            self.borrowed[name] = self.context[name]
+            return to_value(self.context[name], name), False
+        if not name:
+            raise FormulaError("An argument is empty: look for a stray comma.")
+        value = _constant(name)
+        if value is None:
+            raise unknown_name(name, self.data)
+        return value, False
+
+    def _call(self, node: Call) -> tuple[Value, bool]:
+        name = node.function
+        if name == "Q" and len(node.args) == 1 and isinstance(node.args[0], Text):
+            return self._look_up(node.args[0].value)
+        site = Site(node, self)
+        if name in self.context and callable(self.context[name]):
+            self.borrowed[name] = self.context[name]
+            pairs = zip(node.args, node.keywords, strict=True)
+            arguments = for_each(lambda pair: self.argument(*pair), pairs)
+            return call_user_function(site, self.context[name], arguments)
+        package, _, bare = name.rpartition("::")
+        function = FUNCTIONS.get(bare if package in ("base", "stats", "splines") else name)
+        if function is None:
+            raise self._unknown_function(name)
+        return function.call(site)
+
+    def _unknown_function(self, name: str) -> FormulaError:
+        if name in ("&&", "||"):
+            return FormulaError(f"{name} is for single values: use {name[0]} on columns.")
+        if not any(character.isalpha() for character in name) or name.startswith("%"):
+            return FormulaError(f"The operator {name} cannot be used inside a variable.")
+        known = [*FUNCTIONS, *(key for key, entry in self.context.items() if callable(entry))]
+        return FormulaError(
+            f"There is no function {name!r}.{suggestion(name, known)} "
+            "A function of your own goes in context=."
+        )
+
+
+def _plain(value: Value) -> Any:
+    """A copy of a constant in Python's own types."""
+    if isinstance(value, Factor):
+        return np.array([*value.levels, None], dtype=object)[value.codes, ...].tolist()
+    if value.kind in ("date", "datetime"):
+        return Numeric(value.data.copy(), value.kind)
+    return value.data.astype(bool).tolist() if value.kind == "logical" else value.data.tolist()
+
+
+def _first(value: Value) -> Value:
+    """R has no scalars, so a constant of length one serves as one."""
+    if isinstance(value, Factor):
+        return type(value)(value.codes.reshape(()), value.levels, value.ordered, value.declared)
+    return Numeric(value.data.reshape(()), value.kind, integer=value.integer)

@@ -1,0 +1,137 @@
+"""Making and rearranging the levels of factors, for the functions that need to."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from glmkit.errors import listing
+from glmkit.formula.collation import level_label, sort_levels
+from glmkit.formula.functions.arguments import Argument, Array, Site, Strings
+from glmkit.formula.memory import Levels
+from glmkit.formula.values import Factor, Level, Numeric
+
+Codes = NDArray[np.signedinteger[Any]]
+
+MAX_FRACTIONS = 100_000  # distinct fractional values that can become levels
+_COUNTING_SPAN = 1 << 16  # whole numbers within this span are counted rather than hashed
+_DATES = {"date": "D", "datetime": "s"}
+
+
+def recode(codes: Codes, targets: Sequence[int] | Codes) -> Codes:
+    """`targets[code]` for each code, with missing kept missing, in a type no larger than needed."""
+    table = np.append(np.asarray(targets, dtype=np.intp), -1)
+    return np.asarray(table.astype(np.min_scalar_type(-2 - table.max())).take(codes))
+
+
+def from_labels(codes: Codes, labels: Sequence[Level], sort: bool = True) -> Factor:
+    """The factor whose rows are `labels[code]`, in which equal labels are one level."""
+    levels = list(dict.fromkeys(labels))
+    if sort:
+        levels = [levels[position] for position in sort_levels(levels)]
+    place = {level: position for position, level in enumerate(levels)}
+    return Factor(recode(codes, [place[x] for x in labels]), tuple(levels), declared=not sort)
+
+
+def as_strings(codes: Codes, labels: Sequence[str]) -> Strings:
+    factor = from_labels(codes, labels)
+    return Strings(factor.codes, factor.levels)
+
+
+def to_factor(site: Site, x: Argument) -> Factor:
+    """A factor as it is, and numbers as a factor with their sorted values for levels."""
+    if isinstance(x.value, Factor):
+        return x.value
+    codes, values = _distinct(site.vector(x))
+    codes = codes if x.value.data.ndim else codes.reshape(())
+    if x.kind in _DATES:
+        return from_labels(codes, _date_labels(site, values, _DATES[x.kind]))
+    if x.kind == "logical":
+        return Factor(codes, tuple(values.astype(bool).tolist()))
+    if x.value.integer and np.isfinite(values).all():
+        return Factor(codes, tuple(map(int, values.tolist())))
+    if (values == np.trunc(values)).all():
+        return Factor(codes, tuple((values + 0.0).tolist()))
+    # R tells numbers apart by their 15 digits, so 0.1 + 0.2 and 0.3 are one level.
+    site.limit(len(values), MAX_FRACTIONS, "levels made from fractions")
+    return from_labels(codes, [float(f"{value + 0.0:.15g}") for value in values.tolist()])
+
+
+def _distinct(data: Array) -> tuple[Codes, Array]:
+    """Codes and sorted distinct values, without sorting the rows."""
+    least, greatest = (data.min(), data.max()) if data.size else (np.nan, np.nan)
+    if greatest - least < _COUNTING_SPAN and max(-least, greatest) < 2**31:
+        whole = data.astype(np.intp)
+        if (whole == data).all():
+            whole -= int(least)
+            occurs = np.bincount(whole) > 0
+            return recode(whole, np.cumsum(occurs) - 1), np.flatnonzero(occurs) + least
+    codes, values = pd.factorize(data)
+    order = np.argsort(values)
+    return recode(codes, np.argsort(order)), values[order]
+
+
+def _date_labels(site: Site, values: Array, unit: str) -> list[str]:
+    if (np.abs(values) > 1e12).any():
+        raise site.data_error("a date is out of range")
+    texts = np.datetime_as_string(np.floor(values).astype(f"datetime64[{unit}]"))
+    return [text.removesuffix("T00:00:00").replace("T", " ") for text in texts.tolist()]
+
+
+def labels_of(factor: Factor) -> list[str]:
+    return [level_label(level) for level in factor.levels]
+
+
+def entries(site: Site, x: Argument, name: str) -> list[Level | None]:
+    """A constant vector's entries as levels, with None where one is missing."""
+    factor = to_factor(site, site.constant(x, name))
+    choices = [*factor.levels, None]
+    return [choices[code] for code in factor.codes.reshape(-1).tolist()]
+
+
+def positions(levels: Sequence[Level], among: Sequence[Level]) -> list[int]:
+    """Where each level is `among` others, or -1. As in R, the number 6 matches the text "6"."""
+    place: dict[Level, int] = {level: position for position, level in enumerate(among)}
+    if all(level in place for level in levels):
+        return [place[level] for level in levels]
+    by_label = {level_label(level): position for position, level in enumerate(among)}
+    return [place[x] if x in place else by_label.get(level_label(x), -1) for x in levels]
+
+
+def with_learned_levels(
+    site: Site, x: Argument, what: str = "levels", keep_unused: bool = False
+) -> Factor:
+    """`x` as a factor whose levels are those of all the training rows."""
+    factor = to_factor(site, x)
+    if not keep_unused:
+        what = f"used {what}"
+    levels = site.learn(what, x, lambda: Levels.of(factor, keep_unused=keep_unused))
+    targets = positions(factor.levels, levels)
+    if -1 in targets:
+        seen = Levels.of(factor).seen
+        pairs = zip(factor.levels, targets, strict=True)
+        if new := [repr(level_label(level)) for level, to in pairs if to < 0 and level in seen]:
+            raise site.data_error(
+                f"{x.label} has levels that the training data did not have: {listing(new)}"
+            )
+    return Factor(recode(factor.codes, targets), tuple(levels), factor.ordered, declared=True)
+
+
+def numbers_by_level(factor: Factor, values: Sequence[float] | Array) -> Array:
+    """One number for each level, spread over the rows."""
+    return np.asarray(np.append(np.asarray(values, dtype=float), np.nan).take(factor.codes))
+
+
+def is_factor(site: Site, x: Argument, what: str) -> bool:
+    """Whether `x` was a factor in training: new rows may bring it as plain text or numbers."""
+    if site.scope.memory.replaying and x.per_row:
+        return site.learned(what, x)
+    return x.kind == "factor"
+
+
+def codes_from_one(site: Site, x: Argument) -> Numeric:
+    """R's integer codes of a factor."""
+    factor = with_learned_levels(site, x, "codes", keep_unused=True)
+    return Numeric(numbers_by_level(factor, np.arange(1.0, len(factor.levels) + 1)), integer=True)

@@ -1,0 +1,182 @@
+"""What expressions learn from the training rows, so that new rows are treated as those were."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glmkit.errors import DataError, listing
+from glmkit.formula.collation import sort_levels
+from glmkit.formula.values import Factor, Level
+
+T = TypeVar("T")
+
+
+class Partial(Protocol):
+    """A small, picklable summary of some rows."""
+
+    def merge(self, other: Self) -> Self:
+        """The summary of the rows of both."""
+
+    def result(self) -> Any:
+        """The statistic, as plain numbers, strings, lists and dicts."""
+
+
+class Unlearned(Exception):
+    """An expression needs a statistic that takes another pass over the batches."""
+
+
+class Memory:
+    """Statistics by name. `Memory()` learns them from the rows; `Memory(learned)` replays them."""
+
+    def __init__(self, learned: dict[str, Any] | None = None) -> None:
+        self.learned = {} if learned is None else learned
+        self.replaying = learned is not None
+        self.has_all_rows = learned is None
+
+    def recall(self, key: str, summarise: Callable[[], Partial]) -> Any:
+        """A statistic that can be merged from batches."""
+        return self.recall_whole(key, lambda: summarise().result(), "")
+
+    def recall_whole(self, key: str, compute: Callable[[], Any], refusal: str) -> Any:
+        """A statistic that needs every row at once; `refusal` is the error when that cannot be."""
+        if key not in self.learned:
+            if self.replaying:
+                raise DataError(
+                    f"The model did not learn the {key}: "
+                    "a column has another type than it had in the training data."
+                )
+            self.learned[key] = compute()
+        return self.learned[key]
+
+
+class BatchMemory(Memory):
+    """For one batch among many: a statistic not yet learned goes to `pending`, to be merged."""
+
+    def __init__(self, learned: dict[str, Any]) -> None:
+        super().__init__(learned)
+        self.replaying = False
+        self.pending: dict[str, Partial] = {}
+
+    def recall(self, key: str, summarise: Callable[[], Partial]) -> Any:
+        if key in self.learned:
+            return self.learned[key]
+        if key not in self.pending:
+            self.pending[key] = summarise()
+        raise Unlearned(key)
+
+    def recall_whole(self, key: str, compute: Callable[[], Any], refusal: str) -> Any:
+        if key not in self.learned:
+            raise DataError(refusal)
+        return self.learned[key]
+
+
+def for_each(function: Callable[[T], Any], items: Iterable[T]) -> list[Any]:
+    """`function` of every item. All are tried before `Unlearned` passes on, which saves passes."""
+    results, waiting = [], None
+    for item in items:
+        try:
+            results.append(function(item))
+        except Unlearned as unlearned:
+            waiting = unlearned.args
+    if waiting is not None:
+        raise Unlearned(*waiting)
+    return results
+
+
+@dataclass(frozen=True, slots=True)
+class Moments:
+    """Count, sum, sum of squared deviations and range of the values that are not missing."""
+
+    count: int = 0
+    # Extended precision, so that `x > mean(x)` does not turn on how the rows were split.
+    total: Any = 0.0
+    squares: float = 0.0
+    least: float = np.inf
+    greatest: float = -np.inf
+
+    @classmethod
+    def of(cls, values: NDArray[np.float64]) -> Self:
+        if values.size and np.isnan(values.min()):
+            values = values[~np.isnan(values)]
+        if not values.size:
+            return cls()
+        total = values.sum(dtype=np.longdouble)
+        deviations = np.ravel(values - float(total / values.size))
+        squares = float(deviations @ deviations)
+        return cls(values.size, total, squares, float(values.min()), float(values.max()))
+
+    def merge(self, other: "Moments") -> "Moments":
+        if not (self.count and other.count):
+            return self if self.count else other
+        count = self.count + other.count
+        with np.errstate(all="ignore"):
+            gap = other.total / other.count - self.total / self.count
+            between = float(gap * gap * self.count * other.count / count)
+            total = self.total + other.total
+        least, greatest = min(self.least, other.least), max(self.greatest, other.greatest)
+        return Moments(count, total, self.squares + other.squares + between, least, greatest)
+
+    def result(self) -> dict[str, float]:
+        return {
+            "count": self.count,
+            "sum": float(self.total),
+            "mean": float(self.total / self.count) if self.count else np.nan,
+            "squares": self.squares,
+            "min": self.least,
+            "max": self.greatest,
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class Levels:
+    """The levels that occur in some rows: in their declared order, or else sorted."""
+
+    seen: frozenset[Level]
+    order: tuple[Level, ...] = ()  # every declared level, seen or not
+    ordered: bool = False
+
+    @classmethod
+    def of(
+        cls, factor: Factor, used: NDArray[np.bool_] | None = None, *, keep_unused: bool = False
+    ) -> Self:
+        """The levels in the rows that the mask `used` picks, or in all rows."""
+        order = factor.levels if factor.declared else ()
+        if keep_unused and factor.declared:
+            return cls(frozenset(order), order, factor.ordered)
+        # The extra last place takes the missing rows' -1.
+        occurs = np.zeros(len(factor.levels) + 1, dtype=bool)
+        occurs[factor.codes if used is None else factor.codes[used]] = True
+        seen = frozenset(factor.levels[code] for code in np.flatnonzero(occurs[:-1]).tolist())
+        return cls(seen, order, factor.ordered)
+
+    def merge(self, other: "Levels") -> "Levels":
+        ordered = self.ordered or other.ordered
+        return Levels(self.seen | other.seen, _joint_order(self, other), ordered)
+
+    def result(self) -> list[Level]:
+        declared = [level for level in self.order if level in self.seen]
+        return declared + _sorted(self.seen.difference(declared))
+
+
+def _sorted(levels: Iterable[Level]) -> list[Level]:
+    unsorted = list(levels)
+    return [unsorted[position] for position in sort_levels(unsorted)]
+
+
+def _joint_order(first: Levels, second: Levels) -> tuple[Level, ...]:
+    """One order for two batches, each of which may declare only the levels that it holds."""
+    a, b = first.order, second.order
+    if a == b or not a or not b:
+        return a or b
+    both = set(a) & set(b)
+    if first.ordered and [x for x in a if x in both] != [x for x in b if x in both]:
+        raise DataError(
+            f"Batches of an ordered factor disagree on its order: {listing(a)} and {listing(b)}."
+        )
+    if len(both) in (len(a), len(b)):
+        return max(a, b, key=len)
+    union = tuple(dict.fromkeys(a + b))
+    return tuple(_sorted(union)) if list(a) == _sorted(a) and list(b) == _sorted(b) else union
