@@ -34,10 +34,11 @@ def from_array(values: NDArray[Any], name: str, missing: NDArray[np.bool_] | Non
         raise DataError(f"{name} has {values.ndim} dimensions; a variable has one or two.")
     kind = values.dtype.kind
     if kind in "OUST":
-        objects = (np.char.decode(values, errors="replace") if kind == "S" else values).astype(
-            object, copy=False
-        )
-        return _from_objects(objects if missing is None else np.where(missing, None, objects), name)
+        decoded = np.char.decode(values, "utf-8", "replace") if kind == "S" else values
+        objects = decoded.astype(object, copy=missing is not None)
+        if missing is not None:
+            objects[missing] = None
+        return _from_objects(objects, name)
     if kind in "fb":
         value = Numeric(
             values.astype(np.float64, copy=False), "number" if kind == "f" else "logical"

@@ -14,7 +14,7 @@ from glmkit.formula.values import Level
 _SPACES = "\t\n\v\f\r\x85\u2028\u2029 "
 _PUNCTUATION = "_-\u2010\u2012\u2013\u2014\u2015,;:!¡?¿.·'\u2018\u2019"
 _PUNCTUATION += '\u201a\u2039\u203a"“”„«»()[]{}§¶@*/\\&#%‰†‡•'
-_SYMBOLS = "`\xb4¨^¯\xb8°©®←→↑↓+±÷\xd7<=>¬|¦~\u2212\u2044√∞≈≤≥"
+_SYMBOLS = "`\xb4^¯¨\xb8°©®←→↑↓+±÷\xd7<=>¬|¦~\u2212\u2044√∞≈≤≥"
 _CURRENCIES = "¤¢$£¥₩€₹₽"
 _ALPHANUMERIC = "0123456789abcdefgh" + "i\u0131jklmnŋopqrstuvwxyzþ"
 _ACCENTS = (
@@ -77,7 +77,7 @@ def _weights(character: str) -> tuple[str, str, str]:
     variant = decomposed != unicodedata.normalize("NFD", character)
     bases = accents = cases = ""
     for original in decomposed:
-        case = chr(1 + variant + 2 * original.isupper())
+        case = chr(1 + (2 if variant else 0) + original.isupper())
         for part in _SPELLED_OUT.get(original.lower(), original.lower()):
             category = unicodedata.category(part)
             if unicodedata.combining(part):

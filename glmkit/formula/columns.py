@@ -12,6 +12,7 @@ from glmkit.formula.values import Factor, Numeric, Value
 
 __all__ = ["check_not_measurements", "library_of", "to_series", "to_value", "unknown_name"]
 
+_SHORT = 1_000  # rows; up to here a query costs polars more than Python strings do
 _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
 
 
@@ -138,6 +139,8 @@ def _from_polars(column: Any, name: str) -> Value:
     dtype = column.dtype
     if dtype == pl.Enum:
         return declared_factor(_polars_codes(column), dtype.categories.to_list())
+    if dtype == pl.String and column.null_count() < len(column) <= _SHORT:
+        return from_array(np.array(column.to_list(), dtype=object), name)
     if dtype in (pl.String, pl.Categorical):
         text = column.cast(pl.String)
         levels = text.unique().drop_nulls()

@@ -1,7 +1,7 @@
 """R's codings of a factor's levels as columns."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ NAMES = ("contr.treatment", "contr.sum", "contr.helmert", "contr.poly", "contr.S
 _BY_KEY = {name.removeprefix("contr.").lower(): name for name in NAMES}
 _SPARSE_FROM = 64  # levels
 
-Matrix = NDArray[np.float64] | sparse.sparray
+Matrix: TypeAlias = NDArray[np.float64] | sparse.sparray
 
 
 @dataclass(frozen=True, slots=True)

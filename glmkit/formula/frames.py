@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,6 +14,7 @@ from glmkit.formula.columns import library_of, to_series, to_value
 from glmkit.formula.diagnosis import unknown_name
 from glmkit.formula.values import Factor, Numeric, Value
 
+_LABELLED = (pd.Series, pd.DataFrame)
 _PREVIEW_ROWS, _PREVIEW_COLUMNS = 8, 50
 
 
@@ -47,6 +49,8 @@ class Data:
         return list(map(str, self._keys))
 
     def __contains__(self, name: object) -> bool:
+        if self._plain_header is not None:
+            return name in self._plain_header or name in self._pins
         if isinstance(self._source, dict) and name in self._source:
             return True
         return name in self._positions or name in self._pins
@@ -55,14 +59,16 @@ class Data:
         """A column, matrix or constant as numbers or a factor."""
         value = self._cache.get(name)
         if value is None:
-            getter = self._pins.get(name)
-            value = self._cache[name] = getter() if getter else to_value(self._raw(name), name)
+            column = self._pins[name]() if name in self._pins else self._raw(name)
+            if self.index is None and isinstance(column, _LABELLED):
+                self.index = column.index
+            value = self._cache[name] = to_value(column, name)
             self._lengths[name] = _length(value)
         return value
 
     def vector(self, obj: Any, what: str) -> Value:
         """An option with a value for each row, such as weights. Read a mapping's columns first."""
-        if isinstance(obj, pd.Series | pd.DataFrame) and self.index is not None:
+        if isinstance(obj, _LABELLED) and self.index is not None:
             obj = _aligned(obj, self.index, what)
         value = to_value(obj, what)
         if isinstance(value, Numeric) and value.data.ndim == 2:
@@ -130,11 +136,19 @@ class Data:
         # A mapping may be all the caller's variables: the unrelated ones must stay behind.
         source = self._source
         if self.rows is None:
-            kept = [*self._row_wise(), *filter(self._positions.__contains__, self._lengths)]
-            source = {name: self._at(self._positions[name]) for name in kept}
+            kept = {*self._row_wise(), *self._lengths}
+            source = {key: entry for key, entry in source.items() if str(key) in kept}
         pins = {name: partial(to_value, getter(), name) for name, getter in self._pins.items()}
         shape = {"rows": self.rows, "index": self.index, "_lengths": self._lengths}
         return shape | {"_source": source, "_pins": pins, "_cache": {}}
+
+    @cached_property
+    def _plain_header(self) -> pd.Index | None:
+        """A pandas frame's names, if all are distinct text: then they need not be listed."""
+        if not isinstance(self._source, pd.DataFrame):
+            return None
+        header = self._source.columns
+        return header if header.inferred_type == "string" and header.is_unique else None
 
     @cached_property
     def _keys(self) -> list[Any]:
@@ -150,30 +164,30 @@ class Data:
         return dict(zip(self.names, range(len(self.names)), strict=True))
 
     @cached_property
-    def _counts(self) -> Counter[str]:
-        return Counter(self.names if len(self._positions) < len(self.names) else ())
+    def _repeats(self) -> dict[str, int]:
+        counts = Counter(self.names if len(self._positions) < len(self.names) else ())
+        return {name: count for name, count in counts.items() if count > 1}
 
     def _at(self, position: int) -> Any:
         source, key = self._source, self._keys[position]
         if isinstance(source, pd.DataFrame):
-            by_name = isinstance(key, str) and key not in self._counts
+            by_name = isinstance(key, str) and key not in self._repeats
             return source[key] if by_name else source.iloc[:, position]
         if isinstance(source, dict):
             return source[key]
         return source.column(position) if library_of(source) == "pyarrow" else source[key]
 
     def _raw(self, name: str) -> Any:
+        if self._plain_header is not None and name in self._plain_header:
+            return self._source[name]
         if name not in self._positions:
             raise unknown_name(name, self)
-        if name in self._counts:
-            raise DataError(f"The data has {self._counts[name]} columns named {name!r}.")
+        if name in self._repeats:
+            raise DataError(f"The data has {self._repeats[name]} columns named {name!r}.")
         column = self._at(self._positions[name])
-        if self.rows is None and isinstance(column, pd.Series | pd.DataFrame):
-            if self.index is None:
-                self.index = column.index
+        if self.rows is None and self.index is not None and isinstance(column, _LABELLED):
             # One of another length is not a column of the rows; it may be a spline's knots.
-            if len(column) == len(self.index):
-                return _aligned(column, self.index, name)
+            return _aligned(column, self.index, name) if len(column) == len(self.index) else column
         return column
 
     def _current(self, name: str) -> Any:
@@ -190,28 +204,28 @@ class Data:
     def _series(self, column: Any, name: str) -> pd.Series:
         series = to_series(column, name)
         if self.index is not None and len(series) == len(self.index):
-            series.index = self.index
-        return series
+            return series.set_axis(self.index)
+        return series.reset_index(drop=True)
 
     def _row_wise(self) -> list[str]:
         """The names in a mapping that hold a usable value for each row."""
-        rows = next((length for length in self._lengths.values() if length is not None), None)
+        entries = dict(zip(self.names, self._source.values(), strict=True))
+        lengths = {name: len(entry) for name, entry in entries.items() if _is_column(entry)}
+        rows = next(filter(None, [*self._lengths.values(), *lengths.values()]), 0)
         found = []
-        for name, entry in zip(self.names, self._source.values(), strict=True):
-            is_series = isinstance(entry, pd.Series)
-            is_plain = isinstance(entry, np.ndarray | list | tuple | range | pd.Categorical)
-            is_column = library_of(entry) in ("polars", "pyarrow") and hasattr(entry, "null_count")
-            if name in self._lengths or is_series or is_plain or is_column:
-                try:
-                    if is_series and self.index is None:
-                        entry = entry.array
-                    rows = len(entry) if rows is None else rows
-                    if name in self._pins or len(entry) == rows:
-                        usable = self._current(name) if self.index is not None else entry
-                        found += [name] if _length(to_value(usable, name)) == rows else []
-                except (TypeError, ValueError):
-                    continue
+        for name, length in (lengths | self._lengths).items():
+            with suppress(ValueError):
+                if length == rows == _length(to_value(self._current(name), name)):
+                    found.append(name)
         return found
+
+
+def _is_column(entry: object) -> bool:
+    if isinstance(entry, np.ndarray):
+        return entry.ndim > 0
+    if library_of(entry) in ("polars", "pyarrow"):
+        return hasattr(entry, "is_null") and hasattr(entry, "__len__")
+    return isinstance(entry, list | tuple | range | pd.Series | pd.api.extensions.ExtensionArray)
 
 
 def _other_frame(source: Any) -> Any:

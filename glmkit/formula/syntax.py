@@ -10,7 +10,7 @@ from typing import Any
 from glmkit.errors import FormulaError, LimitError
 from glmkit.formula.tokens import Token, syntax_error, tokenize
 
-MAX_LENGTH = 200_000  # characters
+MAX_LENGTH = 500_000  # characters
 MAX_NESTING = 100  # brackets, calls and operators inside one another; a run of + and - is one
 
 CONSTANTS = frozenset(

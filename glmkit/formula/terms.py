@@ -161,10 +161,10 @@ def _replace_dots(node: Node, value: Node, in_functions: bool = False, binding: 
         return node
     if is_sum(node):
         parts = summands(node)
-        signs = [parts[1][0], *(sign for sign, _ in parts[1:])]
+        bindings = [_ADDITION + (parts[1][0] == "-"), *[_ADDITION + 1] * (len(parts) - 1)]
         return sum_of(
-            (sign, _replace_dots(part, value, in_functions, _ADDITION + (beside == "-")))
-            for (sign, part), beside in zip(parts, signs, strict=True)
+            (sign, _replace_dots(part, value, in_functions, binding))
+            for (sign, part), binding in zip(parts, bindings, strict=True)
         )
     binding = precedence(node.function, len(node.args))
     args = tuple(_replace_dots(arg, value, in_functions, binding + 1) for arg in node.args)

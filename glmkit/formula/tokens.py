@@ -4,7 +4,9 @@ import re
 import sys
 from typing import NamedTuple
 
-from glmkit.errors import FormulaError
+from glmkit.errors import FormulaError, LimitError
+
+MAX_TOKENS = 60_000  # names, numbers, operators and brackets
 
 ESCAPES = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 
@@ -38,12 +40,17 @@ class Token(NamedTuple):
 
 def tokenize(text: str) -> list[Token]:
     """The tokens of the text, the last of which is its end."""
-    tokens = []
+    tokens: list[Token] = []
     for match in _TOKEN.finditer(text):
         kind = str(match.lastgroup)
         value, start = match[kind], match.start(kind)
         if kind == "end":
             break
+        if len(tokens) == MAX_TOKENS:
+            raise LimitError(
+                f"The formula is past the limit of {MAX_TOKENS:,} names, numbers and operators. "
+                "Use . or a matrix variable for many columns."
+            )
         if kind == "name" and not is_word(value.replace(":", ".")):
             place = next(
                 i for i, c in enumerate(value) if c != ":" and not is_word("a" * (i > 0) + c)
