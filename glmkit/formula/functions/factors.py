@@ -98,7 +98,7 @@ def _with_missing_level(site: Site, x: Argument, made: Factor, ifany: bool) -> F
     if ifany and not site.learn("gaps", x, lambda: Moments(int(absent.sum())))["count"]:
         return made
     if not made.declared:
-        made = with_learned_levels(site, Argument(made, site.node, x.per_row))
+        made = with_learned_levels(site, Argument(made, site.node, x.per_row), "present levels")
     if "NA" in made.levels:
         raise site.data_error(f"{x.label} already has a level called 'NA'")
     codes = np.where(absent, np.intp(len(made.levels)), made.codes)

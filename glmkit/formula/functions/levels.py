@@ -128,7 +128,7 @@ def is_factor(site: Site, x: Argument, what: str) -> bool:
     """Whether `x` was a factor in training: new rows may bring it as plain text or numbers."""
     if site.scope.memory.replaying and x.per_row:
         return site.learned(what, x)
-    return x.kind == "factor"
+    return isinstance(x.value, Factor) and x.kind == "factor" and bool(x.value.levels)
 
 
 def codes_from_one(site: Site, x: Argument) -> Numeric:

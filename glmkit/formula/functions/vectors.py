@@ -114,6 +114,11 @@ def sequence(
     return Numeric((1.0 if from_ is None else from_) + steps if to is None else to - steps[::-1])
 
 
+@function("diff")
+def differences(site: Site, x: Array) -> Value:
+    return Numeric(np.diff(x))
+
+
 @function("cbind", tags=True)
 def bind_columns(site: Site, *parts: Argument) -> Value:
     if not parts:
