@@ -1,0 +1,1 @@
+"""One module for each suite, with its list of WORKLOADS."""

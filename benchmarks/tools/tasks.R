@@ -1,0 +1,132 @@
+# R's tools. As in Python, a task takes the data and the model and returns its ways.
+
+library(splines)
+
+COMPARED_ROWS <- 1000
+
+way <- function(run, read = identity, label = "", note = "") {
+  list(run = run, read = read, label = label, note = note)
+}
+
+answer <- function(values = numeric(), errors = NULL, names = NULL) {
+  list(values = I(as.numeric(values)), errors = if (length(errors)) I(as.numeric(errors)),
+       names = if (length(names)) I(names))
+}
+
+estimates <- function(fit, errors = sqrt(diag(vcov(fit)))) answer(coef(fit), errors, names(coef(fit)))
+first_rows <- function(values) answer(head(values, COMPARED_ROWS))
+nothing <- function(result) answer()
+printed <- function(fit) capture.output(print(summary(fit)))
+family_of <- function(model) do.call(model$family, as.list(model$link))
+
+base_fit <- function(data, model) {
+  formula <- as.formula(model$formula)
+  switch(model$family,
+    gaussian = lm(formula, data),
+    negative_binomial = MASS::glm.nb(formula, data),
+    glm(formula, family_of(model), data)
+  )
+}
+
+# A task that times `operation` alone.
+on_a_fit <- function(operation, read = identity) function(data, model) {
+  fit <- base_fit(data, model)
+  list(way(function() operation(fit), read))
+}
+
+robust <- function(covariance) on_a_fit(function(fit) estimates(fit, sqrt(diag(covariance(fit)))))
+
+save_plot <- function(fit) {
+  png(tempfile(), width = 1000, height = 800)
+  par(mfrow = c(2, 2))
+  plot(fit)
+  dev.off()
+}
+
+base_tasks <- list(
+  fit = function(data, model) list(way(function() estimates(base_fit(data, model)))),
+  confint = on_a_fit(function(fit) suppressMessages(confint(fit)), function(ends) answer(t(ends))),
+  drop1 = on_a_fit(function(fit) drop1(fit, test = "Chisq"), function(table) answer(table$LRT)),
+  anova = on_a_fit(function(fit) anova(fit, test = "Chisq"), function(table) answer(table$Deviance)),
+  hc0 = robust(function(fit) sandwich::sandwich(fit)),
+  hc3 = robust(function(fit) sandwich::vcovHC(fit, "HC3")),
+  clustered = robust(function(fit) sandwich::vcovCL(fit, cluster = fit$model$f1)),
+  augment = on_a_fit(function(fit) broom::augment(fit), nothing),
+  plot = on_a_fit(save_plot, nothing),
+  step = function(data, model) {
+    # step refits by evaluating the fit's call in this frame.
+    fit <- lm(as.formula(model$formula), data)
+    list(way(function() estimates(step(fit, direction = "both", trace = 0))))
+  },
+  predict = function(data, model) {
+    fit <- base_fit(head(data, model$options$train), model)
+    new <- head(data, model$options$new)
+    list(way(function() predict(fit, new, type = "response"), first_rows))
+  },
+  groups = function(data, model) {
+    run <- function() lapply(split(data, data$f1), function(group) estimates(base_fit(group, model)))
+    list(way(run, function(answers) answers[[1]]))
+  }
+)
+
+fastglm_fit <- function(data, model) {
+  list(way(function() {
+    x <- model.matrix(as.formula(model$formula), data)
+    # Method 2 is Cholesky, the fastest of its solvers.
+    fit <- if (model$family == "negative_binomial") {
+      fastglm::fastglm_nb(x, data$y, method = 2)
+    } else {
+      fastglm::fastglm(x, data$y, family = family_of(model), method = 2)
+    }
+    answer(fit$coefficients, fit$se, colnames(x))
+  }))
+}
+
+# A task that times a fixest fit and `operation` together: with the factors absorbed and, where
+# they have few levels, also with them as columns.
+with_fixest <- function(operation, read = identity) function(data, model) {
+  fixest::setFixest_nthreads(length(parallel::mcaffinity()))
+  estimate <- if (model$family == "gaussian") fixest::feols else fixest::feglm
+  settings <- c(
+    list(data = quote(data), vcov = "iid", notes = FALSE),
+    lapply(Filter(length, model[c("weights", "offset")]), reformulate),
+    if (model$family != "gaussian") list(family = family_of(model), ssc = fixest::ssc(K.adj = FALSE))
+  )
+  fixest_way <- function(formula, ...) {
+    way(function() operation(do.call(estimate, c(list(formula), settings))), read, ...)
+  }
+
+  as_columns <- fixest_way(as.formula(model$formula), "columns")
+  if (!length(model$factors)) return(list(as_columns))
+  sums <- vapply(model[c("numbers", "factors")], paste, "", collapse = " + ")
+  absorbed <- fixest_way(as.formula(paste("y ~", sums[1], "|", sums[2])), "absorbed",
+                         "factors absorbed, so no estimates for their levels")
+  levels <- sum(lengths(lapply(data[model$factors], unique)))
+  if (levels < 10) list(absorbed, as_columns) else list(absorbed)
+}
+
+discriminant <- function(name) function(data, model) {
+  estimate <- getExportedValue("MASS", name)
+  list(way(function() estimate(as.formula(model$formula), data),
+           function(fit) answer(t(predict(fit, head(data, COMPARED_ROWS))$posterior))))
+}
+
+multinom <- function(data, model) {
+  run <- function() {
+    nnet::multinom(as.formula(model$formula), data, trace = FALSE, maxit = 1000, reltol = 1e-10)
+  }
+  list(way(run, function(fit) answer(t(coef(fit))), note = "no standard errors"))
+}
+
+tasks <- list(
+  R = base_tasks,
+  fastglm = list(fit = fastglm_fit),
+  fixest = list(
+    fit = with_fixest(function(fit) estimates(fit, fixest::se(fit))),
+    summary = with_fixest(printed, nothing),
+    fitted_values = with_fixest(fitted, first_rows),
+    loglik = with_fixest(logLik, answer)
+  ),
+  MASS = list(lda = discriminant("lda"), qda = discriminant("qda")),
+  nnet = list(multinom = multinom)
+)
