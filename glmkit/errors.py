@@ -4,6 +4,7 @@ import difflib
 import sys
 import warnings
 from collections.abc import Iterable
+from numbers import Real
 from types import FrameType
 
 
@@ -55,10 +56,6 @@ class BoundaryWarning(GlmkitWarning):
     """The optimum puts some fitted means on the edge of their valid range."""
 
 
-class PerfectFitWarning(GlmkitWarning):
-    """The residuals are rounding error, so standard errors and tests mean nothing."""
-
-
 class NonIntegerWarning(GlmkitWarning):
     """A family for counts was given fractions."""
 
@@ -66,14 +63,14 @@ class NonIntegerWarning(GlmkitWarning):
 def caller() -> tuple[FrameType, int]:
     """The nearest frame outside glmkit, and how many calls away it is."""
     frame, depth = sys._getframe(1), 1
-    while frame.f_back and frame.f_globals.get("__package__", "") and _is_ours(frame):
+    while frame.f_back and _is_ours(frame):
         frame, depth = frame.f_back, depth + 1
     return frame, depth
 
 
 def _is_ours(frame: FrameType) -> bool:
     # A doctest runs in a copy of its module's globals, yet it is the user.
-    package = frame.f_globals["__package__"].partition(".")[0]
+    package = (frame.f_globals.get("__package__") or "").partition(".")[0]
     return package == "glmkit" and not frame.f_code.co_filename.startswith("<")
 
 
@@ -102,3 +99,10 @@ def check_choice(option: str, value: object, choices: Iterable[object]) -> None:
     if not isinstance(value, str | int | None) or value not in choices:
         allowed = ", ".join(map(repr, choices))
         raise OptionError(f"{option} must be one of {allowed}, not {value!r}.")
+
+
+def check_level(level: object) -> float:
+    """Refuse a confidence level that is not a probability."""
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise OptionError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    return float(level)

@@ -85,6 +85,14 @@ class Data:
         self._pins[name] = getter
         self._cache.pop(name, None)
 
+    def fork(self) -> "Data":
+        """The same snapshot, for another fit to read and pin."""
+        fork = object.__new__(Data)
+        vars(fork).update(
+            vars(self), _cache={}, _pins=dict(self._pins), _lengths=dict(self._lengths)
+        )
+        return fork
+
     def release(self) -> None:
         """Forget the values that were read."""
         self._cache = {}

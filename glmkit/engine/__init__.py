@@ -1,0 +1,1 @@
+"""The one IRLS loop, and the problems that are handed to it."""

@@ -1,0 +1,155 @@
+"""From a problem to its estimate, with aliased and infinite coefficients told apart."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from glmkit.arrays import Floats, Mask
+from glmkit.engine import separation
+from glmkit.engine.optimise import Optimum, optimise
+from glmkit.engine.problem import Problem
+from glmkit.engine.starts import close_in
+from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
+from glmkit.linalg.root import Root
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """The optimum of a problem. Aliased columns are no longer free in `problem`, and are zero."""
+
+    problem: Problem
+    theta: Floats
+    deviance: float
+    objective: float  # with any penalty
+    root: Root  # of the information; under separation, of the rows that are not separated
+    weights_at: Floats  # the coefficients whose working weights `root` used
+    iterations: int
+    converged: bool
+    on_boundary: bool = False
+    aliasing: NullSpace | None = None
+    runaway: NullSpace | None = None  # the directions that only separated rows see
+
+    @property
+    def rank(self) -> int:
+        return len(self.problem.free)
+
+    @property
+    def coefficients(self) -> Floats:
+        """The user's, with zero for those left out."""
+        return self.problem.layout.to_user(self.theta)
+
+    @property
+    def aliased(self) -> Mask:
+        aliased = np.zeros(len(self.theta), dtype=bool)
+        if self.aliasing:
+            aliased[self.aliasing.columns] = True
+        return aliased
+
+    @property
+    def infinite(self) -> Mask:
+        """The user's coefficients that have no finite estimate."""
+        if not self.runaway:
+            return np.zeros(len(self.theta), dtype=bool)
+        layout = self.problem.layout
+        direction = self.runaway.witness(layout.reach)
+        direction[np.abs(direction * layout.reach) < NEGLIGIBLE] = 0
+        return np.abs(layout.to_user(direction) * layout.reach) >= NEGLIGIBLE
+
+    def refit(self, problem: Problem, start: Floats | None = None) -> "Estimate":
+        """The estimate of a problem derived from this one's, from the user's `start` if given."""
+        if self.runaway or self.on_boundary or (start is None and not problem.large):
+            return estimate(problem)
+        theta = problem.layout.from_user(self.coefficients if start is None else start)
+        theta = problem.admitted(theta)
+        if problem.large and problem.source.in_memory and not problem.family.linear:
+            theta = close_in(problem, theta, None)
+        return estimate(problem, theta)
+
+
+def estimate(problem: Problem, start: Floats | None = None) -> Estimate:
+    """Fit a problem, from the engine's coefficients `start` if they are given."""
+    with np.errstate(all="ignore"):
+        if cells := separation.pure_cells(problem):
+            return _with_separation(*without_aliased(problem, problem.structure()), cells, start)
+        optimum, aliasing = optimise(problem, start), None
+        if (root := optimum.solution.root).singular:
+            problem, aliasing = without_aliased(
+                problem, root if problem.family.linear else problem.structure()
+            )
+            if aliasing:
+                optimum = _cleared(problem, optimum, aliasing, start)
+        return _checked(problem, aliasing, optimum)
+
+
+def without_aliased(problem: Problem, root: Root) -> tuple[Problem, NullSpace | None]:
+    if not root.singular:
+        return problem, None
+    aliasing = NullSpace.of(root, problem.layout.reach)
+    return replace(problem, free=np.setdiff1d(problem.free, aliasing.columns)), aliasing
+
+
+def _cleared(
+    problem: Problem, optimum: Optimum, aliasing: NullSpace, start: Floats | None
+) -> Optimum:
+    """The optimum in terms of the columns that R keeps."""
+    solution = optimum.solution
+    if set(solution.root.dropped) != set(aliasing.columns):
+        return optimise(problem, aliasing.cleared(solution.theta) if problem.large else start)
+    root = replace(
+        solution.root, empty=problem.free[:0], dependent=problem.free[:0], relations=None
+    )
+    theta, weights_at = aliasing.cleared(solution.theta), aliasing.cleared(solution.weights_at)
+    solution = solution._replace(theta=theta, weights_at=weights_at, root=root)
+    return optimum._replace(solution=solution)
+
+
+def _with_separation(
+    problem: Problem, aliasing: NullSpace | None, suspects: separation.RowTest, start: Floats | None
+) -> Estimate:
+    direction = separation.find_direction(problem, suspects, None)
+    if direction is None:
+        return _checked(problem, aliasing, optimise(problem, start))
+    limit = _limit(problem, direction, start)
+    if problem.scales.movement(limit.solution.step) > 1e-3 or not limit.solution.converged:
+        return _checked(problem, aliasing, limit)
+    return _packed(problem, aliasing, limit)
+
+
+def _checked(problem: Problem, aliasing: NullSpace | None, optimum: Optimum) -> Estimate:
+    """The estimate, once separation has been ruled out or dealt with."""
+    solution = optimum.solution
+    if separation.may_be_separated(problem, solution):
+        suspects = separation.at_edge(problem, solution)
+        direction = separation.find_direction(problem, suspects, solution.theta)
+        if direction is not None:
+            limit = _limit(problem, direction, solution.theta)
+            solution = limit.solution._replace(iterations=solution.iterations)
+            optimum = limit._replace(solution=solution)
+    return _packed(problem, aliasing, optimum)
+
+
+def _limit(problem: Problem, direction: Floats, start: Floats | None) -> Optimum:
+    """The fit that the likelihood tends to: separated rows exact, the others fitted alone."""
+    separated = separation.Along(problem.layout, problem.layout.expand(direction))
+    optimum = optimise(problem.varied(excluded=separated), start)
+    theta = separation.pushed_out(problem, optimum.solution.theta, direction)
+    deviance = optimum.solution.deviance
+    if not problem.family.closed:
+        deviance = problem.evaluate(theta, curvature=False).deviance
+    solution = optimum.solution._replace(theta=theta, weights_at=theta, deviance=deviance)
+    return optimum._replace(solution=solution)
+
+
+def _packed(problem: Problem, aliasing: NullSpace | None, optimum: Optimum) -> Estimate:
+    solution = optimum.solution
+    # With the aliased columns gone, only rows that have lost all weight leave a null space.
+    runaway = NullSpace.of(solution.root, problem.layout.reach) if solution.root.singular else None
+    return Estimate(
+        problem,
+        *solution[:5],
+        solution.iterations,
+        solution.converged,
+        optimum.on_boundary,
+        aliasing,
+        runaway,
+    )

@@ -1,0 +1,67 @@
+"""Firth's penalised likelihood, whose optimum is finite even under separation."""
+
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from math import inf
+
+import numpy as np
+
+from glmkit.arrays import Floats
+from glmkit.engine.estimate import Estimate, estimate, without_aliased
+from glmkit.engine.irls import Point
+from glmkit.engine.problem import Kernel, Problem
+from glmkit.linalg.variance import RowVariance
+from glmkit.sources.source import Block
+
+
+def _pull(kernel: Kernel, stored: Floats, variance: RowVariance, block: Block) -> Floats:
+    """A block's share of the slope of half the log-determinant of the information."""
+    x, eta = kernel.layout.view(block.x), kernel.eta(stored, block)
+    above, below = (kernel.terms(block, eta + nudge).weight for nudge in (1e-5, -1e-5))
+    assert above is not None and below is not None
+    return x.transposed_times(variance(x) * (above - below) / 4e-5)
+
+
+@dataclass(frozen=True, eq=False)
+class FirthProblem(Problem):
+    """Minimise the deviance less the log-determinant of the information: Jeffreys's prior.
+
+    The information is that of all the `model` columns, also in a problem that holds some of them
+    fixed, so that the objectives of nested problems can be compared.
+    """
+
+    model: Problem | None = None
+
+    @property
+    def can_separate(self) -> bool:
+        return False
+
+    @property
+    def large(self) -> bool:
+        return False
+
+    def evaluate(self, theta: Floats, curvature: bool = True) -> Point:
+        assert self.model
+        model, layout = self.model, self.layout
+        whole = model.evaluate(model.layout.from_user(layout.to_user(theta)))
+        is_whole = len(self.free) == len(model.free) and self.kernel is model.kernel
+        point = whole if is_whole else super().evaluate(theta, curvature)
+        if point.objective == inf or (root := whole.root()).singular:
+            return point._replace(objective=inf)
+        variance = RowVariance.of(root, model.layout)
+        function = partial(_pull, model.kernel, model.layout.expand(whole.theta), variance)
+        pull = model.layout.contract(model.source.reduce(function))
+        if layout.centre is None and model.layout.centre is not None:
+            pull = pull + pull[0] * model.layout.centre
+        objective = point.objective - root.log_determinant
+        return point._replace(objective=objective, gradient=point.gradient + pull)
+
+
+def firth(problem: Problem, start: Floats | None) -> Estimate:
+    """The penalised estimate of an unpenalised problem."""
+    with np.errstate(all="ignore"):
+        problem, aliasing = without_aliased(problem, problem.structure())
+    penalised = FirthProblem(
+        **{f.name: getattr(problem, f.name) for f in fields(problem)}, model=problem
+    )
+    return replace(estimate(penalised, start), aliasing=aliasing)

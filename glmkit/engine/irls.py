@@ -1,0 +1,124 @@
+"""Iteratively reweighted least squares, as Newton steps on any objective that can supply them."""
+
+from collections.abc import Callable
+from math import inf, sqrt
+from typing import NamedTuple, Protocol
+
+from glmkit.arrays import Floats
+from glmkit.engine.scales import Scales
+from glmkit.linalg.root import Root
+
+R_TOLERANCE = 1e-8
+R_ITERATIONS = 25
+NEAR = 0.0015  # standard errors from the optimum, at most, when the loop ends
+SETTLED = 1e-4  # a step that moves no mean by more than this leaves the covariance as it is
+_HALVINGS = 60
+
+
+class Point(NamedTuple):
+    """The objective, and half its downhill slope and its curvature, at some coefficients."""
+
+    theta: Floats
+    deviance: float
+    objective: float  # the deviance and any penalty; infinite where theta is not valid
+    gradient: Floats
+    factorise: Callable[[], Root] | None  # present if the curvature was asked for
+
+    def root(self) -> Root:
+        assert self.factorise
+        return self.factorise()
+
+
+class Objective(Protocol):
+    """What the loop needs of a problem."""
+
+    @property
+    def scales(self) -> Scales: ...
+
+    def evaluate(self, theta: Floats, curvature: bool = True) -> Point: ...
+
+
+class Solution(NamedTuple):
+    """Where the loop ended."""
+
+    theta: Floats
+    deviance: float
+    objective: float
+    root: Root  # as in R, of the last solve
+    weights_at: Floats  # the coefficients whose weights that solve used
+    step: Floats  # the step that would come next, or the last if that is not known
+    iterations: int
+    converged: bool
+
+
+# Given a point, its Newton step and that step's decrement, says if the step ends the search.
+LastStep = Callable[[Point, Floats, float], bool]
+
+
+def irls(
+    problem: Objective, point: Point, limit: int = R_ITERATIONS, is_last: LastStep | None = None
+) -> Solution:
+    """Descend from a valid point, halving each step that leaves the valid range or goes uphill.
+
+    It ends by R's test on the deviance, once the optimum is also `NEAR`. With `is_last` it ends
+    by that instead, and takes the last step without another pass over the rows.
+    """
+    scales, previous = problem.scales, inf
+    for iteration in range(1, limit + 1):
+        root = point.root()
+        step = root.solve(point.gradient)
+        # The fall in the objective if it is quadratic: the step's squared length in errors.
+        decrement = max(float(step @ point.gradient), 0.0)
+        unit = scales.unit(point.deviance)
+        if is_last and is_last(point, step, decrement):
+            return _extrapolated(point, root, step, decrement, iteration)
+        new = _descend(problem, point, step, decrement)
+        if new is None:
+            converged = decrement < NEAR**2 * unit + 1e-14 * scales.size
+            return Solution(*point[:3], root, point.theta, step, iteration, converged)
+
+        following = root.solve(new.gradient)
+        remaining = max(float(following @ new.gradient), 0.0)
+        # Steps that shrink by a constant factor add up to the first over one less that factor.
+        shrinkage = min(sqrt(remaining / decrement), 0.99) if decrement else 0.0
+        is_near = sqrt(remaining / scales.unit(new.deviance)) < NEAR * (1 - shrinkage)
+        is_flat = abs(new.objective - point.objective) < R_TOLERANCE * (abs(new.objective) + 0.1)
+        is_rounding = decrement < 1e-10 * unit or previous <= decrement < 1e-24 * scales.size
+        converged = is_rounding or (is_near and is_flat and not is_last)
+        solution = Solution(*new[:3], root, point.theta, following, iteration, converged)
+        if converged:
+            break
+        point, previous = new, decrement
+    return solution
+
+
+def _extrapolated(point: Point, root: Root, step: Floats, decrement: float, count: int) -> Solution:
+    deviance = point.deviance - decrement if point.deviance == point.objective else point.deviance
+    theta, objective = point.theta + step, point.objective - decrement
+    return Solution(theta, max(deviance, 0.0), objective, root, point.theta, step, count, True)
+
+
+def _descend(problem: Objective, point: Point, step: Floats, decrement: float) -> Point | None:
+    rounding = 1e-14 * (abs(point.objective) + problem.scales.size)
+    # A rise that rounding can explain is allowed only when the fall would be as hard to see.
+    ceiling = point.objective + (rounding if decrement < 100 * rounding else 0.0)
+    for _ in range(_HALVINGS):
+        new = problem.evaluate(point.theta + step)
+        if new.objective <= ceiling:
+            return new
+        step = step / 2
+    return None
+
+
+def least_squares(problem: Objective, point: Point, penalised: bool) -> Solution:
+    """IRLS when the weights never change: one solve, refined only if it has lost digits."""
+    root = point.root()
+    for refinements in range(4):
+        step = root.solve(point.gradient)
+        decrement = max(float(step @ point.gradient), 0.0)
+        is_accurate = root.inflation * decrement <= 1e4 * (point.objective - decrement)
+        # Under a penalty, only a pass can tell how much of the objective is deviance.
+        if is_accurate and (refinements or not penalised):
+            return _extrapolated(point, root, step, decrement, 2)
+        point = problem.evaluate(point.theta + step, curvature=False)
+    return Solution(*point[:3], root, point.theta, step, 2, True)

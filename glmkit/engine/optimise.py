@@ -1,0 +1,97 @@
+"""Finding the optimum: by R's path where that works, and by a barrier method where it does not."""
+
+from functools import partial
+from math import inf, isfinite
+from typing import NamedTuple
+
+from glmkit.arrays import Floats
+from glmkit.engine.irls import NEAR, R_ITERATIONS, Point, Solution, irls, least_squares
+from glmkit.engine.problem import Kernel, Problem
+from glmkit.engine.starts import constant_start, head_start, step_size, valid_start
+from glmkit.sources.source import Block, extent, widest
+
+_PATIENT_ITERATIONS = 200
+_BARRIERS = [10.0**-power for power in range(1, 10)]
+
+
+class Optimum(NamedTuple):
+    """A solution, and whether it lies against an end of eta's range."""
+
+    solution: Solution
+    on_boundary: bool = False
+
+
+def optimise(problem: Problem, start: Floats | None = None) -> Optimum:
+    """Minimise the problem's objective. A `start` that is not valid is passed over."""
+    if problem.family.linear:
+        origin = problem.evaluate(constant_start(problem))
+        return Optimum(least_squares(problem, origin, problem.penalty is not None))
+    if start is None and problem.large:
+        start = head_start(problem)
+    point = _r_start(problem) if start is None else problem.evaluate(problem.admitted(start))
+    if point is None or point.objective == inf:
+        point = valid_start(problem)
+    is_last = partial(_is_last, problem) if problem.large else None
+    solution = irls(problem, point, R_ITERATIONS - (start is None), is_last)
+    solution = solution._replace(iterations=solution.iterations + (start is None))
+
+    is_bounded = any(map(isfinite, problem.family.eta_range))
+    if is_bounded and (not solution.converged or _clearance(problem, solution.theta) < 1e-4):
+        return _inside_barrier(problem, solution)
+    return Optimum(solution if solution.converged else _patiently(problem, solution))
+
+
+def _r_start(problem: Problem) -> Point | None:
+    first = problem.first_point()
+    if first.objective == inf:
+        return None
+    return problem.evaluate(first.theta + first.root().solve(first.gradient))
+
+
+def _is_last(problem: Problem, point: Point, step: Floats, decrement: float) -> bool:
+    is_flat = decrement < (NEAR / 50) ** 2 * problem.scales.unit(point.deviance)
+    return is_flat or step_size(problem, point, step, decrement) < 1
+
+
+def _patiently(problem: Problem, attempt: Solution) -> Solution:
+    """Newton's method proper, for when Fisher scoring crawls or starts from far away."""
+    newton = problem.varied(observed=True)
+    starts = newton.evaluate(attempt.theta), valid_start(newton)
+    solution = irls(newton, min(starts, key=lambda point: point.objective), _PATIENT_ITERATIONS)
+    return _reported(problem, solution, attempt.iterations + solution.iterations)
+
+
+def _inside_barrier(problem: Problem, attempt: Solution) -> Optimum:
+    """Follow the optimum as a push away from the ends of eta's range fades to nothing."""
+    theta, iterations, clearances = valid_start(problem).theta, attempt.iterations, []
+    unit = problem.scales.unit(attempt.deviance)
+    for strength in _BARRIERS:
+        pushed = problem.varied(observed=True, barrier=strength * unit)
+        solution = irls(pushed, pushed.evaluate(theta), _PATIENT_ITERATIONS)
+        theta, iterations = solution.theta, iterations + solution.iterations
+        unit = min(unit, problem.scales.unit(solution.deviance))
+        clearances.append(_clearance(problem, theta))
+    on_boundary = clearances[-1] < clearances[-3] / 3
+    if attempt.converged and not on_boundary and attempt.deviance < solution.deviance + 1e-5 * unit:
+        return Optimum(attempt)
+    return Optimum(_reported(problem, solution, iterations), on_boundary)
+
+
+def _reported(problem: Problem, solution: Solution, iterations: int) -> Solution:
+    """The solution with the expected curvature, from which R takes its standard errors."""
+    point = problem.evaluate(solution.theta)
+    return Solution(
+        *point[:3], point.root(), point.theta, solution.step, iterations, solution.converged
+    )
+
+
+def _eta_extent(kernel: Kernel, stored: Floats, block: Block) -> tuple[float, float]:
+    return extent(kernel.eta(stored, block))
+
+
+def _clearance(problem: Problem, theta: Floats) -> float:
+    """How far the nearest row is from an end of eta's range, as a share of the typical row's."""
+    function = partial(_eta_extent, problem.kernel, problem.layout.expand(theta))
+    (least, most), (low, high) = problem.source.reduce(function, widest), problem.family.eta_range
+    typical = min(problem.scales.eta - low, high - problem.scales.eta)
+    return min(least - low, high - most) / typical

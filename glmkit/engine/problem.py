@@ -1,0 +1,271 @@
+"""A likelihood to maximise: rows, a family, a penalty, and which coefficients are free."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from math import inf, isfinite
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from glmkit.arrays import Floats, Indices, Mask
+from glmkit.engine.irls import Point
+from glmkit.engine.scales import Scales
+from glmkit.families.family import Family, RowTerms
+from glmkit.linalg.layout import Layout
+from glmkit.linalg.matrix import CrossProducts, Matrix
+from glmkit.linalg.root import Root, factorise, stack_triangles
+from glmkit.sources.source import Block, Source, add, extent
+
+# Below this many rows IRLS takes R's steps from R's start, to give R's digits.
+LARGE_ROWS = 20_000
+LM_TOLERANCE, GLM_TOLERANCE = 1e-7, 1e-11  # R's, for calling a column aliased
+
+RowTest = Callable[[Block], Mask]
+
+
+class _Sums(NamedTuple):
+    deviance: float
+    barrier: float
+    gradient: Floats
+    products: CrossProducts | None
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """The arithmetic on one block. It holds no rows, so it is cheap to send to a worker."""
+
+    layout: Layout
+    family: Family
+    excluded: RowTest | None = None  # rows that count for nothing
+    observed: bool = False  # weigh by the actual curvature, not the expected
+    barrier: float = 0.0  # the strength of a push away from the ends of eta's range
+
+    def eta(self, stored: Floats, block: Block) -> Floats:
+        """The linear predictor, for coefficients that the layout has expanded."""
+        eta = self.layout.view(block.x).times(stored)
+        if block.offset is not None:
+            eta += block.offset
+        return eta
+
+    def terms(self, block: Block, eta: Floats) -> RowTerms:
+        """Each row's deviance, score and working weight, with its prior weight applied."""
+        deviance, score, weight = self.family.terms(block.y, eta)
+        if self.observed and weight is not None:
+            weight = self.family.observed_weight(block.y, eta, weight)
+        if block.weights is not None:
+            deviance, score = deviance * block.weights, score * block.weights
+            weight = block.weights if weight is None else weight * block.weights
+        if weight is None:
+            return RowTerms(deviance, score, None)
+        if self.barrier:
+            for gap in self._gaps(eta):
+                score, weight = score + self.barrier / gap, weight + self.barrier / (gap * gap)
+        if self.excluded:
+            out = self.excluded(block)
+            deviance, score, weight = (np.where(out, 0.0, v) for v in (deviance, score, weight))
+        return RowTerms(deviance, score, weight)
+
+    def _gaps(self, eta: Floats) -> list[Floats]:
+        return [eta - end for end in self.family.eta_range if isfinite(end)]
+
+    def sums(self, stored: Floats, curvature: bool, block: Block) -> _Sums:
+        """A block's share of the deviance, its gradient and perhaps its curvature."""
+        x, eta = self.layout.view(block.x), self.eta(stored, block)
+        deviance, score, weight = self.terms(block, eta)
+        total, barrier = float(deviance.sum()), 0.0
+        low, high = self.family.eta_range
+        if low > -inf or high < inf:
+            least, most = extent(eta)
+            total = total if low < least and most < high else inf
+            if self.barrier:
+                barrier = -2 * self.barrier * sum(np.log(abs(g)).sum() for g in self._gaps(eta))
+        products = x.cross_products(weight) if curvature else None
+        return _Sums(total, barrier, x.transposed_times(score), products)
+
+    def _first_terms(self, block: Block) -> tuple[Floats, RowTerms]:
+        trials = block.weights if block.trials is None else block.trials
+        eta = self.family.link.link(self.family.first_means(block.y, trials))
+        return eta, self.terms(block, eta)
+
+    def first_sums(self, stored: Floats, block: Block) -> _Sums:
+        """As `sums`, but linearised at the family's starting means, which no coefficients give."""
+        x, (eta, (deviance, score, weight)) = self.layout.view(block.x), self._first_terms(block)
+        gap = eta - self.eta(stored, block)
+        gradient = x.transposed_times(score + (gap if weight is None else weight * gap))
+        return _Sums(float(deviance.sum()), 0.0, gradient, x.cross_products(weight))
+
+    def first_weights(self, block: Block) -> Floats | None:
+        return self._first_terms(block)[1].weight
+
+    def weights(self, stored: Floats, block: Block) -> Floats | None:
+        return self.terms(block, self.eta(stored, block)).weight
+
+    def prior_weights(self, block: Block) -> Floats | None:
+        return block.weighted(1.0 - self.excluded(block)) if self.excluded else block.weights
+
+
+RowWeights = Callable[[Block], Floats | None]
+
+
+def _cross_products(layout: Layout, weigh: RowWeights, block: Block) -> CrossProducts:
+    return layout.view(block.x).cross_products(weigh(block))
+
+
+def _triangle(layout: Layout, weigh: RowWeights, stored: Floats, block: Block) -> Floats:
+    x: Matrix = layout.view(block.x)
+    weights, triangle = weigh(block), np.zeros((0, len(stored)))
+    for rows in x.slices(len(stored)):
+        columns = x.take(rows).times(stored)
+        if weights is not None:
+            columns *= np.sqrt(weights[rows])
+        triangle = stack_triangles(triangle, columns.T)
+    return triangle
+
+
+@dataclass(frozen=True, eq=False)
+class _WeightedRows:
+    """The rows under one set of weights, as `factorise` asks for them."""
+
+    problem: "Problem"
+    weigh: RowWeights
+
+    def triangle(self, combinations: Floats) -> Floats:
+        layout, penalty = self.problem.layout, self.problem.penalty
+        function = partial(_triangle, layout, self.weigh, layout.expand(combinations))
+        triangle = self.problem.source.reduce(function, stack_triangles)
+        if penalty is None:
+            return triangle
+        return stack_triangles(triangle, (combinations * np.sqrt(penalty)).T)
+
+    def tolerances(self, norms: Floats) -> Floats:
+        layout = self.problem.layout
+        tolerances = np.maximum(self.problem.tolerance * layout.spread, 1e-13) * norms
+        if layout.centre is not None:
+            # Centring is exact, but the data was rounded at its full size.
+            tolerances = np.maximum(tolerances, 2e-15 * np.abs(layout.centre) * norms[0])
+        if (penalty := self.problem.penalty) is not None:
+            np.minimum(tolerances, np.sqrt(penalty) / 2, where=penalty > 0, out=tolerances)
+        return tolerances
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Minimise deviance + sum(penalty * coefficient^2) over the `free` coefficients.
+
+    Vectors of coefficients always have the whole model's length, and are the engine's (theta)
+    unless they are called the user's.
+    """
+
+    source: Source
+    kernel: Kernel
+    intercept: bool  # whether column 0 is a column of ones
+    free: Indices
+    fixed: Floats  # the values of the coefficients that are not free; zero at the free ones
+    penalty: Floats | None = None
+    tolerance: float = GLM_TOLERANCE
+
+    @classmethod
+    def of(
+        cls,
+        source: Source,
+        layout: Layout,
+        family: Family,
+        intercept: bool,
+        tolerance: float = GLM_TOLERANCE,
+    ) -> Self:
+        """Every coefficient free, and no penalty."""
+        size, kernel = layout.size, Kernel(layout, family)
+        return cls(source, kernel, intercept, np.arange(size), np.zeros(size), None, tolerance)
+
+    @property
+    def layout(self) -> Layout:
+        return self.kernel.layout
+
+    @property
+    def family(self) -> Family:
+        return self.kernel.family
+
+    @property
+    def large(self) -> bool:
+        return self.source.totals.rows >= LARGE_ROWS
+
+    @property
+    def can_separate(self) -> bool:
+        return bool(self.family.edges)
+
+    @property
+    def has_free_intercept(self) -> bool:
+        return self.intercept and len(self.free) > 0 and self.free[0] == 0
+
+    @cached_property
+    def scales(self) -> Scales:
+        return Scales.of(self.family, self.source.totals, len(self.free), self.layout.reach)
+
+    def select(self, columns: Iterable[int]) -> Self:
+        """The model with only these of the free columns."""
+        free = np.intersect1d(self.free, np.fromiter(columns, dtype=np.intp))
+        used = self.fixed != 0
+        used[free] = True
+        return replace(self, free=free)._with_layout(self.layout.narrowed(used))
+
+    def fix(self, column: int, value: float) -> Self:
+        """The model with one of the user's coefficients held at a value."""
+        fixed = self.fixed.copy()
+        fixed[column] = value
+        held = replace(self, free=self.free[self.free != column], fixed=fixed)
+        return held._with_layout(self.layout)
+
+    def penalised(self, penalty: Floats) -> Self:
+        """The model with a penalty on the square of each of the user's coefficients."""
+        return replace(self, penalty=penalty)._with_layout(self.layout)
+
+    def varied(self, **changes: Any) -> Self:
+        """The problem with other fields of its Kernel, such as `family`."""
+        return replace(self, kernel=replace(self.kernel, **changes))
+
+    def _with_layout(self, layout: Layout) -> Self:
+        # Centring moves the intercept, so it is only harmless while nothing holds the intercept.
+        is_penalised = self.penalty is not None and self.intercept and self.penalty[0] > 0
+        is_harmless = self.has_free_intercept and not is_penalised
+        return self.varied(layout=layout if is_harmless else layout.uncentred())
+
+    def admitted(self, theta: Floats) -> Floats:
+        """The free coefficients of `theta`, and the others at their fixed values."""
+        admitted = self.fixed.copy()
+        admitted[self.free] = theta[self.free]
+        return admitted
+
+    def evaluate(self, theta: Floats, curvature: bool = True) -> Point:
+        """One pass over the rows. The objective is infinite where theta is not valid."""
+        stored = self.layout.expand(theta)
+        sums = self.source.reduce(partial(self.kernel.sums, stored, curvature))
+        return self._point(theta, sums, partial(self.kernel.weights, stored))
+
+    def first_point(self) -> Point:
+        """Where R starts: a step from here regresses the working response of the first means."""
+        sums = self.source.reduce(partial(self.kernel.first_sums, self.layout.expand(self.fixed)))
+        return self._point(self.fixed, sums, self.kernel.first_weights)
+
+    def _point(self, theta: Floats, sums: _Sums, weigh: RowWeights) -> Point:
+        gradient, objective = self.layout.contract(sums.gradient), sums.deviance + sums.barrier
+        if self.penalty is not None:
+            pull = self.penalty * theta
+            gradient, objective = gradient - pull, objective + float(pull @ theta)
+        products = sums.products
+        check = gradient.sum() + (0 if products is None else products.square.trace())
+        objective = objective if isfinite(objective + check) else inf
+        root = None if products is None else partial(self._root, products, weigh)
+        return Point(theta, sums.deviance, objective, gradient, root)
+
+    def _root(self, products: CrossProducts, weigh: RowWeights) -> Root:
+        gram = self.layout.gram(products, self.free)
+        if self.penalty is not None:
+            gram = gram.plus_diagonal(self.penalty)
+        return factorise(gram, partial(_WeightedRows, self, weigh))
+
+    def structure(self) -> Root:
+        """The root of X'WX under the prior weights alone, which shows what is aliased."""
+        weigh = self.kernel.prior_weights
+        products = self.source.reduce(partial(_cross_products, self.layout, weigh), add)
+        return self._root(products, weigh)

@@ -1,0 +1,202 @@
+"""Separation: a direction in which the likelihood rises for ever, decided by a linear program.
+
+Some rows are suspected, cheaply. Any such direction leaves all other rows as they are, so it
+lies in their null space, which is small. The program only has to search that.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from glmkit.arrays import Floats, Mask
+from glmkit.engine.irls import Solution
+from glmkit.engine.problem import Kernel, Problem, RowTest
+from glmkit.families.family import Family
+from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
+from glmkit.linalg.layout import Layout
+from glmkit.sources.source import Block
+
+_REACHED = 1e-9  # how near its edge, relatively, a separated row's mean is put
+_ROWS_PER_PROGRAM = 2000
+
+
+def may_be_separated(problem: Problem, solution: Solution) -> bool:
+    """The screen, which costs nothing: at a finite optimum the steps die away."""
+    if not problem.can_separate:
+        return False
+    is_moving = problem.scales.movement(solution.step) > 1e-3
+    return is_moving or solution.root.singular or not solution.converged
+
+
+def _signs(family: Family, y: Floats) -> Floats:
+    """For each row, the way that eta can run off while the row's fit improves; else zero."""
+    signs = np.zeros(len(y))
+    for edge in family.edges:
+        # An edge of the link alone, as for a Gaussian log link, can attract any response.
+        signs[(y == edge.mean) | (edge.mean not in family.means)] = edge.sign
+    return signs
+
+
+@dataclass(frozen=True, eq=False)
+class Along:
+    """The rows that a separating direction moves."""
+
+    layout: Layout
+    stored: Floats
+
+    def __call__(self, block: Block) -> Mask:
+        return np.abs(self.layout.view(block.x).times(self.stored)) > 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class _AtEdge:
+    """The rows whose fitted means have all but reached their responses on an edge."""
+
+    kernel: Kernel
+    stored: Floats
+    unit: float
+    mean: float
+
+    def __call__(self, block: Block) -> Mask:
+        family, eta = self.kernel.family, self.kernel.eta(self.stored, block)
+        near = self.kernel.terms(block, eta).deviance < 1e-3 * self.unit
+        for edge in family.edges:
+            near |= np.abs(family.link.inverse(eta) - edge.mean) < 1e-7 * abs(self.mean - edge.mean)
+        return near & (_signs(family, block.y) != 0)
+
+
+def at_edge(problem: Problem, solution: Solution) -> RowTest:
+    """The suspects after a fit."""
+    stored, scales = problem.layout.expand(solution.theta), problem.scales
+    return _AtEdge(problem.kernel, stored, scales.unit(solution.deviance), scales.mean)
+
+
+@dataclass(frozen=True, eq=False)
+class _InCells:
+    layout: Layout
+    pure: dict[int, Mask]  # by coded part
+
+    def __call__(self, block: Block) -> Mask:
+        parts = self.layout.view(block.x).coded
+        return np.any([cells[parts[at].codes] for at, cells in self.pure.items()], axis=0)
+
+
+def _cell_counts(kernel: Kernel, parts: list[int], block: Block) -> tuple[Floats, ...]:
+    """For each part, the rows in each cell that are off each edge, then all its rows."""
+    coded = kernel.layout.view(block.x).coded
+    flags = [*((block.y != edge.mean).astype(float) for edge in kernel.family.edges), None]
+    return tuple(
+        np.array([np.bincount(coded[at].codes, flag, coded[at].cells) for flag in flags])
+        for at in parts
+    )
+
+
+def pure_cells(problem: Problem) -> RowTest | None:
+    """The suspects before a large fit: levels whose responses all lie on one edge.
+
+    Setting them aside first spares the dozen passes in which their coefficients would drift.
+    """
+    if not (problem.large and problem.layout.cells and problem.can_separate):
+        return None
+    if not problem.family.closed or problem.penalty is not None:
+        return None
+    sample, kernel = problem.source.sample, problem.kernel
+    coded = problem.layout.view(sample.blocks[0].x).coded
+    parts = [at for at, part in enumerate(coded) if part.values is None]
+    counts = sample.reduce(partial(_cell_counts, kernel, parts))
+    parts = [at for at, count in zip(parts, counts, strict=True) if not count.all()]
+    counts = problem.source.reduce(partial(_cell_counts, kernel, parts)) if parts else ()
+    pure = {
+        at: (count[:-1] == 0).any(axis=0) & (count[-1] > 0)
+        for at, count in zip(parts, counts, strict=True)
+    }
+    pure = {at: cells for at, cells in pure.items() if cells.any()}
+    return _InCells(problem.layout, pure) if pure else None
+
+
+def _suspect_rows(
+    kernel: Kernel, suspects: RowTest, basis: sparse.csc_array, block: Block
+) -> list[sparse.csr_array]:
+    """Each suspect row in the null space's coordinates, signed so that positive is uphill."""
+    places = np.flatnonzero(suspects(block))
+    x = kernel.layout.view(block.x).take(places).to_sparse()
+    rows = x @ basis
+    rows = rows.multiply(abs(rows) > NEGLIGIBLE * (abs(x) @ abs(basis)))
+    return [sparse.csr_array(sparse.diags_array(_signs(kernel.family, block.y[places])) @ rows)]
+
+
+def find_direction(problem: Problem, suspects: RowTest, guess: Floats | None) -> Floats | None:
+    """A direction that moves each separated row uphill by 1 or more and no other row, if any."""
+    root, layout = problem.varied(excluded=suspects).structure(), problem.layout
+    if not root.singular:
+        return None
+    null = NullSpace.of(root, layout.reach)
+    units = layout.reach[null.columns]
+    basis = sparse.diags_array(1 / units) @ null.basis
+    function = partial(_suspect_rows, problem.kernel, suspects, layout.to_sparse() @ basis.T)
+    rows = sparse.vstack(problem.source.reduce(function), format="csr")
+    weights = uphill(rows, None if guess is None else guess[null.columns] * units)
+    return None if weights is None else weights @ basis
+
+
+def uphill(rows: sparse.csr_array, guess: Floats | None = None) -> Floats | None:
+    """Weights w with rows @ w >= 1 for as many rows as can be, and 0 for the others."""
+    sizes = abs(rows).max(axis=1).toarray().ravel() if rows.shape[0] else np.empty(0)
+    if not sizes.any():
+        return None
+    rows, sizes = rows[sizes > 0], sizes[sizes > 0]
+    scaled = sparse.csr_array(sparse.diags_array(1 / sizes) @ rows)
+    # A guess that lifts every row is proof enough, and most separation is that plain.
+    for weights in [*([] if guess is None else [guess]), np.sign(scaled.sum(axis=0))]:
+        if (scaled @ weights).min() > NEGLIGIBLE * np.abs(weights).max():
+            return weights / (rows @ weights).min()
+    weights, lifted = np.zeros(rows.shape[1]), np.zeros(len(sizes), dtype=bool)
+    while not lifted.all():
+        more = _lift(scaled, scaled[~lifted].sum(axis=0))
+        newly = (scaled @ more > 10 * NEGLIGIBLE) & ~lifted
+        if not newly.any():
+            break
+        weights, lifted = weights + more, lifted | newly
+    return weights / (rows @ weights)[lifted].min() if lifted.any() else None
+
+
+def _lift(rows: sparse.csr_array, gains: Floats) -> Floats:
+    """Maximise gains @ w in the unit box with rows @ w >= 0, adding rows as they are broken."""
+    from scipy.optimize import linprog
+
+    active = np.arange(0, rows.shape[0], rows.shape[0] // _ROWS_PER_PROGRAM + 1)
+    while True:
+        result = linprog(
+            -gains,
+            A_ub=-rows[active],
+            b_ub=np.zeros(len(active)),
+            bounds=(-1, 1),
+            options={"primal_feasibility_tolerance": 1e-10},
+        )
+        if not result.success:
+            return np.zeros(len(gains))
+        slack = rows @ result.x
+        broken = np.setdiff1d(np.flatnonzero(slack < -1e-9), active)
+        if not len(broken):
+            return result.x
+        active = np.append(active, broken[np.argsort(slack[broken])[:_ROWS_PER_PROGRAM]])
+
+
+def _distance(kernel: Kernel, stored: Floats, along: Along, mean: float, block: Block) -> float:
+    moved = kernel.layout.view(block.x).times(along.stored)
+    eta, family, distance = kernel.eta(stored, block), kernel.family, 0.0
+    for edge in family.edges:
+        target = family.link.link(np.array([edge.mean + _REACHED * (mean - edge.mean)]))
+        rows = moved * edge.sign > 0.5
+        distance = float(((target - eta[rows]) / moved[rows]).max(initial=distance))
+    return distance
+
+
+def pushed_out(problem: Problem, theta: Floats, direction: Floats) -> Floats:
+    """Finite stand-ins for the infinite coefficients: far enough out to give the limit's fit."""
+    layout = problem.layout
+    along = Along(layout, layout.expand(direction))
+    function = partial(_distance, problem.kernel, layout.expand(theta), along, problem.scales.mean)
+    return theta + problem.source.reduce(function, max) * direction

@@ -1,0 +1,161 @@
+"""Starting values. They change how soon IRLS ends, never where."""
+
+from dataclasses import replace
+from functools import partial
+from math import inf, isfinite
+
+import numpy as np
+from scipy import sparse
+
+from glmkit.arrays import Floats
+from glmkit.engine.irls import NEAR, SETTLED, Objective, Point, irls
+from glmkit.engine.problem import Kernel, Problem
+from glmkit.errors import DataError
+from glmkit.linalg.root import Root
+from glmkit.sources.source import Block
+
+_MOST_CHEAP_STEPS = 20
+
+
+def constant_start(problem: Problem) -> Floats:
+    """The intercept that gives about the mean response, inside eta's range at every offset."""
+    theta, totals, scales = problem.fixed.copy(), problem.source.totals, problem.scales
+    if problem.has_free_intercept and isfinite(scales.eta):
+        (low, high), (least, most) = problem.family.eta_range, totals.offset_range
+        margin = min(scales.eta - low, high - scales.eta, ((high - most) - (low - least)) / 2)
+        theta[0] = scales.eta - totals.sum_offset / totals.weight
+        if isfinite(margin):
+            theta[0] = min(max(theta[0], low - least + margin), high - most - margin)
+    return theta
+
+
+def valid_start(problem: Problem) -> Point:
+    """Some point where every mean is valid, or an error if there is none."""
+    point = problem.evaluate(constant_start(problem))
+    if point.objective == inf:
+        point = problem.evaluate(_nearest_to_constant(problem))
+    if point.objective == inf:
+        point = problem.evaluate(_deepest(problem))
+    if point.objective == inf:
+        family, (low, high) = problem.family, problem.family.mean_range
+        raise DataError(
+            f"No coefficients keep every mean of this {family.name} model between {low:g} and "
+            f"{high:g} under the {family.link.name} link. Add an intercept or change the link."
+        )
+    return point
+
+
+def _gap_to_constant(kernel: Kernel, stored: Floats, target: float, block: Block) -> Floats:
+    gap = target - kernel.eta(stored, block)
+    return kernel.layout.view(block.x).transposed_times(block.weighted(gap))
+
+
+def _nearest_to_constant(problem: Problem) -> Floats:
+    """The least-squares fit of a constant linear predictor."""
+    layout, target = problem.layout, problem.scales.eta
+    if not isfinite(target):
+        target = 1 / problem.scales.eta_unit
+    gaps = partial(_gap_to_constant, problem.kernel, layout.expand(problem.fixed), target)
+    return problem.fixed + problem.structure().solve(layout.contract(problem.source.reduce(gaps)))
+
+
+def _deepest(problem: Problem) -> Floats:
+    """The coefficients that keep eta farthest inside its range, by a linear program."""
+    from scipy.optimize import linprog
+
+    layout, scales = problem.layout, problem.scales
+    units = scales.eta_unit / layout.reach[problem.free]
+    x = sparse.vstack(problem.source.map(lambda block: layout.view(block.x).to_sparse()))
+    x = x @ layout.to_sparse()[:, problem.free] @ sparse.diags_array(units / scales.eta_unit)
+    base = problem.source.gather(partial(problem.kernel.eta, layout.expand(problem.fixed)))
+    ends = zip((-1, 1), problem.family.eta_range, strict=True)
+    sides = [(sign, end) for sign, end in ends if isfinite(end)]
+    theta = problem.fixed.copy()
+    if sides:
+        result = linprog(
+            np.append(np.zeros(len(units)), -1),
+            A_ub=sparse.vstack([sparse.hstack([s * x, np.ones((len(base), 1))]) for s, _ in sides]),
+            b_ub=np.concatenate([sign * (end - base) / scales.eta_unit for sign, end in sides]),
+            bounds=[(None, None)] * len(units) + [(None, 0.5)],
+        )
+        theta[problem.free] = result.x[:-1] * units if result.success else 0
+    return theta
+
+
+def head_start(problem: Problem) -> Floats:
+    """For many rows: fit a sample, then close in by passes that skip the cross-products."""
+    sample, totals = problem.source.sample, problem.source.totals
+    share = sample.totals.weight / totals.weight
+    # A weak prior keeps levels finite that the sample has missed or separated.
+    information = problem.scales.information / totals.rows
+    prior = 0.5 * information * (problem.layout.reach / problem.scales.eta_unit) ** 2
+    prior[: problem.has_free_intercept] = 0
+    penalty = prior if problem.penalty is None else prior + share * problem.penalty
+    pilot = replace(problem, source=sample, penalty=penalty)
+    point = pilot.evaluate(constant_start(problem))
+    if point.objective == inf:
+        return point.theta
+
+    def within_noise(point: Point, step: Floats, decrement: float) -> bool:
+        return decrement < len(problem.free) * pilot.scales.unit(point.deviance)
+
+    rough = irls(pilot, point, 12, within_noise)
+    if not problem.source.in_memory:
+        return rough.theta
+    variances = np.vecdot(rough.root.whitener.T, rough.root.whitener.T) + rough.root.lead_variances
+    # Where the prior outweighs a few dozen rows, the sample's curvature is not to be trusted.
+    is_informed = (variances * prior).max(initial=0) < 0.05
+    return close_in(problem, rough.theta, rough.root if is_informed else None, share)
+
+
+def close_in(problem: Objective, theta: Floats, root: Root | None, share: float = 1.0) -> Floats:
+    """Quasi-Newton (BFGS) steps from a curvature that is about `share` of the true one.
+
+    Without a `root`, the first pass finds it.
+    """
+    point = problem.evaluate(theta, curvature=root is None)
+    if point.objective == inf:
+        return theta
+    if root is None:
+        root, share = point.root(), 1.0
+    history: list[tuple[Floats, Floats]] = []
+    last_size = 0.0
+    for _ in range(_MOST_CHEAP_STEPS):
+        step = _bfgs_step(root, share, history, point.gradient)
+        size = step_size(problem, point, step, float(step @ point.gradient))
+        shrinkage = min(size / last_size, 1.0) if last_size else 1.0
+        if size * shrinkage < 0.5:
+            return point.theta + step
+        new = problem.evaluate(point.theta + step, curvature=False)
+        if not new.objective < point.objective:
+            break
+        change = point.gradient - new.gradient
+        if step @ change > 0:
+            history.append((step, change))
+        point, last_size = new, size
+        if shrinkage > 0.7 and len(history) > 3:
+            break
+    return point.theta
+
+
+def step_size(problem: Objective, point: Point, step: Floats, decrement: float) -> float:
+    """Below 1, a step is too small to change the covariance or to need another after it."""
+    scales, decrement = problem.scales, max(decrement, 0.0)
+    movement = max(scales.movement(step), (decrement / scales.information) ** 0.5) / SETTLED
+    if scales.is_newton:
+        return movement
+    # Fisher scoring leaves a share of each step undone, so the step itself must be small.
+    return max(movement, (decrement / scales.unit(point.deviance)) ** 0.5 / (NEAR / 2))
+
+
+def _bfgs_step(
+    root: Root, share: float, history: list[tuple[Floats, Floats]], gradient: Floats
+) -> Floats:
+    shares = []
+    for step, change in reversed(history):
+        shares.append(step @ gradient / (step @ change))
+        gradient = gradient - shares[-1] * change
+    direction = share * root.solve(gradient)
+    for (step, change), earlier in zip(history, reversed(shares), strict=True):
+        direction += (earlier - change @ direction / (step @ change)) * step
+    return direction

@@ -1,0 +1,271 @@
+"""The built-in families."""
+
+from functools import partial
+from math import inf, isfinite, log, pi
+from numbers import Real
+
+import numpy as np
+from scipy.special import betaln, gammaln, xlog1py, xlogy
+
+from glmkit.arrays import Floats
+from glmkit.errors import OptionError
+from glmkit.families import links
+from glmkit.families.family import Family, RowTerms
+
+POSITIVE = (0.0, inf)
+
+
+def _log(y: Floats) -> Floats:
+    """A logarithm for products with y itself, which are zero at zero. Faster than xlogy."""
+    return np.log(y + 1e-300)
+
+
+class Gaussian(Family):
+    """Weights are precisions here, not repeats of a row."""
+
+    canonical_link = "identity"
+
+    def terms(self, y: Floats, eta: Floats) -> RowTerms:
+        if not self.canonical:
+            return super().terms(y, eta)
+        residual = y - eta
+        return RowTerms(residual * residual, residual, None)
+
+    def saturated_loglik(
+        self, y: Floats, weights: Floats, trials: Floats, dispersion: float
+    ) -> Floats:
+        return 0.5 * np.log(weights / (2 * pi * dispersion))
+
+    def likelihood_dispersion(self, deviance: float, rows: int, total_weight: float) -> float:
+        return deviance / rows
+
+
+class Binomial(Family):
+    """The response is a proportion of trials."""
+
+    canonical_link = "logit"
+    counts_trials = True
+
+    def terms(self, y: Floats, eta: Floats) -> RowTerms:
+        rest = 1 - y
+        if self.canonical:
+            size = np.abs(eta)
+            odds = np.exp(-size)
+            likely = 1 / (1 + odds)
+            unlikely = odds * likely
+            # Measured from the nearer of 0 and 1, y - mu keeps its digits in both tails.
+            gap = y - ~np.signbit(eta)
+            deviance = np.log1p(odds)
+            deviance -= gap * eta
+            score = np.copysign(unlikely, eta)
+            score += gap
+            weight = unlikely * likely
+        else:
+            tails = self.link.probabilities(eta)
+            deviance = -(y * tails.log_p + rest * tails.log_q)
+            score = y * tails.slope_over_p - rest * tails.slope_over_q
+            weight = tails.slope_over_p * tails.slope_over_q
+        if y @ rest:
+            deviance += y * _log(y) + rest * _log(rest)
+        deviance *= 2
+        return RowTerms(deviance, score, weight)
+
+    def first_means(self, y: Floats, trials: Floats | None) -> Floats:
+        return (y + 0.5) / 2 if trials is None else (trials * y + 0.5) / (trials + 1)
+
+    def saturated_loglik(
+        self, y: Floats, weights: Floats, trials: Floats, dispersion: float
+    ) -> Floats:
+        if not y @ (1 - y):
+            return np.zeros_like(y)
+        hits, misses = trials * y, trials * (1 - y)
+        ways = -np.log1p(trials) - betaln(hits + 1, misses + 1)
+        return weights / trials * (ways + xlogy(hits, y) + xlogy(misses, 1 - y))
+
+
+class Poisson(Family):
+    """Counts. Under the log link the deviance is read from eta, which cannot underflow."""
+
+    canonical_link = "log"
+
+    def terms(self, y: Floats, eta: Floats) -> RowTerms:
+        if not self.canonical:
+            return super().terms(y, eta)
+        mu = np.exp(eta)
+        score = y - mu
+        deviance = _log(y)
+        deviance -= eta
+        deviance *= y
+        deviance -= score
+        deviance *= 2
+        return RowTerms(deviance, score, mu)
+
+
+class NegativeBinomial(Family):
+    """As in MASS, tests estimate a dispersion though the likelihood has none."""
+
+    @property
+    def likelihood_has_dispersion(self) -> bool:
+        return False
+
+
+def _squared_error(y: Floats, mu: Floats) -> Floats:
+    return (y - mu) ** 2
+
+
+def _normal_log_density(y: Floats, mu: Floats, dispersion: float) -> Floats:
+    return -0.5 * (log(2 * pi * dispersion) + (y - mu) ** 2 / dispersion)
+
+
+def _bernoulli_variance(mu: Floats) -> Floats:
+    return mu * (1 - mu)
+
+
+def _binomial_deviance(y: Floats, mu: Floats) -> Floats:
+    return 2 * (xlogy(y, y / mu) + xlogy(1 - y, (1 - y) / (1 - mu)))
+
+
+def _bernoulli_log_density(y: Floats, mu: Floats, dispersion: float) -> Floats:
+    return xlogy(y, mu) + xlog1py(1 - y, -mu)
+
+
+def _poisson_deviance(y: Floats, mu: Floats) -> Floats:
+    return 2 * (y * _log(y / mu) - (y - mu))
+
+
+def _poisson_log_density(y: Floats, mu: Floats, dispersion: float) -> Floats:
+    return y * _log(mu) - mu - gammaln(y + 1)
+
+
+def _plus_a_tenth(y: Floats) -> Floats:
+    return y + 0.1
+
+
+def _zeros_to(value: float, y: Floats) -> Floats:
+    return np.where(y == 0, value, y)
+
+
+def _power(power: float, mu: Floats) -> Floats:
+    return mu**power
+
+
+def _cube(mu: Floats) -> Floats:
+    return mu * mu * mu
+
+
+def _gamma_deviance(y: Floats, mu: Floats) -> Floats:
+    ratio = y / mu
+    return 2 * (ratio - 1 - np.log(ratio))
+
+
+def _gamma_log_density(y: Floats, mu: Floats, dispersion: float) -> Floats:
+    shape, ratio = 1 / dispersion, y / mu
+    return shape * (np.log(shape * ratio) - ratio) - gammaln(shape) - np.log(y)
+
+
+def _inverse_gaussian_deviance(y: Floats, mu: Floats) -> Floats:
+    return (y / mu - 1) ** 2 / y
+
+
+def _inverse_gaussian_log_density(y: Floats, mu: Floats, dispersion: float) -> Floats:
+    spread = _inverse_gaussian_deviance(y, mu) / dispersion
+    return -0.5 * (log(2 * pi * dispersion) + 3 * np.log(y) + spread)
+
+
+def _negative_binomial_variance(theta: float, mu: Floats) -> Floats:
+    return mu * (1 + mu / theta)
+
+
+def _negative_binomial_deviance(theta: float, y: Floats, mu: Floats) -> Floats:
+    return 2 * (y * _log(y / mu) + (y + theta) * np.log1p((mu - y) / (y + theta)))
+
+
+def _negative_binomial_log_density(theta: float, y: Floats, mu: Floats, _: float) -> Floats:
+    ways = -np.log(theta + y) - betaln(theta, y + 1)
+    return ways - theta * np.log1p(mu / theta) + y * _log(mu / (mu + theta))
+
+
+def _tweedie_deviance(power: float, y: Floats, mu: Floats) -> Floats:
+    one, two = 1 - power, 2 - power
+    return 2 * (y**two / (one * two) + mu**one * (mu / two - y / one))
+
+
+GAUSSIAN = Gaussian(
+    "gaussian", links.IDENTITY, np.ones_like, _squared_error, log_density=_normal_log_density
+)
+BINOMIAL = Binomial(
+    "binomial",
+    links.LOGIT,
+    _bernoulli_variance,
+    _binomial_deviance,
+    means=(0.0, 1.0),
+    closed=True,
+    dispersion=1.0,
+    log_density=_bernoulli_log_density,
+)
+POISSON = Poisson(
+    "poisson",
+    links.LOG,
+    np.positive,
+    _poisson_deviance,
+    means=POSITIVE,
+    closed=True,
+    dispersion=1.0,
+    log_density=_poisson_log_density,
+    start=_plus_a_tenth,
+)
+GAMMA = Family(
+    "Gamma", links.INVERSE, np.square, _gamma_deviance, POSITIVE, log_density=_gamma_log_density
+)
+INVERSE_GAUSSIAN = Family(
+    "inverse.gaussian",
+    links.INVERSE_SQUARE,
+    _cube,
+    _inverse_gaussian_deviance,
+    means=POSITIVE,
+    log_density=_inverse_gaussian_log_density,
+)
+
+
+def negative_binomial(theta: float) -> Family:
+    """Counts with variance mu + mu^2 / theta, for a known theta. `glm_nb` estimates theta.
+
+    >>> import glmkit as gk
+    >>> gk.families.negative_binomial(2)
+    <family Negative Binomial(2), link log>
+    """
+    if not (isinstance(theta, Real) and 0 < theta < inf):
+        raise OptionError(f"theta must be a positive number, not {theta!r}.")
+    return NegativeBinomial(
+        f"Negative Binomial({round(theta, 4):.15g})",
+        links.LOG,
+        partial(_negative_binomial_variance, theta),
+        partial(_negative_binomial_deviance, theta),
+        means=POSITIVE,
+        closed=True,
+        log_density=partial(_negative_binomial_log_density, theta),
+        start=partial(_zeros_to, 1 / 6),
+        parameter=float(theta),
+    )
+
+
+def tweedie(power: float) -> Family:
+    """Variance mu^power, with the log link. Between 1 and 2 it fits amounts that may be zero.
+
+    >>> import glmkit as gk
+    >>> gk.families.tweedie(1.5)
+    <family Tweedie, link log>
+    """
+    if not (isinstance(power, Real) and isfinite(power) and (power == 0 or power >= 1)):
+        raise OptionError(f"The Tweedie power must be 0, or 1 or more, not {power!r}.")
+    limits = {0.0: _squared_error, 1.0: _poisson_deviance, 2.0: _gamma_deviance}
+    return Family(
+        "Tweedie",
+        links.LOG,
+        partial(_power, power),
+        limits.get(power, partial(_tweedie_deviance, power)),
+        means=POSITIVE if power else (-inf, inf),
+        closed=power < 2,
+        start=partial(_zeros_to, 0.1),
+        parameter=float(power),
+    )

@@ -1,0 +1,101 @@
+"""What is remembered of each variable, so that new data is read as the training data was."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmkit.arrays import Floats, Indices, Mask
+from glmkit.errors import DataError, listing
+from glmkit.formula.collation import level_label
+from glmkit.formula.diagnosis import check_not_measurements
+from glmkit.formula.values import Factor, Kind, Level, Numeric, Value
+
+_SECONDS_PER_DAY = {("datetime", "date"): 86400.0, ("date", "datetime"): 1 / 86400}
+
+
+@dataclass(frozen=True, eq=False)
+class NumericVariable:
+    """A vector of numbers, or a matrix with a name suffix for each column."""
+
+    label: str
+    kind: Kind
+    suffixes: tuple[str, ...]
+
+    @staticmethod
+    def of(label: str, value: Numeric) -> "NumericVariable":
+        width = 1 if value.data.ndim == 1 else value.data.shape[1]
+        suffixes = ("",) if width == 1 else value.names or tuple(map(str, range(1, width + 1)))
+        return NumericVariable(label, value.kind, suffixes)
+
+    def conform(self, value: Value, used: Mask | None) -> Floats:
+        """The numbers as (columns, rows)."""
+        if isinstance(value, Factor):
+            if (value.codes >= 0).any():
+                check_not_measurements(value, self.label)
+                example = value.levels[value.codes.max()]
+                raise DataError(f"{self.label} was numeric in the fit, but here holds {example!r}.")
+            return np.full((len(self.suffixes), len(value.codes)), np.nan)
+        columns = value.data[None] if value.data.ndim == 1 else value.data.T
+        if len(columns) != len(self.suffixes):
+            raise DataError(
+                f"{self.label} had {len(self.suffixes)} columns in the fit, and has {len(columns)}."
+            )
+        if value.names and value.names != self.suffixes and {*value.names} == {*self.suffixes}:
+            columns = columns[[value.names.index(name) for name in self.suffixes]]
+        unit = _SECONDS_PER_DAY.get((self.kind, value.kind))
+        return columns * unit if unit else columns
+
+
+@dataclass(frozen=True, eq=False)
+class FactorVariable:
+    """The levels that the fit saw, and their contrasts."""
+
+    label: str
+    levels: tuple[Level, ...]
+    contrasts: Any  # levels x columns, dense or sparse; None drops the first level
+    suffixes: tuple[str, ...]
+
+    def conform(self, value: Value, used: Mask | None) -> Indices:
+        """Positions in the fit's levels."""
+        return recoded(as_factor(value, self.label), self.levels, self.label, used).codes
+
+
+Variable = NumericVariable | FactorVariable
+
+
+def as_factor(value: Value, label: str) -> Factor:
+    """A logical as the factor FALSE, TRUE; other numbers with a level for each value."""
+    if isinstance(value, Factor):
+        return value
+    if value.data.ndim != 1:
+        raise DataError(f"{label} is a matrix, and cannot be used as a factor.")
+    if value.kind == "logical":
+        return Factor(np.fmax(value.data, -1).astype(np.int8), (False, True), declared=True)
+    codes, levels = pd.factorize(value.data, sort=True)
+    return Factor(codes, tuple(levels.tolist()), declared=True)
+
+
+def recoded(factor: Factor, levels: tuple[Level, ...], label: str, used: Mask | None) -> Factor:
+    """The factor on other levels. A `used` row with a level that is not among them is an error."""
+    if factor.levels == levels:
+        return factor
+    places = {level: place for place, level in enumerate(levels)}
+    found = [places.get(level, -2) for level in factor.levels]
+    if -2 in found and not all(isinstance(level, str) for level in levels + factor.levels):
+        # The level 4 may come back as the text "4".
+        places = {level_label(level): place for place, level in enumerate(levels)}
+        pairs = zip(factor.levels, found, strict=True)
+        found = [places.get(level_label(old), -2) if at < 0 else at for old, at in pairs]
+    codes = np.array([*found, -1], dtype=np.min_scalar_type(-len(levels) - 2))[factor.codes]
+    if -2 in found:
+        unseen = codes == -2
+        if (strangers := factor.codes[unseen if used is None else unseen & used]).size:
+            names = [repr(level_label(factor.levels[code])) for code in np.unique(strangers)]
+            raise DataError(
+                f"{label} has levels that the fit never saw: {listing(names)}. "
+                f"It knows {listing(repr(level_label(level)) for level in levels)}."
+            )
+        codes[unseen] = -1
+    return replace(factor, codes=codes, levels=levels)

@@ -1,0 +1,1 @@
+"""What is computed from an estimate: errors, tests, intervals, predictions and diagnostics."""

@@ -1,0 +1,85 @@
+"""Predictions with their standard errors and intervals."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from glmkit.arrays import Floats
+from glmkit.engine.estimate import Estimate
+from glmkit.engine.problem import Kernel
+from glmkit.linalg.aliasing import moves
+from glmkit.linalg.variance import Covariance, RowVariance
+from glmkit.sources.source import Block
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """Turns a block into rows of `columns`: the fit and, as asked, its interval and error."""
+
+    kernel: Kernel
+    stored: Floats
+    on_response_scale: bool
+    variance: RowVariance | None
+    unknowable: Floats | None  # moves the rows that a rank-deficient fit cannot estimate
+    unbounded: Floats | None  # moves the rows whose linear predictor is infinite
+    quantile: float | None  # for an interval
+    noise: float  # the variance of a new response, for a prediction interval
+    se_fit: bool
+
+    @staticmethod
+    def of(
+        estimate: Estimate,
+        covariance: Covariance | None = None,
+        *,
+        on_response_scale: bool,
+        quantile: float | None = None,
+        noise: float = 0.0,
+        se_fit: bool = False,
+    ) -> "Predictor":
+        """`covariance` is needed for an interval or an error."""
+        layout, aliasing, runaway = estimate.problem.layout, estimate.aliasing, estimate.runaway
+        return Predictor(
+            estimate.problem.kernel,
+            layout.expand(estimate.theta),
+            on_response_scale,
+            covariance.by_row(layout) if covariance else None,
+            aliasing.witness(layout.reach) if aliasing else None,
+            runaway.witness(layout.reach) if runaway else None,
+            quantile,
+            noise,
+            se_fit,
+        )
+
+    @property
+    def columns(self) -> list[str]:
+        return ["fit", *["lwr", "upr"] * (self.quantile is not None), *["se_fit"] * self.se_fit]
+
+    def __call__(self, block: Block) -> Floats:
+        layout, link = self.kernel.layout, self.kernel.family.link
+        x, eta = layout.view(block.x), self.kernel.eta(self.stored, block)
+        # A training row, which has a response, can always be estimated.
+        if self.unknowable is not None and block.y is None:
+            eta[moves(self.unknowable, layout, x)] = np.nan
+        columns = [link.inverse(eta) if self.on_response_scale else eta]
+        if self.variance is None:
+            return columns[0][None]
+        variance = self.variance(x)
+        if self.unbounded is not None:
+            variance[moves(self.unbounded, layout, x)] = np.inf
+        variance[np.isnan(eta)] = np.nan
+        if self.quantile is not None:
+            noise = self.noise if block.weights is None else self.noise / block.weights
+            reach = self.quantile * np.sqrt(variance + noise)
+            columns += self._bounds(eta - reach, eta + reach)
+        if self.se_fit:
+            slope = np.abs(link.derivative(eta)) if self.on_response_scale else 1.0
+            columns.append(np.where(np.isinf(variance), np.inf, np.sqrt(variance) * slope))
+        return np.array(columns)
+
+    def _bounds(self, low: Floats, high: Floats) -> list[Floats]:
+        """Transformed from the link scale, so that they stay among the valid means."""
+        if not self.on_response_scale:
+            return [low, high]
+        family = self.kernel.family
+        ends = [family.link.inverse(np.clip(end, *family.eta_range)) for end in (low, high)]
+        return [np.minimum(*ends), np.maximum(*ends)]

@@ -1,0 +1,189 @@
+"""A fitted lm or glm as plain numbers, each computed when it is first asked for."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from math import inf, log, nan
+
+import numpy as np
+from scipy import special
+
+from glmkit.arrays import Floats
+from glmkit.engine.estimate import Estimate, estimate
+from glmkit.engine.problem import Kernel, Problem
+from glmkit.engine.starts import constant_start
+from glmkit.families.family import Family
+from glmkit.inference.residuals import working_residuals
+from glmkit.linalg.variance import Covariance
+from glmkit.sources.model_data import ModelData
+from glmkit.sources.source import Block, Source
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """The training data and the estimate. Vectors have the whole model's length."""
+
+    data: ModelData
+    estimate: Estimate
+    is_lm: bool = False
+
+    @property
+    def problem(self) -> Problem:
+        return self.estimate.problem
+
+    @property
+    def family(self) -> Family:
+        return self.problem.family
+
+    @property
+    def df_residual(self) -> int:
+        return self.data.rows - self.estimate.rank
+
+    @property
+    def df_null(self) -> int:
+        return self.data.rows - self.problem.intercept
+
+    @cached_property
+    def dispersion(self) -> float:
+        """The family's own, or else Pearson's chi-square over its degrees of freedom."""
+        if self.family.dispersion is not None:
+            return self.family.dispersion
+        return self.pearson / self.df_residual if self.df_residual else nan
+
+    @cached_property
+    def pearson(self) -> float:
+        """As in R, the final working residuals under the weights of the last solve."""
+        if self.family.linear:
+            return self.estimate.deviance
+        thetas = np.array([self.estimate.theta, self.estimate.weights_at])
+        function = partial(_pearson, self.problem.kernel, self.problem.layout.expand(thetas))
+        with np.errstate(all="ignore"):
+            return self.problem.source.reduce(function)
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        """The one covariance behind every standard error, test and interval."""
+        return Covariance.of(self.estimate.root, self.dispersion)
+
+    @property
+    def test_df(self) -> float:
+        """The degrees of freedom of Wald statistics; infinite where they are normal."""
+        return self.df_residual if self.family.dispersion is None else inf
+
+    @cached_property
+    def coefficients(self) -> Floats:
+        """The user's, NaN where aliased."""
+        coefficients = self.estimate.coefficients
+        if self.estimate.aliasing:
+            coefficients[self.estimate.aliased] = nan
+        return coefficients
+
+    @cached_property
+    def std_errors(self) -> Floats:
+        """NaN where aliased, and infinite where the coefficient is."""
+        with np.errstate(invalid="ignore"):
+            errors = np.sqrt(self.covariance.variances(self.problem.layout))
+        if self.estimate.aliasing or self.estimate.runaway:
+            errors[self.estimate.infinite], errors[self.estimate.aliased] = inf, nan
+        return errors
+
+    def vcov(self) -> Floats:
+        """NaN in the row and column of a coefficient that is aliased or infinite."""
+        matrix = self.covariance.matrix(self.problem.layout)
+        undefined = self.estimate.aliased | self.estimate.infinite
+        matrix[undefined], matrix[:, undefined] = nan, nan
+        np.fill_diagonal(matrix, self.std_errors**2)
+        return matrix
+
+    def wald(self, estimates: Floats, errors: Floats) -> tuple[Floats, Floats]:
+        """Statistics and their two-sided p-values, NaN where the error is infinite."""
+        with np.errstate(all="ignore"):
+            statistics = np.where(np.isinf(errors), nan, estimates / errors)
+        tail = -np.abs(statistics)
+        df = self.test_df
+        return statistics, 2 * (special.ndtr(tail) if df == inf else special.stdtr(df, tail))
+
+    def quantile(self, level: float) -> float:
+        """How many standard errors a Wald interval reaches to each side."""
+        df, upper = self.test_df, (1 + level) / 2
+        return float(special.ndtri(upper) if df == inf else special.stdtrit(df, upper))
+
+    @cached_property
+    def null_deviance(self) -> float:
+        """Of the intercept alone, if there is one, and the offset."""
+        whole = self.problem
+        null = Problem.of(whole.source, self.data.layout, whole.family, whole.intercept)
+        null = null.select([0] if whole.intercept else [])
+        with np.errstate(all="ignore"):
+            (low, high), totals = whole.family.mean_range, whole.source.totals
+            has_closed_form = totals.offset_range == (0, 0) and low < totals.mean < high
+            if has_closed_form or not whole.intercept:
+                return null.evaluate(constant_start(null), curvature=False).deviance
+        return estimate(null).deviance
+
+    @cached_property
+    def loglik(self) -> float:
+        return log_likelihood(self.problem.source, self.family, self.estimate.deviance)
+
+    @property
+    def parameters(self) -> int:
+        """How many the AIC counts."""
+        return self.estimate.rank + self.family.likelihood_has_dispersion
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.parameters - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        return log(self.data.rows) * self.parameters - 2 * self.loglik
+
+    @property
+    def r_squared(self) -> float:
+        if self.estimate.rank == self.problem.intercept:
+            return 0.0
+        return 1 - self.estimate.deviance / self.null_deviance if self.null_deviance else nan
+
+    @property
+    def adj_r_squared(self) -> float:
+        return 1 - (1 - self.r_squared) * self.df_null / (self.df_residual or nan)
+
+    @property
+    def f_test(self) -> tuple[float, int, int, float] | None:
+        """The test of all terms at once: F, its two degrees of freedom, and its p-value."""
+        df = self.df_null - self.df_residual
+        if not df:
+            return None
+        explained = np.float64(max(self.null_deviance - self.estimate.deviance, 0))
+        with np.errstate(all="ignore"):
+            statistic = float(explained / df / self.dispersion)
+        return (
+            statistic,
+            df,
+            self.df_residual,
+            float(special.fdtrc(df, self.df_residual, statistic)),
+        )
+
+
+def _pearson(kernel: Kernel, stored: Floats, block: Block) -> float:
+    eta, earlier = kernel.eta(stored, block)
+    weights = kernel.terms(block, earlier).weight
+    assert weights is not None
+    terms = weights * working_residuals(kernel.family, block.y, eta) ** 2
+    return float(terms[weights > 0].sum())
+
+
+def _saturated(family: Family, dispersion: float, block: Block) -> float:
+    weights = np.ones(len(block.y)) if block.weights is None else block.weights
+    trials = weights if block.trials is None else block.trials
+    return float(family.saturated_loglik(block.y, weights, trials, dispersion).sum())
+
+
+def log_likelihood(source: Source, family: Family, deviance: float) -> float:
+    """R's log-likelihood of a fit with this deviance; NaN for a quasi family."""
+    if family.log_density is None:
+        return nan
+    dispersion = family.likelihood_dispersion(deviance, source.totals.rows, source.totals.weight)
+    if dispersion <= 0:
+        return inf
+    with np.errstate(all="ignore"):
+        return source.reduce(partial(_saturated, family, dispersion)) - deviance / (2 * dispersion)

@@ -1,0 +1,63 @@
+"""Which columns R would report as NA, and which new rows can still be estimated."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from glmkit.arrays import Floats, Indices
+from glmkit.linalg.layout import Layout
+from glmkit.linalg.matrix import Matrix
+from glmkit.linalg.root import Root, generic_weights
+
+# An entry of a relation this far below its largest, on the columns' own scales, is rounding.
+NEGLIGIBLE = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class NullSpace:
+    """The directions that move no fitted value."""
+
+    columns: Indices
+    basis: sparse.csr_array  # one row for each of `columns`: 1 there, and 0 at the others
+
+    @staticmethod
+    def of(root: Root, reach: Floats) -> "NullSpace":
+        """From a root, with the latest column of each relation as its own: R drops that one."""
+        if root.relations is None:
+            return NullSpace(root.empty, root.null_space())
+        relations, columns = root.relations * reach, root.dependent.copy()
+        # Without lead columns the root went through the columns in R's order already.
+        waiting = np.arange(len(columns) if len(root.lead) else 0)
+        while len(waiting):
+            sizes = np.abs(relations[waiting])
+            sizes /= sizes.max(axis=1, keepdims=True)
+            latest = np.flatnonzero(sizes.max(axis=0) > NEGLIGIBLE)[-1]
+            row = waiting[sizes[:, latest].argmax()]
+            multiples = relations[:, latest] / relations[row, latest]
+            multiples[row] = 0
+            others = np.flatnonzero(np.abs(multiples) > 1e-14)
+            relations[others] -= np.outer(multiples[others], relations[row])
+            columns[row], waiting = latest, waiting[waiting != row]
+        relations[np.abs(relations) < 1e-12 * np.abs(relations).max(axis=1, keepdims=True)] = 0
+        relations /= reach
+        relations /= relations[np.arange(len(columns)), columns][:, None]
+        units = root.null_space()[: len(root.empty)]
+        basis = sparse.vstack([units, sparse.csr_array(relations)], format="csr")
+        return NullSpace(np.concatenate([root.empty, columns]), basis)
+
+    def cleared(self, theta: Floats) -> Floats:
+        """The coefficients with the same fit that are zero at `columns`."""
+        theta = theta - theta[self.columns] @ self.basis
+        theta[self.columns] = 0
+        return theta
+
+    def witness(self, reach: Floats) -> Floats:
+        """One direction that, but for a coincidence, moves whatever any of them moves."""
+        return (generic_weights(len(self.columns)) / reach[self.columns]) @ self.basis
+
+
+def moves(direction: Floats, layout: Layout, x: Matrix) -> np.ndarray:
+    """The rows of a viewed block whose linear predictor a witness changes by more than rounding."""
+    stored = layout.expand(direction)
+    return np.abs(x.times(stored)) > 10 * NEGLIGIBLE * (1 + x.absolute().times(np.abs(stored)))

@@ -1,0 +1,201 @@
+"""How a model's columns are made from the columns that a Matrix stores."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from glmkit.arrays import NO_INDICES, Floats, Indices, Mask
+from glmkit.linalg.matrix import CrossProducts, Matrix
+
+
+class Gram(NamedTuple):
+    """X'WX over some of the model's columns. The `lead` columns have a diagonal block."""
+
+    size: int  # of the whole model
+    rest: Indices
+    square: Floats  # rest x rest
+    lead: Indices = NO_INDICES
+    cross: Floats = np.empty((0, 0))  # lead x rest
+    diagonal: Floats = np.empty(0)
+
+    def plus_diagonal(self, addition: Floats) -> "Gram":
+        square = self.square + np.diag(addition[self.rest])
+        return self._replace(square=square, diagonal=self.diagonal + addition[self.lead])
+
+    def norms(self) -> Floats:
+        """Each model column's weighted length; zero for the columns left out."""
+        squares = np.zeros(self.size)
+        squares[self.rest], squares[self.lead] = self.square.diagonal(), self.diagonal
+        return np.sqrt(squares)
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Maps coefficients to stored columns, and sums over stored columns back.
+
+    Columns far from zero are stored less their `centre`, which moves only the intercept. So the
+    engine's coefficients (theta) differ from the user's in that one place.
+    """
+
+    dense: int  # how many stored columns are dense
+    cells: tuple[int, ...]  # the width of each coded part
+    picks: Indices  # the stored column that each model column is; -1 if a mixture, or unused
+    mix: sparse.csc_array | None  # stored x model, needed only if some column is a mixture
+    spread: Floats  # per model column: how much of its size is variation, for judging aliasing
+    reach: Floats  # per model column: about its largest stored value
+    centre: Floats | None = None  # per model column
+    parts: tuple[int, ...] | None = None  # the coded parts in use, if not all
+    restore: Floats | None = None  # per dense column: a centre to put back
+
+    @property
+    def size(self) -> int:
+        return len(self.picks)
+
+    @cached_property
+    def width(self) -> int:
+        return self.dense + sum(self.cells)
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        """Whether the model's columns are the stored ones, in order."""
+        return not self.cells and self.dense == self.size and self.parts is None
+
+    def view(self, x: Matrix) -> Matrix:
+        """The part of a stored block that this layout reads."""
+        if self.parts is not None:
+            x = Matrix(x.dense[: self.dense], tuple(x.coded[part] for part in self.parts))
+        if self.restore is not None:
+            x = Matrix(x.dense + self.restore[: self.dense, None], x.coded)
+        return x
+
+    def expand(self, theta: Floats) -> Floats:
+        """Factors for the stored columns, from coefficients along the last axis."""
+        if self._is_plain:
+            return theta
+        if self.mix is not None:
+            return (self.mix @ theta.T).T
+        # Unused columns pick the spare last place.
+        stored = np.zeros((*theta.shape[:-1], self.width + 1))
+        stored[..., self.picks] = theta
+        return stored[..., :-1]
+
+    def contract(self, stored: Floats) -> Floats:
+        """Sums for the model's columns, from sums for the stored ones along the last axis."""
+        if self._is_plain:
+            return stored
+        if self.mix is not None:
+            return (self.mix.T @ stored.T).T
+        return np.concatenate([stored, np.zeros((*stored.shape[:-1], 1))], -1)[..., self.picks]
+
+    def to_sparse(self) -> sparse.csc_array:
+        """The whole map as stored x model."""
+        if self.mix is not None:
+            return self.mix
+        used = np.flatnonzero(self.picks >= 0)
+        entries = (np.ones(len(used)), (self.picks[used], used))
+        return sparse.csc_array(entries, shape=(self.width, self.size))
+
+    def gram(self, products: CrossProducts, columns: Indices) -> Gram:
+        """X'WX for some model columns."""
+        square, cross, diagonal = products
+        if self._is_plain and len(columns) == self.size:
+            return Gram(self.size, columns, square)
+        edge, picks = len(square), self.picks[columns]
+        leads = picks >= edge
+        lead, rest, cells = columns[leads], columns[~leads], picks[leads] - edge
+        cross = cross.reshape(len(diagonal), edge)
+        if self.mix is None:
+            others = picks[~leads]
+            square, cross = square[others][:, others], cross[cells][:, others]
+            return Gram(self.size, rest, square, lead, cross, diagonal[cells])
+        upper, lower = self.mix[:edge, rest], self.mix[edge:, rest]
+        mixed, square = cross @ upper, upper.T @ (square @ upper)
+        if lower.nnz:
+            both = lower.T @ mixed
+            square += both + both.T + (lower.T @ sparse.diags_array(diagonal) @ lower).toarray()
+        return Gram(self.size, rest, square, lead, mixed[cells], diagonal[cells])
+
+    def narrowed(self, used: Mask) -> "Layout":
+        """A layout that skips the stored columns which the `used` model columns do not need."""
+        needed = np.zeros(self.width, dtype=bool)
+        needed[self.picks[used] if self.mix is None else self.mix[:, used].indices] = True
+        dense = int(np.flatnonzero(needed[: self.dense]).max(initial=-1)) + 1
+        starts = np.cumsum([self.dense, *self.cells])
+        kept = [i for i in range(len(self.cells)) if needed[starts[i] : starts[i + 1]].any()]
+        if dense == self.dense and len(kept) == len(self.cells):
+            return self
+        stored = np.concatenate(
+            [np.arange(dense), *(np.arange(starts[i], starts[i + 1]) for i in kept)]
+        )
+        moved = np.full(self.width + 1, -1)
+        moved[stored] = np.arange(len(stored))
+        return replace(
+            self,
+            dense=dense,
+            cells=tuple(self.cells[i] for i in kept),
+            picks=moved[self.picks],
+            mix=None if self.mix is None else self.mix[stored],
+            parts=tuple(i if self.parts is None else self.parts[i] for i in kept),
+        )
+
+    def measured(self, sample: Matrix, intercept: bool) -> "Layout":
+        """This layout with the centre and reach that a sample of uncentred rows suggests."""
+        low, high = sample.dense.min(axis=1), sample.dense.max(axis=1)
+        reach, centre = np.maximum(high, -low), None
+        # Within a factor of two the subtraction is exact, so centring loses nothing.
+        far = high - low < 0.5 * reach
+        if intercept and far[1:].any():
+            far[0] = False
+            centre = np.where(far, (low + high) / 2, 0)
+            reach = np.where(far, (high - low) / 2, reach)
+            centre = self.contract(np.concatenate([centre, np.zeros(sum(self.cells))]))
+        if self.cells:
+            sizes = [1 if p.values is None else np.abs(p.values).max() for p in sample.coded]
+            reach = np.concatenate([reach, np.repeat(sizes, self.cells)])
+        if self.mix is None:
+            reach = self.contract(reach)
+        else:
+            reach = (sparse.diags_array(reach) @ abs(self.mix)).max(axis=0).toarray().ravel()
+        reach[reach == 0] = 1
+        return Layout(self.dense, self.cells, self.picks, self.mix, self.spread, reach, centre)
+
+    def subtract_centre(self, x: Matrix) -> Matrix:
+        """Centre a freshly encoded block, in place."""
+        if self.centre is not None:
+            for column in np.flatnonzero(self.centre):
+                x.dense[self.picks[column]] -= self.centre[column]
+        return x
+
+    def uncentred(self) -> "Layout":
+        """A layout whose coefficients are the user's, for when the intercept is not free."""
+        if self.centre is None:
+            return self
+        restore = self.expand(self.centre)[: self.dense]
+        spread = np.minimum(self.spread, self.reach / (self.reach + np.abs(self.centre)))
+        reach = self.reach + np.abs(self.centre)
+        return replace(self, centre=None, restore=restore, spread=spread, reach=reach)
+
+    def to_user(self, theta: Floats) -> Floats:
+        """The user's coefficients from the engine's, along the last axis."""
+        return self._shifted(theta, -1)
+
+    def from_user(self, coefficients: Floats) -> Floats:
+        """The engine's coefficients from the user's, along the last axis."""
+        return self._shifted(coefficients, 1)
+
+    def _shifted(self, values: Floats, sign: int) -> Floats:
+        values = np.array(values, dtype=float)
+        if self.centre is not None:
+            values[..., 0] += sign * (values @ self.centre)
+        return values
+
+    def spelled_out(self, x: Matrix) -> Floats:
+        """A stored block as the user's (rows, columns) model matrix."""
+        x = self.view(x)
+        columns = (
+            (x.to_sparse() @ self.to_sparse()).toarray() if x.coded else self.contract(x.dense.T)
+        )
+        return columns + (0 if self.centre is None else self.centre)

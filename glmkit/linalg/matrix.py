@@ -1,0 +1,158 @@
+"""A block of rows of a model matrix, with its factors kept as codes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from glmkit.arrays import Floats, Indices
+
+_NOTHING: Floats = np.empty(0)
+
+
+class Coded(NamedTuple):
+    """`cells` columns with one entry to a row: `values`, or 1, in column `codes`."""
+
+    codes: Indices
+    cells: int
+    values: Floats | None = None
+
+    def scaled(self, row_values: Floats) -> Floats:
+        return row_values if self.values is None else row_values * self.values
+
+    def totals(self, row_values: Floats) -> Floats:
+        """The transpose of these columns times a vector."""
+        return np.bincount(self.codes, self.scaled(row_values), self.cells)
+
+
+class CrossProducts(NamedTuple):
+    """X'WX, cut at the last coded part, whose own block is diagonal and may be huge."""
+
+    square: Floats  # the other columns with each other
+    cross: Floats  # the last part's columns with the others
+    diagonal: Floats
+
+
+@dataclass(slots=True, eq=False)
+class Matrix:
+    """The stored columns: the dense ones, then each coded part's, the widest part last.
+
+    A `Layout` turns stored columns into the model's columns.
+    """
+
+    dense: Floats  # (columns, rows), so that a column is contiguous
+    coded: tuple[Coded, ...] = ()
+
+    @property
+    def rows(self) -> int:
+        return self.dense.shape[1]
+
+    @property
+    def width(self) -> int:
+        return len(self.dense) + sum(part.cells for part in self.coded)
+
+    def _placed(self) -> Iterator[tuple[Coded, slice]]:
+        start = len(self.dense)
+        for part in self.coded:
+            yield part, slice(start, start + part.cells)
+            start += part.cells
+
+    def times(self, factors: Floats) -> Floats:
+        """X times a vector, or times each row of a matrix. The result's last axis is X's rows."""
+        product = factors[..., : len(self.dense)] @ self.dense
+        for part, place in self._placed():
+            # The codes are known to be in range, and checking them costs as much as the gather.
+            product += part.scaled(factors[..., place].take(part.codes, axis=-1, mode="clip"))
+        return product
+
+    def transposed_times(self, vector: Floats) -> Floats:
+        """X' times a vector."""
+        product = self.dense @ vector
+        if not self.coded:
+            return product
+        return np.concatenate([product, *(part.totals(vector) for part in self.coded)])
+
+    def cross_products(self, weights: Floats | None) -> CrossProducts:
+        """X'WX for weights that are not negative."""
+        # A product of an array with its own transpose goes to syrk, at half the work.
+        rooted = self.dense if weights is None else self.dense * np.sqrt(weights)
+        corner = rooted @ rooted.T
+        if not self.coded:
+            return CrossProducts(corner, _NOTHING, _NOTHING)
+        weights = np.ones(self.rows) if weights is None else weights
+        weighted = self.dense * weights
+        width, last = self.width - self.coded[-1].cells, self.coded[-1]
+        square, cross = np.zeros((width, width)), np.empty((last.cells, width))
+        square[: len(corner), : len(corner)] = corner
+        placed = list(self._placed())
+        for position, (part, place) in enumerate(placed):
+            strip = cross if part is last else square[place, : place.start]
+            for column, values in enumerate(weighted):
+                strip[:, column] = part.totals(values)
+            for other, other_place in placed[:position]:
+                strip[:, other_place] = _table(part, other, weights)
+            diagonal = part.totals(part.scaled(weights))
+            if part is not last:
+                square[: place.start, place] = strip.T
+                np.fill_diagonal(square[place, place], diagonal)
+        return CrossProducts(square, cross, diagonal)
+
+    def take(self, rows: Indices | slice) -> "Matrix":
+        """Some of the rows."""
+        codes = {id(part.codes): part.codes[rows] for part in self.coded}
+        coded = (
+            Coded(
+                codes[id(part.codes)],
+                part.cells,
+                None if part.values is None else part.values[rows],
+            )
+            for part in self.coded
+        )
+        dense = self.dense[:, rows] if isinstance(rows, slice) else self.dense.take(rows, axis=1)
+        return Matrix(dense, tuple(coded))
+
+    def slices(self, width: int) -> Iterator[slice]:
+        """Runs of rows short enough to be spelled out in `width` dense columns."""
+        length = max(2**19 // max(width, 1), 256)
+        return (slice(start, start + length) for start in range(0, max(self.rows, 1), length))
+
+    def absolute(self) -> "Matrix":
+        """The size of each entry."""
+        coded = (
+            part if part.values is None else part._replace(values=np.abs(part.values))
+            for part in self.coded
+        )
+        return Matrix(np.abs(self.dense), tuple(coded))
+
+    def to_sparse(self) -> sparse.csr_array:
+        """The stored columns as (rows, width)."""
+        ones, starts = np.ones(self.rows), np.arange(self.rows + 1)
+        parts = [
+            sparse.csr_array((part.scaled(ones), part.codes, starts), shape=(self.rows, part.cells))
+            for part in self.coded
+        ]
+        return sparse.hstack([sparse.csr_array(self.dense.T), *parts], format="csr")
+
+    @staticmethod
+    def concatenate(matrices: Sequence["Matrix"]) -> "Matrix":
+        """The rows of each in turn."""
+        codes: dict[int, Indices] = {}
+        coded = []
+        for parts in zip(*(matrix.coded for matrix in matrices), strict=True):
+            joined = codes.setdefault(id(parts[0].codes), np.concatenate([p.codes for p in parts]))
+            values = [part.values for part in parts if part.values is not None]
+            coded.append(Coded(joined, parts[0].cells, np.concatenate(values) if values else None))
+        return Matrix(np.concatenate([matrix.dense for matrix in matrices], axis=1), tuple(coded))
+
+
+def _table(first: Coded, second: Coded, weights: Floats) -> Floats:
+    """The weighted cross-products of two coded parts."""
+    weights = second.scaled(weights)
+    if first.codes is second.codes:
+        return np.diag(first.totals(weights))
+    pairs = first.codes * second.cells
+    pairs += second.codes
+    cells = first.cells * second.cells
+    return np.bincount(pairs, first.scaled(weights), cells).reshape(first.cells, second.cells)

@@ -1,0 +1,221 @@
+"""The square root of X'WX: by Cholesky where that is accurate, else by QR of the rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack, solve_triangular
+
+from glmkit.arrays import NO_INDICES, Floats, Indices
+from glmkit.linalg.layout import Gram
+
+# Cholesky loses as many digits as the largest variance inflation has; eight must remain.
+_MOST_INFLATION = 1e8
+
+
+class Rows(Protocol):
+    """A second look at the weighted rows, for when their cross-products are not enough."""
+
+    def triangle(self, combinations: Floats) -> Floats:
+        """The R of a QR of sqrt(W) X C', for combinations C of the model's columns."""
+
+    def tolerances(self, norms: Floats) -> Floats:
+        """Per column, the length of what is new in it below which it counts as aliased."""
+
+
+@dataclass(frozen=True, eq=False)
+class Root:
+    """A factorisation of H = X'WX that gives a generalised inverse when H is singular.
+
+    The lead columns are eliminated first, through their diagonal block.
+    """
+
+    size: int
+    kept: Indices  # the other columns that are independent
+    inverse: Floats  # of the triangular root of their Schur complement
+    lead: Indices
+    diagonal: Floats
+    slopes: Floats  # lead x kept: each kept column's regression on the lead ones
+    inflation: float  # the largest variance inflation: about the condition number
+    empty: Indices  # columns of zeros
+    dependent: Indices
+    relations: Floats | None = None  # dependent x size: each row r has X r = 0
+
+    @property
+    def rank(self) -> int:
+        return len(self.kept) + len(self.lead)
+
+    @property
+    def dropped(self) -> Indices:
+        return np.concatenate([self.empty, self.dependent])
+
+    @property
+    def singular(self) -> bool:
+        return bool(len(self.empty) or len(self.dependent))
+
+    @property
+    def log_determinant(self) -> float:
+        logs = np.log(self.diagonal).sum() - 2 * np.log(np.abs(self.inverse.diagonal())).sum()
+        return float(logs)
+
+    def solve(self, vector: Floats) -> Floats:
+        """H^-1 times a vector, zero at the columns left out."""
+        if len(self.kept) == self.size:
+            return self.inverse @ (vector @ self.inverse)
+        solution, reduced = np.zeros(self.size), vector[self.kept] - vector[self.lead] @ self.slopes
+        solution[self.kept] = rest = self.inverse @ (reduced @ self.inverse)
+        solution[self.lead] = vector[self.lead] / self.diagonal - self.slopes @ rest
+        return solution
+
+    @cached_property
+    def whitener(self) -> Floats:
+        """Z, kept x size, such that H^-1 = Z'Z + diag(`lead_variances`)."""
+        if len(self.kept) == self.size:
+            return self.inverse.T
+        whitener = np.zeros((self.size, len(self.kept)))
+        whitener[self.kept], whitener[self.lead] = self.inverse, -self.slopes @ self.inverse
+        return whitener.T
+
+    @property
+    def lead_variances(self) -> Floats:
+        variances = np.zeros(self.size)
+        variances[self.lead] = 1 / self.diagonal
+        return variances
+
+    def null_space(self) -> sparse.csr_array:
+        """One row r with X r = 0 for each of `dropped`, which is 1 there and 0 at the others."""
+        count = len(self.empty)
+        units = sparse.csr_array(
+            (np.ones(count), (np.arange(count), self.empty)), (count, self.size)
+        )
+        if self.relations is None:
+            return units
+        return sparse.vstack([units, sparse.csr_array(self.relations)], format="csr")
+
+
+def factorise(gram: Gram, rows: Callable[[], Rows]) -> Root:
+    """Factorise X'WX, dropping each column that depends on the lead or on earlier ones."""
+    rest, square, lead, diagonal = gram.rest, gram.square, gram.lead, gram.diagonal
+    squares, empty = square.diagonal(), NO_INDICES
+    cross = gram.cross if len(lead) else np.empty((0, len(rest)))
+    if not (squares.all() and diagonal.all()):
+        filled, lead_filled = squares > 0, diagonal > 0
+        empty = np.concatenate([rest[~filled], lead[~lead_filled]])
+        rest, squares, square = rest[filled], squares[filled], square[filled][:, filled]
+        lead, diagonal = lead[lead_filled], diagonal[lead_filled]
+        cross = cross[lead_filled][:, filled]
+    slopes = cross
+    if len(lead):
+        slopes = cross / diagonal[:, None]
+        square = square - cross.T @ slopes
+
+    triangle, failed = lapack.dpotrf(square) if len(rest) else (square, 0)
+    if not failed:
+        inverse, inflation = _inverted(triangle, squares)
+        if inflation < _MOST_INFLATION:
+            return Root(
+                gram.size, rest, inverse, lead, diagonal, slopes, inflation, empty, NO_INDICES
+            )
+
+    # Each of the other columns, less its regression on the lead ones.
+    residuals = np.zeros((len(rest), gram.size))
+    residuals[np.arange(len(rest)), rest], residuals[:, lead] = 1, -slopes.T
+    norms, source = gram.norms(), rows()
+    tolerances = source.tolerances(norms)[rest]
+
+    def assembled(kept: Indices, dropped: Indices, triangle: Floats, shared: Floats) -> Root:
+        inverse, inflation = _inverted(triangle, squares[kept])
+        relations = residuals[dropped] - (inverse @ shared).T @ residuals[kept]
+        return Root(
+            gram.size,
+            rest[kept],
+            inverse,
+            lead,
+            diagonal,
+            slopes[:, kept],
+            inflation,
+            empty,
+            rest[dropped],
+            relations if len(dropped) else None,
+        )
+
+    kept, dropped = _independent(square, squares / _MOST_INFLATION, _cholesky_step)
+    triangle, failed = lapack.dpotrf(square[kept][:, kept]) if len(kept) else (square[:0, :0], 0)
+    if len(dropped) and not failed:
+        shared = _inverted(triangle, squares[kept])[0].T @ square[kept][:, dropped]
+        root = assembled(kept, dropped, triangle, shared)
+        # Cross-products cannot tell aliased from nearly aliased. One mixture of the suspected
+        # relations, applied to the rows, can: it spares exact aliasing the cost of a QR.
+        mixture = generic_weights(len(dropped)) / tolerances[dropped]
+        assert root.relations is not None
+        probe = (mixture @ root.relations)[None]
+        if root.inflation < _MOST_INFLATION and abs(source.triangle(probe)[0, 0]) < 1:
+            return root
+
+    triangle = source.triangle(residuals)
+    kept, dropped = _independent(triangle, tolerances**2, _qr_step)
+    triangle = stack_triangles(triangle[:, np.concatenate([kept, dropped])])[: len(kept)]
+    return assembled(kept, dropped, triangle[:, : len(kept)], triangle[:, len(kept) :])
+
+
+def stack_triangles(*blocks: Floats) -> Floats:
+    """The square R of a QR of the blocks, one above another."""
+    stacked = blocks[0] if len(blocks) == 1 else np.vstack(blocks)
+    triangle = np.linalg.qr(stacked, mode="r")
+    return np.pad(triangle, ((0, stacked.shape[1] - len(triangle)), (0, 0)))
+
+
+def generic_weights(count: int) -> Floats:
+    """Fixed numbers between 1 and 2 with no simple relation, so that mixtures do not cancel."""
+    return np.random.default_rng(0).uniform(1, 2, count)
+
+
+def _inverted(triangle: Floats, squares: Floats) -> tuple[Floats, float]:
+    if not len(triangle):
+        return triangle, 1.0
+    inverse = lapack.dtrtri(triangle)[0]
+    return inverse, float((np.vecdot(inverse, inverse) * squares).max())
+
+
+# Takes a matrix and the least squared pivots. Gives how many leading columns reach theirs, the
+# same kind of matrix for what is new in the later columns, and the squared lengths of that.
+_Step = Callable[[Floats, Floats], tuple[int, Floats, Floats]]
+
+
+def _independent(matrix: Floats, floors: Floats, step: _Step) -> tuple[Indices, Indices]:
+    """Split the columns, in order, into those that add something new and those that do not."""
+    everything = np.arange(len(floors))
+    left, kept = everything, [NO_INDICES]
+    while len(left):
+        sound, matrix, squares = step(matrix, floors[left])
+        kept.append(left[:sound])
+        alive = squares > floors[left[sound:]]
+        alive[:1] = False
+        left = left[sound:][alive]
+        matrix = matrix[alive][:, alive] if step is _cholesky_step else matrix[:, alive]
+    chosen = np.concatenate(kept)
+    return chosen, np.setdiff1d(everything, chosen)
+
+
+def _leading(pivots: Floats, floors: Floats) -> int:
+    return int(np.argmin(np.append(pivots**2 > floors[: len(pivots)], False)))
+
+
+def _cholesky_step(square: Floats, floors: Floats) -> tuple[int, Floats, Floats]:
+    triangle, failed = lapack.dpotrf(square)
+    sound = _leading(triangle.diagonal()[: failed - 1 if failed else None], floors)
+    remainder = square[sound:, sound:]
+    if sound and len(remainder):
+        shared = solve_triangular(triangle[:sound, :sound], square[:sound, sound:], trans="T")
+        remainder = remainder - shared.T @ shared
+    return sound, remainder, remainder.diagonal()
+
+
+def _qr_step(columns: Floats, floors: Floats) -> tuple[int, Floats, Floats]:
+    triangle = stack_triangles(columns)
+    sound = _leading(triangle.diagonal(), floors)
+    remainder = triangle[sound:, sound:]
+    return sound, remainder, (remainder * remainder).sum(axis=0)

@@ -1,0 +1,262 @@
+"""What lm and glm fits share."""
+
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from glmkit.errors import LimitError, OptionError, check_choice, check_level
+from glmkit.families.family import Family
+from glmkit.inference import residuals
+from glmkit.inference.fitting import concerns
+from glmkit.inference.prediction import Predictor
+from glmkit.inference.regression import Regression
+from glmkit.models.call import Call
+from glmkit.models.model import Model
+from glmkit.report.summary import Summary, call_section
+from glmkit.report.table import Table
+
+MAX_VCOV_COLUMNS = 20_000
+
+
+class Fit(Model):
+    """A fitted `lm` or `glm`."""
+
+    _GLANCE: tuple[str, ...] = ()
+
+    def __init__(self, call: Call, regression: Regression) -> None:
+        super().__init__(call, regression.data)
+        self._regression, self._estimate = regression, regression.estimate
+
+    @property
+    def family(self) -> Family:
+        """The error distribution and its link."""
+        return self._regression.family
+
+    @property
+    def coefficients(self) -> pd.Series:
+        """The estimates, NaN where aliased."""
+        return self._by_column(self._regression.coefficients)
+
+    @property
+    def std_errors(self) -> pd.Series:
+        """Their standard errors: NaN where aliased, and infinite under separation."""
+        return self._by_column(self._regression.std_errors)
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        """The covariance of the estimates."""
+        if len(self._names) > MAX_VCOV_COLUMNS:
+            raise LimitError(
+                f"vcov is limited to {MAX_VCOV_COLUMNS:,} coefficients, and the fit has "
+                f"{len(self._names):,}. std_errors and predict(se_fit=True) have no such limit."
+            )
+        names = self._names
+        return pd.DataFrame(self._regression.vcov(), names.view(), names.view(), copy=False)
+
+    @property
+    def fitted_values(self) -> pd.Series:
+        """The fitted mean of each row used."""
+        return self.predict(type="response").rename("fitted_values")
+
+    @property
+    def linear_predictors(self) -> pd.Series:
+        """The fit of each row used on the link scale, offset included."""
+        return self.predict().rename("linear_predictors")
+
+    @property
+    def residuals(self) -> pd.Series:
+        """R's `residuals(fit)`: y less the fit for an lm, and deviance residuals for a glm."""
+        return self.resid()
+
+    def resid(
+        self, type: Literal["deviance", "pearson", "working", "response"] | None = None
+    ) -> pd.Series:
+        """The residuals of one kind.
+
+        >>> import glmkit as gk
+        >>> fit = gk.glm("count ~ spray", gk.dataset("InsectSprays"), family="poisson")
+        >>> fit.resid("response").head(2).round(1).tolist()
+        [-4.5, -7.5]
+        """
+        kind = type or ("response" if self._regression.is_lm else "deviance")
+        check_choice("type", kind, residuals.KINDS)
+        kernel = self._estimate.problem.kernel
+        stored = kernel.layout.expand(self._estimate.theta)
+        return self._by_row(partial(residuals.residuals, kernel, stored, kind), "residuals")
+
+    @property
+    def rank(self) -> int:
+        """The number of coefficients that are not aliased."""
+        return self._estimate.rank
+
+    @property
+    def df_residual(self) -> int:
+        """The rows used, less the rank."""
+        return self._regression.df_residual
+
+    @property
+    def df_null(self) -> int:
+        """The rows used, less one for an intercept."""
+        return self._regression.df_null
+
+    @property
+    def iterations(self) -> int:
+        """The number of IRLS iterations over all the rows."""
+        return self._estimate.iterations
+
+    @property
+    def converged(self) -> bool:
+        """Whether the optimum was reached."""
+        return bool(self._estimate.converged)
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood; NaN for a quasi family."""
+        return self._regression.loglik
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion, as R's `AIC`."""
+        return self._regression.aic
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion, as R's `BIC`."""
+        return self._regression.bic
+
+    @property
+    def deviance(self) -> float:
+        """The residual deviance; for an lm, the weighted residual sum of squares."""
+        return self._estimate.deviance
+
+    @property
+    def null_deviance(self) -> float:
+        """The deviance with only the intercept, if there is one, and the offset."""
+        return self._regression.null_deviance
+
+    @property
+    def dispersion(self) -> float:
+        """One for binomial and Poisson fits; otherwise estimated from the Pearson residuals."""
+        return self._regression.dispersion
+
+    def coef_table(self) -> pd.DataFrame:
+        """The four columns of R's coefficient table.
+
+        >>> import glmkit as gk
+        >>> gk.lm("dist ~ speed", gk.dataset("cars")).coef_table().round(3)
+                     Estimate  Std. Error  t value  Pr(>|t|)
+        (Intercept)   -17.579       6.758   -2.601     0.012
+        speed           3.932       0.416    9.464     0.000
+        """
+        regression = self._regression
+        estimates, errors = regression.coefficients, regression.std_errors
+        letter = "z" if regression.test_df == np.inf else "t"
+        values = np.array([estimates, errors, *regression.wald(estimates, errors)])
+        columns = ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
+        return pd.DataFrame(values.T, self._names.view(), columns, copy=False)
+
+    def tidy(self, level: float = 0.95, exponentiate: bool = False) -> pd.DataFrame:
+        """One row for each coefficient, with its Wald interval.
+
+        `exponentiate` turns the estimate and its interval into odds or rate ratios.
+
+        >>> import glmkit as gk
+        >>> fit = gk.glm("am ~ wt", gk.dataset("mtcars"), family="binomial")
+        >>> fit.tidy(exponentiate=True).round(3).tail(1)
+          term  estimate  std_error  statistic  p_value  conf_low  conf_high
+        1   wt     0.018      1.436     -2.801    0.005     0.001      0.299
+        """
+        table = self.coef_table().set_axis(
+            ["estimate", "std_error", "statistic", "p_value"], axis=1
+        )
+        reach = self._regression.quantile(check_level(level)) * table["std_error"]
+        table["conf_low"], table["conf_high"] = table["estimate"] - reach, table["estimate"] + reach
+        if exponentiate:
+            with np.errstate(over="ignore"):
+                scaled = ["estimate", "conf_low", "conf_high"]
+                table[scaled] = np.exp(table[scaled])
+        return table.rename_axis("term").reset_index()
+
+    def glance(self) -> pd.DataFrame:
+        """One row of the figures that describe the whole fit.
+
+        >>> import glmkit as gk
+        >>> gk.lm("dist ~ speed", gk.dataset("cars")).glance()[["r_squared", "nobs"]].round(3)
+           r_squared  nobs
+        0      0.651    50
+        """
+        names = (*self._GLANCE, "loglik", "aic", "bic", "deviance", "df_residual", "nobs")
+        return pd.DataFrame([{name: getattr(self, name) for name in names}])
+
+    def augment(self) -> pd.DataFrame:
+        """The rows used, with their fitted means and residuals in columns that start with a dot.
+
+        >>> import glmkit as gk
+        >>> gk.lm("dist ~ speed", gk.dataset("cars")).augment().head(1).round(2).iloc[:, :4]
+           speed  dist  .fitted  .resid
+        0      4     2    -1.85    3.85
+        """
+        added = {".fitted": self.fitted_values, ".resid": self.residuals}
+        return self._data.frame().assign(**{name: v.to_numpy() for name, v in added.items()})
+
+    def predict(
+        self,
+        newdata: Any = None,
+        type: Literal["link", "response"] = "link",
+        interval: Literal["confidence", "prediction"] | None = None,
+        level: float = 0.95,
+        se_fit: bool = False,
+    ) -> Any:
+        """One prediction for each row of `newdata`, or for each row used.
+
+        It is a Series named after its scale or, with `interval` or `se_fit`, a frame of `fit`,
+        `lwr`, `upr` and `se_fit`. It is NaN for a row that has a missing value, or that a
+        rank-deficient fit cannot estimate.
+
+        >>> import glmkit as gk
+        >>> fit = gk.lm("dist ~ speed", gk.dataset("cars"))
+        >>> fit.predict({"speed": [21]}, interval="prediction").round(1)
+            fit   lwr   upr
+        0  65.0  33.4  96.6
+        """
+        check_choice("type", type, ("link", "response"))
+        check_choice("interval", interval, (None, "confidence", "prediction"))
+        regression, level = self._regression, check_level(level)
+        if interval == "prediction" and not self.family.linear:
+            raise OptionError(
+                f"A {self.family.name} fit with the {self.family.link.name} link has no "
+                'prediction interval; interval="confidence" gives one for the mean.'
+            )
+        predictor = Predictor.of(
+            self._estimate,
+            regression.covariance if interval or se_fit else None,
+            on_response_scale=type == "response",
+            quantile=regression.quantile(level) if interval else None,
+            noise=regression.dispersion if interval == "prediction" else 0.0,
+            se_fit=bool(se_fit),
+        )
+        scale = "response" if regression.is_lm else type
+        return self._predicted(
+            newdata, predictor, predictor.columns if interval or se_fit else scale
+        )
+
+    def __repr__(self) -> str:
+        table = Table(self.coefficients.head(30).to_frame("Estimate"), digits=4)
+        more = [f"... and {len(self._names) - 30:,} more"] if len(self._names) > 30 else []
+        sections: list[str | Table] = [*call_section(self._call_text)[1:], table, *more]
+        return str(Summary(sections, alerts=self._alerts()))
+
+    def _alerts(self) -> list[str]:
+        return [message for message, _ in concerns(self._data, self._estimate)][
+            : not self.converged
+        ]
+
+    def _notes(self) -> list[str]:
+        notes = [message for message, _ in concerns(self._data, self._estimate)]
+        notes = notes[not self.converged :]
+        is_exact = self.deviance < 1e-28 * self._estimate.problem.scales.size
+        if is_exact and self.df_residual and self.family.dispersion is None:
+            notes.append("The fit is exact but for rounding, so its tests mean nothing.")
+        return notes

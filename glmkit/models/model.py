@@ -1,0 +1,88 @@
+"""What every fit has: its call, its rows, and labelled results."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmkit.arrays import Floats
+from glmkit.formula.frames import Data
+from glmkit.models.call import Call
+from glmkit.report.summary import Summary
+from glmkit.sources.model_data import ModelData
+from glmkit.sources.source import Block
+
+
+class Model(ABC):
+    """A fit never changes, and each labelled result is the caller's own copy."""
+
+    def __init__(self, call: Call, data: ModelData) -> None:
+        self._call, self._data = call, data
+
+    @abstractmethod
+    def summary(self) -> Summary:
+        """The fit as R prints it, followed by any notes of glmkit's."""
+
+    @property
+    def formula(self) -> str:
+        """The formula, with any `.` written out."""
+        return self._data.recipe.terms.expanded
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return self._data.rows
+
+    def model_matrix(self) -> pd.DataFrame:
+        """R's model matrix for the rows used.
+
+        >>> import glmkit as gk
+        >>> gk.lm("len ~ supp", gk.dataset("ToothGrowth")).model_matrix().head(2)
+           (Intercept)  suppVC
+        0          1.0     1.0
+        1          1.0     1.0
+        """
+        layout = self._data.layout
+        columns = self._data.source.gather(lambda block: layout.spelled_out(block.x).T)
+        return pd.DataFrame(columns.T, self._data.index, self._names, copy=False)
+
+    def __repr__(self) -> str:
+        return f"<{self._call_text}: {self.nobs:,} rows>"
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    @property
+    def _call_text(self) -> str:
+        return self._call.text(self._data.recipe)
+
+    @cached_property
+    def _names(self) -> pd.Index:
+        return pd.Index(self._data.design.names)
+
+    def _by_column(self, values: Floats, name: str | None = None) -> pd.Series:
+        return pd.Series(values.copy(), self._names.view(), name=name, copy=False)
+
+    def _by_row(self, function: Callable[[Block], Floats], name: str) -> pd.Series:
+        with np.errstate(all="ignore"):
+            values = self._data.source.gather(function)
+        return pd.Series(values, self._data.index.view(), name=name, copy=False)
+
+    def _predicted(
+        self, newdata: Any, function: Callable[[Block], Floats], columns: Sequence[Any] | str
+    ) -> Any:
+        """The function's (columns, rows) on new data, or on the training rows if there is none.
+
+        One name gives a Series, and a list of names a frame.
+        """
+        with np.errstate(all="ignore"):
+            if newdata is None:
+                values, index = self._data.source.gather(function), self._data.index
+            else:
+                values, index = self._data.map_new(Data(newdata), function)
+        if isinstance(columns, str):
+            return pd.Series(values[0], index.view(), name=columns, copy=False)
+        return pd.DataFrame(values.T, index.view(), columns, copy=False)

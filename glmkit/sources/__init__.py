@@ -1,0 +1,1 @@
+"""Where blocks of rows come from: memory, files read in batches, or a Dask cluster."""

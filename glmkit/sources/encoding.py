@@ -1,0 +1,60 @@
+"""A model frame's used rows as blocks."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from glmkit.arrays import Floats
+from glmkit.formula.design import Design
+from glmkit.linalg.layout import Layout
+from glmkit.sources.model_frame import ModelFrame
+from glmkit.sources.source import Block, block_slices
+from glmkit.sources.threads import in_parallel
+
+
+class Encoder:
+    """Copies runs of the used rows into blocks that share no memory with the caller's data."""
+
+    def __init__(
+        self, design: Design, layout: Layout, frame: ModelFrame, vectors: Sequence[Floats | None]
+    ) -> None:
+        """`vectors` are whole columns for a Block's y, weights, offset and trials."""
+        self._design, self._layout, self._vectors = design, layout, vectors
+        self._arrays = design.conform(frame.predictors, frame.used)
+        self._places = None if frame.used is None else np.flatnonzero(frame.used)
+        self._width = design.floats_per_row + sum(vector is not None for vector in vectors)
+        others = layout.width - (layout.cells[-1] if layout.cells else 0)
+        self._runs = block_slices(
+            frame.count, self._width, layout.width * others * bool(layout.cells)
+        )
+
+    def _block(self, run: slice, space: Floats | None = None) -> Block:
+        shape = (self._width, run.stop - run.start)
+        space = np.empty(shape) if space is None else space.reshape(shape)
+        rows = run if self._places is None else self._places[run]
+        line = self._design.floats_per_row
+        x = self._layout.subtract_centre(self._design.encode(self._arrays, rows, space[:line]))
+        copies: list[Any] = []
+        for vector in self._vectors:
+            if vector is not None:
+                space[line] = vector[rows]
+            copies.append(None if vector is None else space[line])
+            line += vector is not None
+        block = Block(x, *copies)
+        block.start = run.start
+        return block
+
+    def blocks(self) -> list[Block]:
+        """All the blocks."""
+        # One allocation gets huge pages; many small ones spend longer in page faults than copying.
+        space, width = np.empty(self._runs[-1].stop * self._width), self._width
+
+        def placed(run: slice) -> Block:
+            return self._block(run, space[run.start * width : run.stop * width])
+
+        return list(in_parallel(placed, self._runs))
+
+    def map(self, function: Callable[[Block], Any]) -> list[Any]:
+        """The function of each block, without holding them all."""
+        return list(in_parallel(lambda run: function(self._block(run)), self._runs))

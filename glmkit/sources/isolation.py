@@ -1,0 +1,68 @@
+"""Keeping a fit's view of its columns fixed, whatever the caller later does to the frame."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from glmkit.arrays import Floats, Mask
+from glmkit.formula.design import Design
+from glmkit.formula.evaluate import Scope
+from glmkit.formula.syntax import Name
+from glmkit.formula.values import Factor, Numeric, Value
+from glmkit.linalg.layout import Layout
+from glmkit.sources.source import MemorySource
+
+
+@dataclass(slots=True)
+class _Copy:
+    value: Value
+
+    def __call__(self) -> Value:
+        return self.value
+
+
+@dataclass(slots=True)
+class _FromBlocks:
+    """A column that the blocks already hold as it is. A second copy would double the memory."""
+
+    source: MemorySource
+    layout: Layout
+    span: range
+    used: Mask | None
+    others: Numeric  # its unused rows
+
+    def __call__(self) -> Numeric:
+        stored = self.layout.picks[self.span]
+        columns: Floats = self.source.gather(lambda block: block.x.dense[stored])
+        if self.layout.centre is not None:
+            columns += self.layout.centre[self.span, None]
+        data = columns[0] if self.others.data.ndim == 1 else columns.T
+        if self.used is not None:
+            kept, data = data, np.empty((len(self.used), *data.shape[1:]))
+            data[self.used], data[~self.used] = kept, self.others.data
+        return replace(self.others, data=data)
+
+
+def isolate(
+    scope: Scope, design: Design, layout: Layout, source: MemorySource, used: Mask | None
+) -> None:
+    """Pin each column that was read to a private copy."""
+    data, variables = scope.data, design.terms.variables
+    alone = {
+        node.name: term.span
+        for term in design.columns
+        if len(term.pieces) == 1 and isinstance(node := variables[term.pieces[0].position], Name)
+    }
+    unused = slice(0) if used is None else np.flatnonzero(~used)
+    for name in scope.columns:
+        value = data.read(name)
+        if isinstance(value, Factor):
+            data.pin(name, _Copy(replace(value, codes=value.codes.copy())))
+        elif name in alone and value.kind != "logical":
+            others = Numeric(value.data[unused].copy(), value.kind, value.names, value.integer)
+            data.pin(name, _FromBlocks(source, layout, alone[name], used, others))
+        else:
+            data.pin(
+                name, _Copy(Numeric(value.data.copy(), value.kind, value.names, value.integer))
+            )
+    data.release()

@@ -1,0 +1,169 @@
+"""A formula and a frame, turned into the design and the blocks that every model is fitted to."""
+
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmkit.arrays import Floats, Mask
+from glmkit.errors import DataError, listing
+from glmkit.formula.design import Design
+from glmkit.formula.evaluate import Scope
+from glmkit.formula.frames import Data
+from glmkit.formula.memory import Levels, Memory
+from glmkit.formula.values import Factor, Level, Value
+from glmkit.linalg.layout import Layout
+from glmkit.sources import response
+from glmkit.sources.encoding import Encoder
+from glmkit.sources.isolation import isolate
+from glmkit.sources.model_frame import ModelFrame, Recipe, prediction_frame, training_frame
+from glmkit.sources.source import Block, MemorySource, Source
+
+# The square of a column's size must be a float, with room for the weights and the rows.
+_SIZES = (1e-100, 1e100)
+
+
+@dataclass(frozen=True, eq=False)
+class ModelData:
+    """The encoded training rows, and all that is needed to encode others alike."""
+
+    recipe: Recipe
+    design: Design
+    layout: Layout
+    source: Source
+    learned: dict[str, Any]  # what the formula's functions learned from the training rows
+    classes: tuple[Level, ...] | None  # the response's labels; a Block's y holds positions
+    incomplete: int  # rows left out for a missing value
+    data: Data | None = None  # the frame, if it is in memory
+    used: Mask | None = None  # its rows that the source holds; None if all
+
+    @property
+    def rows(self) -> int:
+        return self.source.totals.rows
+
+    @cached_property
+    def index(self) -> pd.Index:
+        """The labels of the rows used."""
+        total = self.rows if self.used is None else len(self.used)
+        index = row_labels(self.data, total)
+        return index if self.used is None else index[self.used]
+
+    @property
+    def table(self) -> Data:
+        """The whole frame, for reading further columns or fitting again."""
+        if self.data is None:
+            raise DataError("This needs the training rows in memory, and the fit has none.")
+        return self.data.fork()
+
+    def frame(self) -> pd.DataFrame:
+        """A copy of the data's used rows."""
+        frame = self.table.to_pandas()
+        return frame if self.used is None else frame[self.used]
+
+    def scope(self, data: Data) -> Scope:
+        """Evaluates expressions on other data with what was learned from the training rows."""
+        return Scope(data, Memory(self.learned), self.recipe.context)
+
+    def map_new(self, data: Data, function: Callable[[Block], Floats]) -> tuple[Floats, pd.Index]:
+        """A function of new rows, along the last axis with NaN for incomplete rows; and labels.
+
+        The blocks have no response.
+        """
+        frame = prediction_frame(self.recipe, self.scope(data))
+        encoder = Encoder(self.design, self.layout, frame, (None, None, frame.offset))
+        values = np.concatenate(encoder.map(function), axis=-1)
+        if frame.used is not None:
+            complete, values = values, np.full((*values.shape[:-1], frame.rows), np.nan)
+            values[..., frame.used] = complete
+        return values, row_labels(data, frame.rows)
+
+
+def row_labels(data: Data | None, rows: int) -> pd.Index:
+    index = None if data is None else data.index
+    return index if index is not None and len(index) == rows else pd.RangeIndex(rows)
+
+
+def prepare(recipe: Recipe, data: Data) -> ModelData:
+    """Encode a frame that is in memory."""
+    response.check_sides(recipe)
+    memory = Memory()
+    scope = Scope(data, memory, recipe.context)
+    frame = training_frame(recipe, scope)
+    response.settle_response(recipe, frame, data)
+    check_some_rows(frame.count, frame.rows, frame.gaps)
+    levels = {at: tuple(found.result()) for at, found in used_levels(frame).items()}
+    design, classes = learn_design(recipe, frame, levels, frame.count)
+    layout = design.layout()
+    vectors = response.coded_response(recipe, frame, classes)
+    source = MemorySource(Encoder(design, layout, frame, vectors).blocks())
+    layout = centre(design, layout, source)
+    isolate(scope, design, layout, source, frame.used)
+    if recipe.context or scope.borrowed:
+        constants = {name: v if callable(v) else deepcopy(v) for name, v in scope.borrowed.items()}
+        recipe = replace(recipe, context={**recipe.context, **constants})
+    return ModelData(
+        recipe, design, layout, source, memory.learned, classes, frame.incomplete, data, frame.used
+    )
+
+
+RESPONSE = -1  # its place beside the positions of the predictors
+
+
+def used_levels(frame: ModelFrame) -> dict[int, Levels]:
+    """The levels that each factor, and the response if it is one, has in the used rows."""
+    values = {RESPONSE: frame.response, **frame.predictors}
+    return {at: Levels.of(v, frame.used) for at, v in values.items() if isinstance(v, Factor)}
+
+
+def learn_design(
+    recipe: Recipe, frame: ModelFrame, levels: Mapping[int, tuple[Level, ...]], rows: int
+) -> tuple[Design, tuple[Level, ...] | None]:
+    """The design and the response's classes, from a frame and the levels used in all the data."""
+    if RESPONSE in levels:
+        response.check_classes(recipe, levels[RESPONSE])
+    values: dict[int, Value] = {}
+    for at, value in frame.predictors.items():
+        # R keeps both levels of a logical, even if one never occurs.
+        if isinstance(value, Factor) and value.levels != levels[at] and not _is_logical(value):
+            value = replace(value, levels=levels[at])
+        values[at] = value
+    return Design.learn(recipe.terms, values, recipe.contrasts, rows), levels.get(RESPONSE)
+
+
+def _is_logical(factor: Factor) -> bool:
+    return len(factor.levels) == 2 and factor.levels[0] is False
+
+
+def centre(design: Design, layout: Layout, source: MemorySource) -> Layout:
+    """Measure the columns of freshly encoded blocks, and centre those that are far from zero."""
+    is_small = len(source.blocks) == 1
+    sample = source.blocks[0] if is_small else Block.concatenate(source.sample.blocks)
+    layout = layout.measured(sample.x, design.terms.intercept)
+    if design.size and not _SIZES[0] < layout.reach.min() <= layout.reach.max() < _SIZES[1]:
+        column = int(np.abs(np.log(layout.reach)).argmax())
+        raise DataError(
+            f"{design.names[column]} has values of about {layout.reach[column]:.0e}, outside the "
+            f"{_SIZES[0]:.0e} to {_SIZES[1]:.0e} that can be fitted. Change its unit."
+        )
+    if layout.centre is not None:
+        for blocks in [source] if is_small else [source, source.sample]:
+            blocks.map(lambda block: layout.subtract_centre(block.x))
+    return layout
+
+
+def check_some_rows(used: int, rows: int, gaps: Mapping[str, int]) -> None:
+    """Refuse data with nothing left to fit, and say what took the rows."""
+    if used:
+        return
+    if not rows:
+        raise DataError("The data has no rows.")
+    worst = sorted(gaps.items(), key=lambda gap: -gap[1])
+    cause = listing(f"{label} is missing in {count:,}" for label, count in worst)
+    raise DataError(
+        f"None of the {rows:,} rows can be used: "
+        f"{cause or 'the subset, zero weights or zero trials leave them all out'}."
+    )

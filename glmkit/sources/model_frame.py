@@ -1,0 +1,294 @@
+"""A formula's variables evaluated on one frame, and which of the rows can be used."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from glmkit.arrays import Floats, Mask
+from glmkit.errors import DataError, FormulaError, listing
+from glmkit.formula.deparse import deparse
+from glmkit.formula.diagnosis import check_not_measurements
+from glmkit.formula.evaluate import Scope
+from glmkit.formula.frames import Data
+from glmkit.formula.syntax import Name, Node, names_in, walk
+from glmkit.formula.terms import Terms
+from glmkit.formula.values import Factor, Numeric, Value
+from glmkit.formula.variables import as_factor
+from glmkit.sources.source import BLOCK_ROWS, block_slices
+from glmkit.sources.threads import in_parallel
+
+ResponseKind = Literal["numbers", "proportions", "classes", "none"]
+
+_NAMES_OF_NA = {Name(name) for name in ("NA", "NA_real_", "NA_integer_", "NA_character_", "None")}
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """Everything that says which rows and columns a model has, apart from the data."""
+
+    terms: Terms
+    response: ResponseKind = "numbers"
+    weights: Node | Numeric | None = None
+    offset: Node | Numeric | None = None
+    subset: Node | Numeric | None = None
+    contrasts: Mapping[str, Any] | None = None
+    context: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def offsets(self) -> list[Node | Numeric]:
+        return [*self.terms.offsets, *([] if self.offset is None else [self.offset])]
+
+    @property
+    def in_terms(self) -> list[int]:
+        """The positions of the variables that some term uses."""
+        return sorted({at for term in self.terms.terms for at in term.variables})
+
+    @property
+    def expressions(self) -> list[Node]:
+        """All that is evaluated on the training data."""
+        parts = [self.terms.response, *self.terms.variables, self.weights, self.subset]
+        return [part for part in parts + self.offsets if not isinstance(part, Numeric | None)]
+
+
+class Entry(NamedTuple):
+    """An evaluated expression, or an array that was given in place of one."""
+
+    label: str
+    node: Node | None
+    value: Value
+
+    @property
+    def array(self) -> Any:
+        return self.value.codes if isinstance(self.value, Factor) else self.value.data
+
+
+@dataclass(eq=False)
+class ModelFrame:
+    """Whole columns; `used` marks the rows that count, and is None when all do."""
+
+    rows: int
+    predictors: dict[int, Value]  # the variables that some term uses; logicals are factors
+    offset: Floats | None
+    used: Mask | None
+    response: Value | None = None
+    weights: Floats | None = None
+    incomplete: int = 0  # rows left out for a missing value
+    gaps: dict[str, int] = field(default_factory=dict)  # how many each variable is missing in
+
+    @property
+    def count(self) -> int:
+        return self.rows if self.used is None else int(np.count_nonzero(self.used))
+
+
+def training_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
+    """Evaluate on all rows, as R does, then leave out those not chosen, weightless or missing."""
+    terms = recipe.terms
+    _read_ahead(scope.data, recipe.expressions)
+    pairs = zip(terms.labels, terms.variables, strict=True)
+    predictors = [Entry(label, node, scope.evaluate(node)) for label, node in pairs]
+    response = [] if terms.response is None else [_entry(scope, terms.response, "")]
+    weights = [] if recipe.weights is None else [_numbers(scope, recipe.weights, "weights")]
+    rows = _common_length(response + predictors + weights, scope.data.rows)
+    offsets = [_offset(scope, offset, rows) for offset in recipe.offsets]
+
+    wanted = None if recipe.subset is None else _subset(scope, recipe.subset, rows)
+    prior = weights[0].array if weights else None
+    if prior is not None:
+        wanted = _both(wanted, _positive(prior, wanted, weights[0].label, scope.data))
+    frame = ModelFrame(rows, {}, _summed(offsets), wanted, None, prior)
+    _leave_out_missing(frame, response + predictors + weights + offsets, scope)
+    frame.predictors = {at: _predictor(predictors[at]) for at in recipe.in_terms}
+    frame.response = response[0].value if response else None
+    return frame
+
+
+def prediction_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
+    """Only what the linear predictor needs."""
+    terms = recipe.terms
+    if isinstance(recipe.offset, Numeric):
+        raise DataError(
+            "The offset was given as an array, so new data has none. Fit with the offset as an "
+            'expression, such as offset="log(exposure)", to predict for other rows.'
+        )
+    nodes = {at: terms.variables[at] for at in recipe.in_terms}
+    _read_ahead(scope.data, list(nodes.values()))
+    predictors = {at: Entry(terms.labels[at], n, scope.evaluate(n)) for at, n in nodes.items()}
+    entries = list(predictors.values())
+    rows = _common_length(
+        entries or [_entry(scope, o, "") for o in recipe.offsets], scope.data.rows
+    )
+    offsets = [_offset(scope, offset, rows) for offset in recipe.offsets]
+    frame = ModelFrame(rows, {at: e.value for at, e in predictors.items()}, _summed(offsets), None)
+    _leave_out_missing(frame, entries + offsets, scope)
+    return frame
+
+
+def _read_ahead(data: Data, nodes: Sequence[Node]) -> None:
+    """Converting text to codes is the slow part of reading, and threads can share it."""
+    if (data.rows or 0) > 4 * BLOCK_ROWS:
+        names = dict.fromkeys(name for node in nodes for name in names_in(node) if name in data)
+        list(in_parallel(data.read, list(names)))
+
+
+def _entry(scope: Scope, given: Node | Numeric, role: str) -> Entry:
+    if isinstance(given, Numeric):
+        return Entry(role, None, given)
+    label = f"{role} = {deparse(given)}" if role else deparse(given)
+    return Entry(label, given, scope.evaluate(given))
+
+
+def _numbers(scope: Scope, given: Node | Numeric, role: str) -> Entry:
+    entry = _entry(scope, given, role)
+    if isinstance(entry.value, Factor):
+        check_not_measurements(entry.value, entry.label)
+        raise DataError(f"{entry.label} must be numbers, not text or categories.")
+    if entry.array.ndim == 2 and entry.array.shape[1] != 1:
+        raise DataError(f"{entry.label} must be one column, not {entry.array.shape[1]}.")
+    flat = entry.array[:, 0] if entry.array.ndim == 2 else entry.array
+    return entry._replace(value=Numeric(flat, entry.value.kind))
+
+
+def _offset(scope: Scope, given: Node | Numeric, rows: int) -> Entry:
+    is_term = getattr(given, "function", "").endswith("offset")
+    entry = _numbers(scope, given, "" if is_term else "offset")
+    if not entry.array.ndim:
+        return entry._replace(value=Numeric(np.full(rows, entry.array)))
+    _common_length([entry], rows)
+    return entry
+
+
+def _summed(offsets: Sequence[Entry]) -> Floats | None:
+    return sum((entry.array for entry in offsets[1:]), offsets[0].array) if offsets else None
+
+
+def _predictor(entry: Entry) -> Value:
+    value = entry.value
+    is_logical = isinstance(value, Numeric) and value.kind == "logical" and value.data.ndim == 1
+    return as_factor(value, entry.label) if is_logical else value
+
+
+def _common_length(entries: Sequence[Entry], rows: int | None) -> int:
+    owner = "the data"
+    for entry in entries:
+        shape = entry.array.shape
+        if not shape:
+            raise FormulaError(f"{entry.label} is a single value, not one for each row.")
+        if rows is None:
+            rows, owner = shape[0], entry.label
+        if shape[0] != rows:
+            raise DataError(
+                f"{entry.label} has {shape[0]:,} values, but {owner} has {rows:,} rows."
+            )
+    if rows is None:
+        raise DataError("The formula names no column, so the number of rows is unknown.")
+    return rows
+
+
+def _both(first: Mask | None, second: Mask | None) -> Mask | None:
+    if first is None or second is None:
+        return second if first is None else first
+    return first & second
+
+
+def _subset(scope: Scope, given: Node | Numeric, rows: int) -> Mask:
+    entry = _numbers(scope, given, "subset")
+    if getattr(entry.value, "kind", None) == "logical":
+        _common_length([entry], rows)
+        return entry.array == 1
+    places = np.abs(np.atleast_1d(entry.array))
+    is_valid = (
+        (places % 1 == 0).all() and places.min(initial=1) > 0 and places.max(initial=0) <= rows
+    )
+    if entry.node is None or not is_valid or len(np.unique(places)) < len(places):
+        raise DataError(
+            f"{entry.label} must be true or false for each row, or an R expression that gives "
+            f'distinct row numbers from 1 to {rows:,}, such as "1:20" or "-c(3, 7)".'
+        )
+    chosen = np.zeros(rows, dtype=bool)
+    chosen[places.astype(np.intp) - 1] = True
+    if (entry.array < 0).any() and (entry.array > 0).any():
+        raise DataError(f"{entry.label} mixes rows to keep with rows to leave out.")
+    return ~chosen if (entry.array < 0).any() else chosen
+
+
+def _positive(weights: Floats, wanted: Mask | None, label: str, data: Data) -> Mask | None:
+    if weights.min(initial=1) > 0:
+        return None
+    negative = weights < 0 if wanted is None else (weights < 0) & wanted
+    if negative.any():
+        raise DataError(
+            f"{label} has negative values, such as {weights[negative][0]:g}, in "
+            f"{describe_rows(negative, data)}; a weight must be zero or more."
+        )
+    return weights != 0
+
+
+def describe_rows(rows: Mask, data: Data) -> str:
+    """Rows by their labels, or else by their positions from zero."""
+    places = np.flatnonzero(rows)
+    shown = places[:5].tolist() if data.index is None else data.index[places[:5]].tolist()
+    more = f" and {len(places) - 5:,} more" if len(places) > 5 else ""
+    return f"row{'s' * (len(places) > 1)} {listing(map(repr, shown))}{more}"
+
+
+def _with_gaps(entries: Sequence[Entry], rows: int) -> list[Entry]:
+    """The entries that may hold something other than finite numbers and known levels."""
+    arrays = [entry.array for entry in entries]
+
+    def clean(piece: slice) -> list[bool]:
+        parts = (array[piece] for array in arrays)
+        return [p.min(initial=0) >= 0 if p.dtype.kind == "i" else p.sum() * 0 == 0 for p in parts]
+
+    # By runs of rows, so that columns which lie side by side in memory are fetched once.
+    verdicts = zip(*in_parallel(clean, block_slices(rows, len(arrays) // 4)), strict=True)
+    return [entry for entry, runs in zip(entries, verdicts, strict=True) if not all(runs)]
+
+
+def _by_row(flags: Mask) -> Mask:
+    return np.asarray(flags.any(axis=1)) if flags.ndim == 2 else flags
+
+
+def _is_missing(value: Value) -> Mask:
+    return value.codes < 0 if isinstance(value, Factor) else _by_row(np.isnan(value.data))
+
+
+def _leave_out_missing(frame: ModelFrame, entries: Sequence[Entry], scope: Scope) -> None:
+    """A missing input leaves its row out. NaN or infinity from present inputs is an error."""
+    suspects = _with_gaps(entries, frame.rows)
+    if not suspects:
+        return
+    wanted = np.ones(frame.rows, dtype=bool) if frame.used is None else frame.used
+    used, faults = wanted.copy(), []
+    for entry in suspects:
+        undefined = _is_missing(entry.value)
+        missing = undefined & _missing_inputs(entry, scope, frame.rows)
+        used &= ~missing
+        if count := int(np.count_nonzero(missing & wanted)):
+            frame.gaps[entry.label] = count
+        faults += [
+            (entry, undefined, "not a number"),
+            (entry, _by_row(np.isinf(entry.array)), "infinite"),
+        ]
+    for entry, rows, fault in faults:
+        if (rows := rows & used).any():
+            fault = "missing" if isinstance(entry.value, Factor) else fault
+            cause = "" if isinstance(entry.node, Name | None) else ", though its inputs are present"
+            raise DataError(
+                f"{entry.label} is {fault} in {describe_rows(rows, scope.data)}{cause}. "
+                "Correct the values, or leave the rows out with subset=."
+            )
+    frame.used, frame.incomplete = used, int(np.count_nonzero(wanted) - np.count_nonzero(used))
+
+
+def _missing_inputs(entry: Entry, scope: Scope, rows: int) -> Mask:
+    """The rows where the entry may be missing without fault."""
+    if isinstance(entry.node, Name | None) or _NAMES_OF_NA.intersection(walk(entry.node)):
+        return np.ones(rows, dtype=bool)
+    missing = np.zeros(rows, dtype=bool)
+    for name in names_in(entry.node):
+        if name in scope.data or np.ndim(scope.context.get(name, 0)):
+            flags = _is_missing(scope.evaluate(Name(name)))
+            missing |= flags if flags.shape == missing.shape else False
+    return missing

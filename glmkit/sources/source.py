@@ -1,0 +1,199 @@
+"""Blocks of encoded rows, and the interface through which every model reads them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from glmkit.arrays import Floats, Indices
+from glmkit.linalg.matrix import Matrix
+from glmkit.sources.threads import in_parallel
+
+Result = TypeVar("Result")
+
+SAMPLE_SHARE = 16  # a sample holds one row in this many
+_SAMPLE_RUN = 8  # neighbours that share a cache line come free
+
+
+@dataclass(slots=True, eq=False)
+class Block:
+    """Some rows, complete and with positive weights."""
+
+    x: Matrix
+    y: Floats
+    weights: Floats | None = None  # prior weights, times the trials of a cbind() response
+    offset: Floats | None = None
+    trials: Floats | None = None  # only for a cbind() response that also has weights
+    start: int = 0  # in memory: how many used rows come before these
+    groups: tuple[Any, ...] = ()  # the values of any columns asked for with `with_groups`
+
+    def take(self, rows: Indices | slice) -> "Block":
+        vectors = (self.weights, self.offset, self.trials)
+        weights, offset, trials = (None if vector is None else vector[rows] for vector in vectors)
+        return Block(self.x.take(rows), self.y[rows], weights, offset, trials)
+
+    def weighted(self, values: Floats) -> Floats:
+        """Row values times the prior weights."""
+        return values if self.weights is None else values * self.weights
+
+    def total(self, values: Floats) -> float:
+        """The sum of row values under the prior weights."""
+        return float(values.sum() if self.weights is None else values @ self.weights)
+
+    @staticmethod
+    def concatenate(blocks: Sequence["Block"]) -> "Block":
+        def joined(name: str) -> Any:
+            vectors = [getattr(block, name) for block in blocks]
+            return None if vectors[0] is None else np.concatenate(vectors)
+
+        x = Matrix.concatenate([block.x for block in blocks])
+        return Block(x, *map(joined, ("y", "weights", "offset", "trials")))
+
+
+class Totals(NamedTuple):
+    """What is known of the response before any fit."""
+
+    rows: int
+    weight: float
+    sum_y: float  # weighted, as are the next two
+    sum_y_squared: float
+    sum_offset: float
+    fractions: int  # responses that are not whole
+    y_range: tuple[float, float]
+    offset_range: tuple[float, float]
+
+    @staticmethod
+    def of(y: Floats, weights: Floats | None, offset: Floats | None) -> "Totals":
+        weighted = y if weights is None else y * weights
+        return Totals(
+            len(y),
+            len(y) if weights is None else float(weights.sum()),
+            float(weighted.sum()),
+            float(weighted @ y),
+            0.0 if offset is None else float(offset.sum() if weights is None else offset @ weights),
+            int(np.count_nonzero(y != np.rint(y))),
+            extent(y),
+            (0.0, 0.0) if offset is None else extent(offset),
+        )
+
+    def merge(self, other: "Totals") -> "Totals":
+        ranges = widest(self.y_range, other.y_range), widest(self.offset_range, other.offset_range)
+        return Totals._make((*add(self[:6], other[:6]), *ranges))
+
+    @property
+    def mean(self) -> float:
+        return self.sum_y / self.weight
+
+
+def extent(values: Floats) -> tuple[float, float]:
+    """The least and the greatest value."""
+    return float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
+
+
+def widest(first: tuple[float, float], second: tuple[float, float]) -> tuple[float, float]:
+    """The extent of two extents."""
+    return min(first[0], second[0]), max(first[1], second[1])
+
+
+def add(first: Any, second: Any) -> Any:
+    """The sum of two numbers or arrays, or of tuples of them place by place."""
+    if isinstance(first, tuple):
+        sums = map(add, first, second)
+        return first._make(sums) if hasattr(first, "_make") else tuple(sums)
+    return None if first is None else first + second
+
+
+class Source(ABC):
+    """Encoded rows. A function given to it must pickle, and must not change its block."""
+
+    in_memory = False
+
+    @property
+    @abstractmethod
+    def totals(self) -> Totals:
+        """The count of rows and the response's sums and range."""
+
+    @property
+    @abstractmethod
+    def sample(self) -> "MemorySource":
+        """Rows from all over the data, for a first guess. Nothing may depend on which they are."""
+
+    @abstractmethod
+    def reduce(
+        self,
+        function: Callable[[Block], Result],
+        merge: Callable[[Result, Result], Result] = add,
+    ) -> Result:
+        """The function of each block, merged in a fixed order."""
+
+    @abstractmethod
+    def map(self, function: Callable[[Block], Result]) -> list[Result]:
+        """The function of each block, for results that grow with the rows. Needs memory."""
+
+    def gather(self, function: Callable[[Block], Any]) -> Any:
+        """One array, whose last axis is the rows, from the function's array for each block."""
+        pieces = self.map(function)
+        return np.concatenate(pieces, axis=-1)
+
+
+class MemorySource(Source):
+    """Blocks held in memory and worked on by threads."""
+
+    in_memory = True
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        self.blocks = blocks
+
+    @staticmethod
+    def of(block: Block) -> "MemorySource":
+        """One block of any length, cut into blocks of a good size."""
+        width = len(block.x.dense) + len(block.x.coded)
+        blocks = []
+        for rows in block_slices(len(block.y), width):
+            blocks.append(block.take(rows))
+            blocks[-1].start = rows.start
+        return MemorySource(blocks)
+
+    @cached_property
+    def totals(self) -> Totals:
+        return self.reduce(lambda b: Totals.of(b.y, b.weights, b.offset), Totals.merge)
+
+    @cached_property
+    def sample(self) -> "MemorySource":
+        rows = sum(len(block.y) for block in self.blocks)
+        wanted = max(rows // SAMPLE_SHARE, 25 * len(self.blocks[0].x.dense), 2000)
+        gap = _SAMPLE_RUN * max(rows // wanted, 4)
+
+        def runs(block: Block) -> Block:
+            places = (np.arange(0, len(block.y), gap)[:, None] + np.arange(_SAMPLE_RUN)).ravel()
+            return block.take(places[places < len(block.y)])
+
+        return MemorySource.of(Block.concatenate(self.map(runs)))
+
+    def reduce(
+        self,
+        function: Callable[[Block], Result],
+        merge: Callable[[Result, Result], Result] = add,
+    ) -> Result:
+        if len(self.blocks) == 1:
+            return function(self.blocks[0])
+        return reduce(merge, in_parallel(function, self.blocks))
+
+    def map(self, function: Callable[[Block], Result]) -> list[Result]:
+        return list(in_parallel(function, self.blocks))
+
+
+BLOCK_ROWS = 32_768
+
+
+def block_slices(rows: int, width: int, table_size: int = 0) -> list[slice]:
+    """Equal runs of rows: long enough to outweigh a call and a table, short enough for the cache.
+
+    They do not depend on the number of threads, so neither does any result.
+    """
+    length = max(min(BLOCK_ROWS, 2**20 // max(width, 1)), BLOCK_ROWS // 8, table_size // 2)
+    count = 1 if rows < BLOCK_ROWS // 2 and rows <= length else 2 * -(-rows // (2 * length))
+    return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
