@@ -107,7 +107,7 @@ class Flights:
     family = "binomial"
     number_names = ("distance", "hour", "day")
     factor_names = ("carrier", "origin", "dest", "month")
-    columns = 130
+    columns = 124
     parquet = False
 
     def resized(self, rows: int) -> Self:

@@ -16,7 +16,7 @@ def _estimator(model: Model, tolerance: float) -> GeneralizedLinearRegressor:
         link=model.link or "auto",
         alpha=0,
         solver="irls-ls",
-        gradient_tol=10 * tolerance,  # glum sums the gradient's entries
+        gradient_tol=tolerance,
         drop_first=True,
         robust=False,
         expected_information=True,

@@ -25,7 +25,15 @@ def _estimates(result: Any) -> Answer:
 
 def fit(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
     data = pl.from_pandas(frame)
-    yield Way(lambda: _estimates(_fitted(data, model)))
+
+    def read(pair: tuple[Any, Answer]) -> Answer:
+        result, answer = pair
+        if model.family != "negative_binomial":
+            return answer
+        # rustystats scales these errors by an estimated dispersion; R fixes it at 1.
+        return answer._replace(errors=answer.errors / result.scale() ** 0.5)
+
+    yield Way(lambda: (result := _fitted(data, model), _estimates(result)), read)
 
 
 def summary(frame: pd.DataFrame, model: Model) -> Iterator[Way]:

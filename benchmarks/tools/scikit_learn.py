@@ -95,7 +95,7 @@ def multinom(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
     tolerance = gradient_tolerance(frame, model)
     estimators = [
         linear_model.LogisticRegression(C=np.inf, solver=solver, tol=tol, max_iter=1000)
-        for solver, tol in [("newton-cholesky", tolerance), ("lbfgs", tolerance / 5)]
+        for solver, tol in [("newton-cholesky", tolerance), ("lbfgs", tolerance / 50)]
     ]
     return _ways(frame, model, estimators, against_first_class, NO_ERRORS)
 

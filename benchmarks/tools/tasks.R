@@ -102,7 +102,7 @@ with_fixest <- function(operation, read = identity) function(data, model) {
   absorbed <- fixest_way(as.formula(paste("y ~", sums[1], "|", sums[2])), "absorbed",
                          "factors absorbed, so no estimates for their levels")
   levels <- sum(lengths(lapply(data[model$factors], unique)))
-  if (levels < 10) list(absorbed, as_columns) else list(absorbed)
+  if (levels < 10 && model$coding == "{}") list(absorbed, as_columns) else list(absorbed)
 }
 
 discriminant <- function(name) function(data, model) {
