@@ -19,12 +19,22 @@ from glmkit.sources.source import Block, Source
 
 
 @dataclass(frozen=True, eq=False)
+class Robust:
+    """A covariance that stands in for the model's own."""
+
+    covariance: Covariance
+    label: str  # such as "HC3" or "clustered by firm"
+
+
+@dataclass(frozen=True, eq=False)
 class Regression:
     """The training data and the estimate. Vectors have the whole model's length."""
 
     data: ModelData
     estimate: Estimate
     is_lm: bool = False
+    robust: Robust | None = None
+    theta_error: float | None = None  # set if a negative binomial's theta was estimated
 
     @property
     def problem(self) -> Problem:
@@ -62,6 +72,8 @@ class Regression:
     @cached_property
     def covariance(self) -> Covariance:
         """The one covariance behind every standard error, test and interval."""
+        if self.robust:
+            return self.robust.covariance
         return Covariance.of(self.estimate.root, self.dispersion)
 
     @property
@@ -127,7 +139,8 @@ class Regression:
     @property
     def parameters(self) -> int:
         """How many the AIC counts."""
-        return self.estimate.rank + self.family.likelihood_has_dispersion
+        has_theta = self.theta_error is not None
+        return self.estimate.rank + self.family.likelihood_has_dispersion + has_theta
 
     @property
     def aic(self) -> float:

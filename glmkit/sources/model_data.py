@@ -1,6 +1,6 @@
 """A formula and a frame, turned into the design and the blocks that every model is fitted to."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,11 +11,14 @@ import pandas as pd
 
 from glmkit.arrays import Floats, Mask
 from glmkit.errors import DataError, listing
+from glmkit.formula.deparse import deparse
 from glmkit.formula.design import Design
 from glmkit.formula.evaluate import Scope
 from glmkit.formula.frames import Data
 from glmkit.formula.memory import Levels, Memory
-from glmkit.formula.values import Factor, Level, Value
+from glmkit.formula.syntax import Node
+from glmkit.formula.values import Factor, Level, Numeric, Value
+from glmkit.formula.variables import as_factor
 from glmkit.linalg.layout import Layout
 from glmkit.sources import response
 from glmkit.sources.encoding import Encoder
@@ -64,6 +67,17 @@ class ModelData:
         frame = self.table.to_pandas()
         return frame if self.used is None else frame[self.used]
 
+    def grouped(self, columns: Sequence[Node | Value]) -> tuple[Source, list[int]]:
+        """The source with each column's codes in its blocks' `groups`, and a bound on the codes."""
+        assert isinstance(self.source, MemorySource)
+        scope = Scope(self.table, Memory(), self.recipe.context)
+        factors = [group_codes(scope, column, self.used, self.rows) for column in columns]
+        blocks = [
+            replace(b, groups=tuple(f.codes[b.start : b.start + len(b.y)] for f in factors))
+            for b in self.source.blocks
+        ]
+        return MemorySource(blocks), [len(factor.levels) for factor in factors]
+
     def scope(self, data: Data) -> Scope:
         """Evaluates expressions on other data with what was learned from the training rows."""
         return Scope(data, Memory(self.learned), self.recipe.context)
@@ -80,6 +94,21 @@ class ModelData:
             complete, values = values, np.full((*values.shape[:-1], frame.rows), np.nan)
             values[..., frame.used] = complete
         return values, row_labels(data, frame.rows)
+
+
+def group_codes(scope: Scope, column: Node | Value, used: Mask | None, rows: int) -> Factor:
+    """A grouping column as a factor over the used rows."""
+    is_given = isinstance(column, Factor | Numeric)
+    label = "cluster" if is_given else deparse(column)  # type: ignore[arg-type]
+    factor = as_factor(column if is_given else scope.evaluate(column), label)  # type: ignore[arg-type]
+    codes = np.atleast_1d(factor.codes)
+    if used is not None and len(codes) == len(used):
+        codes = codes[used]
+    if len(codes) != rows:
+        raise DataError(f"{label} has {len(codes):,} values, but the fit has {rows:,} rows.")
+    if missing := np.count_nonzero(codes < 0):
+        raise DataError(f"{label} is missing in {missing:,} of the rows that the fit used.")
+    return replace(factor, codes=codes.astype(np.intp))
 
 
 def row_labels(data: Data | None, rows: int) -> pd.Index:

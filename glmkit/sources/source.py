@@ -28,7 +28,7 @@ class Block:
     offset: Floats | None = None
     trials: Floats | None = None  # only for a cbind() response that also has weights
     start: int = 0  # in memory: how many used rows come before these
-    groups: tuple[Any, ...] = ()  # the values of any columns asked for with `with_groups`
+    groups: tuple[Indices, ...] = ()  # codes of the columns asked for with `ModelData.grouped`
 
     def take(self, rows: Indices | slice) -> "Block":
         vectors = (self.weights, self.offset, self.trials)
