@@ -1,0 +1,78 @@
+"""What all classifiers ask of their classes: that there are few, and how heavy each is."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from glmkit.arrays import Floats, Indices
+from glmkit.errors import LimitError, listing
+from glmkit.formula.collation import level_label
+from glmkit.sources.model_data import ModelData
+from glmkit.sources.response import response_label
+from glmkit.sources.source import Block, Source
+
+MAX_CLASSES = 1000
+_FEW_CLASSES = 20
+
+Scorer = Callable[[Block], Floats]  # gives (classes, rows), and pickles
+
+
+def class_names(data: ModelData) -> list[str]:
+    """The classes as R prints them."""
+    return [level_label(level) for level in data.classes or ()]
+
+
+def check_class_count(data: ModelData) -> None:
+    """Refuse a response that is a measurement or an ID."""
+    levels, label = data.classes or (), response_label(data.recipe)
+    if len(levels) <= _FEW_CLASSES:
+        return
+    has_fractions = any(isinstance(level, float) and level % 1 for level in levels)
+    is_measured = has_fractions and "factor(" not in label
+    if is_measured or len(levels) > min(MAX_CLASSES, data.rows / 2):
+        raise LimitError(
+            f"The response {label} has {len(levels):,} different values in {data.rows:,} rows "
+            f"({listing(class_names(data), 3)}), and does not look like classes. Use lm or glm "
+            f"for a measurement, or group it with cut(). The limit is {MAX_CLASSES:,} classes, "
+            "with two rows to a class."
+        )
+
+
+def positions(block: Block) -> Indices:
+    """Each row's class."""
+    return block.y.astype(np.intp)
+
+
+def _class_weights(count: int, block: Block) -> Floats:
+    return np.bincount(positions(block), block.weights, count).astype(float)
+
+
+def class_weights(source: Source, count: int) -> Floats:
+    """The number of rows in each class, under the prior weights."""
+    return source.reduce(partial(_class_weights, count))
+
+
+def softmax(scorer: Scorer, block: Block) -> Floats:
+    """Probabilities, from scores that are their logarithms but for a constant in each row."""
+    scores = scorer(block)
+    odds = np.exp(scores - scores.max(axis=0))
+    return odds / odds.sum(axis=0)
+
+
+def winners(scorer: Scorer, block: Block) -> Floats:
+    """As (1, rows), the first class with the highest score; NaN where there is none."""
+    scores = scorer(block)
+    return np.where(scores.max(axis=0) > -np.inf, scores.argmax(axis=0), np.nan)[None]
+
+
+def confusion_counts(truth: Floats, guess: Floats, weights: Floats | None, count: int) -> Floats:
+    """Actual by predicted classes, over the rows that have both."""
+    cells = truth * count + guess
+    known = cells >= 0
+    weights = None if weights is None else weights[known]
+    return np.bincount(cells[known].astype(np.intp), weights, count**2).reshape(count, count)
+
+
+def block_confusion(scorer: Scorer, count: int, block: Block) -> Floats:
+    return confusion_counts(block.y, winners(scorer, block)[0], block.weights, count)

@@ -1,0 +1,141 @@
+"""What every classifier has: its classes, predictions, confusion table and decision plot."""
+
+from abc import abstractmethod
+from functools import cached_property, partial
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from glmkit.arrays import Floats
+from glmkit.classify.classes import (
+    Scorer,
+    block_confusion,
+    check_class_count,
+    class_names,
+    confusion_counts,
+    winners,
+)
+from glmkit.errors import FormulaError, OptionError, check_choice
+from glmkit.formula.deparse import deparse
+from glmkit.formula.frames import Data
+from glmkit.formula.variables import as_factor, recoded
+from glmkit.models.call import read
+from glmkit.models.model import Model
+from glmkit.report.table import Table
+from glmkit.sources.model_data import ModelData
+from glmkit.sources.response import response_label
+
+
+def read_classes(formula: str, data: Any, **options: Any) -> ModelData:
+    """`read`, for a response of classes. `options` are weights, subset, contrasts and context."""
+    encoded = read(formula, data, "classes", **options)
+    if offsets := encoded.recipe.terms.offsets:
+        raise FormulaError(f"A classifier has no use for an offset: remove {deparse(offsets[0])}.")
+    check_class_count(encoded)
+    return encoded
+
+
+class Classifier(Model):
+    """A subclass gives `_scorer` and `summary`, and `_probabilities` if the model has them."""
+
+    @property
+    @abstractmethod
+    def _scorer(self) -> Scorer:
+        """From a Block to (classes, rows) scores, of which the highest wins. It must pickle."""
+
+    @property
+    def _probabilities(self) -> Scorer | None:
+        """From a Block to (classes, rows) probabilities."""
+        return None
+
+    @property
+    def classes(self) -> list[Any]:
+        """The response's labels, in the order of every result's rows or columns.
+
+        >>> import glmkit as gk
+        >>> gk.lda("cyl ~ wt", gk.dataset("mtcars")).classes
+        [4, 6, 8]
+        """
+        return self._labels.tolist()
+
+    def predict(
+        self, newdata: Any = None, type: Literal["class", "prob", "score"] = "class"
+    ) -> Any:
+        """A Series of classes, or a frame of each class's probability or score.
+
+        There is one row for each row of `newdata`, missing where a predictor is missing. The
+        class is the first with the highest score.
+
+        >>> import glmkit as gk
+        >>> fit = gk.lda("cyl ~ wt", gk.dataset("mtcars"))
+        >>> fit.predict({"wt": [2.0, 4.0]}).tolist()
+        [4, 8]
+        >>> fit.predict({"wt": [3.0]}, type="prob").round(2)
+              4     6     8
+        0  0.32  0.49  0.19
+        """
+        check_choice("type", type, ("class", "prob", "score"))
+        if type == "class":
+            best = self._predicted(newdata, partial(winners, self._scorer), "class")
+            return pd.Series(self._labelled(best.to_numpy()), best.index, name="class")
+        function = self._scorer if type == "score" else self._probabilities
+        if function is None:
+            raise OptionError(
+                f"{self._call.function.__name__} gives no probabilities. Ask for "
+                'type="score", or fit a model that has them, such as multinom or lda.'
+            )
+        return self._predicted(newdata, function, self.classes)
+
+    def confusion(self, newdata: Any = None) -> Table:
+        """Counts of actual against predicted classes, and the accuracy.
+
+        Without `newdata` it counts the training rows, under their weights.
+
+        >>> import glmkit as gk
+        >>> table = gk.lda("Species ~ .", gk.dataset("iris")).confusion()
+        >>> table.to_frame().loc["versicolor"].tolist()
+        [0, 48, 2]
+        """
+        count, skipped = len(self._labels), 0
+        if newdata is None:
+            with np.errstate(all="ignore"):
+                counts = self._data.source.reduce(partial(block_confusion, self._scorer, count))
+        else:
+            guess = self._predicted(newdata, partial(winners, self._scorer), "class").to_numpy()
+            counts = confusion_counts(self._actual(newdata), guess, None, count)
+            skipped = len(guess) - counts.sum()
+        counts = counts if (counts % 1).any() else counts.astype(np.int64)
+        right, total = counts.trace(), counts.sum()
+        accuracy = f"{right / total:.4g}" if total else "NA"
+        notes = [f"Accuracy: {accuracy} ({right:,.12g} of {total:,.12g})"]
+        notes += [f"Rows left out for a missing value: {skipped:,}"] if skipped else []
+        axes = (pd.Index(self.classes, name=name) for name in ("actual", "predicted"))
+        return Table(pd.DataFrame(counts, *axes), notes=notes)
+
+    def _actual(self, newdata: Any) -> Floats:
+        """The position of each new row's own class; NaN where it is missing."""
+        data, label = self._data, response_label(self._data.recipe)
+        assert data.recipe.terms.response and data.classes
+        value = data.scope(Data(newdata)).evaluate(data.recipe.terms.response)
+        codes = recoded(as_factor(value, label), data.classes, label, None).codes
+        return np.where(codes < 0, np.nan, codes)
+
+    @cached_property
+    def _labels(self) -> pd.Index:
+        """The classes in the response's own type."""
+        labels = pd.Index(self._data.classes)
+        is_whole = labels.dtype.kind == "f" and all(x % 1 == 0 and abs(x) < 2**53 for x in labels)
+        return labels.astype(np.int64) if is_whole else labels
+
+    def _labelled(self, places: Floats) -> Any:
+        """The classes at some positions. A missing one needs the nullable kind of its type."""
+        codes = np.fmax(places, -1).astype(np.intp)
+        if codes.min(initial=0) < 0 and self._labels.dtype.kind in "iub":
+            return pd.array(self.classes).take(codes, allow_fill=True)
+        return self._labels.array.take(codes, allow_fill=True)
+
+    @property
+    def _class_names(self) -> list[str]:
+        """The classes as R prints them."""
+        return class_names(self._data)
