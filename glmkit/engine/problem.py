@@ -196,7 +196,7 @@ class Problem:
 
     @property
     def has_free_intercept(self) -> bool:
-        return self.intercept and len(self.free) > 0 and self.free[0] == 0
+        return bool(self.intercept and len(self.free) and self.free[0] == 0)
 
     @cached_property
     def scales(self) -> Scales:
