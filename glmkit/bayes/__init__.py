@@ -1,0 +1,1 @@
+"""Penalised fits read as posteriors: the choice of prior, the evidence and predictions."""

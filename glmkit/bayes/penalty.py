@@ -1,0 +1,218 @@
+"""The ridge penalty that makes the data most probable.
+
+A penalty L is the prior N(0, dispersion / L) on each penalised coefficient. With the coefficients
+integrated out, the likelihood (the evidence, or REML) depends on L only through the spectrum of
+the posterior covariance, so one fit gives it at every L. That is exact for least squares. Other
+families fit again at the chosen L, with new working weights, until it settles.
+"""
+
+from dataclasses import dataclass
+from math import exp, inf, log
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from glmkit.arrays import Floats
+from glmkit.engine.optimise import optimise
+from glmkit.engine.problem import Problem
+from glmkit.engine.starts import valid_start
+from glmkit.errors import DataError
+from glmkit.linalg.root import Root
+from glmkit.linalg.variance import Covariance
+from glmkit.progress import progress
+
+# Logs of the factors by which one spectrum is trusted to move the penalty. Zero is among them.
+_MOVES = np.arange(-36, 121) / 4
+_EXACT_MOVES = (-5.0, 14.0)  # within these, rounding in the spectrum does not show
+_MOST_ROUNDS = 40
+_MOST_LEVELS = 500  # of a factor whose columns join the eigendecomposition
+# The evidence may rise all the way to no penalty or an infinite one. The search ends where this
+# few degrees of freedom are left to the coefficients, or to the residuals.
+_LEAST_DF = 1e-4
+
+Limit = Literal["no signal", "no noise"]
+
+
+class Choice(NamedTuple):
+    """A chosen penalty."""
+
+    penalty: float
+    dispersion: float  # the one that goes with it
+    start: Floats | None  # engine coefficients of `problem.penalised(...)`, near its optimum
+    limit: Limit | None = None  # set if the evidence was still rising where the search ended
+
+
+def penalty_shape(problem: Problem, penalize_intercept: bool = False) -> Floats:
+    """One for each coefficient that is penalised, and zero for a free intercept."""
+    shape = np.ones(problem.layout.size)
+    shape[: problem.intercept and not penalize_intercept] = 0
+    return shape
+
+
+def choose_penalty(
+    problem: Problem,
+    shape: Floats | None = None,
+    *,
+    dispersion: float | None = None,
+    precision: float | None = None,
+) -> Choice:
+    """The multiple of `shape` that maximises the evidence of an unpenalised problem.
+
+    `shape` defaults to every coefficient but the intercept. The dispersion is the family's, or is
+    chosen too, unless either it or the prior's `precision` (penalty / dispersion) is given.
+    """
+    shape = penalty_shape(problem) if shape is None else shape
+    columns = problem.free[shape[problem.free] > 0]
+    if dispersion is None and not problem.family.likelihood_has_dispersion:
+        dispersion = problem.family.dispersion or 1.0
+    rows = problem.source.totals.rows - (len(problem.free) - len(columns))
+    if rows < 1 + (dispersion is None and precision is None and len(columns) > 0):
+        raise TooFewRows("There are too few rows to choose a penalty from. Give penalty=.")
+    with np.errstate(all="ignore"):
+        return _Search(problem, shape, rows, dispersion, precision).run()
+
+
+class TooFewRows(DataError):
+    """The evidence is the same for a whole range of penalties."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Search:
+    problem: Problem
+    shape: Floats
+    rows: int  # less one for each coefficient that is free of the penalty
+    dispersion: float | None
+    precision: float | None
+
+    def run(self) -> Choice:
+        at, start = log(self._first_penalty()), None
+        low, high, last = -inf, inf, None
+        for count in progress(range(_MOST_ROUNDS), "Choosing the penalty"):
+            curve, theta = self._curve(exp(at), start, is_first=not count)
+            is_exact = self.problem.family.linear and curve.is_whole
+            move, limit = curve.best(anywhere=is_exact or not count)
+            # The first curve of another family is drawn at no optimum, so it is only a guide.
+            is_guide = not (count or self.problem.family.linear)
+            start = None if is_guide else theta
+            choice = Choice(exp(at + move), curve.dispersion(move), start, limit)
+            if is_exact and _EXACT_MOVES[0] < move < _EXACT_MOVES[1]:
+                break
+            if not is_guide and (abs(move) < (0.3 if limit else 0.005) or high - low < 0.005):
+                break
+            step = move
+            if count and not is_exact:
+                low, high = (at, high) if move > 0 else (low, at)
+                if last and (slope := (last[1] - move) / (at - last[0])) > 0:
+                    step = move / max(slope, 0.2)  # the secant to where the move is zero
+                if not low < at + step < high:
+                    step = (low + high) / 2 - at
+                last = at, move
+            at += step
+        return choice
+
+    def _first_penalty(self) -> float:
+        """Small beside every column's information: a spectrum sees much farther up than down."""
+        scales, held = self.problem.scales, self.shape > 0
+        if not held.any():
+            return 1.0
+        reach = self.problem.penalised(self.shape).layout.reach[held] / scales.eta_unit
+        information = scales.information * reach**2 / self.shape[held]
+        return float(max(1e-3 * information.min(), 1e-14 * information.max()))
+
+    def _curve(
+        self, penalty: float, start: Floats | None, is_first: bool
+    ) -> tuple["_Curve", Floats]:
+        problem = self.problem.penalised(penalty * self.shape)
+        if is_first and not problem.family.linear:
+            point = valid_start(problem)
+            root = point.root()
+            step = root.solve(point.gradient)
+            theta = point.theta + step
+            objective = max(point.objective - step @ point.gradient, 1e-3 * point.objective)
+        else:
+            theta, _, objective, root, *_ = optimise(problem, start).solution
+        return _Curve(self, penalty, objective, *self._spectrum(problem, root, theta)), theta
+
+    def _spectrum(self, problem: Problem, root: Root, theta: Floats) -> tuple[Floats, Floats, bool]:
+        """Per direction, the prior's share of the precision and the penalty that is paid."""
+        assert problem.penalty is not None
+        columns = problem.free[self.shape[problem.free] > 0]
+        covariance, scale = Covariance.of(root), np.sqrt(problem.penalty[columns])
+        factor, pulls = covariance.factor[:, columns] * scale, theta[columns] * scale
+        diagonal = covariance.diagonal[columns] * scale**2
+        if len(root.lead) > max(_MOST_LEVELS, len(root.kept)):
+            # The diagonal has the same trace, so the search settles on the same penalty.
+            return np.clip(diagonal + (factor * factor).sum(axis=0), 0, 1), pulls**2, False
+        shares, directions = np.linalg.eigh(factor.T @ factor + np.diag(diagonal))
+        # The rows inform no more directions than there are rows; the others add only rounding.
+        informed = slice(self.rows)
+        return np.clip(shares[informed], 0, 1), (pulls @ directions[:, informed]) ** 2, True
+
+
+@dataclass(frozen=True, eq=False)
+class _Curve:
+    """The evidence as a function of a move: the log of a factor on the penalty of one fit."""
+
+    search: _Search
+    penalty: float
+    objective: float
+    shares: Floats
+    paid: Floats
+    is_whole: bool  # False if the spectrum is a stand-in, true only for small moves
+
+    def _at(self, moves: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """-2 log evidence less a constant, the dispersion, the objective and the effective df."""
+        search, ratio = self.search, np.exp(moves)
+        precisions = 1 - self.shares + ratio[:, None] * self.shares
+        objective = self.objective + (ratio - 1) * (self.paid / precisions).sum(axis=1)
+        objective = np.maximum(objective, self._rounding)
+        if search.dispersion is not None:
+            dispersion = np.full(len(moves), search.dispersion)
+        elif search.precision is not None:
+            dispersion = self.penalty * ratio / search.precision
+        else:
+            dispersion = objective / search.rows
+        loss = objective / dispersion + search.rows * np.log(dispersion)
+        loss += np.log(precisions / ratio[:, None]).sum(axis=1)
+        return loss, dispersion, objective, ((1 - self.shares) / precisions).sum(axis=1)
+
+    @property
+    def _rounding(self) -> float:
+        return 1e-24 * self.search.problem.scales.size
+
+    def dispersion(self, move: float) -> float:
+        return float(self._at(np.array([move]))[1][0])
+
+    def best(self, anywhere: bool) -> tuple[float, Limit | None]:
+        """The best move of all, or else the one reached by going downhill from none."""
+        search = self.search
+        loss, dispersion, objective, df = self._at(_MOVES)
+        is_vague = search.rows - df < _LEAST_DF
+        is_tight = df < _LEAST_DF
+        if search.dispersion is not None:
+            is_vague[:] = False  # a known noise bounds the evidence by itself
+        elif search.precision is None:
+            is_vague |= objective <= self._rounding
+        else:
+            is_vague |= dispersion * search.rows <= self._rounding
+            is_tight[:] = False
+        allowed = np.flatnonzero(~(is_vague | is_tight))
+        if not len(allowed):
+            return 0.0, "no signal" if is_tight.any() else "no noise"
+        first, last = allowed[0], allowed[-1]
+        place = first + int(loss[first : last + 1].argmin())
+        if not anywhere:
+            place = int(np.clip(np.searchsorted(_MOVES, 0), first, last))
+            while place < last and loss[place + 1] < loss[place]:
+                place += 1
+            while place > first and loss[place - 1] < loss[place]:
+                place -= 1
+        if place == first and is_vague[max(first - 1, 0)]:
+            return float(_MOVES[place]), "no noise"
+        if place == last and is_tight[min(last + 1, len(_MOVES) - 1)]:
+            return float(_MOVES[place]), "no signal"
+        move = float(_MOVES[place])
+        for reach in 0.25 / 8.0 ** np.arange(5):
+            moves = move + np.linspace(-reach, reach, 17)
+            move = float(moves[self._at(moves)[0].argmin()])
+        return move, None
