@@ -1,0 +1,1 @@
+"""Pictures of plain arrays. matplotlib is imported when the first one is drawn."""
