@@ -12,6 +12,7 @@ from glmkit.engine.estimate import Estimate, estimate
 from glmkit.engine.problem import Kernel, Problem
 from glmkit.engine.starts import constant_start
 from glmkit.families.family import Family
+from glmkit.inference.quadratic import chi_square
 from glmkit.inference.residuals import working_residuals
 from glmkit.linalg.variance import Covariance
 from glmkit.sources.model_data import ModelData
@@ -24,6 +25,7 @@ class Robust:
 
     covariance: Covariance
     label: str  # such as "HC3" or "clustered by firm"
+    caveats: tuple[str, ...] = ()  # given as warnings, and in the summary
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,13 +164,20 @@ class Regression:
 
     @property
     def f_test(self) -> tuple[float, int, int, float] | None:
-        """The test of all terms at once: F, its two degrees of freedom, and its p-value."""
+        """The test of all terms at once: F, its two degrees of freedom, and its p-value.
+
+        With a robust covariance it is a Wald test.
+        """
         df = self.df_null - self.df_residual
         if not df:
             return None
-        explained = np.float64(max(self.null_deviance - self.estimate.deviance, 0))
         with np.errstate(all="ignore"):
-            statistic = float(explained / df / self.dispersion)
+            if self.robust:
+                slopes = self.problem.free[self.problem.intercept :]
+                statistic = chi_square(self.covariance, self.estimate.theta, slopes) / df
+            else:
+                explained = np.float64(max(self.null_deviance - self.estimate.deviance, 0))
+                statistic = float(explained / df / self.dispersion)
         return (
             statistic,
             df,

@@ -190,17 +190,6 @@ class Fit(Model):
         names = (*self._GLANCE, "loglik", "aic", "bic", "deviance", "df_residual", "nobs")
         return pd.DataFrame([{name: getattr(self, name) for name in names}])
 
-    def augment(self) -> pd.DataFrame:
-        """The rows used, with their fitted means and residuals in columns that start with a dot.
-
-        >>> import glmkit as gk
-        >>> gk.lm("dist ~ speed", gk.dataset("cars")).augment().head(1).round(2).iloc[:, :4]
-           speed  dist  .fitted  .resid
-        0      4     2    -1.85    3.85
-        """
-        added = {".fitted": self.fitted_values, ".resid": self.residuals}
-        return self._data.frame().assign(**{name: v.to_numpy() for name, v in added.items()})
-
     def predict(
         self,
         newdata: Any = None,
@@ -259,4 +248,9 @@ class Fit(Model):
         is_exact = self.deviance < 1e-28 * self._estimate.problem.scales.size
         if is_exact and self.df_residual and self.family.dispersion is None:
             notes.append("The fit is exact but for rounding, so its tests mean nothing.")
+        if robust := self._regression.robust:
+            notes.append(f"Standard errors and tests are robust: {robust.label}.")
+            if self._regression.is_lm and self.df_null > self.df_residual:
+                notes[-1] += " The F-statistic is a Wald test, NaN if the covariance is singular."
+            notes += robust.caveats
         return notes
