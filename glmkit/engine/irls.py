@@ -11,7 +11,7 @@ from glmkit.linalg.root import Root
 R_TOLERANCE = 1e-8
 R_ITERATIONS = 25
 NEAR = 0.0015  # standard errors from the optimum, at most, when the loop ends
-SETTLED = 1e-4  # a step that moves no mean by more than this leaves the covariance as it is
+SETTLED = 5e-5  # a step that moves no mean by more than this leaves the covariance as it is
 _HALVINGS = 60
 
 
@@ -78,18 +78,25 @@ def irls(
             return Solution(*point[:3], root, point.theta, step, iteration, converged)
 
         following = root.solve(new.gradient)
-        remaining = max(float(following @ new.gradient), 0.0)
-        # Steps that shrink by a constant factor add up to the first over one less that factor.
-        shrinkage = min(sqrt(remaining / decrement), 0.99) if decrement else 0.0
-        is_near = sqrt(remaining / scales.unit(new.deviance)) < NEAR * (1 - shrinkage)
         is_flat = abs(new.objective - point.objective) < R_TOLERANCE * (abs(new.objective) + 0.1)
         is_rounding = decrement < 1e-10 * unit or previous <= decrement < 1e-24 * scales.size
-        converged = is_rounding or (is_near and is_flat and not is_last)
+        converged = is_rounding or (
+            is_flat and not is_last and _is_near(root, following, point, new, decrement, unit)
+        )
         solution = Solution(*new[:3], root, point.theta, following, iteration, converged)
         if converged:
             break
         point, previous = new, decrement
     return solution
+
+
+def _is_near(root: Root, step: Floats, old: Point, new: Point, before: float, unit: float) -> bool:
+    """Whether `step` and all that would follow it move no coefficient by `NEAR` errors."""
+    decrement = max(float(step @ new.gradient), 0.0)
+    # Steps that shrink by a constant factor add up to the first over one less that factor.
+    shrinkage = min(sqrt(decrement / before), 0.99) if step @ old.gradient > 0 else 0.0
+    bound = unit * (NEAR * (1 - shrinkage)) ** 2
+    return decrement < bound or bool((step * step <= bound * root.variances).all())
 
 
 def _extrapolated(point: Point, root: Root, step: Floats, decrement: float, count: int) -> Solution:

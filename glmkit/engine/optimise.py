@@ -86,7 +86,8 @@ def _reported(problem: Problem, solution: Solution, iterations: int) -> Solution
 
 
 def _eta_extent(kernel: Kernel, stored: Floats, block: Block) -> tuple[float, float]:
-    return extent(kernel.eta(stored, block))
+    eta = kernel.eta(stored, block)
+    return extent(eta[~kernel.excluded(block)] if kernel.excluded else eta)
 
 
 def _clearance(problem: Problem, theta: Floats) -> float:

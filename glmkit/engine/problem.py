@@ -73,15 +73,22 @@ class Kernel:
         """A block's share of the deviance, its gradient and perhaps its curvature."""
         x, eta = self.layout.view(block.x), self.eta(stored, block)
         deviance, score, weight = self.terms(block, eta)
-        total, barrier = float(deviance.sum()), 0.0
-        low, high = self.family.eta_range
-        if low > -inf or high < inf:
-            least, most = extent(eta)
-            total = total if low < least and most < high else inf
-            if self.barrier:
-                barrier = -2 * self.barrier * sum(np.log(abs(g)).sum() for g in self._gaps(eta))
         products = x.cross_products(weight) if curvature else None
-        return _Sums(total, barrier, x.transposed_times(score), products)
+        barrier = self._barrier(block, eta)
+        return _Sums(float(deviance.sum()), barrier, x.transposed_times(score), products)
+
+    def _barrier(self, block: Block, eta: Floats) -> float:
+        """What the ends of eta's range add to the objective: infinite beyond them."""
+        low, high = self.family.eta_range
+        if low == -inf and high == inf:
+            return 0.0
+        eta = eta[~self.excluded(block)] if self.excluded else eta
+        least, most = extent(eta)
+        if not (low < least and most < high):
+            return inf
+        return self.barrier and -2 * self.barrier * sum(
+            np.log(abs(g)).sum() for g in self._gaps(eta)
+        )
 
     def _first_terms(self, block: Block) -> tuple[Floats, RowTerms]:
         trials = block.weights if block.trials is None else block.trials
@@ -248,7 +255,8 @@ class Problem:
         return self._point(self.fixed, sums, self.kernel.first_weights)
 
     def _point(self, theta: Floats, sums: _Sums, weigh: RowWeights) -> Point:
-        gradient, objective = self.layout.contract(sums.gradient), sums.deviance + sums.barrier
+        deviance = max(sums.deviance, 0.0)  # an exact fit can round to less
+        gradient, objective = self.layout.contract(sums.gradient), deviance + sums.barrier
         if self.penalty is not None:
             pull = self.penalty * theta
             gradient, objective = gradient - pull, objective + float(pull @ theta)
@@ -256,7 +264,7 @@ class Problem:
         check = gradient.sum() + (0 if products is None else products.square.trace())
         objective = objective if isfinite(objective + check) else inf
         root = None if products is None else partial(self._root, products, weigh)
-        return Point(theta, sums.deviance, objective, gradient, root)
+        return Point(theta, deviance, objective, gradient, root)
 
     def _root(self, products: CrossProducts, weigh: RowWeights) -> Root:
         gram = self.layout.gram(products, self.free)

@@ -102,9 +102,8 @@ def head_start(problem: Problem) -> Floats:
     rough = irls(pilot, point, 12, within_noise)
     if not problem.source.in_memory:
         return rough.theta
-    variances = np.vecdot(rough.root.whitener.T, rough.root.whitener.T) + rough.root.lead_variances
     # Where the prior outweighs a few dozen rows, the sample's curvature is not to be trusted.
-    is_informed = (variances * prior).max(initial=0) < 0.05
+    is_informed = (rough.root.variances * prior).max(initial=0) < 0.05
     return close_in(problem, rough.theta, rough.root if is_informed else None, share)
 
 

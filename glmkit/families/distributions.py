@@ -154,8 +154,7 @@ def _cube(mu: Floats) -> Floats:
 
 
 def _gamma_deviance(y: Floats, mu: Floats) -> Floats:
-    ratio = y / mu
-    return 2 * (ratio - 1 - np.log(ratio))
+    return 2 * ((y - mu) / mu - np.log(y / mu))
 
 
 def _gamma_log_density(y: Floats, mu: Floats, dispersion: float) -> Floats:
@@ -164,7 +163,7 @@ def _gamma_log_density(y: Floats, mu: Floats, dispersion: float) -> Floats:
 
 
 def _inverse_gaussian_deviance(y: Floats, mu: Floats) -> Floats:
-    return (y / mu - 1) ** 2 / y
+    return ((y - mu) / mu) ** 2 / y
 
 
 def _inverse_gaussian_log_density(y: Floats, mu: Floats, dispersion: float) -> Floats:

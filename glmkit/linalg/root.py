@@ -85,6 +85,11 @@ class Root:
         variances[self.lead] = 1 / self.diagonal
         return variances
 
+    @property
+    def variances(self) -> Floats:
+        """The diagonal of H^-1."""
+        return np.vecdot(self.whitener.T, self.whitener.T) + self.lead_variances
+
     def null_space(self) -> sparse.csr_array:
         """One row r with X r = 0 for each of `dropped`, which is 1 there and 0 at the others."""
         count = len(self.empty)

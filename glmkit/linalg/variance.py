@@ -24,7 +24,9 @@ class Covariance:
     @staticmethod
     def of(root: Root, scale: float = 1.0) -> "Covariance":
         """The inverse of the factorised matrix, times `scale`."""
-        return Covariance(root.whitener * np.sqrt(scale), root.lead_variances * scale)
+        diagonal = root.lead_variances
+        diagonal[root.lead] *= scale  # the zeros must stay, even if the scale is NaN
+        return Covariance(root.whitener * np.sqrt(scale), diagonal)
 
     @staticmethod
     def of_matrix(matrix: Floats) -> "Covariance":
