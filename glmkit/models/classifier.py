@@ -1,8 +1,9 @@
 """What every classifier has: its classes, predictions, confusion table and decision plot."""
 
 from abc import abstractmethod
+from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -14,17 +15,29 @@ from glmkit.classify.classes import (
     check_class_count,
     class_names,
     confusion_counts,
+    positions,
     winners,
 )
-from glmkit.errors import FormulaError, OptionError, check_choice
+from glmkit.classify.regions import Side, chosen_sides
+from glmkit.errors import DataError, FormulaError, OptionError, check_choice
+from glmkit.formula.columns import to_value
 from glmkit.formula.deparse import deparse
 from glmkit.formula.frames import Data
 from glmkit.formula.variables import as_factor, recoded
+from glmkit.inference.grid import Grid
 from glmkit.models.call import read
 from glmkit.models.model import Model
+from glmkit.report.layout import vector_lines
+from glmkit.report.numbers import format_numbers
+from glmkit.report.plots import canvas
+from glmkit.report.plots.regions import plot_regions
+from glmkit.report.summary import call_section, dropped_section
 from glmkit.report.table import Table
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.response import response_label
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def read_classes(formula: str, data: Any, **options: Any) -> ModelData:
@@ -47,6 +60,11 @@ class Classifier(Model):
     @property
     def _probabilities(self) -> Scorer | None:
         """From a Block to (classes, rows) probabilities."""
+        return None
+
+    @property
+    def _ringed(self) -> Any:
+        """The positions, among the rows used, of those that the plot circles."""
         return None
 
     @property
@@ -73,7 +91,7 @@ class Classifier(Model):
         [4, 8]
         >>> fit.predict({"wt": [3.0]}, type="prob").round(2)
               4     6     8
-        0  0.32  0.49  0.19
+        0  0.35  0.41  0.24
         """
         check_choice("type", type, ("class", "prob", "score"))
         if type == "class":
@@ -113,6 +131,48 @@ class Classifier(Model):
         axes = (pd.Index(self.classes, name=name) for name in ("actual", "predicted"))
         return Table(pd.DataFrame(counts, *axes), notes=notes)
 
+    def plot(
+        self, x: str | None = None, y: str | None = None, *, ax: "Axes | None" = None
+    ) -> "Axes":
+        """The training rows over the region of each class, in the plane of two variables.
+
+        By default these are the first two numeric ones. Any others are held at their mean or
+        commonest level. With one variable, each class's rows are a strip along it.
+
+        >>> import glmkit as gk
+        >>> gk.qda("Species ~ .", gk.dataset("iris")).plot("Petal.Length").get_ylabel()
+        'Sepal.Length'
+        """
+        grid, response = Grid(self._data), response_label(self._data.recipe)
+        sides, names = chosen_sides(grid, x, y), self._class_names
+        rows = grid.rows({side.name: side.values for side in sides})
+        best = self._predicted(rows, partial(winners, self._scorer), "class").to_numpy()
+        codes = self._data.source.gather(positions)
+        title = grid.held(*(side.name for side in sides))
+        if len(sides) == 1:
+            sides.append(Side.of_levels(response, np.arange(len(names)), codes, names))
+            best = np.tile(best, len(sides[1].steps))
+        across, up = sides
+        ax = plot_regions(
+            across.steps,
+            up.steps,
+            np.fmax(best, -1),
+            across.points + canvas.jitter(len(codes), 0.3) if across.levels else across.points,
+            up.points + canvas.jitter(len(codes), 0.3, 1) if up.levels else up.points,
+            codes,
+            names,
+            xlabel=across.name,
+            ylabel=up.name,
+            title=title,
+            legend=response,
+            ringed=self._ringed,
+            ax=ax,
+        )
+        for side, axis in zip(sides, (ax.xaxis, ax.yaxis), strict=True):
+            if side.levels:
+                canvas.name_ticks(axis, side.levels)
+        return ax
+
     def _actual(self, newdata: Any) -> Floats:
         """The position of each new row's own class; NaN where it is missing."""
         data, label = self._data, response_label(self._data.recipe)
@@ -124,18 +184,50 @@ class Classifier(Model):
     @cached_property
     def _labels(self) -> pd.Index:
         """The classes in the response's own type."""
-        labels = pd.Index(self._data.classes)
+        data, name = self._data, response_label(self._data.recipe)
+        assert data.classes
+        if data.data is not None and name in data.data:
+            with suppress(DataError):  # a matrix of one column has no type to take
+                distinct = data.table.column(name).drop_duplicates()
+                factor = as_factor(to_value(distinct, name), name)
+                codes = recoded(factor, data.classes, name, np.zeros(len(distinct), bool)).codes
+                places, firsts = np.unique(codes, return_index=True)
+                return pd.Index(distinct.iloc[firsts[places >= 0]]).rename(None)
+        labels = pd.Index(data.classes)
         is_whole = labels.dtype.kind == "f" and all(x % 1 == 0 and abs(x) < 2**53 for x in labels)
         return labels.astype(np.int64) if is_whole else labels
 
     def _labelled(self, places: Floats) -> Any:
         """The classes at some positions. A missing one needs the nullable kind of its type."""
         codes = np.fmax(places, -1).astype(np.intp)
-        if codes.min(initial=0) < 0 and self._labels.dtype.kind in "iub":
-            return pd.array(self.classes).take(codes, allow_fill=True)
-        return self._labels.array.take(codes, allow_fill=True)
+        labels = self._labels.to_series()
+        if codes.min(initial=0) < 0 and labels.dtype.kind in "iub":
+            labels = labels.convert_dtypes()
+        return labels.array.take(codes, allow_fill=True)
 
     @property
     def _class_names(self) -> list[str]:
         """The classes as R prints them."""
         return class_names(self._data)
+
+    @property
+    def _opening(self) -> list[str]:
+        """A summary's call, and its count of incomplete rows."""
+        *lines, blank = call_section(self._call_text)
+        return [*lines, *dropped_section(self._data.incomplete), blank]
+
+    def _by_class(self, values: Floats, columns: Any, start: int = 0) -> pd.DataFrame:
+        """A frame with a row for each class from `start` on."""
+        return pd.DataFrame(values, self.classes[start:], columns, copy=True)
+
+    def _class_table(self, heading: str, values: Floats, columns: Any, start: int = 0) -> Table:
+        return Table(pd.DataFrame(values, self._class_names[start:], columns), heading=heading)
+
+    def _class_lines(self, values: Floats) -> list[str]:
+        """A value for each class, as R prints a named vector."""
+        return vector_lines(self._class_names, format_numbers(values.tolist()))
+
+    @property
+    def _predictors(self) -> list[str]:
+        """The names of the columns, less any intercept."""
+        return self._data.design.names[self._data.design.terms.intercept :]

@@ -1,0 +1,224 @@
+"""Gaussian classes: Fisher's linear discriminant, and the quadratic one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from glmkit.arrays import Floats, Indices
+from glmkit.classify.classes import Scorer
+from glmkit.classify.linear import LinearRule
+from glmkit.classify.moments import Classes, Scatter
+from glmkit.errors import DataError, FormulaError, LimitError, OptionError, listing
+from glmkit.formula.collation import level_label
+from glmkit.formula.values import Level
+from glmkit.linalg.layout import Layout
+from glmkit.sources.source import Block, Source
+
+MAX_COVARIANCES = 25_000_000  # entries, over all the classes
+_NEGLIGIBLE_DIRECTION = 1e-4  # beside the first; MASS's `tol`
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussians:
+    """The classes as normal distributions, over the model's columns less any intercept."""
+
+    prior: Floats
+    means: Floats  # classes x columns, in the user's terms
+    covariances: Floats  # (one, or one for each class) x columns x columns
+
+
+@dataclass(frozen=True, eq=False)
+class Fisher(Gaussians):
+    """The rule's scores are log posteriors, but for a constant in each row."""
+
+    rule: LinearRule
+    scaling: Floats  # columns x directions, each with unit variance within classes
+    separations: Floats  # for each direction, the ratio of between to within class deviations
+
+    @property
+    def trace_shares(self) -> Floats:
+        """Each direction's share of the variance between classes."""
+        return self.separations**2 / (self.separations @ self.separations)
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic(Gaussians):
+    """Each class's score is its constant less half of |whitener x - centre|^2."""
+
+    whiteners: Floats  # classes x columns x the whole model's columns
+    centres: Floats
+    constants: Floats
+
+    def scorer(self, layout: Layout) -> Scorer:
+        stored = np.array([layout.expand(whitener) for whitener in self.whiteners])
+        return _Distances(layout, stored, self.centres, self.constants)
+
+
+@dataclass(frozen=True, eq=False)
+class _Distances:
+    layout: Layout
+    stored: Floats
+    centres: Floats
+    constants: Floats
+
+    def __call__(self, block: Block) -> Floats:
+        x = self.layout.view(block.x)
+        distances = np.empty((len(self.stored), x.rows))
+        for rows in x.slices(self.centres.shape[1]):
+            for position, whitener in enumerate(self.stored):
+                gaps = x.take(rows).times(whitener) - self.centres[position, :, None]
+                distances[position, rows] = np.einsum("ji,ji->i", gaps, gaps)
+        return self.constants[:, None] - distances / 2
+
+
+def checked_prior(prior: Any, classes: Sequence[Level]) -> Floats | None:
+    """The user's prior in the classes' order. A Series or mapping goes by label."""
+    if prior is None:
+        return None
+    labels = [level_label(level) for level in classes]
+    try:
+        if hasattr(prior, "items"):
+            named = dict(prior.items())
+            keys = classes if classes[0] in named else labels
+            prior = [named[key] for key in keys] if len(named) == len(keys) else []
+        values = np.array(prior, dtype=float)
+    except (KeyError, TypeError, ValueError):
+        values = np.empty(0)
+    if values.shape != (len(classes),):
+        raise OptionError(f"prior must give a probability for each of {listing(labels)}.")
+    if not (values.min() >= 0 and abs(values.sum() - 1) < 1e-5):
+        raise OptionError(f"prior must be probabilities that sum to 1, not {listing(values)}.")
+    return values / values.sum()
+
+
+def fisher(
+    source: Source,
+    layout: Layout,
+    names: Sequence[str],
+    classes: Sequence[str],
+    *,
+    intercept: bool,
+    prior: Floats | None = None,
+    mle: bool = False,
+    penalty: float = 0.0,
+) -> Fisher:
+    """The linear discriminant of any columns; `names` has one for each, and is for errors.
+
+    `intercept` says that column 0 is ones, and no predictor. `penalty` is added to the diagonal
+    of the scatter within classes (not of the covariance), which then cannot be singular.
+    """
+    count, columns = len(classes), _predictors(layout, intercept, 1)
+    sizes = Classes.of(source, layout, count)
+    total, rows = sizes.weights.sum(), sizes.rows.sum()
+    if not penalty and rows < len(columns) + count:
+        raise DataError(
+            f"{len(columns):,} columns and {count} classes need {len(columns) + count:,} rows, "
+            f"and there are {rows:,}. Use fewer columns, or naive_bayes."
+        )
+    degrees = _degrees(total, 0 if mle else count, "all the classes")
+    scatter = replace(Scatter.of(source, layout, columns, sizes, pooled=True)[0], penalty=penalty)
+    whitener = _whitened(scatter, degrees, names, "every class")[0]
+
+    prior = sizes.weights / total if prior is None else prior
+    means = layout.contract(sizes.means)
+    centre = prior @ means
+    gaps = (means - centre) @ whitener.T
+    theta = gaps @ whitener
+    bias = _log(prior) - np.vecdot(gaps, gaps) / 2 - theta @ centre
+    rule = LinearRule(theta, bias, np.zeros(layout.size, dtype=bool))
+
+    shares = np.sqrt(total * prior / (count if mle else count - 1))
+    _, separations, axes = np.linalg.svd(gaps * shares[:, None], full_matrices=False)
+    rank = min(np.count_nonzero(separations > _NEGLIGIBLE_DIRECTION * separations[0]), count - 1)
+    # The sign is free: each direction runs from the first class towards the last.
+    axes = axes[:rank] * np.where(axes[:rank] @ (gaps[-1] - gaps[0]) < 0, -1, 1)[:, None]
+    scaling = (axes @ whitener)[:, columns].T
+    covariance = scatter.square[None] / degrees
+    return Fisher(
+        prior, _user_means(layout, means, columns), covariance, rule, scaling, separations[:rank]
+    )
+
+
+def quadratic(
+    source: Source,
+    layout: Layout,
+    names: Sequence[str],
+    classes: Sequence[str],
+    *,
+    intercept: bool,
+    prior: Floats | None = None,
+    mle: bool = False,
+) -> Quadratic:
+    """As `fisher`, with a covariance for each class."""
+    columns = _predictors(layout, intercept, len(classes))
+    sizes = Classes.of(source, layout, len(classes))
+    if (rows := sizes.rows.min()) <= len(columns):
+        raise DataError(
+            f"Class {classes[int(sizes.rows.argmin())]!r} has too few rows for a covariance of "
+            f"its own: it has {rows:,} and needs {len(columns) + 1:,}. Use fewer columns, or lda."
+        )
+    scatters = Scatter.of(source, layout, columns, sizes, pooled=False)
+    covariances, whiteners, log_determinants = [], [], []
+    for name, weight, scatter in zip(classes, sizes.weights, scatters, strict=True):
+        degrees = _degrees(weight, 0 if mle else 1, f"class {name!r}")
+        whitener, log_determinant = _whitened(scatter, degrees, names, f"class {name!r}")
+        covariances.append(scatter.square / degrees)
+        whiteners.append(whitener)
+        log_determinants.append(log_determinant)
+    prior = sizes.weights / sizes.weights.sum() if prior is None else prior
+    means = layout.contract(sizes.means)
+    return Quadratic(
+        prior,
+        _user_means(layout, means, columns),
+        np.array(covariances),
+        np.array(whiteners),
+        np.vecdot(np.array(whiteners), means[:, None]),
+        _log(prior) - np.array(log_determinants) / 2,
+    )
+
+
+def _predictors(layout: Layout, intercept: bool, covariances: int) -> Indices:
+    columns = np.arange(int(intercept), layout.size)
+    if not len(columns):
+        raise FormulaError("A discriminant needs at least one predictor.")
+    if (entries := covariances * len(columns) ** 2) > MAX_COVARIANCES:
+        raise LimitError(
+            f"{len(columns):,} columns make {entries:,} covariances, and the limit is "
+            f"{MAX_COVARIANCES:,}. Use fewer columns, or naive_bayes."
+        )
+    return columns
+
+
+def _degrees(weight: float, lost: int, whose: str) -> float:
+    if weight <= lost:
+        raise DataError(
+            f"Weights count rows, and those of {whose} sum to {weight:g}, too few for an "
+            'unbiased covariance. Scale them up, or use method="mle".'
+        )
+    return weight - lost
+
+
+def _whitened(
+    scatter: Scatter, degrees: float, names: Sequence[str], where: str
+) -> tuple[Floats, float]:
+    """Z such that Z'Z is the inverse of the covariance, and the covariance's log determinant."""
+    root = scatter.root()
+    if root.singular:
+        fault = "constant" if len(root.empty) else "collinear with earlier columns"
+        culprits = [names[column] for column in (root.empty if len(root.empty) else root.dependent)]
+        raise DataError(
+            f"The covariance is singular: within {where}, {listing(culprits)} "
+            f"{'is' if len(culprits) == 1 else 'are'} {fault}. Leave that out, or use multinom."
+        )
+    return root.whitener * np.sqrt(degrees), root.log_determinant - root.rank * np.log(degrees)
+
+
+def _user_means(layout: Layout, means: Floats, columns: Indices) -> Floats:
+    return (means if layout.centre is None else means + layout.centre)[:, columns]
+
+
+def _log(prior: Floats) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.log(prior)

@@ -1,0 +1,85 @@
+"""Scores that are linear in the columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from glmkit.arrays import Floats, Indices, Mask
+from glmkit.classify.classes import Scorer
+from glmkit.engine.estimate import without_aliased
+from glmkit.engine.problem import Problem
+from glmkit.families import get_family
+from glmkit.linalg.aliasing import NullSpace, moves
+from glmkit.linalg.layout import Layout
+from glmkit.linalg.root import Root
+from glmkit.sources.model_data import ModelData
+from glmkit.sources.source import Block
+
+
+@dataclass(frozen=True, eq=False)
+class LinearRule:
+    """Each class's score is theta'x + bias, in the engine's coefficients."""
+
+    theta: Floats  # classes x the model's columns; zero where aliased
+    bias: Floats
+    aliased: Mask
+    unknowable: Floats | None = None  # moves the rows that a rank-deficient fit cannot score
+
+    def scorer(self, layout: Layout) -> Scorer:
+        return _Scores(layout, layout.expand(self.theta), self.bias, self.unknowable)
+
+    def coefficients(self, layout: Layout) -> Floats:
+        """The user's, NaN where aliased."""
+        return np.where(self.aliased, np.nan, layout.to_user(self.theta))
+
+    def boundary(self, layout: Layout, intercept: bool) -> tuple[Floats, float]:
+        """The w and w0 of the second class's score less the first's."""
+        first, second = self.coefficients(layout)
+        w, w0 = second - first, self.bias[1] - self.bias[0]
+        return (w[1:], float(w0 + w[0])) if intercept else (w, float(w0))
+
+
+@dataclass(frozen=True, eq=False)
+class _Scores:
+    layout: Layout
+    stored: Floats
+    bias: Floats
+    unknowable: Floats | None
+
+    def __call__(self, block: Block) -> Floats:
+        x = self.layout.view(block.x)
+        scores = x.times(self.stored) + self.bias[:, None]
+        # A training row, which has a response, can always be scored.
+        if self.unknowable is not None and block.y is None:
+            scores[:, moves(self.unknowable, self.layout, x)] = np.nan
+        return scores
+
+
+@dataclass(frozen=True, eq=False)
+class Span:
+    """The model's columns under the prior weights: their cross-products, and which are aliased."""
+
+    root: Root
+    free: Indices
+    aliasing: NullSpace | None
+    reach: Floats
+
+    @staticmethod
+    def of(data: ModelData, tolerance: float) -> "Span":
+        intercept, family = data.design.terms.intercept, get_family("gaussian")
+        problem = Problem.of(data.source, data.layout, family, intercept, tolerance)
+        root = problem.structure()
+        problem, aliasing = without_aliased(problem, root)
+        return Span(root, problem.free, aliasing, data.layout.reach)
+
+    def solve(self, sums: Floats) -> Floats:
+        """(X'WX)^-1 times each row."""
+        return np.array([self.root.solve(row) for row in sums])
+
+    def rule(self, theta: Floats) -> LinearRule:
+        """The rule with these scores that uses only the columns that R keeps."""
+        bias, aliased = np.zeros(len(theta)), ~np.isin(np.arange(theta.shape[1]), self.free)
+        if not self.aliasing:
+            return LinearRule(theta, bias, aliased)
+        cleared = np.array([self.aliasing.cleared(row) for row in theta])
+        return LinearRule(cleared, bias, aliased, self.aliasing.witness(self.reach))

@@ -1,0 +1,154 @@
+"""Each class's mean, and the scatter of the rows about those means."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from glmkit.arrays import Floats, Indices, Mask
+from glmkit.classify.classes import positions
+from glmkit.engine.problem import LM_TOLERANCE
+from glmkit.linalg.layout import Gram, Layout
+from glmkit.linalg.matrix import CrossProducts, Matrix
+from glmkit.linalg.root import Root, factorise, stack_triangles
+from glmkit.sources.source import Block, Source
+
+# A sum of many equal numbers is off by less than this, relatively.
+ROUNDING = 1e-11
+
+
+def class_sums(x: Matrix, classes: Indices, weights: Floats | None, count: int) -> Floats:
+    """Each stored column's weighted sum in each class, as (classes, columns)."""
+    weighted = x.dense if weights is None else x.dense * weights
+    sums = [np.bincount(classes, column, count)[None] for column in weighted]
+    for part in x.coded:
+        values = part.values if weights is None else part.scaled(weights)
+        cells = np.bincount(part.codes * count + classes, values, part.cells * count)
+        sums.append(cells.reshape(part.cells, count))
+    return np.concatenate([np.empty((0, count)), *sums]).T
+
+
+def transposed_times(x: Matrix, vectors: Floats) -> Floats:
+    """X' times each row of a matrix."""
+    coded = [np.array([part.totals(vector) for vector in vectors]) for part in x.coded]
+    return np.hstack([vectors @ x.dense.T, *coded])
+
+
+def whole_square(layout: Layout, products: CrossProducts, columns: Indices) -> Floats:
+    """X'WX for some model columns, in increasing order, as one matrix."""
+    gram = layout.gram(products, columns)
+    if not len(gram.lead):
+        return gram.square
+    order = np.argsort(np.concatenate([gram.rest, gram.lead]))
+    square = np.block([[gram.square, gram.cross.T], [gram.cross, np.diag(gram.diagonal)]])
+    return square[order][:, order]
+
+
+def _block_totals(layout: Layout, count: int, block: Block) -> tuple[Floats, Floats, Floats]:
+    classes = positions(block)
+    sums = class_sums(layout.view(block.x), classes, block.weights, count)
+    return np.bincount(classes, None, count), np.bincount(classes, block.weights, count), sums
+
+
+class Classes(NamedTuple):
+    """The size and the mean of each class."""
+
+    rows: Floats
+    weights: Floats
+    means: Floats  # classes x stored columns
+
+    @staticmethod
+    def of(source: Source, layout: Layout, count: int) -> "Classes":
+        rows, weights, sums = source.reduce(partial(_block_totals, layout, count))
+        return Classes(rows, weights.astype(float), sums / weights[:, None])
+
+
+def deviations(x: Matrix, means: Floats, classes: Indices) -> Floats:
+    """The dense columns less the mean of each row's class."""
+    own = np.ascontiguousarray(means[:, : len(x.dense)].T).take(classes, axis=1, mode="clip")
+    return np.subtract(x.dense, own, out=own)
+
+
+def _pooled_products(layout: Layout, means: Floats, block: Block) -> tuple[CrossProducts]:
+    x = layout.view(block.x)
+    return (Matrix(deviations(x, means, positions(block)), x.coded).cross_products(block.weights),)
+
+
+def _class_products(layout: Layout, means: Floats, block: Block) -> tuple[CrossProducts, ...]:
+    products = []
+    for position, mean in enumerate(means):
+        part = block.take(np.flatnonzero(block.y == position))
+        x = layout.view(part.x)
+        centred = Matrix(x.dense - mean[: len(x.dense), None], x.coded)
+        products.append(centred.cross_products(part.weights))
+    return tuple(products)
+
+
+def _triangle(layout: Layout, stored: Floats, means: Floats, members: Mask, block: Block) -> Floats:
+    block = block.take(np.flatnonzero(members[positions(block)]))
+    x, classes = layout.view(block.x), positions(block)
+    centred = Matrix(deviations(x, means, classes), x.coded)
+    coded_means = stored[:, layout.dense :] @ means[:, layout.dense :].T
+    triangle = np.zeros((len(stored), len(stored)))
+    for rows in x.slices(len(stored)):
+        columns = centred.take(rows).times(stored) - coded_means[:, classes[rows]]
+        if block.weights is not None:
+            columns *= np.sqrt(block.weights[rows])
+        triangle = stack_triangles(triangle, columns.T)
+    return triangle
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter:
+    """The sums of squares and products about the class means, over the `members` classes."""
+
+    source: Source
+    layout: Layout
+    columns: Indices
+    classes: Classes
+    members: Mask
+    square: Floats  # zero for a column that varies by no more than rounding
+    penalty: float = 0.0  # added to the diagonal
+
+    @staticmethod
+    def of(
+        source: Source, layout: Layout, columns: Indices, classes: Classes, *, pooled: bool
+    ) -> list["Scatter"]:
+        """One for all the classes if `pooled`, else one for each."""
+        count, scatters = len(classes.rows), []
+        function = partial(_pooled_products if pooled else _class_products, layout, classes.means)
+        groups = np.ones((1, count), dtype=bool) if pooled else np.eye(count, dtype=bool)
+        for members, products in zip(groups, source.reduce(function), strict=True):
+            rooted = classes.means[members] * np.sqrt(classes.weights[members])[:, None]
+            sizes = np.square(layout.contract(rooted)[:, columns]).sum(axis=0)
+            # Codes cannot be centred row by row, so their means come off here.
+            rooted[:, : layout.dense] = 0
+            coded = layout.contract(rooted)[:, columns]
+            between = coded.T @ coded
+            square = whole_square(layout, products, columns) - between
+            varies = square.diagonal() > ROUNDING * (between.diagonal() + ROUNDING * sizes)
+            square *= varies * varies[:, None]
+            scatters.append(Scatter(source, layout, columns, classes, members, square))
+        return scatters
+
+    def root(self) -> Root:
+        """Its vectors have the whole model's length."""
+        gram = Gram(self.layout.size, self.columns, self.square)
+        return factorise(gram.plus_diagonal(np.full(gram.size, self.penalty)), lambda: self)
+
+    def triangle(self, combinations: Floats) -> Floats:
+        stored = self.layout.expand(combinations)
+        function = partial(_triangle, self.layout, stored, self.classes.means, self.members)
+        triangle = self.source.reduce(function, stack_triangles)
+        return stack_triangles(triangle, combinations.T * np.sqrt(self.penalty))
+
+    def tolerances(self, norms: Floats) -> Floats:
+        if self.penalty:
+            return np.zeros(len(norms))
+        tolerances = np.maximum(LM_TOLERANCE * self.layout.spread, 1e-13) * norms
+        if self.layout.centre is None:
+            return tolerances
+        # Centring is exact, but the data was rounded at its full size.
+        rounding = 2e-15 * np.sqrt(self.classes.weights[self.members].sum())
+        return np.maximum(tolerances, rounding * np.abs(self.layout.centre))

@@ -1,0 +1,172 @@
+"""Softmax regression: the estimate, its covariance, and which coefficients are infinite."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from glmkit.arrays import Floats, Mask
+from glmkit.classify import softmax_separation as separation
+from glmkit.classify.classes import class_weights
+from glmkit.classify.linear import LinearRule, Span
+from glmkit.classify.softmax import Softmax, SoftmaxKernel
+from glmkit.engine.irls import Point, Solution, irls
+from glmkit.engine.problem import GLM_TOLERANCE, LARGE_ROWS
+from glmkit.engine.starts import close_in, step_size
+from glmkit.errors import FormulaError, LimitError
+from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
+from glmkit.linalg.layout import Layout
+from glmkit.linalg.root import Root
+from glmkit.sources.model_data import ModelData
+
+MAX_CLASSES, MAX_COEFFICIENTS = 200, 5000
+_ITERATIONS = 100
+# The falls in deviance at which a fit that is still moving is searched for separation. An early
+# search spares the many steps in which infinite coefficients would drift.
+_SEARCHES = (1e-2, 1e-9, 1e-9, 1e-9)
+
+
+@dataclass(frozen=True, eq=False)
+class Multinomial:
+    """The maximum likelihood estimate. Arrays by class leave out the first, but for the rule's."""
+
+    rule: LinearRule
+    factor: Floats  # any x classes x columns: the user's coefficients have covariance F'F
+    infinite: Mask  # classes x columns
+    deviance: float
+    weight: float  # the rows, under the prior weights
+    iterations: int
+    converged: bool
+
+    @property
+    def rank(self) -> int:
+        return len(self.infinite) * int(np.count_nonzero(~self.rule.aliased))
+
+    @property
+    def aic(self) -> float:
+        return self.deviance + 2 * self.rank
+
+    @property
+    def bic(self) -> float:
+        return self.deviance + float(np.log(self.weight)) * self.rank
+
+    def coefficients(self, layout: Layout) -> Floats:
+        return self.rule.coefficients(layout)[1:]
+
+    def std_errors(self) -> Floats:
+        errors = np.sqrt(np.einsum("ikj,ikj->kj", self.factor, self.factor))
+        return np.where(self.rule.aliased, np.nan, np.where(self.infinite, np.inf, errors))
+
+    def vcov(self) -> Floats:
+        errors = self.std_errors().ravel()
+        factor = self.factor.reshape(len(self.factor), len(errors))
+        matrix, unknown = factor.T @ factor, ~np.isfinite(errors)
+        matrix[unknown] = matrix[:, unknown] = np.nan
+        np.fill_diagonal(matrix, errors**2)
+        return matrix
+
+    def wald_tests(self, layout: Layout) -> Floats:
+        """For each coefficient, its estimate, error, z and two-sided p-value."""
+        estimates, errors = self.coefficients(layout).ravel(), self.std_errors().ravel()
+        z = np.where(self.infinite.ravel(), np.nan, estimates / errors)
+        return np.column_stack([estimates, errors, z, 2 * special.ndtr(-np.abs(z))])
+
+
+def multinomial(data: ModelData, count: int) -> Multinomial:
+    """Fit `count` classes."""
+    layout = data.layout
+    _check_size(count, layout.size)
+    with np.errstate(all="ignore"):
+        span = Span.of(data, GLM_TOLERANCE)
+        if not len(span.free):
+            raise FormulaError("multinom needs an intercept, or a predictor that is not all zero.")
+        problem = Softmax(data.source, SoftmaxKernel(layout), span.free, count - 1)
+        start = np.zeros((count - 1, len(span.free)))
+        if data.design.terms.intercept:
+            weights = class_weights(data.source, count)
+            start[:, 0] = np.log(weights[1:] / weights[0])
+        is_large = data.rows >= LARGE_ROWS
+        solution = _optimum(
+            problem, _head_start(problem, start.ravel()) if is_large else start.ravel()
+        )
+    return Multinomial(
+        span.rule(np.vstack([np.zeros(layout.size), problem.by_class(solution.theta)])),
+        layout.to_user(problem.by_class(solution.root.whitener)),
+        _infinite(problem, solution.root),
+        solution.deviance,
+        data.source.totals.weight,
+        solution.iterations,
+        bool(solution.converged),
+    )
+
+
+def _check_size(count: int, columns: int) -> None:
+    if count > MAX_CLASSES or (count - 1) * columns > MAX_COEFFICIENTS:
+        raise LimitError(
+            f"{count:,} classes and {columns:,} columns make {(count - 1) * columns:,} "
+            f"coefficients. multinom is limited to {MAX_CLASSES} classes and "
+            f"{MAX_COEFFICIENTS:,} coefficients; lda and naive_bayes take more."
+        )
+
+
+def _head_start(problem: Softmax, start: Floats) -> Floats:
+    """For many rows: fit a sample, then close in by passes that skip the cross-products."""
+    sample, totals = problem.source.sample, problem.source.totals
+    if sample is None:
+        return start
+    # A weak prior keeps finite what the sample has missed or separated.
+    prior = 0.1 * totals.weight / totals.rows * problem.scales.reach**2
+    pilot = replace(problem, source=sample, penalty=prior, anchor=start)
+
+    def within_noise(point: Point, step: Floats, decrement: float) -> bool:
+        return decrement < problem.size * pilot.scales.unit(point.deviance)
+
+    rough = irls(pilot, pilot.evaluate(start), 12, within_noise)
+    if not problem.source.in_memory:
+        return rough.theta
+    # Where the prior outweighs a few dozen rows, the sample's curvature is not to be trusted.
+    is_informed = (np.square(rough.root.whitener).sum(axis=0) * prior).max() < 0.05
+    share = sample.totals.weight / totals.weight
+    return close_in(problem, rough.theta, rough.root if is_informed else None, share)
+
+
+def _is_last(problem: Softmax, fall: float, point: Point, step: Floats, decrement: float) -> bool:
+    if step_size(problem, point, step, decrement) < 1:
+        return True
+    # At a finite optimum the steps die away with the fall. Under separation they do not.
+    is_drifting = problem.scales.movement(step) > 0.3 or fall == _SEARCHES[-1]
+    return is_drifting and decrement < fall * problem.scales.unit(point.deviance)
+
+
+def _optimum(problem: Softmax, theta: Floats) -> Solution:
+    """The optimum or, under separation, the limit that the likelihood tends to."""
+    direction, iterations = None, 0
+    for search, fall in enumerate(_SEARCHES, 1):
+        solution = irls(
+            problem, problem.evaluate(theta), _ITERATIONS, partial(_is_last, problem, fall)
+        )
+        theta, iterations = solution.theta, iterations + solution.iterations
+        is_settled = solution.converged and problem.scales.movement(solution.step) < 1e-3
+        if (is_settled and (direction is not None or not solution.root.singular)) or search == len(
+            _SEARCHES
+        ):
+            break
+        bound = max(5 * fall, 1e-4) * problem.scales.unit(solution.deviance)
+        if (found := separation.find_direction(problem, theta, bound)) is not None:
+            problem, direction = separation.without_separated(problem, found), found
+        elif fall == _SEARCHES[-1]:
+            break
+    if problem.source.totals.rows < LARGE_ROWS:
+        solution = solution._replace(root=problem.evaluate(theta).root())
+    if direction is not None:
+        theta = separation.pushed_out(problem, theta, direction)
+    return solution._replace(theta=theta, iterations=iterations)
+
+
+def _infinite(problem: Softmax, root: Root) -> Mask:
+    """With the aliased columns gone, only separation leaves a null space."""
+    layout, reach = problem.kernel.layout, problem.scales.reach
+    direction = NullSpace.of(root, reach).witness(reach) if root.singular else np.zeros(root.size)
+    direction[np.abs(direction * reach) < NEGLIGIBLE] = 0
+    return np.abs(layout.to_user(problem.by_class(direction)) * layout.reach) >= NEGLIGIBLE

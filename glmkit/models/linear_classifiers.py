@@ -1,0 +1,173 @@
+"""Classifiers with linear scores, and the two that have no probabilities."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import pandas as pd
+
+from glmkit.classify.classes import Scorer
+from glmkit.classify.least_squares import least_squares
+from glmkit.classify.linear import LinearRule
+from glmkit.classify.perceptron import Perceptron, perceptron_rule
+from glmkit.errors import ConvergenceWarning, GlmkitError, OptionError, listing, warn
+from glmkit.models.call import Call, name_of
+from glmkit.models.classifier import Classifier, read_classes
+from glmkit.report.summary import Summary
+from glmkit.report.table import Table
+from glmkit.sources.model_data import ModelData
+
+
+class NoBoundaryError(GlmkitError, AttributeError):
+    """A fit of more than two classes has no one w."""
+
+
+class LinearClassifier(Classifier):
+    """Each class's score is linear in the model's columns."""
+
+    def __init__(self, call: Call, data: ModelData, rule: LinearRule) -> None:
+        super().__init__(call, data)
+        self._rule = rule
+
+    @property
+    def _scorer(self) -> Scorer:
+        return self._rule.scorer(self._data.layout)
+
+    @property
+    def w(self) -> pd.Series:
+        """With two classes, the second is predicted where w'x + w0 > 0. NaN where aliased.
+
+        >>> import glmkit as gk
+        >>> fit = gk.lda("am ~ wt", gk.dataset("mtcars"))
+        >>> round(-fit.w0 / fit.w["wt"].item(), 2)
+        2.95
+        """
+        return pd.Series(self._boundary()[0], self._predictors, name="w")
+
+    @property
+    def w0(self) -> float:
+        """The constant that goes with `w`."""
+        return self._boundary()[1]
+
+    def _boundary(self) -> tuple[Any, float]:
+        if len(names := self._class_names) != 2:
+            raise NoBoundaryError(
+                f"w and w0 are for two classes, and this fit has {len(names)}: {listing(names)}. "
+                'predict(type="score") gives the score of each.'
+            )
+        return self._rule.boundary(self._data.layout, self._data.design.terms.intercept)
+
+    @property
+    def _aliasing_notes(self) -> list[str]:
+        names = self._names[self._rule.aliased]
+        return [f"Not defined because of singularities: {listing(names)}."] if len(names) else []
+
+
+class ScoreFit(LinearClassifier):
+    """The result of `ls_classifier`."""
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        """Each class's score, as classes by columns; NaN where aliased."""
+        return self._by_class(self._rule.coefficients(self._data.layout), self._names.view())
+
+    def summary(self) -> Summary:
+        """The call, and the coefficients of each class's score."""
+        return Summary([*self._opening, self._table], notes=self._aliasing_notes)
+
+    @property
+    def _table(self) -> Table:
+        values = self._rule.coefficients(self._data.layout)
+        return self._class_table("Coefficients:", values, self._names)
+
+
+class PerceptronFit(ScoreFit):
+    """The result of `perceptron`."""
+
+    def __init__(self, call: Call, data: ModelData, state: Perceptron) -> None:
+        super().__init__(call, data, state.rule)
+        self._state = state
+
+    @property
+    def converged(self) -> bool:
+        """Whether every training row is on the right side."""
+        return not self._state.mistakes
+
+    @property
+    def iterations(self) -> int:
+        """The number of passes over the rows."""
+        return self._state.passes
+
+    def summary(self) -> Summary:
+        """The call, the coefficients of each class's score, and whether the rule converged."""
+        outcome = "Converged" if self.converged else "Stopped"
+        return Summary(
+            [*self._opening, self._table, "", f"{outcome} after {self.iterations:,} passes"],
+            alerts=self._alerts,
+            notes=self._aliasing_notes,
+        )
+
+    @property
+    def _alerts(self) -> list[str]:
+        message = (
+            f"The perceptron did not converge in {self.iterations:,} passes: the best weights "
+            f"found, which are kept, get {self._state.mistakes:,.12g} of the rows wrong. The "
+            "classes may overlap; multinom, lda and svm allow for that."
+        )
+        return [] if self.converged else [message]
+
+
+def ls_classifier(
+    formula: str,
+    data: Any = None,
+    *,
+    weights: Any = None,
+    subset: Any = None,
+    contrasts: Mapping[str, Any] | None = None,
+    context: Mapping[str, Any] | None = None,
+) -> ScoreFit:
+    """Regress each class's 0/1 indicator on the predictors, and predict the largest fit.
+
+    The options are `lm`'s.
+
+    >>> import glmkit as gk
+    >>> fit = gk.ls_classifier("Species ~ Petal.Length", gk.dataset("iris"))
+    >>> sorted(set(fit.predict()))  # the middle class is masked
+    ['setosa', 'virginica']
+    """
+    encoded = read_classes(
+        formula, data, weights=weights, subset=subset, contrasts=contrasts, context=context
+    )
+    rule = least_squares(encoded, len(encoded.classes or ()))
+    return ScoreFit(Call(ls_classifier, {}, name_of(data)), encoded, rule)
+
+
+def perceptron(
+    formula: str,
+    data: Any = None,
+    *,
+    passes: int | None = None,
+    weights: Any = None,
+    subset: Any = None,
+    contrasts: Mapping[str, Any] | None = None,
+    context: Mapping[str, Any] | None = None,
+) -> PerceptronFit:
+    """Correct the weights by the misclassified rows until there are none.
+
+    It stops after `passes` over the rows or, by default, once the mistakes have long stopped
+    falling. Then it warns, and keeps the best weights. The other options are `lm`'s.
+
+    >>> import glmkit as gk
+    >>> gk.perceptron('Species == "setosa" ~ Petal.Length', gk.dataset("iris")).converged
+    True
+    """
+    if passes is not None and not (isinstance(passes, Integral) and passes > 1):
+        raise OptionError(f"passes must be a whole number above 1, not {passes!r}.")
+    encoded = read_classes(
+        formula, data, weights=weights, subset=subset, contrasts=contrasts, context=context
+    )
+    state = perceptron_rule(encoded, len(encoded.classes or ()), passes)
+    fit = PerceptronFit(Call(perceptron, {"passes": passes}, name_of(data)), encoded, state)
+    for message in fit._alerts:
+        warn(message, ConvergenceWarning)
+    return fit
