@@ -1,0 +1,177 @@
+"""Confidence intervals by profile likelihood."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from math import inf, isfinite, nan, sqrt
+
+import numpy as np
+from scipy import sparse, special
+
+from glmkit.arrays import Floats, Indices, Mask
+from glmkit.engine import separation
+from glmkit.engine.estimate import estimate
+from glmkit.engine.problem import Problem
+from glmkit.errors import ConvergenceWarning, DataError, warn
+from glmkit.inference.regression import Regression
+from glmkit.linalg.aliasing import NEGLIGIBLE, moves
+from glmkit.linalg.layout import Layout
+from glmkit.progress import progress
+from glmkit.sources.source import Block
+
+SIDES = (-1, 1)
+_CHEAP_STEPS = 30
+_DOUBLINGS = 30  # a profile that is still low this far out is taken to stay so
+
+
+def intervals(regression: Regression, columns: Indices, level: float, wald: bool) -> Floats:
+    """The two limits of each of these coefficients. As in R, a glm's use normal quantiles."""
+    is_exact = regression.is_lm or regression.robust is not None
+    quantile = regression.quantile(level) if is_exact else float(special.ndtri((1 + level) / 2))
+    with np.errstate(all="ignore"):
+        reach = np.outer(quantile * regression.std_errors[columns], SIDES)
+        limits = regression.coefficients[columns, None] + reach
+        if wald or is_exact or regression.family.linear or not regression.dispersion > 0:
+            return limits
+        if not regression.estimate.converged:
+            raise DataError('The fit did not converge, so it has no profile. Try method="wald".')
+        profile, aliased = _Profile(regression, quantile), regression.estimate.aliased
+        for row in progress(np.flatnonzero(~aliased[columns]), "confint"):
+            limits[row] = [profile.limit(int(columns[row]), side) for side in SIDES]
+    return limits
+
+
+@dataclass(frozen=True, eq=False)
+class _Moved:
+    """The rows that a direction of the coefficients moves."""
+
+    layout: Layout
+    direction: Floats
+
+    def __call__(self, block: Block) -> Mask:
+        return moves(self.direction, self.layout, self.layout.view(block.x))
+
+
+class _Profile:
+    """Finds where the signed root of the rise in scaled deviance reaches a quantile."""
+
+    def __init__(self, regression: Regression, quantile: float) -> None:
+        self._regression, self._fitted, self._quantile = regression, regression.estimate, quantile
+        self._infinite, self._coefficients = self._fitted.infinite, self._fitted.coefficients
+
+    def limit(self, column: int, side: int) -> float:
+        if self._infinite[column]:
+            if self._runs_off(column, side):
+                return side * inf
+        elif not self._fitted.on_boundary and isfinite(found := self._by_slopes(column, side)):
+            return found
+        return self._by_refits(column, side)
+
+    def _root_of(self, rise: float) -> float:
+        return sqrt(max(rise, 0) / self._regression.dispersion)
+
+    def _contrast(self, column: int) -> Floats:
+        """The user's coefficient as a combination of the engine's."""
+        layout = self._fitted.problem.layout
+        contrast = np.zeros(layout.size)
+        if column == 0 and layout.centre is not None:
+            contrast -= layout.centre
+        contrast[column] = 1
+        return contrast
+
+    @cached_property
+    def _finite_part(self) -> tuple[Problem, float]:
+        """The problem and its optimum without separated rows, which finite coefficients ignore."""
+        problem, runaway = self._fitted.problem, self._fitted.runaway
+        if runaway:
+            witness = runaway.witness(problem.layout.reach)
+            problem = problem.varied(excluded=_Moved(problem.layout, witness))
+        return problem, problem.evaluate(self._fitted.theta, curvature=False).objective
+
+    def _by_slopes(self, column: int, side: int) -> float:
+        """Move the limit and the other coefficients together, with the fit's own curvature.
+
+        A step costs one pass without cross-products. NaN if the steps do not shrink.
+        """
+        (problem, lowest), root = self._finite_part, self._fitted.root
+        scale, contrast = self._regression.dispersion, self._contrast(column)
+        trace = root.solve(contrast)
+        variance = float(contrast @ trace)
+        trace /= variance  # how all coefficients follow this one
+        shift, last = side * self._quantile * sqrt(variance * scale), inf
+        theta = self._fitted.theta + shift * trace
+        for _ in range(_CHEAP_STEPS):
+            point = problem.evaluate(theta, curvature=False)
+            step = root.solve(point.gradient)
+            step -= trace * (contrast @ step)
+            decrement = float(step @ point.gradient)
+            reached = self._root_of(point.objective - decrement - lowest)
+            slope, gap = -float(trace @ point.gradient), self._quantile - reached
+            size = sqrt(abs(decrement) / scale) + abs(gap)
+            if not (size < last and side * slope > 0 and reached > 0):
+                break
+            move = gap * reached * scale / slope
+            shift, theta, last = shift + move, theta + step + move * trace, size
+            if size < 2e-3 * min(self._quantile, 1):
+                return float(self._coefficients[column] + shift)
+        return nan
+
+    def _by_refits(self, column: int, side: int) -> float:
+        """Bracket the limit and close in on it, with a whole fit at each trial value."""
+        from scipy.optimize import brentq
+
+        problem, excess = self._fitted.problem, cache(partial(self._excess, column))
+        inside, stride = self._coefficients[column], self._regression.std_errors[column]
+        unit = problem.scales.eta_unit / problem.layout.uncentred().reach[column]
+        stride = min(stride * self._quantile, 10 * unit) if 0 < stride < inf else unit
+        # An infinite coefficient's stand-in is far out, and its limit is usually near zero.
+        if self._infinite[column] and side * inside < 0:
+            if excess(0.0)[0] < 0:
+                inside = 0.0
+            else:
+                stride = abs(inside)
+        for _ in range(_DOUBLINGS):
+            outside = inside + side * stride
+            if excess(outside)[0] > 0:
+                ends = sorted([inside, outside])
+                if excess(inside)[0] > 0:
+                    return nan
+                limit = brentq(lambda v: excess(v)[0], *ends, xtol=1e-9 * stride, rtol=1e-7)
+                if not excess(limit)[1]:
+                    name = self._regression.data.design.names[column]
+                    warn(f"The profile of {name} did not converge at a limit.", ConvergenceWarning)
+                return float(limit)
+            inside, stride = outside, 2 * stride
+        return side * inf
+
+    def _excess(self, column: int, value: float) -> tuple[float, bool]:
+        """How far the profile at a value is past the quantile, and whether that is certain."""
+        fitted, problem = self._fitted, self._fitted.problem.fix(column, value)
+        rise, converged = inf, False
+        for start in (None, problem.layout.from_user(self._coefficients)):
+            try:
+                refit = estimate(problem, start)
+            except DataError:  # no valid means have this coefficient
+                return self._quantile, True
+            rise, converged = min(rise, refit.objective - fitted.objective), refit.converged
+            if converged:
+                break
+        return min(self._root_of(rise) - self._quantile, 10 * self._quantile), converged
+
+    @cached_property
+    def _cone(self) -> tuple[sparse.csr_array, sparse.csr_array]:
+        """The directions that only separated rows see, and those rows in their coordinates."""
+        problem, runaway = self._fitted.problem, self._fitted.runaway
+        layout, separated = problem.layout, self._finite_part[0].kernel.excluded
+        assert runaway and separated
+        basis = sparse.diags_array(1 / layout.reach[runaway.columns]) @ runaway.basis
+        stored = layout.to_sparse() @ basis.T
+        rows = partial(separation._suspect_rows, problem.kernel, separated, stored)
+        return basis, sparse.vstack(problem.source.reduce(rows), format="csr")
+
+    def _runs_off(self, column: int, side: int) -> bool:
+        """Whether the coefficient can go to this infinity while no row's fit gets worse."""
+        basis, rows = self._cone
+        gains = side * (basis @ self._contrast(column))
+        gains /= np.abs(gains).max()
+        weights = separation.uphill(sparse.vstack([rows, sparse.csr_array(gains[None])], "csr"))
+        return weights is not None and gains @ weights > NEGLIGIBLE * np.abs(weights).max()
