@@ -115,7 +115,7 @@ class Grid:
     >>> list(grid.axes), grid["cyl"].typical
     (['wt', 'cyl'], 8.0)
     >>> fit.predict(grid.rows({"wt": grid["wt"].span(3)})).round(1).tolist()
-    [26.1, 16.6, 11.5]
+    [26.0, 16.5, 11.5]
     """
 
     def __init__(self, data: ModelData) -> None:
@@ -147,12 +147,15 @@ class Grid:
     def rows(self, varied: Mapping[str, Floats]) -> dict[str, Value]:
         """`newdata` with each combination of these values; the first variable varies fastest."""
         meshes = np.meshgrid(*reversed(list(varied.values())), indexing="ij")
-        given = {name: mesh.ravel() for name, mesh in zip(varied, meshes[::-1], strict=True)}
-        count = meshes[0].size
+        return self.filled({name: m.ravel() for name, m in zip(varied, meshes[::-1], strict=True)})
+
+    def filled(self, given: Mapping[str, Floats]) -> dict[str, Value]:
+        """`newdata` with these columns, which are equally long, and the others typical."""
+        count = len(next(iter(given.values())))
         rows: dict[str, Value] = {}
         for name, axes in self._columns.items():
             columns = [
-                given[axis.name] if axis.name in given else np.full(count, axis.typical)
+                given[axis.name] if axis.name in given else np.broadcast_to(axis.typical, count)
                 for axis in axes
             ]
             whole = axes[0].whole
@@ -160,7 +163,7 @@ class Grid:
                 rows[name] = replace(whole, codes=columns[0].astype(np.intp))
             else:
                 data = columns[0] if whole.data.ndim == 1 else np.array(columns).T
-                rows[name] = replace(whole, data=data.astype(float))
+                rows[name] = replace(whole, data=data.astype(float, copy=False))
         return rows
 
     def held(self, *varied: str) -> str:

@@ -2,64 +2,153 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from copy import copy
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-import pandas as pd
 
-from glmkit.inference.grid import Grid
-from glmkit.models.fit import Fit
+from glmkit.errors import OptionError
+from glmkit.inference import influence
+from glmkit.inference.effect_curves import effect_curves, with_constant_offset
+from glmkit.inference.panels import panels
+from glmkit.inference.ratios import ratio_name
 from glmkit.models.model import Model
+from glmkit.models.reporting import Reporting
 from glmkit.report.plots import curves
+from glmkit.report.plots.diagnostics import plot_panels
 from glmkit.sources.response import response_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-MAX_CURVES = 20
-
-
-class Pictures(Fit):
-    pass
+    from matplotlib.figure import Figure
 
 
-def plot_fitted(model: Model, fitted: Any = None, *, ax: Axes | None = None) -> Axes:
-    """A regression's fitted means against its targets; by default, its `fitted_values`."""
+class Pictures(Reporting):
+    """Each picture is drawn with matplotlib and returned; `pyplot.show()` displays it."""
+
+    def plot(self) -> Figure:
+        """R's four diagnostic panels, each with its three most extreme rows named.
+
+        >>> import glmkit as gk
+        >>> figure = gk.lm("mpg ~ wt", gk.dataset("mtcars")).plot()
+        >>> [ax.get_title() for ax in figure.axes]
+        ['Residuals vs fitted', 'Q-Q residuals', 'Scale-location', 'Residuals vs leverage']
+        """
+        measures = self._predicted(
+            None, influence.Influence.of(self._regression), influence.COLUMNS
+        )
+        eta, pearson = self.linear_predictors.to_numpy(), self.resid("pearson").to_numpy()
+        drawn = panels(self._regression, eta, pearson, measures)
+        return plot_panels(drawn, self._data.index, self._data.recipe.terms.text)
+
+    def plot_fitted(self, ax: Axes | None = None) -> Axes:
+        """The fitted means against the response, with their correlation.
+
+        >>> import glmkit as gk
+        >>> gk.lm("dist ~ speed", gk.dataset("cars")).plot_fitted().get_title()
+        'Correlation 0.807'
+        """
+        return plot_fitted(self, ax=ax)
+
+    def plot_effect(
+        self,
+        variable: str,
+        by: str | None = None,
+        *,
+        interval: Literal["confidence", "prediction"] | None = "confidence",
+        level: float = 0.95,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """The predicted mean along one column of the data, with its band, over the data.
+
+        `by` names a second column, and draws a curve for each of its levels or for a few of its
+        values. Other numbers are held at their means, and factors at their commonest levels.
+
+        >>> import glmkit as gk
+        >>> fit = gk.lm("mpg ~ log(wt) * factor(am) + hp", gk.dataset("mtcars"))
+        >>> fit.plot_effect("wt", by="am").get_title()
+        'At hp = 147; 95% confidence interval'
+        """
+        return plot_effect(
+            self, variable, by, ax=ax, type="response", interval=interval, level=level
+        )
+
+    def plot_coefficients(
+        self,
+        level: float = 0.95,
+        exponentiate: bool = False,
+        *,
+        intercept: bool = False,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """The estimates with their Wald intervals; with `exponentiate`, as odds or rate ratios.
+
+        The intercept is left out, unless it is asked for or is all there is.
+
+        >>> import glmkit as gk
+        >>> fit = gk.glm("am ~ wt + hp", gk.dataset("mtcars"), family="binomial")
+        >>> fit.plot_coefficients(exponentiate=True).get_xlabel()
+        'Odds ratio, with 95% interval'
+        """
+        name = ratio_name(self.family) if exponentiate else "Estimate"
+        table = self.tidy(level, exponentiate)
+        if table.empty:
+            raise OptionError("The model has no coefficients to draw.")
+        if self._data.recipe.terms.intercept and not intercept and len(table) > 1:
+            table = table.iloc[1:]
+        return curves.plot_coefficients(
+            table["term"].tolist(),
+            *table[["estimate", "conf_low", "conf_high"]].to_numpy().T,
+            xlabel=f"{name}, with {100 * level:g}% interval{_robust_note(self)}",
+            ratios=exponentiate,
+            ax=ax,
+        )
+
+
+def _robust_note(model: Model) -> str:
+    robust = model._regression.robust if isinstance(model, Pictures) else None
+    return f" ({robust.label})" if robust else ""
+
+
+def plot_fitted(model: Any, fitted: Any = None, *, ax: Axes | None = None) -> Axes:
+    """A regression Model's fitted means against its targets; by default, its `fitted_values`."""
     targets = model._data.source.gather(lambda block: block.y)
-    means = np.asarray(model.fitted_values if fitted is None else fitted)  # type: ignore[attr-defined]
-    with np.errstate(all="ignore"):
-        correlation = float(np.corrcoef(targets, means)[0, 1])
+    means = np.asarray(model.fitted_values if fitted is None else fitted)
+    # Means that differ only by rounding have no correlation with anything.
+    varies = all(np.ptp(v) > 1e-13 * np.abs(v).max() for v in (targets, means))
+    correlation = float(np.corrcoef(targets, means)[0, 1]) if varies else np.nan
     return curves.plot_fitted(targets, means, correlation, response_label(model._data.recipe), ax)
 
 
 def plot_effect(
-    model: Model,
+    model: Any,
     variable: str | None = None,
     by: str | None = None,
     *,
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
-    """A regression's prediction along one variable (by default its first), over the data.
+    """A regression Model's prediction along one variable (by default its first), over the data.
 
     `options` go to `model.predict`, which must then give the response's scale: a Series, or a
     frame of `fit`, `lwr` and `upr` for a band.
     """
-    grid = Grid(model._data)
-    axis = grid[next(iter(grid.axes), "") if variable is None else variable]
-    varied, names = {axis.name: axis.span()}, [""]
-    if by is not None:
-        varied[by] = grid[by].few()
-        names = grid[by].labels(varied[by])
-    predicted = pd.DataFrame(model.predict(grid.rows(varied), **options))  # type: ignore[attr-defined]
-    table = predicted.to_numpy().T[:3].reshape(-1, len(names), len(varied[axis.name]))
+    twin = copy(model)
+    twin._data = with_constant_offset(model._data)
+    link = model.family.link.name if hasattr(model, "family") else "identity"
+    effect = effect_curves(twin._data, partial(twin.predict, **options), link, variable, by)
+    axis, notes = effect.axis, [effect.held]
+    if kind := options.get("interval"):
+        notes.append(f"{100 * options.get('level', 0.95):g}% {kind} interval{_robust_note(model)}")
+    pairs = zip(effect.heights, effect.names, strict=True)
     return curves.plot_curve(
-        axis.shown(varied[axis.name]),
-        [curves.Curve(*table[:, at], name=name) for at, name in enumerate(names)],
-        curves.Points(axis.shown(axis.values), model._data.source.gather(lambda block: block.y)),
+        axis.shown(effect.x),
+        [curves.Curve(*heights)._replace(name=name) for heights, name in pairs],
+        curves.Points(axis.shown(axis.values), effect.targets, effect.groups),
         xlabel=axis.name,
-        ylabel=response_label(model._data.recipe),
-        title=grid.held(*varied),
+        ylabel=effect.response,
+        title="; ".join(filter(None, notes)),
         levels=axis.labels(axis.distinct) if axis.is_discrete else None,
         legend=by or "",
         ax=ax,

@@ -40,7 +40,7 @@ def _tabulated(grid: Grid, table_format: str, escape: Callable[[str], str]) -> s
     rows = [[escape(cell.strip()) for cell in row] for row in zip(*columns, strict=True)]
     return tabulate(
         rows or [[""] * len(headers)],  # tabulate cannot align a table without rows.
-        [escape(header) for header in headers],
+        [escape(header.strip()) for header in headers],
         tablefmt=table_format,
         colalign=alignment,
         disable_numparse=True,

@@ -27,6 +27,7 @@ class Table:
       significance stars when the last column holds p-values.
     - `digits`: significant digits; by default R's, which are 7, 4 and 5 for the three styles.
     - `index`: whether to show the row labels.
+    - `shown`: a layout to print and export in place of `frame`, which `to_frame` still gives.
 
     In any style, text is shown as it is, and a column named "Pr(...)" or "p_value" holds p-values.
     A plain table also shows the names of the frame's two axes, as a confusion table needs.
@@ -48,10 +49,12 @@ class Table:
         style: Literal["plain", "coefficients", "anova"] = "plain",
         digits: int | None = None,
         index: bool = True,
+        shown: pd.DataFrame | None = None,
     ) -> None:
         check_choice("style", style, _DIGITS)
         check_choice("digits", digits, [None, *range(1, 16)])
         self._frame = frame.copy()
+        self._shown = self._frame if shown is None else shown.copy()
         self._heading = _lines(heading)
         self._notes = _lines(notes)
         self._style = style
@@ -111,7 +114,7 @@ class Table:
 
     @cached_property
     def _grid(self) -> Grid:
-        frame, plain = self._frame, self._style == "plain"
+        frame, plain = self._shown, self._style == "plain"
         headers = [_label(name) for name in frame.columns.tolist()]
         numbers = {} if plain else _numeric_columns(frame)
         cells = {} if plain else _FORMATTERS[self._style](numbers, headers, self._digits)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -57,7 +58,8 @@ def label(ax: Axes, xlabel: str, ylabel: str, title: str = "") -> None:
     ax.set_xlabel(literal(xlabel, 70), **TEXT)
     ax.set_ylabel(literal(ylabel, 50), **TEXT)
     if title:
-        ax.set_title(literal(title, 80), fontsize="medium", **TEXT)
+        lines = textwrap.wrap(visible(title), 64, max_lines=2, placeholder=" …")
+        ax.set_title("\n".join(literal(line, 64) for line in lines), fontsize="medium", **TEXT)
 
 
 def name_ticks(axis: Any, names: Sequence[str]) -> None:
@@ -138,7 +140,7 @@ def _one_to_a_cell(x: Any, y: Any, rows: Indices) -> tuple[Indices, Floats]:
     chosen[cells[order]] = order
     chosen = np.sort(chosen[counts > 0])
     depth = np.log(counts[cells[chosen]]) / np.log(max(counts.max(), 2))
-    return rows[chosen], 0.25 + 0.65 * depth**2
+    return rows[chosen], 0.33 + 0.6 * depth**2
 
 
 def _cell(values: Any) -> Indices:
@@ -146,6 +148,14 @@ def _cell(values: Any) -> Indices:
     return (offsets / (offsets.max() or 1) * _CELLS).astype(np.intp)
 
 
-def jitter(count: int, reach: float) -> Floats:
+def loosened(values: Any) -> Any:
+    """Very many small whole numbers, jittered so that a scatter shows how many each has."""
+    if len(values) <= _MOST_POINTS or values.dtype.kind != "f" or (values != np.rint(values)).any():
+        return values
+    extent = np.ptp(values)
+    return values + jitter(len(values), min(0.3, 0.04 * extent), seed=1) if extent < 60 else values
+
+
+def jitter(count: int, reach: float, seed: int = 0) -> Floats:
     """Small repeatable shifts, which part the points that share a position."""
-    return np.random.default_rng(0).uniform(-reach, reach, count)
+    return np.random.default_rng(seed).uniform(-reach, reach, count)

@@ -13,7 +13,7 @@ from glmkit.report.plots import canvas
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_NAMED_COEFFICIENTS = 60
+_MOST_NAMED = 60
 
 
 class Curve(NamedTuple):
@@ -38,7 +38,7 @@ def plot_fitted(
 ) -> Axes:
     """Fitted values against their targets, and the line on which the two are equal."""
     ax = canvas.axes(ax, 5.2, 4.6)
-    canvas.scatter(ax, targets, fitted, "C0")
+    canvas.scatter(ax, canvas.loosened(np.asarray(targets)), fitted, "C0")
     middle = float(np.mean(targets))
     ax.axline((middle, middle), slope=1, **canvas.GUIDE)
     title = "Correlation " + (f"{correlation:.3f}" if np.isfinite(correlation) else "undefined")
@@ -70,14 +70,20 @@ def plot_curve(
         if levels is not None:
             across = across + canvas.jitter(len(across), step / 4)
             across += 0 if groups is None else shifts[groups]
-        canvas.scatter(ax, across, points.y, canvas.GREY if groups is None else colours, groups)
+        heights = canvas.loosened(np.asarray(points.y))
+        canvas.scatter(ax, across, heights, canvas.GREY if groups is None else colours, groups)
+    is_crowded = points is not None and len(points.y) > 500
     handles = [
-        _band(ax, x, curve, colour) if levels is None else _bars(ax, x + shift, curve, colour)
+        _band(ax, x, curve, colour, is_crowded)
+        if levels is None
+        else _bars(ax, x + shift, curve, colour)
         for curve, colour, shift in zip(curves, colours, shifts, strict=True)
     ]
     if levels is not None:
         canvas.name_ticks(ax.xaxis, levels)
         ax.set_xlim(-0.5, len(levels) - 0.5)
+    if points is not None:
+        _limit_bands(ax, [points.y, *(curve.y for curve in curves)])
     canvas.date_ticks(ax.xaxis, x)
     if any(curve.name for curve in curves):
         canvas.legend(ax, handles, [curve.name for curve in curves], legend)
@@ -85,27 +91,32 @@ def plot_curve(
     return ax
 
 
-def _outlined(colour: Any, width: float) -> dict[str, Any]:
-    """A pale edge keeps a line in view over a cloud of its own colour."""
+def _limit_bands(ax: Axes, heights: Sequence[Floats]) -> None:
+    """A band that flares where the data end must not flatten the rest of the picture."""
+    values = np.concatenate(heights)
+    values = values[np.isfinite(values)]
+    if len(values) > sum(map(len, heights[1:])) + 10 and (extent := np.ptp(values)):
+        bottom, top = ax.get_ylim()
+        if top - bottom > 3 * extent:
+            low = max(ax.dataLim.ymin, values.min() - extent)
+            ax.set_ylim(low - 0.05 * extent, min(ax.dataLim.ymax, values.max() + extent))
+
+
+def _band(ax: Axes, x: Any, curve: Curve, colour: Any, is_crowded: bool) -> Any:
     from matplotlib.patheffects import withStroke
 
-    edge = withStroke(linewidth=width + 1.5, foreground="white")
-    return {"color": colour, "linewidth": width, "path_effects": [edge]}
-
-
-def _band(ax: Axes, x: Any, curve: Curve, colour: Any) -> Any:
     if curve.low is not None and curve.high is not None:
         ax.fill_between(x, curve.low, curve.high, color=colour, alpha=0.2, linewidth=0, zorder=2)
-    return ax.plot(x, curve.y, zorder=3, **_outlined(colour, 2))[0]
+    # A pale edge keeps a line in view over a cloud of its own colour.
+    edge = [withStroke(linewidth=3.5, foreground="white")] if is_crowded else []
+    return ax.plot(x, curve.y, color=colour, linewidth=2, path_effects=edge, zorder=3)[0]
 
 
 def _bars(ax: Axes, x: Floats, curve: Curve, colour: Any) -> Any:
-    is_few = len(x) <= 40
+    size, width, edge = (7, 2, "0.1") if len(x) <= 40 else (2, 0.5, colour)
     if curve.low is not None and curve.high is not None:
-        style = _outlined(colour, 2) if is_few else {"color": colour, "linewidth": 0.5}
-        ax.vlines(x, curve.low, curve.high, zorder=2, **style)
-    size, edge = (8, "white") if is_few else (2, colour)
-    return ax.plot(x, curve.y, "o", color=colour, markersize=size, mec=edge, zorder=3)[0]
+        ax.vlines(x, curve.low, curve.high, color=edge, linewidth=width, zorder=2)
+    return ax.plot(x, curve.y, "D", color=colour, markersize=size, mec=edge, zorder=3)[0]
 
 
 def plot_coefficients(
@@ -122,7 +133,7 @@ def plot_coefficients(
 
     Too many to name are sorted, and named at even steps from the greatest to the least.
     """
-    count, is_few = len(names), len(names) <= MOST_NAMED_COEFFICIENTS
+    count, is_few = len(names), len(names) <= _MOST_NAMED
     ax = canvas.axes(ax, 6.4, 1.2 + 0.22 * max(count, 3) if is_few else 6.4)
     bounded = np.isfinite(low) & np.isfinite(high) & ((low > 0) | (not ratios))
     # An estimate that has run away has no place on the axis, and would flatten all the others.
@@ -133,7 +144,7 @@ def plot_coefficients(
     ax.axvline(float(ratios), **canvas.GUIDE)
     bars: dict[str, Any] = {"linewidth": 1.8} if is_few else {"linewidth": 0.6, "alpha": 0.3}
     ax.hlines(places[bounded], low[bounded], high[bounded], color="C0", **bars)
-    ax.plot(shown, places, "o", color="C0", markersize=5 if is_few else 1.5)
+    ax.plot(shown, places, "o", color="C0" if is_few else "0.1", markersize=5 if is_few else 1.5)
     if ratios:
         _ratio_axis(ax)
     named = np.linspace(0, count - 1, count if is_few else 25).round().astype(int)
@@ -154,8 +165,8 @@ def _ratio_axis(ax: Axes) -> None:
 
     ax.set_xscale("log")
     low, high = ax.get_xlim()
-    if high < 5 * low:
-        ax.xaxis.set_major_locator(MaxNLocator(6))
+    if high < 10 * low:
+        ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     elif high < 1000 * low:
         ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     ax.xaxis.set_major_formatter("{x:g}")
