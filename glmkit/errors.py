@@ -60,6 +60,10 @@ class NonIntegerWarning(GlmkitWarning):
     """A family for counts was given fractions."""
 
 
+class LookalikeWarning(GlmkitWarning):
+    """Two levels of a text column differ only in spaces or in how a letter is encoded."""
+
+
 def caller() -> tuple[FrameType, int]:
     """The nearest frame outside glmkit, and how many calls away it is."""
     frame, depth = sys._getframe(1), 1

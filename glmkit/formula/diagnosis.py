@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from typing import TYPE_CHECKING
 
-from glmkit.errors import DataError, FormulaError, listing, suggestion
+from glmkit.errors import DataError, FormulaError, LookalikeWarning, listing, suggestion, warn
 from glmkit.formula.deparse import deparse
 from glmkit.formula.syntax import Name
 from glmkit.formula.values import Factor
@@ -89,6 +90,21 @@ def _measurements(name: str, problem: str, option: str = "") -> DataError:
         f"{name} is text, but it holds {problem}, so each value would become a level. "
         f"Convert it to numbers{reading}, or write factor({name}) if levels are meant."
     )
+
+
+def warn_of_lookalikes(factor: Factor, name: str) -> None:
+    """Warn of two text levels that print alike. They stay apart, as in R."""
+    seen: dict[str, str] = {}
+    for level in map(str, factor.levels):
+        twin = seen.setdefault(unicodedata.normalize("NFKC", level).strip(), level)
+        if twin != level:
+            warn(
+                f"{name} has both {twin!a} and {level!a}, which differ only in spaces or encoding "
+                f"and are fitted as two levels. Clean the column, or write factor({name}) if "
+                "that is meant.",
+                LookalikeWarning,
+            )
+            return
 
 
 def unknown_name(name: str, data: Data) -> FormulaError:

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from glmkit.errors import DataError, InputTypeError, caller
+from glmkit.errors import DataError, InputTypeError, OptionError, caller
 from glmkit.formula.deparse import deparse
 from glmkit.formula.frames import Data
 from glmkit.formula.syntax import Node, names_in, parse
 from glmkit.formula.terms import Terms, terms_of
 from glmkit.formula.values import Factor, Numeric
+from glmkit.sources.batches import as_batches
 from glmkit.sources.model_data import ModelData, prepare
 from glmkit.sources.model_frame import Recipe, ResponseKind
+from glmkit.sources.survey import prepare_batches
 
 _ROW_OPTIONS = ("weights", "offset", "subset")
 
@@ -82,14 +84,21 @@ def read(
     if data is None:
         terms = terms_of(formula, _no_columns)
         data, context = _callers_variables(terms, given, context or {})
-    table = data.fork() if isinstance(data, Data) else Data(data)
+    batches = as_batches(data)
+    table = data.fork() if isinstance(data, Data) else Data(batches.header() if batches else data)
+    if batches and not all(isinstance(option, Node | None) for option in given):
+        raise OptionError(
+            "With data read in batches, weights, offset and subset are R expressions over its "
+            'columns, such as weights="n", and not arrays.'
+        )
     terms = terms_of(formula, lambda: table.names)
     weights, offset, subset = (
         _row_option(value, name, table, terms)
         for name, value in zip(_ROW_OPTIONS, given, strict=True)
     )
     recipe = Recipe(terms, response, weights, offset, subset, contrasts, context or {})
-    return prepare(recipe, table)
+    with np.errstate(all="ignore"):
+        return prepare_batches(recipe, batches, table) if batches else prepare(recipe, table)
 
 
 def _no_columns() -> list[str]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,10 @@ from glmkit.arrays import Floats
 from glmkit.formula.frames import Data
 from glmkit.models.call import Call
 from glmkit.report.summary import Summary
+from glmkit.sources.batches import as_batches
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
+from glmkit.sources.survey import columns_read
 
 
 class Model(ABC):
@@ -78,11 +80,26 @@ class Model(ABC):
 
         One name gives a Series, and a list of names a frame.
         """
-        with np.errstate(all="ignore"):
-            if newdata is None:
-                values, index = self._data.source.gather(function), self._data.index
-            else:
-                values, index = self._data.map_new(Data(newdata), function)
-        if isinstance(columns, str):
-            return pd.Series(values[0], index.view(), name=columns, copy=False)
-        return pd.DataFrame(values.T, index.view(), columns, copy=False)
+        if newdata is None:
+            with np.errstate(all="ignore"):
+                return _labelled(self._data.source.gather(function), self._data.index, columns)
+        if batches := as_batches(newdata):
+            header, data = Data(batches.header()), self._data.without_rows()
+            predict = partial(_predict_rows, data, function, columns)
+            return batches.lazily(
+                columns_read(data.recipe.inputs, header), predict, predict(header)
+            )
+        return _predict_rows(self._data, function, columns, Data(newdata))
+
+
+def _predict_rows(
+    data: ModelData, function: Callable[[Block], Floats], columns: Sequence[Any] | str, new: Data
+) -> Any:
+    with np.errstate(all="ignore"):
+        return _labelled(*data.map_new(new, function), columns)
+
+
+def _labelled(values: Floats, index: pd.Index, columns: Sequence[Any] | str) -> Any:
+    if isinstance(columns, str):
+        return pd.Series(values[0], index.view(), name=columns, copy=False)
+    return pd.DataFrame(values.T, index.view(), columns, copy=False)

@@ -11,20 +11,23 @@ import pandas as pd
 
 from glmkit.arrays import Floats, Mask
 from glmkit.errors import DataError, listing
-from glmkit.formula.deparse import deparse
 from glmkit.formula.design import Design
+from glmkit.formula.diagnosis import warn_of_lookalikes
 from glmkit.formula.evaluate import Scope
 from glmkit.formula.frames import Data
 from glmkit.formula.memory import Levels, Memory
 from glmkit.formula.syntax import Node
 from glmkit.formula.values import Factor, Level, Numeric, Value
-from glmkit.formula.variables import as_factor
 from glmkit.linalg.layout import Layout
+from glmkit.linalg.matrix import Matrix
 from glmkit.sources import response
+from glmkit.sources.batches import Batches
 from glmkit.sources.encoding import Encoder
+from glmkit.sources.groups import group_codes
 from glmkit.sources.isolation import isolate
 from glmkit.sources.model_frame import ModelFrame, Recipe, prediction_frame, training_frame
-from glmkit.sources.source import Block, MemorySource, Source
+from glmkit.sources.source import AbsentSource, Block, MemorySource, Source
+from glmkit.sources.streaming import BatchSource
 
 # The square of a column's size must be a float, with room for the weights and the rows.
 _SIZES = (1e-100, 1e100)
@@ -51,6 +54,8 @@ class ModelData:
     @cached_property
     def index(self) -> pd.Index:
         """The labels of the rows used."""
+        if not self.source.in_memory:
+            raise self.source.absence()
         total = self.rows if self.used is None else len(self.used)
         index = row_labels(self.data, total)
         return index if self.used is None else index[self.used]
@@ -59,8 +64,25 @@ class ModelData:
     def table(self) -> Data:
         """The whole frame, for reading further columns or fitting again."""
         if self.data is None:
-            raise DataError("This needs the training rows in memory, and the fit has none.")
+            raise self.source.absence()
         return self.data.fork()
+
+    @property
+    def origin(self) -> Data | Batches:
+        """The data as `read` takes it, to fit another model to."""
+        return self.source.batches if isinstance(self.source, BatchSource) else self.table
+
+    def without_rows(self) -> "ModelData":
+        """Only what is needed to encode new rows."""
+        recipe = self.recipe
+        # An array's values are training rows; that there was one still matters.
+        emptied: dict[str, Any] = {
+            name: Numeric(np.empty(0))
+            for name in ("weights", "offset", "subset")
+            if isinstance(getattr(recipe, name), Numeric)
+        }
+        source = AbsentSource(self.source.totals)
+        return replace(self, recipe=replace(recipe, **emptied), source=source, data=None, used=None)
 
     def frame(self) -> pd.DataFrame:
         """A copy of the data's used rows."""
@@ -69,12 +91,16 @@ class ModelData:
 
     def grouped(self, columns: Sequence[Node | Value]) -> tuple[Source, list[int]]:
         """The source with each column's codes in its blocks' `groups`, and a bound on the codes."""
-        assert isinstance(self.source, MemorySource)
+        if isinstance(self.source, BatchSource):
+            nodes = [column for column in columns if isinstance(column, Node)]
+            if len(nodes) < len(columns):
+                raise DataError("With data read in batches, a cluster must name a column.")
+            return self.source.grouped(nodes)
         scope = Scope(self.table, Memory(), self.recipe.context)
         factors = [group_codes(scope, column, self.used, self.rows) for column in columns]
         blocks = [
             replace(b, groups=tuple(f.codes[b.start : b.start + len(b.y)] for f in factors))
-            for b in self.source.blocks
+            for b in self.source.map(lambda block: block)
         ]
         return MemorySource(blocks), [len(factor.levels) for factor in factors]
 
@@ -96,21 +122,6 @@ class ModelData:
         return values, row_labels(data, frame.rows)
 
 
-def group_codes(scope: Scope, column: Node | Value, used: Mask | None, rows: int) -> Factor:
-    """A grouping column as a factor over the used rows."""
-    is_given = isinstance(column, Factor | Numeric)
-    label = "cluster" if is_given else deparse(column)  # type: ignore[arg-type]
-    factor = as_factor(column if is_given else scope.evaluate(column), label)  # type: ignore[arg-type]
-    codes = np.atleast_1d(factor.codes)
-    if used is not None and len(codes) == len(used):
-        codes = codes[used]
-    if len(codes) != rows:
-        raise DataError(f"{label} has {len(codes):,} values, but the fit has {rows:,} rows.")
-    if missing := np.count_nonzero(codes < 0):
-        raise DataError(f"{label} is missing in {missing:,} of the rows that the fit used.")
-    return replace(factor, codes=codes.astype(np.intp))
-
-
 def row_labels(data: Data | None, rows: int) -> pd.Index:
     index = None if data is None else data.index
     return index if index is not None and len(index) == rows else pd.RangeIndex(rows)
@@ -129,7 +140,7 @@ def prepare(recipe: Recipe, data: Data) -> ModelData:
     layout = design.layout()
     vectors = response.coded_response(recipe, frame, classes)
     source = MemorySource(Encoder(design, layout, frame, vectors).blocks())
-    layout = centre(design, layout, source)
+    layout = _centred(design, layout, source)
     isolate(scope, design, layout, source, frame.used)
     if recipe.context or scope.borrowed:
         constants = {name: v if callable(v) else deepcopy(v) for name, v in scope.borrowed.items()}
@@ -160,24 +171,34 @@ def learn_design(
         if isinstance(value, Factor) and value.levels != levels[at] and not _is_logical(value):
             value = replace(value, levels=levels[at])
         values[at] = value
-    return Design.learn(recipe.terms, values, recipe.contrasts, rows), levels.get(RESPONSE)
+    design = Design.learn(recipe.terms, values, recipe.contrasts, rows)
+    for at, value in values.items():
+        if isinstance(value, Factor) and value.from_text:
+            warn_of_lookalikes(value, recipe.terms.labels[at])
+    return design, levels.get(RESPONSE)
 
 
 def _is_logical(factor: Factor) -> bool:
     return len(factor.levels) == 2 and factor.levels[0] is False
 
 
-def centre(design: Design, layout: Layout, source: MemorySource) -> Layout:
-    """Measure the columns of freshly encoded blocks, and centre those that are far from zero."""
-    is_small = len(source.blocks) == 1
-    sample = source.blocks[0] if is_small else Block.concatenate(source.sample.blocks)
-    layout = layout.measured(sample.x, design.terms.intercept)
+def measured(design: Design, layout: Layout, sample: Matrix) -> Layout:
+    """The layout with the columns' centres and sizes, from some rows that are not yet centred."""
+    layout = layout.measured(sample, design.terms.intercept)
     if design.size and not _SIZES[0] < layout.reach.min() <= layout.reach.max() < _SIZES[1]:
         column = int(np.abs(np.log(layout.reach)).argmax())
         raise DataError(
             f"{design.names[column]} has values of about {layout.reach[column]:.0e}, outside the "
             f"{_SIZES[0]:.0e} to {_SIZES[1]:.0e} that can be fitted. Change its unit."
         )
+    return layout
+
+
+def _centred(design: Design, layout: Layout, source: MemorySource) -> Layout:
+    """Centre, in freshly encoded blocks, the columns that are far from zero."""
+    is_small = len(source.blocks) == 1
+    sample = source.blocks[0] if is_small else Block.concatenate(source.sample.blocks)
+    layout = measured(design, layout, sample.x)
     if layout.centre is not None:
         for blocks in [source] if is_small else [source, source.sample]:
             blocks.map(lambda block: layout.subtract_centre(block.x))

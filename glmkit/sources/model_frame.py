@@ -46,6 +46,12 @@ class Recipe:
         return sorted({at for term in self.terms.terms for at in term.variables})
 
     @property
+    def inputs(self) -> list[Node]:
+        """All that is evaluated to predict."""
+        nodes = [self.terms.variables[at] for at in self.in_terms]
+        return nodes + [offset for offset in self.offsets if isinstance(offset, Node)]
+
+    @property
     def expressions(self) -> list[Node]:
         """All that is evaluated on the training data."""
         parts = [self.terms.response, *self.terms.variables, self.weights, self.subset]
@@ -197,6 +203,8 @@ def _subset(scope: Scope, given: Node | Numeric, rows: int) -> Mask:
     if getattr(entry.value, "kind", None) == "logical":
         _common_length([entry], rows)
         return entry.array == 1
+    if not scope.memory.has_all_rows:
+        raise DataError(f"With data read in batches, {entry.label} must be a condition.")
     places = np.abs(np.atleast_1d(entry.array))
     is_valid = (
         (places % 1 == 0).all() and places.min(initial=1) > 0 and places.max(initial=0) <= rows

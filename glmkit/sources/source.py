@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from glmkit.arrays import Floats, Indices
+from glmkit.errors import DataError
 from glmkit.linalg.matrix import Matrix
 from glmkit.sources.threads import in_parallel
 
@@ -79,6 +80,10 @@ class Totals(NamedTuple):
             (0.0, 0.0) if offset is None else extent(offset),
         )
 
+    @staticmethod
+    def of_block(block: Block) -> "Totals":
+        return Totals.of(block.y, block.weights, block.offset)
+
     def merge(self, other: "Totals") -> "Totals":
         ranges = widest(self.y_range, other.y_range), widest(self.offset_range, other.offset_range)
         return Totals._make((*add(self[:6], other[:6]), *ranges))
@@ -118,7 +123,7 @@ class Source(ABC):
 
     @property
     @abstractmethod
-    def sample(self) -> "MemorySource":
+    def sample(self) -> "MemorySource | None":
         """Rows from all over the data, for a first guess. Nothing may depend on which they are."""
 
     @abstractmethod
@@ -132,6 +137,13 @@ class Source(ABC):
     @abstractmethod
     def map(self, function: Callable[[Block], Result]) -> list[Result]:
         """The function of each block, for results that grow with the rows. Needs memory."""
+
+    def absence(self) -> DataError:
+        """The error for work that needs the rows in memory, when they are not."""
+        return DataError(
+            "This needs all the rows in memory, and the fit read them in batches. For a value per "
+            "row, call predict() on the lazy frame; otherwise fit to a sample that fits in memory."
+        )
 
     def gather(self, function: Callable[[Block], Any]) -> Any:
         """One array, whose last axis is the rows, from the function's array for each block."""
@@ -159,7 +171,7 @@ class MemorySource(Source):
 
     @cached_property
     def totals(self) -> Totals:
-        return self.reduce(lambda b: Totals.of(b.y, b.weights, b.offset), Totals.merge)
+        return self.reduce(Totals.of_block, Totals.merge)
 
     @cached_property
     def sample(self) -> "MemorySource":
@@ -184,6 +196,37 @@ class MemorySource(Source):
 
     def map(self, function: Callable[[Block], Result]) -> list[Result]:
         return list(in_parallel(function, self.blocks))
+
+
+@dataclass(frozen=True, eq=False)
+class AbsentSource(Source):
+    """Stands for the training rows in a fit that has none, such as one loaded from a file."""
+
+    known_totals: Totals
+
+    @property
+    def totals(self) -> Totals:
+        return self.known_totals
+
+    @property
+    def sample(self) -> None:
+        return None
+
+    def reduce(
+        self,
+        function: Callable[[Block], Result],
+        merge: Callable[[Result, Result], Result] = add,
+    ) -> Result:
+        raise self.absence()
+
+    def map(self, function: Callable[[Block], Result]) -> list[Result]:
+        raise self.absence()
+
+    def absence(self) -> DataError:
+        return DataError(
+            "This needs the training rows, and a saved fit does not hold them. It can predict for "
+            "new data and print its summary; for the rest, fit it to the data again."
+        )
 
 
 BLOCK_ROWS = 32_768

@@ -2,10 +2,11 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sized
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -50,12 +51,40 @@ class _BlasLimit:
 single_threaded_blas = _BlasLimit().held
 
 
-def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """The function of each item, in order. An interruption cancels what has not begun."""
-    if len(items) < 2:
+_thread = threading.local()
+
+
+def alone(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call a function as one worker among several, so that it starts no threads of its own."""
+    was_worker, _thread.is_worker = getattr(_thread, "is_worker", False), True
+    try:
+        with single_threaded_blas(), np.errstate(all="ignore"):
+            return function(*arguments)
+    finally:
+        _thread.is_worker = was_worker
+
+
+def _become_worker() -> None:
+    _thread.is_worker = True
+    np.seterr(all="ignore")
+
+
+def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """The function of each item, in order. Few items are under way at once, so an iterator is not
+    read far ahead and an interruption does not have long to wait."""
+    is_listed = isinstance(items, Sized)
+    if getattr(_thread, "is_worker", False) or (isinstance(items, Sized) and len(items) < 2):
         yield from map(function, items)
         return
     with single_threaded_blas() as threads:
-        quiet = partial(np.seterr, all="ignore")
-        with ThreadPoolExecutor(threads, initializer=quiet) as pool:
-            yield from pool.map(function, items)
+        pool = ThreadPoolExecutor(threads, initializer=_become_worker)
+        waiting: deque[Future[Result]] = deque()
+        try:
+            for item in items:
+                waiting.append(pool.submit(function, item))
+                if len(waiting) > threads * (4 if is_listed else 1):
+                    yield waiting.popleft().result()
+            while waiting:
+                yield waiting.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -1,0 +1,216 @@
+"""Data that is read a piece at a time: a polars LazyFrame, a pyarrow Dataset, a Dask DataFrame."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial, reduce
+from typing import Any, TypeAlias, TypeVar
+
+import pandas as pd
+
+from glmkit.errors import DataError, InputTypeError
+from glmkit.formula.columns import library_of
+from glmkit.formula.frames import Data
+from glmkit.progress import clock, progress
+from glmkit.sources.threads import alone, in_parallel
+
+Result = TypeVar("Result")
+Labelled: TypeAlias = pd.Series | pd.DataFrame
+
+BATCH_ROWS = 131_072
+_BRANCHES = 8  # of the tree in which Dask merges results
+
+
+class Batches(ABC):
+    """A frame that can be read any number of times, but not all at once."""
+
+    is_local = True  # its rows come to this process
+
+    def __init__(self, native: Any) -> None:
+        self.native = native
+
+    @abstractmethod
+    def header(self) -> Any:
+        """An eager frame with every column and no rows."""
+
+    @abstractmethod
+    def reduce(
+        self,
+        columns: Sequence[str],
+        function: Callable[[Any, Data], Result],
+        merge: Callable[[Result, Result], Result],
+    ) -> Result:
+        """One pass: the function of each batch, as an eager frame and as Data, merged in order."""
+
+    @abstractmethod
+    def lazily(
+        self, columns: Sequence[str], function: Callable[[Data], Labelled], like: Labelled
+    ) -> Any:
+        """The function's rows for each batch, computed when the user reads them."""
+
+
+class _Streamed(Batches):
+    @abstractmethod
+    def _read(self, columns: Sequence[str]) -> Iterable[Any]: ...
+
+    def reduce(
+        self,
+        columns: Sequence[str],
+        function: Callable[[Any, Data], Result],
+        merge: Callable[[Result, Result], Result],
+    ) -> Result:
+        def numbered() -> Iterator[tuple[Any, int]]:
+            start = 0
+            try:
+                for frame in progress(self._read(columns), "Reading batches"):
+                    yield frame, start
+                    start += len(frame)
+            except Exception as error:
+                raise DataError(
+                    f"The data could not be read after {start:,} rows; if it changed between two "
+                    f"passes, open it again. The reader said: {error}"
+                ) from error
+            if not start:
+                yield self.header(), 0
+
+        def work(batch: tuple[Any, int]) -> Result:
+            (frame, start), data = batch, Data(batch[0])
+            data.index = pd.RangeIndex(start, start + len(frame))  # for messages that name rows
+            return function(frame, data)
+
+        return reduce(merge, in_parallel(work, numbered()))
+
+
+class _Polars(_Streamed):
+    def header(self) -> Any:
+        return self.native.collect_schema().to_frame()
+
+    def _read(self, columns: Sequence[str]) -> Iterable[Any]:
+        return self._selected(columns).collect_batches(chunk_size=BATCH_ROWS)
+
+    def _selected(self, columns: Sequence[str]) -> Any:
+        import polars as pl
+
+        # By place, since polars reads a name such as "^a$" as a pattern.
+        names = self.native.collect_schema().names()
+        return self.native.select(pl.nth([names.index(name) for name in columns]))
+
+    def lazily(
+        self, columns: Sequence[str], function: Callable[[Data], Labelled], like: Labelled
+    ) -> Any:
+        import polars as pl
+
+        def batch(frame: Any) -> Any:
+            return pl.DataFrame(_columns_of(alone(function, Data(frame))))
+
+        return self._selected(columns).map_batches(
+            batch,
+            schema=pl.DataFrame(_columns_of(like)).schema,
+            streamable=True,
+            predicate_pushdown=False,
+            projection_pushdown=False,
+        )
+
+
+class _Arrow(_Streamed):
+    def header(self) -> Any:
+        return self.native.schema.empty_table()
+
+    def _read(self, columns: Sequence[str]) -> Iterable[Any]:
+        import pyarrow as pa
+        import pyarrow.dataset as ds
+
+        options = {}
+        if isinstance(getattr(self.native, "format", None), ds.ParquetFileFormat):
+            # Left on, it fetches a whole file ahead of the batches.
+            options["fragment_scan_options"] = ds.ParquetFragmentScanOptions(pre_buffer=False)
+        batches = self.native.to_batches(
+            columns={name: ds.field(name) for name in columns},
+            batch_size=BATCH_ROWS,
+            batch_readahead=2,
+            fragment_readahead=1,
+            **options,
+        )
+        return (pa.Table.from_batches([batch]) for batch in batches)
+
+    def lazily(
+        self, columns: Sequence[str], function: Callable[[Data], Labelled], like: Labelled
+    ) -> Any:
+        import pyarrow as pa
+
+        def batches() -> Iterator[Any]:
+            for table in self._read(columns):
+                yield pa.record_batch(_columns_of(function(Data(table))), schema)
+
+        schema = pa.record_batch(_columns_of(like)).schema
+        return pa.RecordBatchReader.from_batches(schema, batches())
+
+
+class _Dask(Batches):
+    is_local = False
+
+    def header(self) -> Any:
+        from dask.dataframe.utils import make_meta
+
+        return make_meta(self.native)
+
+    def _selected(self, columns: Sequence[str]) -> Any:
+        return self.native[[key for key in self.native.columns if str(key) in columns]]
+
+    def reduce(
+        self,
+        columns: Sequence[str],
+        function: Callable[[Any, Data], Result],
+        merge: Callable[[Result, Result], Result],
+    ) -> Result:
+        import dask
+
+        # As a node of the graph, the function is sent once and not with every partition.
+        shared = dask.delayed(function, traverse=False)
+        partitions = self._selected(columns).to_delayed()
+        level = [dask.delayed(_on_partition)(shared, partition) for partition in partitions]
+        while len(level) > 1:
+            groups = (level[at : at + _BRANCHES] for at in range(0, len(level), _BRANCHES))
+            level = [dask.delayed(partial(_merged, merge))(*group) for group in groups]
+        with clock("Waiting for Dask"):
+            return level[0].compute()
+
+    def lazily(
+        self, columns: Sequence[str], function: Callable[[Data], Labelled], like: Labelled
+    ) -> Any:
+        meta = like.set_axis(self.header().index)
+        return self._selected(columns).map_partitions(partial(_as_data, function), meta=meta)
+
+
+def _on_partition(function: Callable[[Any, Data], Result], frame: Any) -> Result:
+    return alone(function, frame, Data(frame))
+
+
+def _as_data(function: Callable[[Data], Labelled], frame: Any) -> Labelled:
+    return alone(function, Data(frame))
+
+
+def _merged(merge: Callable[[Result, Result], Result], *results: Result) -> Result:
+    return reduce(merge, results)
+
+
+def _columns_of(result: Labelled) -> dict[str, Any]:
+    return {str(name): column.to_numpy() for name, column in pd.DataFrame(result).items()}
+
+
+def as_batches(data: Any) -> Batches | None:
+    """The data as batches, or None if it is not of a kind that is read in pieces."""
+    if isinstance(data, Batches | pd.DataFrame | None):
+        return data if isinstance(data, Batches) else None
+    library = library_of(data)
+    if library == "polars" and hasattr(data, "collect_schema") and hasattr(data, "sink_parquet"):
+        return _Polars(data)
+    if library == "pyarrow" and hasattr(data, "get_fragments"):
+        return _Arrow(data)
+    if library == "dask" and hasattr(data, "columns"):
+        return _Dask(data)
+    if isinstance(data, Iterator) or hasattr(data, "read_next_batch"):
+        raise InputTypeError(
+            f"A {type(data).__name__} can be read only once, and a fit takes several passes. Give "
+            "a polars LazyFrame, such as pl.scan_csv(path), a pyarrow Dataset or a Dask DataFrame."
+        )
+    return None

@@ -1,0 +1,30 @@
+"""Columns that put the used rows into groups, such as the clusters of a covariance."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from glmkit.arrays import Mask
+from glmkit.errors import DataError
+from glmkit.formula.deparse import deparse
+from glmkit.formula.evaluate import Scope
+from glmkit.formula.syntax import Node
+from glmkit.formula.values import Factor, Numeric, Value
+from glmkit.formula.variables import as_factor
+
+
+def group_codes(scope: Scope, column: Node | Value, used: Mask | None, rows: int) -> Factor:
+    """An expression, or values for all rows or the used ones, as a factor over the used rows."""
+    if isinstance(column, Factor | Numeric):
+        label, value = "cluster", column
+    else:
+        label, value = deparse(column), scope.evaluate(column)
+    factor = as_factor(value, label)
+    codes = np.atleast_1d(factor.codes)
+    if used is not None and len(codes) == len(used):
+        codes = codes[used]
+    if len(codes) != rows:
+        raise DataError(f"{label} has {len(codes):,} values, but the fit has {rows:,} rows.")
+    if missing := np.count_nonzero(codes < 0):
+        raise DataError(f"{label} is missing in {missing:,} of the rows that the fit used.")
+    return replace(factor, codes=codes.astype(np.intp))

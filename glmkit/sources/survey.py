@@ -1,0 +1,209 @@
+"""The first passes over batches, which learn from all the rows what the design needs."""
+
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glmkit.errors import DataError
+from glmkit.formula.design import MAX_COLUMNS, too_many_levels
+from glmkit.formula.evaluate import Scope
+from glmkit.formula.frames import Data
+from glmkit.formula.memory import BatchMemory, Levels, Partial, Unlearned, for_each
+from glmkit.formula.syntax import names_in
+from glmkit.formula.values import Factor, Level, Numeric, Value
+from glmkit.sources import response
+from glmkit.sources.batches import Batches
+from glmkit.sources.model_data import (
+    RESPONSE,
+    ModelData,
+    check_some_rows,
+    learn_design,
+    measured,
+    used_levels,
+)
+from glmkit.sources.model_frame import ModelFrame, Recipe, training_frame
+from glmkit.sources.source import SAMPLE_SHARE, Block, MemorySource, Totals
+from glmkit.sources.streaming import BatchSource, Reader, check_unchanged, fingerprint
+
+MAX_SAMPLE_CELLS = 4_000_000
+_STAND_IN_ROWS = 64
+
+
+class _Sample(NamedTuple):
+    """Every `gap`-th row of the batches so far, as a narwhals frame."""
+
+    frame: Any
+    gap: int
+
+    def merge(self, other: "_Sample") -> "_Sample":
+        import narwhals as nw
+
+        gap = max(self.gap, other.gap)
+        parts = [
+            s.frame if s.gap == gap else _thinned(s.frame, gap // s.gap) for s in (self, other)
+        ]
+        frame = nw.concat(parts)
+        if len(frame) * len(frame.columns) > MAX_SAMPLE_CELLS:
+            return _Sample(_thinned(frame, 2), 2 * gap)
+        return _Sample(frame, gap)
+
+    def encoded(self, reader: Reader) -> MemorySource | None:
+        blocks = reader.map(lambda block: block, Data(self.frame.to_native()))
+        return MemorySource.of(Block.concatenate(blocks)) if blocks else None
+
+
+def _thinned(frame: Any, gap: int) -> Any:
+    # By a list of rows, which copies them: a strided view would keep the whole batch alive.
+    return frame[np.arange(0, len(frame), gap)]
+
+
+@dataclass(eq=False)
+class _Survey:
+    """What some batches hold. But for the sample, its size does not depend on their rows."""
+
+    fingerprint: int = 0
+    pending: dict[str, Partial] = field(default_factory=dict)
+    counts: Counter[str] = field(default_factory=Counter)  # rows, used and incomplete
+    gaps: Counter[str] = field(default_factory=Counter)
+    levels: dict[int, Levels] = field(default_factory=dict)
+    outlines: dict[int, Value] = field(default_factory=dict)  # numbers: their least and greatest
+    totals: Totals | None = None
+    sample: _Sample | None = None
+
+
+def _outline(value: Value, frame: ModelFrame) -> Value:
+    if isinstance(value, Factor):
+        return replace(value, codes=np.empty(0, dtype=np.intp))
+    data = value.data if frame.used is None else value.data[frame.used]
+    return replace(value, data=np.array([data.min(axis=0), data.max(axis=0)]))
+
+
+def _survey_batch(
+    recipe: Recipe,
+    learned: dict[str, Any],
+    columns: list[str],
+    local: bool,
+    native: Any,
+    data: Data,
+) -> _Survey:
+    survey, memory = _Survey(fingerprint(data, columns)), BatchMemory(learned)
+    if not data.rows:
+        return survey
+    scope = Scope(data, memory, recipe.context)
+    try:
+        frame = training_frame(recipe, scope)
+    except Unlearned:
+        with suppress(Unlearned):
+            for_each(scope.evaluate, recipe.expressions)
+        return replace(survey, pending=memory.pending)
+    if frame.count:
+        response.settle_response(recipe, frame, data)
+    survey.counts.update(rows=frame.rows, used=frame.count, incomplete=frame.incomplete)
+    survey.gaps.update(frame.gaps)
+    if not frame.count:
+        return survey
+    survey.levels = used_levels(frame)
+    values = {RESPONSE: frame.response, **frame.predictors}
+    survey.outlines = {at: _outline(v, frame) for at, v in values.items() if v is not None}
+    if not isinstance(frame.response, Factor):
+        y, weights, offset, _ = response.coded_response(recipe, frame, None)
+        rows = slice(None) if frame.used is None else frame.used
+        survey.totals = Totals.of(
+            y[rows], *(v if v is None else v[rows] for v in (weights, offset))
+        )
+    if local:
+        import narwhals as nw
+
+        survey.sample = _Sample(_thinned(nw.from_native(native), SAMPLE_SHARE), SAMPLE_SHARE)
+    return survey
+
+
+def _either(first: Any, second: Any) -> Any:
+    if first is None or second is None:
+        return second if first is None else first
+    return first.merge(second)
+
+
+def _joined(first: Mapping[Any, Any], second: Mapping[Any, Any]) -> dict[Any, Any]:
+    return {key: _either(first.get(key), second.get(key)) for key in {**first, **second}}
+
+
+def _merge(recipe: Recipe, first: _Survey, second: _Survey) -> _Survey:
+    merged = _Survey(
+        first.fingerprint + second.fingerprint,
+        _joined(first.pending, second.pending),
+        first.counts + second.counts,
+        first.gaps + second.gaps,
+        _joined(first.levels, second.levels),
+        {**second.outlines, **first.outlines},
+        _either(first.totals, second.totals),
+        _either(first.sample, second.sample),
+    )
+    for at in first.outlines.keys() & second.outlines.keys():
+        label = response.response_label(recipe) if at == RESPONSE else recipe.terms.labels[at]
+        one, other = first.outlines[at], second.outlines[at]
+        if isinstance(one, Numeric) and isinstance(other, Numeric):
+            ends = np.concatenate([one.data, other.data])
+            merged.outlines[at] = replace(one, data=np.array([ends.min(axis=0), ends.max(axis=0)]))
+        elif isinstance(one, Numeric) or isinstance(other, Numeric):
+            raise DataError(f"{label} holds numbers in some batches, and not in others.")
+        elif (count := len(merged.levels[at].seen)) > MAX_COLUMNS:
+            raise too_many_levels(label, count, merged.counts["used"])
+    return merged
+
+
+def _stand_in(survey: _Survey, levels: Mapping[int, tuple[Level, ...]]) -> ModelFrame:
+    """Made-up rows that span each variable's range, from which to measure the columns."""
+    draw = np.random.default_rng(0).integers
+    predictors: dict[int, Value] = {}
+    for at, outline in survey.outlines.items():
+        if isinstance(outline, Numeric):
+            predictors[at] = replace(outline, data=outline.data[draw(2, size=_STAND_IN_ROWS)])
+        else:
+            known = outline.levels if outline.levels[0] is False else levels[at]
+            predictors[at] = replace(
+                outline, codes=draw(len(known), size=_STAND_IN_ROWS), levels=known
+            )
+    predictors.pop(RESPONSE, None)
+    return ModelFrame(_STAND_IN_ROWS, predictors, None, None)
+
+
+def columns_read(nodes: list[Any], header: Data) -> list[str]:
+    """The columns that the expressions name; or any one, to count the rows by."""
+    names = dict.fromkeys(name for node in nodes for name in names_in(node) if name in header)
+    return list(names) or header.names[:1]
+
+
+def prepare_batches(recipe: Recipe, batches: Batches, header: Data) -> ModelData:
+    """Learn the design in one pass, and one more for each level of nested statistics."""
+    response.check_sides(recipe)
+    # A name that is not a column fails here, with the whole header to suggest from.
+    with suppress(Unlearned, DataError):
+        for_each(Scope(header, BatchMemory({}), recipe.context).evaluate, recipe.expressions)
+    columns = columns_read(recipe.expressions, header)
+    learned: dict[str, Any] = {}
+    survey, first = None, None
+    while survey is None or survey.pending:
+        work = partial(_survey_batch, recipe, dict(learned), columns, batches.is_local)
+        survey = batches.reduce(columns, work, partial(_merge, recipe))
+        first = survey.fingerprint if first is None else first
+        check_unchanged(survey.fingerprint, first)
+        learned.update({key: statistic.result() for key, statistic in survey.pending.items()})
+
+    rows = survey.counts["used"]
+    check_some_rows(rows, survey.counts["rows"], survey.gaps)
+    levels = {at: tuple(found.result()) for at, found in survey.levels.items()}
+    stand_in = _stand_in(survey, levels)
+    design, classes = learn_design(recipe, stand_in, levels, rows)
+    space = np.empty((design.floats_per_row, stand_in.rows))
+    x = design.encode(design.conform(stand_in.predictors, None), slice(None), space)
+    layout = measured(design, design.layout(), x)
+    reader = Reader(recipe, learned, design, layout, classes, tuple(columns))
+    sample = survey.sample.encoded(reader) if survey.sample else None
+    source = BatchSource(batches, reader, survey.fingerprint, survey.totals, sample)
+    return ModelData(recipe, design, layout, source, learned, classes, survey.counts["incomplete"])
