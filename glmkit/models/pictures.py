@@ -68,7 +68,7 @@ class Pictures(Reporting):
         >>> import glmkit as gk
         >>> fit = gk.lm("mpg ~ log(wt) * factor(am) + hp", gk.dataset("mtcars"))
         >>> fit.plot_effect("wt", by="am").get_title()
-        'At hp = 147; 95% confidence interval'
+        'At hp = 147; 95% interval for the mean'
         """
         return plot_effect(
             self, variable, by, ax=ax, type="response", interval=interval, level=level
@@ -140,7 +140,8 @@ def plot_effect(
     effect = effect_curves(twin._data, partial(twin.predict, **options), link, variable, by)
     axis, notes = effect.axis, [effect.held]
     if kind := options.get("interval"):
-        notes.append(f"{100 * options.get('level', 0.95):g}% {kind} interval{_robust_note(model)}")
+        level, of = options.get("level", 0.95), "new data" if kind == "prediction" else "the mean"
+        notes.append(f"{100 * level:g}% interval for {of}{_robust_note(model)}")
     pairs = zip(effect.heights, effect.names, strict=True)
     return curves.plot_curve(
         axis.shown(effect.x),
