@@ -1,18 +1,29 @@
 """A fit's robust covariances, diagnostics and effects."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
-from glmkit.errors import DataError, GlmkitWarning, OptionError, check_choice, warn
+from glmkit.errors import (
+    DataError,
+    GlmkitWarning,
+    InputTypeError,
+    OptionError,
+    check_choice,
+    check_level,
+    warn,
+)
 from glmkit.formula.deparse import deparse
 from glmkit.formula.frames import Data
 from glmkit.formula.syntax import Name, Node, parse, summands
 from glmkit.formula.values import Value
-from glmkit.inference import influence, sandwich
+from glmkit.inference import checks, collinearity, emmeans, influence, margins, sandwich
 from glmkit.models.fit import Fit
+from glmkit.report.findings import Findings
+from glmkit.report.table import Table
 
 
 class Diagnostics(Fit):
@@ -58,8 +69,9 @@ class Diagnostics(Fit):
             if self._data.data is not None and cluster in self._data.data:
                 return [(cluster, Name(cluster))]
             # As in an R formula, ~firm + year is two ways.
-            nodes = summands(parse(cluster.strip().removeprefix("~")))
-            return [(deparse(node), node) for _, node in nodes]
+            whole = parse(cluster.strip().removeprefix("~"))
+            signs, nodes = zip(*summands(whole), strict=True)
+            return [(deparse(node), node) for node in ([whole] if "-" in signs else nodes)]
         if isinstance(cluster, pd.DataFrame):
             cluster = [column for _, column in cluster.items()]
         if isinstance(cluster, list | tuple):
@@ -115,3 +127,121 @@ class Diagnostics(Fit):
             frame = Data(newdata).to_pandas()
             added = {"fitted": predicted["fit"], "se_fit": predicted["se_fit"]}
         return frame.assign(**{f".{name}": column.to_numpy() for name, column in added.items()})
+
+    def vif(self) -> Table:
+        """Each term's generalised variance inflation factor, as R's `car::vif` gives it.
+
+        The last column is how many times wider collinearity makes an interval. It describes the
+        design, so a robust covariance does not change it.
+
+        >>> import glmkit as gk
+        >>> gk.lm("mpg ~ wt + factor(cyl) + hp", gk.dataset("mtcars")).vif()
+                        GVIF Df GVIF^(1/(2*Df))
+        wt          2.580877  1        1.606511
+        factor(cyl) 5.105811  2        1.503198
+        hp          3.496014  1        1.869763
+        """
+        if not self._data.design.columns:
+            raise DataError("The model has no terms, and so no variance inflation.")
+        with np.errstate(all="ignore"):
+            frame = collinearity.vif(self._regression)
+        notes = {
+            "Without an intercept, the factors count a column's mean as collinearity.": (
+                not self._data.design.terms.intercept
+            ),
+            "Inf marks terms in an exact relation.": self._estimate.aliasing,
+            "NA marks terms with infinite coefficients.": self._estimate.runaway,
+        }
+        return Table(frame, notes=[note for note, applies in notes.items() if applies])
+
+    def check(self) -> Findings:
+        """What is wrong with this fit, in plain words, and which call mends it.
+
+        The result is false for a sound model. Each of its `findings` has a `kind` and a `message`.
+
+        >>> import glmkit as gk
+        >>> fit = gk.glm("breaks ~ wool + tension", gk.dataset("warpbreaks"), family="poisson")
+        >>> [finding.kind for finding in fit.check()]
+        ['overdispersion']
+        >>> fit.robust().check()
+        No problems found.
+        """
+        with np.errstate(all="ignore"):
+            return Findings(checks.check(self._regression))
+
+    def margins(
+        self, variables: str | Sequence[str] | None = None, *, level: float = 0.95
+    ) -> Table:
+        """Average marginal effects on the response scale, for all or some of the data's variables.
+
+        A number's effect is its slope through every term and offset that uses it. A factor's is
+        the difference from its first level. Both are averaged over the rows, with their weights.
+
+        >>> import glmkit as gk
+        >>> fit = gk.glm("am ~ log(wt) + hp", gk.dataset("mtcars"), family="binomial")
+        >>> fit.margins("wt").to_frame().round(3)[["estimate", "std_error"]]
+            estimate  std_error
+        wt    -0.363      0.048
+        """
+        names = [variables] if isinstance(variables, str) else variables
+        if names is not None and not (
+            np.iterable(names) and all(isinstance(n, str) for n in names)
+        ):
+            raise InputTypeError(f"variables must be a name or a list of names, not {variables!r}.")
+        with np.errstate(all="ignore"):
+            frame = margins.margins(
+                self._regression, list(names if names is not None else []), check_level(level)
+            )
+        return self._effects(frame, "Average marginal effects", level, [])
+
+    def emmeans(
+        self,
+        term: str | Sequence[str],
+        pairwise: bool = False,
+        *,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        type: Literal["link", "response"] = "link",
+        level: float = 0.95,
+    ) -> Table:
+        """Estimated marginal means, or their Tukey-adjusted pairs, as R's emmeans gives them.
+
+        - `term`: a variable, or several as a list or as "a * b". "a | b" is `by="b"`.
+        - `by`: variables within whose levels the pairs are compared.
+        - `at`: values for covariates, in place of their means; or some of a factor's levels.
+        - `type`: "response" undoes the link, and makes pairs ratios if that is log or logit.
+
+        >>> import glmkit as gk
+        >>> fit = gk.lm("breaks ~ wool * tension", gk.dataset("warpbreaks"))
+        >>> fit.emmeans("tension", pairwise=True).to_frame().round(4)[["estimate", "p_value"]]
+                  estimate  p_value
+        contrast
+        L - M      10.0000   0.0229
+        L - H      14.7222   0.0006
+        M - H       4.7222   0.4049
+        """
+        check_choice("type", type, ("link", "response"))
+        check_choice("pairwise", pairwise, (False, True))
+        if not isinstance(at, Mapping | None):
+            raise InputTypeError(f"at must be a dict of variables and their values, not {at!r}.")
+        compared, within = emmeans.specification(term, by, self._data.table.names)
+        with np.errstate(all="ignore"):
+            frame, notes = emmeans.emmeans(
+                self._regression,
+                compared,
+                within,
+                at or {},
+                pairwise=pairwise,
+                on_response_scale=type == "response",
+                level=check_level(level),
+            )
+        heading = "Pairwise comparisons" if pairwise else "Estimated marginal means"
+        return self._effects(frame, heading, level, notes)
+
+    def _effects(self, frame: pd.DataFrame, heading: str, level: float, notes: list[str]) -> Table:
+        if np.isinf(frame["std_error"]).any():
+            notes.append("An infinite error marks what depends on a coefficient under separation.")
+        if robust := self._regression.robust:
+            notes.append(f"Standard errors are robust: {robust.label}.")
+        heading = f"{heading}, with {100 * level:g}% intervals"
+        return Table(frame, heading=heading, notes=notes, digits=4)

@@ -1,0 +1,60 @@
+"""Standard errors of linear combinations of the coefficients, and their table."""
+
+from math import inf, nan
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, special
+
+from glmkit.arrays import Floats, Mask
+from glmkit.inference.regression import Regression
+from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
+
+
+def leaves(space: NullSpace | None, regression: Regression, rows: sparse.csr_array) -> Mask:
+    """The combinations of the engine's coefficients that change along a null space."""
+    if space is None:
+        return np.zeros(rows.shape[0], dtype=bool)
+    reach = regression.problem.layout.reach
+    direction = space.witness(reach)
+    sizes = abs(rows @ sparse.diags_array(1 / reach)).max(axis=1).toarray().ravel()
+    return np.abs(rows @ direction) > 10 * NEGLIGIBLE * (sizes + abs(rows) @ np.abs(direction))
+
+
+def std_errors(
+    regression: Regression, rows: sparse.csr_array, on_link_scale: sparse.csr_array | None = None
+) -> tuple[Floats, Mask]:
+    """Each combination's error, and whether it can be estimated at all.
+
+    The error is infinite if it involves an infinite coefficient. A gradient on the response scale
+    vanishes along those, so its counterpart `on_link_scale` is asked instead.
+    """
+    covariance, estimate = regression.covariance, regression.estimate
+    factor = np.ascontiguousarray(covariance.factor.T)
+    signs = np.ones(factor.shape[1]) if covariance.signs is None else covariance.signs
+    variances, step = rows.power(2) @ covariance.diagonal, 2**20 // max(len(signs), 1) + 1
+    for start in range(0, len(variances), step):
+        variances[start : start + step] += (rows[start : start + step] @ factor) ** 2 @ signs
+    errors = np.sqrt(variances)
+    probes = rows if on_link_scale is None else on_link_scale
+    errors[leaves(estimate.runaway, regression, probes)] = inf
+    estimable = ~leaves(estimate.aliasing, regression, rows)
+    return np.where(estimable, errors, nan), estimable
+
+
+def wald_frame(
+    estimates: Floats, errors: Floats, df: float, level: float, index: pd.Index
+) -> pd.DataFrame:
+    """Estimates with their tests against zero and their intervals."""
+    statistics = np.where(np.isinf(errors), nan, estimates / errors)
+    tail, upper = -np.abs(statistics), (1 + level) / 2
+    reach = errors * (special.ndtri(upper) if df == inf else special.stdtrit(df, upper))
+    columns = {
+        "estimate": estimates,
+        "std_error": errors,
+        "conf_low": estimates - reach,
+        "conf_high": estimates + reach,
+        "statistic": statistics,
+        "p_value": 2 * (special.ndtr(tail) if df == inf else special.stdtr(df, tail)),
+    }
+    return pd.DataFrame(columns, index)

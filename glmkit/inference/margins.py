@@ -1,0 +1,290 @@
+"""Average marginal effects on the response scale, with delta-method errors."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from math import nan
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.polynomial import chebyshev
+from scipy import sparse
+
+from glmkit.arrays import Floats, Indices
+from glmkit.errors import DataError, OptionError, listing, suggestion
+from glmkit.families.links import Link
+from glmkit.formula.collation import level_label
+from glmkit.formula.syntax import Name, Node
+from glmkit.formula.values import Numeric, Value
+from glmkit.formula.variables import FactorVariable, NumericVariable
+from glmkit.inference.combinations import std_errors, wald_frame
+from glmkit.inference.inputs import Inputs, Part, array_of, offsets_of, taken
+from glmkit.inference.regression import Regression
+from glmkit.progress import progress
+from glmkit.sources.source import Block
+
+# Their inverses are analytic well away from the real line, so interpolation converges quickly.
+_SMOOTH_LINKS = ("identity", "log", "logit", "probit", "cloglog", "cauchit")
+
+
+class _Effects(NamedTuple):
+    labels: list[str]
+    estimates: Floats
+    gradients: sparse.csr_array
+    on_link_scale: sparse.csr_array  # the mean change in the rows of X
+
+
+def margins(regression: Regression, variables: Sequence[str] | None, level: float) -> pd.DataFrame:
+    """One row for each numeric column, and for each level but the first of each factor."""
+    inputs = Inputs.of(regression.data)
+    if not inputs.readers:
+        raise DataError("The model has no predictors, and so no marginal effects.")
+    for name in variables or ():
+        if name not in inputs.readers:
+            raise OptionError(
+                f"{name!r} is not among the model's variables: {listing(inputs.readers, 12)}."
+                + suggestion(name, inputs.readers)
+            )
+    rows = _Rows(regression, inputs)
+    names = list(dict.fromkeys(variables or inputs.readers))
+    found = [effects for name in progress(names, "margins") for effects in rows.effects(name)]
+    labels, estimates, gradients, changes = zip(*found, strict=True)
+    stacked = (sparse.vstack(parts, format="csr") for parts in (gradients, changes))
+    errors, estimable = std_errors(regression, *stacked)
+    index = pd.Index([label for some in labels for label in some])
+    values = np.where(estimable, np.concatenate(estimates), nan)
+    errors[np.isnan(values)] = nan
+    return wald_frame(values, errors, regression.test_df, level, index)
+
+
+class _Rows:
+    """Averages over the rows used. Only the terms that a change touches are encoded again."""
+
+    def __init__(self, regression: Regression, inputs: Inputs) -> None:
+        self.inputs, self.design, self.source = inputs, inputs.data.design, inputs.data.source
+        self.layout, self.link = regression.problem.layout, regression.family.link
+        self.theta, kernel = regression.estimate.theta, regression.problem.kernel
+        self.eta = self.source.gather(partial(kernel.eta, self.layout.expand(self.theta)))
+        shares = self.source.gather(lambda block: block.weighted(np.ones(len(block.y))))
+        self.shares = shares / self.source.totals.weight
+        self.first, self.second = self.shares * _link_derivatives(self.link, self.eta)
+        self.centre = (
+            np.zeros(self.design.size) if self.layout.centre is None else self.layout.centre
+        )
+        self.stepped: set[int] = set()
+
+    def effects(self, name: str) -> Iterator[_Effects]:
+        readers, value = self.inputs.readers[name], self.inputs.values[name]
+        if self.inputs.is_categorical(name):
+            yield self._by_level(name)
+            return
+        assert isinstance(value, Numeric)
+        smooth = [at for at in readers if isinstance(self.design.variables[at], NumericVariable)]
+        if smooth:
+            for column, suffix in enumerate(NumericVariable.of(name, value).suffixes):
+                yield self._slope(name, column, name + suffix, smooth)
+        # cut(x, ...) and x > 3 have no slope; their levels are compared instead.
+        for at in readers:
+            variable = self.design.variables[at]
+            if isinstance(variable, FactorVariable) and at not in self.stepped:
+                self.stepped.add(at)
+                labels = [variable.label + level_label(level) for level in variable.levels]
+                yield self._differences(labels, {at: np.arange(len(labels))})
+
+    def _arrays(self, part: Part) -> dict[int, Any]:
+        return {at: self.inputs.used(self.inputs.variable(at, {})) for at in part.design.variables}
+
+    def _offsets(self, name: str) -> list[Node]:
+        return [node for node in offsets_of(self.inputs.data) if name in self.inputs.read_by(node)]
+
+    def _offset(self, name: str, changes: Mapping[str, Value]) -> Any:
+        """The part of the offset that depends on a column."""
+        values = (self.inputs.evaluate(node, changes) for node in self._offsets(name))
+        return sum(np.ravel(array_of(value)) for value in values)
+
+    def _sums(self, block: Block, row_values: Floats) -> Floats:
+        return self.layout.contract(self.layout.view(block.x).transposed_times(row_values))
+
+    def _slope(self, name: str, column: int, label: str, readers: Sequence[int]) -> _Effects:
+        inputs, parts = self.inputs, []
+        # By the product rule, each variable in turn is replaced by its derivative.
+        for at in readers:
+            part = Part.reading(self.design, [at])
+            arrays = self._arrays(part)
+            if isinstance(self.design.terms.variables[at], Name):
+                unit = np.arange(len(arrays[at])) == column
+                arrays[at] = np.broadcast_to(unit[:, None].astype(float), arrays[at].shape)
+            else:
+                arrays[at] = _derivative(partial(inputs.variable, at), inputs, name, column)
+            parts.append((part, arrays))
+        offset = np.zeros(len(self.eta))
+        if self._offsets(name):
+            offset = _derivative(partial(self._offset, name), inputs, name, column)
+
+        def sums(block: Block) -> tuple[float, Floats, Floats]:
+            rows, slope = _run(block), offset[_run(block)]
+            gradient, change = np.zeros((2, self.design.size))
+            for part, arrays in parts:
+                x = part.encode(arrays, rows)
+                slope = slope + part.times(x, self.theta)
+                gradient[part.columns] += part.sums(x, self.first[rows])
+                change[part.columns] += part.sums(x, self.shares[rows])
+            if self.link.name != "identity":
+                gradient += self._sums(block, self.second[rows] * slope)
+            return slope @ self.first[rows], gradient, change
+
+        estimate, gradient, change = self.source.reduce(sums)
+        return _Effects([label], np.array([estimate]), _as_rows(gradient), _as_rows(change))
+
+    def _by_level(self, name: str) -> _Effects:
+        inputs, nodes = self.inputs, self.design.terms.variables
+        levels, examples = inputs.levels(name)
+        labels, readers = [name + level_label(level) for level in levels], inputs.readers[name]
+        if all(inputs.read_by(nodes[at]) == [name] for at in readers) and not self._offsets(name):
+            settings = {at: inputs.variable(at, {})[..., examples] for at in readers}
+            return self._differences(labels, settings)
+        part, value = Part.reading(self.design, readers), inputs.values[name]
+        arrays, offset = self._arrays(part), self._offset(name, {})
+
+        def average(example: int) -> tuple[float, Floats, Floats]:
+            changes = {name: taken(value, np.full(len(array_of(value)), example))}
+            try:
+                changed = {at: inputs.used(inputs.variable(at, changes)) for at in readers}
+            except DataError:  # a combination of levels that the fit never saw
+                return nan, np.zeros(self.design.size), np.zeros(self.design.size)
+            shift = inputs.used(self._offset(name, changes) - offset) if np.ndim(offset) else 0.0
+            return self._average(part, arrays, changed, self.eta + shift)
+
+        return _against_first(labels, map(average, examples.tolist()))
+
+    def _differences(self, labels: list[str], settings: Mapping[int, Any]) -> _Effects:
+        """`settings` give some of the model's variables a value for each level."""
+        part = Part.reading(self.design, settings)
+        arrays = self._arrays(part)
+        if part.design.variables.keys() == settings.keys() and self.link.name in _SMOOTH_LINKS:
+            return self._shifts(labels, part, arrays, settings)
+
+        def average(level: int) -> tuple[float, Floats, Floats]:
+            changed = {
+                at: np.broadcast_to(values[..., level, None], arrays[at].shape)
+                for at, values in settings.items()
+            }
+            return self._average(part, arrays, changed, self.eta)
+
+        return _against_first(labels, map(average, range(len(labels))))
+
+    def _average(
+        self, part: Part, arrays: dict[int, Any], changed: dict[int, Any], eta: Floats
+    ) -> tuple[float, Floats, Floats]:
+        """The mean prediction with some variables changed, its gradient, and the part's mean."""
+
+        def sums(block: Block) -> tuple[float, Floats, Floats]:
+            rows, shares = _run(block), self.shares[_run(block)]
+            old, new = part.encode(arrays, rows), part.encode(arrays | changed, rows)
+            moved = eta[rows] + (part.times(new, self.theta) - part.times(old, self.theta))
+            slopes = shares * self.link.derivative(moved)
+            gradient, means = self._sums(block, slopes), np.zeros(self.design.size)
+            gradient[part.columns] = (
+                part.sums(new, slopes) - slopes.sum() * self.centre[part.columns]
+            )
+            means[part.columns] = part.sums(new, shares)
+            return shares @ self.link.inverse(moved), gradient, means
+
+        return self.source.reduce(sums)
+
+    def _shifts(
+        self, labels: list[str], part: Part, arrays: dict[int, Any], settings: Mapping[int, Any]
+    ) -> _Effects:
+        """Without interactions a level shifts every row alike, so a few shifts tell of them all."""
+        x = part.encode(settings, slice(0, len(labels)))
+        shifts = part.times(x, self.theta)
+        centre, reach = (shifts.max() + shifts.min()) / 2, np.ptp(shifts) / 2 or 1.0
+        count = 2 if self.link.name == "identity" else int(14 + 16 * reach)
+        nodes = shifts if len(labels) <= count else centre + reach * chebyshev.chebpts1(count)
+
+        def sums(block: Block) -> Floats:
+            rows, shares = _run(block), self.shares[_run(block)]
+            bare = self.eta[rows] - part.times(part.encode(arrays, rows), self.theta)
+            found = np.empty((len(nodes), 2 + self.design.size))
+            for line, node in zip(found, nodes, strict=True):
+                slopes = shares * self.link.derivative(bare + node)
+                line[:2] = shares @ self.link.inverse(bare + node), slopes.sum()
+                line[2:] = self._sums(block, slopes)
+            return found
+
+        found = self.source.reduce(sums)
+        # The part's own columns, which may be as many as the levels, are added sparsely below.
+        found[:, 2 + part.columns] = -found[:, 1:2] * self.centre[part.columns]
+        kept = np.flatnonzero(found.any(axis=0) | (np.arange(found.shape[1]) < 2))
+        found = found[:, kept]
+        if nodes is not shifts:
+            series = chebyshev.chebfit((nodes - centre) / reach, found, count - 1)
+            found = chebyshev.chebvander((shifts - centre) / reach, count - 1) @ series
+        own = _placed(x.to_sparse() @ part.layout.to_sparse(), part.columns, self.design.size)
+        others = _placed(found[:, 2:], kept[2:] - 2, self.design.size)
+        return _contrasted(labels, found[:, 0], others + sparse.diags_array(found[:, 1]) @ own, own)
+
+
+def _run(block: Block) -> slice:
+    return slice(block.start, block.start + len(block.y))
+
+
+def _as_rows(vector: Floats) -> sparse.csr_array:
+    return sparse.csr_array(vector[None])
+
+
+def _placed(rows: Any, columns: Indices, size: int) -> sparse.csr_array:
+    rows = sparse.csr_array(rows)
+    return sparse.csr_array((rows.data, columns[rows.indices], rows.indptr), (rows.shape[0], size))
+
+
+def _against_first(labels: list[str], averages: Iterator[tuple[float, Floats, Floats]]) -> _Effects:
+    found = [(a, _as_rows(b), _as_rows(c)) for a, b, c in progress(averages, "levels", len(labels))]
+    means, gradients, changes = zip(*found, strict=True)
+    stacked = (sparse.vstack(rows, format="csr") for rows in (gradients, changes))
+    return _contrasted(labels, np.array(means), *stacked)
+
+
+def _contrasted(
+    labels: list[str], means: Floats, gradients: sparse.csr_array, changes: sparse.csr_array
+) -> _Effects:
+    first = np.zeros(len(labels) - 1, dtype=np.intp)
+    differences = (rows[1:] - rows[first] for rows in (gradients, changes))
+    return _Effects(labels[1:], means[1:] - means[0], *differences)
+
+
+def _link_derivatives(link: Link, eta: Floats) -> Floats:
+    """The first two derivatives of the mean."""
+    step = 1e-5 * (np.abs(eta) + (1e-3 * np.abs(eta).mean() or 1))
+    second = (link.derivative(eta + step) - link.derivative(eta - step)) / (2 * step)
+    return np.array([link.derivative(eta), second])
+
+
+def _derivative(
+    function: Callable[[Mapping[str, Value]], Floats], inputs: Inputs, name: str, column: int
+) -> Floats:
+    """A function's derivative in a column, at each row used, by central differences."""
+    value = inputs.values[name]
+    assert isinstance(value, Numeric)
+    place = (..., column) if value.data.ndim == 2 else ...
+    x = value.data[place]
+    spread = np.nanstd(inputs.used(x)) or 1.0
+    # Small beside x itself, for log(x) and its kin; yet large enough not to be lost in rounding.
+    least = 1e-13 if np.nanmin(inputs.used(x)) > 0 else 1e-8
+    step = np.clip(1e-3 * np.abs(x), least * spread, 6e-6 * spread)
+    step = (x + np.maximum(step, 1e-14 * np.abs(x))) - x
+
+    def at(shift: Floats) -> Floats:
+        moved = value.data.copy()
+        moved[place] += shift
+        return inputs.used(function({name: replace(value, data=moved)}))
+
+    middle = inputs.used(function({}))
+    above, below = at(step) - middle, middle - at(-step)
+    slopes = (above + below) / 2
+    # On a jump, as floor(x) has, the slope is that of the side where the function is continuous.
+    larger, lesser = np.maximum(abs(above), abs(below)), np.minimum(abs(above), abs(below))
+    jumps = (larger > 1e-4 * np.ptp(middle, axis=-1, keepdims=True)) & (larger > 10 * lesser)
+    slopes[jumps] = np.where(abs(above) < abs(below), above, below)[jumps]
+    return slopes / np.nan_to_num(inputs.used(step), nan=1.0)

@@ -1,0 +1,208 @@
+"""The reference grid of R's emmeans: every factor at each level, every covariate at its mean.
+
+The whole grid is never built. Each term is averaged over the grid of its own variables.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import prod
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from glmkit.arrays import Floats, Indices
+from glmkit.errors import DataError, LimitError, OptionError, listing, suggestion
+from glmkit.formula.collation import level_label
+from glmkit.formula.columns import to_value
+from glmkit.formula.syntax import Node
+from glmkit.formula.values import Factor, Numeric, Value
+from glmkit.formula.variables import FactorVariable, NumericVariable
+from glmkit.inference.inputs import Inputs, Part, array_of, taken
+from glmkit.sources.model_data import ModelData
+
+MAX_CELLS = 1_000_000
+
+
+class Axis(NamedTuple):
+    """The values that one variable takes on the grid."""
+
+    levels: list[Any]
+    values: Value
+
+
+class ReferenceGrid:
+    """Axes are the data's columns, or such factors of the model as cut(x, 3)."""
+
+    def __init__(self, data: ModelData, focal: Sequence[str], at: Mapping[str, Any]) -> None:
+        self._data, self._inputs = data, Inputs.of(data)
+        self._derived: dict[int, str] = {}  # the model's variables that are axes themselves
+        inputs, design = self._inputs, data.design
+        self.axes = {name: _axis(inputs, name) for name in inputs.values}
+        self._aliases = {name: name for name in self.axes}
+        for position, variable in design.variables.items():
+            names = inputs.read_by(design.terms.variables[position])
+            is_plain = all(map(inputs.is_categorical, names))
+            if isinstance(variable, FactorVariable) and not is_plain:
+                # As in R, x > 3 is judged at the mean of x, unless it is what was asked for.
+                is_asked = variable.label in (*focal, *at)
+                is_logical = variable.levels == (False, True)
+                if is_asked or not (is_logical or set(names) & set(at)):
+                    self._derived[position] = self._aliases[variable.label] = variable.label
+                    codes = np.arange(len(variable.levels))
+                    levels = list(variable.levels)
+                    self.axes[variable.label] = Axis(levels, Factor(codes, variable.levels))
+                    if len(names) == 1 and len(inputs.readers[names[0]]) == 1:
+                        self._aliases[names[0]] = variable.label
+            elif len(names) == 1:
+                self._aliases.setdefault(variable.label, names[0])
+        for name, values in at.items():
+            name = self._resolved(name)
+            is_free = name in inputs.values and not inputs.is_categorical(name)
+            self.axes[name] = _chosen(self.axes[name], name, values, is_free)
+        self._set = set(map(self._resolved, at))
+        self.focal = [self._resolved(name) for name in focal]
+        if len(set(self.focal)) < len(self.focal):
+            raise OptionError(f"A variable is named twice in {listing(focal)}.")
+
+    def _resolved(self, name: str) -> str:
+        if name not in self._aliases:
+            raise OptionError(
+                f"{name!r} is not among the model's variables: {listing(self.axes, 12) or 'none'}."
+                + suggestion(str(name), self._aliases)
+            )
+        return self._aliases[name]
+
+    @property
+    def averaged(self) -> list[str]:
+        """The axes that the means are averaged over."""
+        read = {name for at in self._data.design.variables for name in self._axes_of(at)}
+        others = (name for name in self.axes if name in read and name not in self.focal)
+        return [name for name in others if len(self.axes[name].levels) > 1]
+
+    def cells(self, names: Sequence[str]) -> dict[str, Indices]:
+        """Every combination of some axes' values; the first varies fastest."""
+        sizes = [len(self.axes[name].levels) for name in names]
+        if prod(sizes) > MAX_CELLS:
+            raise LimitError(
+                f"The grid of {listing(names)} has {prod(sizes):,} cells; "
+                f"the limit is {MAX_CELLS:,}."
+            )
+        places = np.unravel_index(np.arange(prod(sizes)), sizes, order="F") if names else ()
+        return dict(zip(names, places, strict=True))
+
+    def means(self) -> tuple[sparse.csr_array, Floats]:
+        """For each cell of the focal axes, the mean row of X (centred as stored) and offset."""
+        design, focal = self._data.design, self.cells(self.focal)
+        count = _count(focal)
+        blocks = [sparse.csr_array(np.ones((count, int(design.terms.intercept))))]
+        for term in design.columns:
+            part = Part.of(design, [term])
+            names = [name for at in part.design.variables for name in self._axes_of(at)]
+            cells = self.cells(list(dict.fromkeys(names)))
+            arrays = {at: self._variable(at, cells) for at in part.design.variables}
+            x = part.encode(arrays, slice(0, _count(cells)))
+            blocks.append(self._averaged(x.to_sparse() @ part.layout.to_sparse(), cells, focal))
+        rows = sparse.hstack(blocks, format="csr")
+        if (centre := self._data.layout.centre) is not None:
+            rows -= sparse.csr_array(centre[None])[np.zeros(count, dtype=np.intp)]
+        return rows, self._offsets(focal)
+
+    def _axes_of(self, position: int) -> list[str]:
+        if position in self._derived:
+            return [self._derived[position]]
+        return self._inputs.read_by(self._data.design.terms.variables[position])
+
+    def _evaluate(self, node: Node, label: str, cells: Mapping[str, Indices]) -> Value:
+        changes = {name: taken(self.axes[name].values, places) for name, places in cells.items()}
+        value = self._inputs.evaluate(node, changes)
+        if array_of(value).shape[:1] not in ((), (_count(cells),)):
+            raise DataError(f"{label} is not made of the data's columns, row by row.")
+        return value
+
+    def _variable(self, position: int, cells: Mapping[str, Indices]) -> Any:
+        design = self._data.design
+        variable = design.variables[position]
+        if name := self._derived.get(position):
+            return array_of(self.axes[name].values)[cells[name]]
+        value = self._evaluate(design.terms.variables[position], variable.label, cells)
+        array = variable.conform(value, None)
+        if (np.isnan(array) if isinstance(variable, NumericVariable) else array < 0).any():
+            raise DataError(f"{variable.label} is undefined on the grid. Choose values with at=.")
+        return array
+
+    def _averaged(
+        self, rows: Any, cells: Mapping[str, Indices], focal: Mapping[str, Indices]
+    ) -> Any:
+        """From a row for each of some cells, the mean row for each focal cell."""
+        shared = [name for name in cells if name in focal]
+
+        def groups(places: Mapping[str, Indices]) -> Indices:
+            keys = np.zeros(_count(places), dtype=np.intp)
+            for name in shared:
+                keys = keys * len(self.axes[name].levels) + places[name]
+            return keys
+
+        own, count = groups(cells), _count(cells)
+        shares = np.full(count, (own.max() + 1) / count)
+        means = sparse.csr_array((shares, (own, np.arange(count)))) @ rows
+        return means[groups(focal)]
+
+    def _offsets(self, focal: Mapping[str, Indices]) -> Floats:
+        total, inputs = np.zeros(_count(focal)), self._inputs
+        for offset in self._data.recipe.offsets:
+            names = [] if isinstance(offset, Numeric) else inputs.read_by(offset)
+            # As in R, offset() is evaluated on the grid, but the offset argument is averaged.
+            is_averaged = offset is self._data.recipe.offset and self._set.isdisjoint(names)
+            if isinstance(offset, Numeric) or is_averaged or not names:
+                value = offset if isinstance(offset, Numeric) else inputs.evaluate(offset, {})
+                values = array_of(value)
+                total += inputs.used(np.ravel(values)).mean() if values.ndim else values
+            else:
+                cells = self.cells(names)
+                values = np.ravel(array_of(self._evaluate(offset, "The offset", cells)))
+                total += self._averaged(np.broadcast_to(values, _count(cells)), cells, focal)
+        return total
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real | np.bool_)
+
+
+def _count(cells: Mapping[str, Indices]) -> int:
+    return max(map(len, cells.values()), default=1)
+
+
+def _axis(inputs: Inputs, name: str) -> Axis:
+    value = inputs.values[name]
+    if not inputs.is_categorical(name):
+        assert isinstance(value, Numeric)
+        x = inputs.used(value.data.T)
+        # As in R, a covariate with just two values, such as a 0/1 indicator, keeps them both.
+        low, high = np.nanmin(x), np.nanmax(x)
+        if x.ndim > 1 or low == high or ((low < x) & (x < high)).any():
+            mean = np.nanmean(x, axis=-1)
+            return Axis([float(mean.mean())], replace(value, data=mean[None], integer=False))
+    levels, examples = inputs.levels(name)
+    return Axis(levels, taken(value, examples))
+
+
+def _chosen(axis: Axis, name: str, given: Any, is_free: bool) -> Axis:
+    """The axis at the user's values: any numbers for a covariate, or some of a factor's levels."""
+    wanted = list(given) if np.ndim(given) else [given]
+    if not wanted:
+        raise OptionError(f"at gives no values for {name}.")
+    if is_free:
+        value, old = to_value(wanted, name), axis.values
+        assert isinstance(old, Numeric)
+        numbers = NumericVariable.of(name, old).conform(value, None)[0]
+        if not np.isfinite(numbers).all():
+            raise OptionError(f"at must give finite numbers for {name}, not {given!r}.")
+        return Axis(numbers.tolist(), replace(old, data=numbers, integer=False))
+    places = {level_label(level): place for place, level in enumerate(axis.levels)}
+    labels = [level_label(v) if _is_number(v) else str(v) for v in wanted]
+    if unknown := [label for label in labels if label not in places]:
+        raise OptionError(f"{name} has no level {listing(unknown)}; it has {listing(places)}.")
+    chosen = [places[label] for label in dict.fromkeys(labels)]
+    return Axis([axis.levels[place] for place in chosen], taken(axis.values, chosen))
