@@ -7,12 +7,13 @@ families fit again at the chosen L, with new working weights, until it settles.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import exp, inf, log
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, Mask
 from glmkit.engine.optimise import optimise
 from glmkit.engine.problem import Problem
 from glmkit.engine.starts import valid_start
@@ -25,12 +26,13 @@ from glmkit.progress import progress
 _MOVES = np.arange(-36, 121) / 4
 _EXACT_MOVES = (-5.0, 14.0)  # within these, rounding in the spectrum does not show
 _MOST_ROUNDS = 40
+_MOST_INFLATION = 1e18  # past this a penalty is lost in the rounding of collinear columns
 _MOST_LEVELS = 500  # of a factor whose columns join the eigendecomposition
 # The evidence may rise all the way to no penalty or an infinite one. The search ends where this
 # few degrees of freedom are left to the coefficients, or to the residuals.
 _LEAST_DF = 1e-4
 
-Limit = Literal["no signal", "no noise"]
+Limit = Literal["no signal", "no noise", "separation"]
 
 
 class Choice(NamedTuple):
@@ -63,8 +65,11 @@ def choose_penalty(
     """
     shape = penalty_shape(problem) if shape is None else shape
     columns = problem.free[shape[problem.free] > 0]
-    if dispersion is None and not problem.family.likelihood_has_dispersion:
-        dispersion = problem.family.dispersion or 1.0
+    family = problem.family
+    # Responses of 0 and 1 cannot show a dispersion, even to a quasi family.
+    is_binary = family.counts_trials and not problem.source.totals.fractions
+    if dispersion is None and (is_binary or not family.likelihood_has_dispersion):
+        dispersion = family.dispersion or 1.0
     rows = problem.source.totals.rows - (len(problem.free) - len(columns))
     if rows < 1 + (dispersion is None and precision is None and len(columns) > 0):
         raise TooFewRows("There are too few rows to choose a penalty from. Give penalty=.")
@@ -85,15 +90,16 @@ class _Search:
     precision: float | None
 
     def run(self) -> Choice:
-        at, start = log(self._first_penalty()), None
+        curve = self._first_curve()
+        at, start = log(curve.penalty), None
         low, high, last = -inf, inf, None
         for count in progress(range(_MOST_ROUNDS), "Choosing the penalty"):
-            curve, theta = self._curve(exp(at), start, is_first=not count)
+            curve = self._curve(exp(at), start) if count else curve
             is_exact = self.problem.family.linear and curve.is_whole
             move, limit = curve.best(anywhere=is_exact or not count)
             # The first curve of another family is drawn at no optimum, so it is only a guide.
             is_guide = not (count or self.problem.family.linear)
-            start = None if is_guide else theta
+            start = None if is_guide else curve.theta
             choice = Choice(exp(at + move), curve.dispersion(move), start, limit)
             if is_exact and _EXACT_MOVES[0] < move < _EXACT_MOVES[1]:
                 break
@@ -110,6 +116,16 @@ class _Search:
             at += step
         return choice
 
+    def _first_curve(self) -> "_Curve":
+        """The evidence may have several peaks, so look lower while signal is hidden there."""
+        curves = [self._curve(self._first_penalty(), None, is_first=True)]
+        while curves[-1].hides_signal and len(curves) < 4:
+            lower = self._curve(1e-7 * curves[-1].penalty, None, is_first=True)
+            if lower.inflation > _MOST_INFLATION:
+                break
+            curves.append(lower)
+        return min(curves, key=lambda curve: curve.least_loss) if curves[1:] else curves[0]
+
     def _first_penalty(self) -> float:
         """Small beside every column's information: a spectrum sees much farther up than down."""
         scales, held = self.problem.scales, self.shape > 0
@@ -119,9 +135,7 @@ class _Search:
         information = scales.information * reach**2 / self.shape[held]
         return float(max(1e-3 * information.min(), 1e-14 * information.max()))
 
-    def _curve(
-        self, penalty: float, start: Floats | None, is_first: bool
-    ) -> tuple["_Curve", Floats]:
+    def _curve(self, penalty: float, start: Floats | None, is_first: bool = False) -> "_Curve":
         problem = self.problem.penalised(penalty * self.shape)
         if is_first and not problem.family.linear:
             point = valid_start(problem)
@@ -131,7 +145,9 @@ class _Search:
             objective = max(point.objective - step @ point.gradient, 1e-3 * point.objective)
         else:
             theta, _, objective, root, *_ = optimise(problem, start).solution
-        return _Curve(self, penalty, objective, *self._spectrum(problem, root, theta)), theta
+        volume = root.log_determinant - np.count_nonzero(self.shape[problem.free]) * log(penalty)
+        spectrum = self._spectrum(problem, root, theta)
+        return _Curve(self, penalty, theta, objective, volume, root.inflation, *spectrum)
 
     def _spectrum(self, problem: Problem, root: Root, theta: Floats) -> tuple[Floats, Floats, bool]:
         """Per direction, the prior's share of the precision and the penalty that is paid."""
@@ -149,56 +165,87 @@ class _Search:
         return np.clip(shares[informed], 0, 1), (pulls @ directions[:, informed]) ** 2, True
 
 
+class _Values(NamedTuple):
+    loss: Floats  # -2 log evidence, less a constant
+    dispersion: Floats
+    df: Floats  # that the penalised coefficients use
+
+
 @dataclass(frozen=True, eq=False)
 class _Curve:
     """The evidence as a function of a move: the log of a factor on the penalty of one fit."""
 
     search: _Search
     penalty: float
+    theta: Floats
     objective: float
+    volume: float  # the log determinant of the posterior's precision over the prior's
+    inflation: float
     shares: Floats
     paid: Floats
     is_whole: bool  # False if the spectrum is a stand-in, true only for small moves
 
-    def _at(self, moves: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """-2 log evidence less a constant, the dispersion, the objective and the effective df."""
+    def _at(self, moves: Floats) -> _Values:
         search, ratio = self.search, np.exp(moves)
         precisions = 1 - self.shares + ratio[:, None] * self.shares
-        objective = self.objective + (ratio - 1) * (self.paid / precisions).sum(axis=1)
-        objective = np.maximum(objective, self._rounding)
+        rise = (ratio - 1) * (self.paid / precisions).sum(axis=1)
+        objective = np.maximum(self.objective + rise, self._rounding)
         if search.dispersion is not None:
             dispersion = np.full(len(moves), search.dispersion)
-        elif search.precision is not None:
-            dispersion = self.penalty * ratio / search.precision
+            loss = rise / dispersion
         else:
             dispersion = objective / search.rows
-        loss = objective / dispersion + search.rows * np.log(dispersion)
+            if search.precision is not None:
+                dispersion = self.penalty * ratio / search.precision
+            loss = objective / dispersion + search.rows * np.log(dispersion)
         loss += np.log(precisions / ratio[:, None]).sum(axis=1)
-        return loss, dispersion, objective, ((1 - self.shares) / precisions).sum(axis=1)
+        return _Values(loss, dispersion, ((1 - self.shares) / precisions).sum(axis=1))
+
+    @cached_property
+    def _grid(self) -> _Values:
+        return self._at(_MOVES)
 
     @property
     def _rounding(self) -> float:
         return 1e-24 * self.search.problem.scales.size
 
+    @property
+    def least_loss(self) -> float:
+        """With the constant that makes it comparable between curves."""
+        constant = self.volume + self.objective / (self.search.dispersion or inf)
+        return float(self._grid.loss.min()) + constant
+
+    @property
+    def hides_signal(self) -> bool:
+        """Whether the directions that even the lowest move shrinks hold more than noise."""
+        hidden = self.shares > 1 - 1e-3
+        explained = self.paid[hidden] / np.maximum(1 - self.shares[hidden], 1e-13)
+        noise = self._grid.dispersion[self._grid.loss.argmin()]
+        return self.is_whole and explained.sum() > (10 + 2 * len(explained)) * noise
+
     def dispersion(self, move: float) -> float:
-        return float(self._at(np.array([move]))[1][0])
+        return float(self._at(np.array([move])).dispersion[0])
+
+    def _ends(self) -> tuple[Mask, Mask]:
+        """The moves that lie past the least penalty worth trying, and past the greatest."""
+        search, (_, dispersion, df) = self.search, self._grid
+        share = self.shares.max(initial=0) if len(self.shares) < search.rows else 1.0
+        inflation = self.inflation / (1 - share + np.exp(_MOVES) * share)
+        too_low = (inflation > _MOST_INFLATION) & (_MOVES < 0)
+        if search.dispersion is None:
+            too_low |= dispersion <= self._rounding / search.rows
+            too_low |= search.rows - df < _LEAST_DF
+        # With the prior given, a greater penalty means more noise, which the data bounds.
+        return too_low, (df < _LEAST_DF) & (search.precision is None)
 
     def best(self, anywhere: bool) -> tuple[float, Limit | None]:
         """The best move of all, or else the one reached by going downhill from none."""
-        search = self.search
-        loss, dispersion, objective, df = self._at(_MOVES)
-        is_vague = search.rows - df < _LEAST_DF
-        is_tight = df < _LEAST_DF
-        if search.dispersion is not None:
-            is_vague[:] = False  # a known noise bounds the evidence by itself
-        elif search.precision is None:
-            is_vague |= objective <= self._rounding
-        else:
-            is_vague |= dispersion * search.rows <= self._rounding
-            is_tight[:] = False
-        allowed = np.flatnonzero(~(is_vague | is_tight))
+        loss, (too_low, too_high) = self._grid.loss, self._ends()
+        allowed = np.flatnonzero(~(too_low | too_high))
+        if not len(allowed) and too_high.any():
+            return 0.0 if too_high.all() else float(_MOVES[too_high][0]), "no signal"
         if not len(allowed):
-            return 0.0, "no signal" if is_tight.any() else "no noise"
+            return float(_MOVES[-1]), None
         first, last = allowed[0], allowed[-1]
         place = first + int(loss[first : last + 1].argmin())
         if not anywhere:
@@ -207,12 +254,12 @@ class _Curve:
                 place += 1
             while place > first and loss[place - 1] < loss[place]:
                 place -= 1
-        if place == first and is_vague[max(first - 1, 0)]:
-            return float(_MOVES[place]), "no noise"
-        if place == last and is_tight[min(last + 1, len(_MOVES) - 1)]:
-            return float(_MOVES[place]), "no signal"
         move = float(_MOVES[place])
+        if place == first > 0:
+            return move, "no noise"
+        if place == last < len(_MOVES) - 1:
+            return move, "no signal"
         for reach in 0.25 / 8.0 ** np.arange(5):
             moves = move + np.linspace(-reach, reach, 17)
-            move = float(moves[self._at(moves)[0].argmin()])
+            move = float(moves[self._at(moves).loss.argmin()])
         return move, None

@@ -1,0 +1,179 @@
+"""The posterior and the evidence: exact for least squares, and by Laplace's method otherwise."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from math import exp, log, pi
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from glmkit.arrays import Floats
+from glmkit.bayes.penalty import Choice, TooFewRows, choose_penalty
+from glmkit.bayes.posterior import Posterior, mode, prepared
+from glmkit.engine.estimate import Estimate
+from glmkit.engine.irls import irls
+from glmkit.engine.problem import Problem
+from glmkit.errors import DataError, OptionError
+from glmkit.families.distributions import GAUSSIAN
+from glmkit.families.family import Family
+from glmkit.inference.fitting import warn_of_concerns
+from glmkit.inference.regression import log_likelihood
+from glmkit.sources.model_data import ModelData
+from glmkit.sources.source import Block
+
+_REACH = 5.0  # in log alpha, about the working linear model's choice
+
+
+def linear_posterior(
+    data: ModelData, alpha: float | None, beta: float | None, penalize_intercept: bool
+) -> Posterior:
+    """Under the prior N(0, I / alpha) and noise of precision beta; None maximises the evidence."""
+    problem, shape = prepared(data, GAUSSIAN, penalize_intercept)
+    chosen = tuple(name for name, value in (("alpha", alpha), ("beta", beta)) if value is None)
+    if alpha is None or beta is None:
+        choice = _choice(problem, shape, chosen, None if beta is None else 1 / beta, alpha)
+    else:
+        choice = Choice(alpha / beta, 1 / beta, None)
+    fitted = mode(data, problem, choice.penalty * shape, None)
+    if len(chosen) == 1 and choice.limit == "no noise" and fitted.root.inflation > 1e17:
+        raise DataError(
+            f"The evidence is still rising in {chosen[0]} where the prior is lost in the rounding "
+            f"of collinear columns. Give {chosen[0]}= too, or leave out both alpha and beta."
+        )
+    # R's likelihood is at the dispersion deviance / rows, so ask at the deviance that gives ours.
+    typical = data.rows * choice.dispersion
+    loglik = log_likelihood(data.source, GAUSSIAN, typical)
+    loglik += (typical - fitted.deviance) / (2 * choice.dispersion)
+    posterior = _with_evidence(fitted, shape, choice.penalty, choice.dispersion, loglik)
+    return replace(posterior, chosen=chosen, limit=choice.limit, observations=_digest(data, False))
+
+
+def laplace_posterior(
+    data: ModelData, family: Family, alpha: float | None, penalize_intercept: bool
+) -> Posterior:
+    """The normal distribution with the posterior's mode and its curvature there."""
+    _check_family(family)
+    problem, shape = prepared(data, family, penalize_intercept)
+    chosen = ("alpha",) * (alpha is None)
+    choice = Choice(alpha, 1.0, None) if alpha else _choice(problem, shape, chosen, 1.0, None)
+    first = mode(data, problem, choice.penalty * shape, choice.start)
+    warn_of_concerns(data, replace(first, converged=True))
+    saturated = log_likelihood(data.source, family, 0.0)
+
+    def at(precision: float) -> Posterior:
+        fitted = _newton(first, problem.penalised(precision * shape))
+        return _with_evidence(fitted, shape, precision, 1.0, saturated - fitted.deviance / 2)
+
+    precision, limit = choice.penalty, choice.limit
+    if chosen and not limit:
+        from scipy.optimize import minimize_scalar
+
+        # The choice held the working weights still. The evidence itself moves them.
+        best = minimize_scalar(
+            lambda move: -at(choice.penalty * exp(move)).log_evidence,
+            bounds=(-_REACH, _REACH),
+            options={"xatol": 1e-3},
+        )
+        if best.x < 0.1 - _REACH:
+            limit = "separation"
+        else:
+            precision *= exp(best.x)
+    digest = _digest(data, True)
+    return replace(at(precision), chosen=chosen, limit=limit, observations=digest)
+
+
+def _check_family(family: Family) -> None:
+    """Laplace's method is sound where the likelihood is log-concave and eta is unbounded."""
+    links = ("logit", "probit", "cloglog") if family.counts_trials else ("log",)
+    if family.likelihood_has_dispersion or not family.log_density or family.link.name not in links:
+        raise OptionError(
+            "bayes_glm takes the binomial family with the logit, probit or cloglog link, or the "
+            f"poisson or negative binomial with the log link, not {family.name} with "
+            f"{family.link.name}. See {'bayes_lm' if family.linear else 'ridge'} for that."
+        )
+
+
+def _choice(
+    problem: Problem,
+    shape: Floats,
+    names: Sequence[str],
+    dispersion: float | None,
+    precision: float | None,
+) -> Choice:
+    try:
+        return choose_penalty(problem, shape, dispersion=dispersion, precision=precision)
+    except TooFewRows:
+        raise DataError(
+            f"There are too few rows to choose {' and '.join(names)} from. "
+            f"Give {' and '.join(f'{name}=' for name in names)}."
+        ) from None
+
+
+def _newton(near: Estimate, problem: Problem) -> Estimate:
+    """The mode with the actual curvature, which only a canonical link makes the expected one."""
+    problem = problem.varied(observed=not problem.family.canonical)
+    with np.errstate(all="ignore"):
+        point = problem.evaluate(near.theta)
+        last = irls(problem, point, 100, lambda point, step, decrement: decrement < 1e-12)
+    return Estimate(problem, *last[:5], last.iterations, last.converged)
+
+
+def _with_evidence(
+    fitted: Estimate, shape: Floats, penalty: float, dispersion: float, loglik: float
+) -> Posterior:
+    """Likelihood times prior at the mode, times the posterior's volume. A flat prior is one."""
+    precision, held = penalty / dispersion, shape.sum()
+    prior = held * log(precision / (2 * pi)) - precision * float(shape @ fitted.theta**2)
+    volume = len(shape) * log(2 * pi * dispersion) - fitted.root.log_determinant
+    posterior = Posterior.of(fitted, penalty, dispersion, not shape.all())
+    return replace(posterior, loglik=loglik, log_evidence=float(loglik + (prior + volume) / 2))
+
+
+def _block_digest(labels: np.ndarray | None, weights_are_data: bool, block: Block) -> int:
+    ones = np.ones(len(block.y))
+    weights = block.weights if weights_are_data and block.weights is not None else ones
+    trials = weights if block.trials is None else block.trials
+    digests = np.zeros(len(ones), np.uint64) if labels is None else labels[block.start :]
+    for values in (block.y, weights, trials):
+        # Adding zero gives -0.0 the bits of 0.0.
+        digests = pd.util.hash_array(digests[: len(ones)] + (values + 0.0).view(np.uint64))
+    return int(digests.sum())
+
+
+def _digest(data: ModelData, weights_are_data: bool) -> int:
+    """The same for the same labelled responses in any order.
+
+    Weights are data where they count trials or repeats. As precisions they belong to the model.
+    """
+    labels = None
+    if data.source.in_memory:
+        labels = pd.util.hash_pandas_object(data.index).to_numpy()
+    return data.source.reduce(partial(_block_digest, labels, weights_are_data)) % 2**63
+
+
+def model_probabilities(posteriors: Sequence[Posterior], prior: Floats) -> Floats:
+    """p(model | data), for evidences that can be compared."""
+    first = posteriors[0]
+    for number, other in enumerate(posteriors[1:], 2):
+        if fault := _difference(first, other):
+            raise DataError(f"The evidences of models 1 and {number} cannot be compared: {fault}")
+    with np.errstate(divide="ignore"):
+        return special.softmax(np.log(prior) + [each.log_evidence for each in posteriors])
+
+
+def _difference(first: Posterior, other: Posterior) -> str | None:
+    if first.family.linear != other.family.linear:
+        return "one is a density of measurements and the other a probability of counts."
+    if first.observations != other.observations:
+        return (
+            "they are of different rows, responses or numbers of trials. Fit both to the same "
+            "response, and first drop the rows that have a missing value in either model."
+        )
+    remedy = "A flat prior has no scale of its own. Fit every model with penalize_intercept=True."
+    if first.free_intercept != other.free_intercept:
+        return f"only one has an intercept with a flat prior. {remedy}"
+    if first.free_intercept and first.family.link.name != other.family.link.name:
+        return f"their intercepts have flat priors on the scales of different links. {remedy}"
+    return None

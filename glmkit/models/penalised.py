@@ -1,0 +1,245 @@
+"""What ridge and Bayesian fits share."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from functools import partial
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from glmkit.bayes.posterior import Posterior
+from glmkit.bayes.predictive import Predictive
+from glmkit.errors import (
+    BoundaryWarning,
+    ConvergenceWarning,
+    GlmkitWarning,
+    LimitError,
+    OptionError,
+    check_choice,
+    check_level,
+    warn,
+)
+from glmkit.families.family import Family
+from glmkit.formula.collation import level_label
+from glmkit.inference.grid import Grid
+from glmkit.inference.residuals import residuals
+from glmkit.models import pictures
+from glmkit.models.call import Call
+from glmkit.models.fit import MAX_VCOV_COLUMNS
+from glmkit.models.model import Model
+from glmkit.report.summary import Summary, call_section, dropped_section
+from glmkit.report.table import Table
+from glmkit.sources.model_data import ModelData
+from glmkit.sources.response import response_label
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_SIZES = (1e-100, 1e100)
+_LIMITS = {
+    "no signal": "The evidence is greatest with the coefficients shrunk to zero: the predictors "
+    "show no effect.",
+    "no noise": "The evidence is greatest where the fit passes through every row: the data cannot "
+    "tell noise from signal, so errors and intervals may be far too small.",
+    "separation": "The predictors separate the responses, so the evidence has no maximum. alpha "
+    "is the working linear model's choice instead, and it sets the size of the coefficients.",
+}
+
+
+def checked_size(name: str, value: Any, zero: bool = False) -> float | None:
+    """A penalty or a precision as a float. None stands for one to be chosen."""
+    if value is None:
+        return None
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if is_number and (_SIZES[0] <= value <= _SIZES[1] or (zero and value == 0)):
+        return float(value)
+    wanted = f"{'zero or ' * zero}a positive number"
+    if is_number and value > 0:
+        wanted += f" from {_SIZES[0]:.0e} to {_SIZES[1]:.0e}"
+    raise OptionError(
+        f"{name} must be {wanted}, not {value!r}. Leave it out to choose it from the data."
+    )
+
+
+def checked_flag(name: str, value: Any) -> bool:
+    """Refuse what is only truthy, such as the text "FALSE"."""
+    if not isinstance(value, bool | np.bool_):
+        raise OptionError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+class PenalisedFit(Model):
+    """A fit whose coefficients have a normal prior and a normal posterior."""
+
+    def __init__(self, call: Call, data: ModelData, posterior: Posterior) -> None:
+        super().__init__(call, data)
+        self._posterior, self._kernel = posterior, posterior.kernel(data.layout)
+
+    @property
+    def family(self) -> Family:
+        """The error distribution and its link."""
+        return self._posterior.family
+
+    @property
+    def coefficients(self) -> pd.Series:
+        """The mode of the posterior."""
+        return self._by_column(self._kernel.layout.to_user(self._posterior.theta))
+
+    @property
+    def std_errors(self) -> pd.Series:
+        """The posterior's standard deviations."""
+        return self._by_column(np.sqrt(self._posterior.covariance.variances(self._kernel.layout)))
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        """The posterior's covariance."""
+        names = self._names
+        if len(names) > MAX_VCOV_COLUMNS:
+            raise LimitError(
+                f"vcov is limited to {MAX_VCOV_COLUMNS:,} coefficients, and the fit has "
+                f"{len(names):,}. std_errors and predict(se_fit=True) have no such limit."
+            )
+        matrix = self._posterior.covariance.matrix(self._kernel.layout)
+        return pd.DataFrame(matrix, names.view(), names.view(), copy=False)
+
+    @property
+    def fitted_values(self) -> pd.Series:
+        """`predict(type="response")` for the rows used."""
+        return self.predict(type="response").rename("fitted_values")
+
+    @property
+    def linear_predictors(self) -> pd.Series:
+        """The fit of each row used on the link scale, offset included."""
+        return self.predict().rename("linear_predictors")
+
+    @property
+    def residuals(self) -> pd.Series:
+        """At `coefficients`: y less the fit for least squares, and deviance residuals otherwise."""
+        stored = self._kernel.layout.expand(self._posterior.theta)
+        kind = "response" if self.family.linear else "deviance"
+        return self._by_row(partial(residuals, self._kernel, stored, kind), "residuals")
+
+    @property
+    def deviance(self) -> float:
+        """At `coefficients`, without the penalty."""
+        return self._posterior.deviance
+
+    @property
+    def effective_df(self) -> float:
+        """How many coefficients the data determine: the trace of the hat matrix."""
+        return self._posterior.effective_df
+
+    @property
+    def converged(self) -> bool:
+        """Whether the optimum was reached."""
+        return self._posterior.converged
+
+    @abstractmethod
+    def predict(
+        self,
+        newdata: Any = None,
+        type: Literal["link", "response"] = "link",
+        interval: Literal["confidence", "prediction"] | None = None,
+        level: float = 0.95,
+        se_fit: bool = False,
+    ) -> Any:
+        """One prediction for each row of `newdata`, or for each row used."""
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """`plot_effect` if the model has one variable, and otherwise `plot_fitted`.
+
+        >>> import glmkit as gk
+        >>> gk.ridge("dist ~ poly(speed, 4)", gk.dataset("cars")).plot().get_xlabel()
+        'speed'
+        """
+        return (self.plot_effect if len(Grid(self._data).axes) == 1 else self.plot_fitted)(ax=ax)
+
+    def plot_fitted(self, *, ax: Axes | None = None) -> Axes:
+        """The fitted means against the targets.
+
+        >>> import glmkit as gk
+        >>> ax = gk.ridge("Fertility ~ .", gk.dataset("swiss")).plot_fitted()
+        """
+        return pictures.plot_fitted(self, ax=ax)
+
+    def plot_effect(
+        self,
+        variable: str | None = None,
+        by: str | None = None,
+        *,
+        interval: Literal["confidence", "prediction"] | None = "confidence",
+        level: float = 0.95,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """The prediction and its band along one variable, with the others at typical values.
+
+        >>> import glmkit as gk
+        >>> gk.ridge("mpg ~ wt + qsec", gk.dataset("mtcars")).plot_effect("qsec").get_xlabel()
+        'qsec'
+        """
+        return pictures.plot_effect(
+            self, variable, by, ax=ax, type="response", interval=interval, level=level
+        )
+
+    def _predict(
+        self, newdata: Any, type: str, interval: str | None, level: float, se_fit: bool, **how: bool
+    ) -> Any:
+        check_choice("type", type, ("link", "response"))
+        check_choice("interval", interval, (None, "confidence", "prediction"))
+        if interval == "prediction" and not self.family.linear:
+            raise OptionError(
+                f"A {self.family.name} fit with the {self.family.link.name} link has no "
+                'prediction interval; interval="confidence" gives one for the mean.'
+            )
+        predictive = Predictive.of(
+            self._posterior,
+            self._data.layout,
+            on_response_scale=type == "response",
+            interval=interval,
+            level=check_level(level),
+            se_fit=bool(se_fit),
+            **how,
+        )
+        scale = "response" if self.family.linear else type
+        columns = predictive.predictor.columns if interval or se_fit else scale
+        return self._predicted(newdata, predictive, columns)
+
+    def _concerns(self) -> list[tuple[str, type[GlmkitWarning]]]:
+        found: list[tuple[str, type[GlmkitWarning]]] = []
+        if not self.converged:
+            message = "The fit did not converge. Try another link, or shrink the coefficients more."
+            found.append((message, ConvergenceWarning))
+        if self._posterior.on_boundary:
+            message = (
+                f"The optimum lies on the boundary: under the {self.family.link.name} link some "
+                "fitted means are at the end of their valid range, where errors are not reliable."
+            )
+            found.append((message, BoundaryWarning))
+        return found
+
+    def _warn(self) -> None:
+        for message, category in self._concerns():
+            warn(message, category)
+
+    def _summary(self, heading: str, table: pd.DataFrame, lines: list[str], note: str) -> Summary:
+        notes = [note] if note else []
+        if self._posterior.limit and len(self._names) > self._posterior.free_intercept:
+            notes.append(_LIMITS[self._posterior.limit])
+        if classes := self._data.classes:
+            failure, success = map(level_label, classes)
+            label = response_label(self._data.recipe)
+            notes.append(f'The model is for {label} = "{success}", against "{failure}".')
+        sections: list[str | Table] = [
+            *call_section(self._call_text),
+            *([heading, Table(table, digits=4)] if len(table) else ["No coefficients"]),
+            "",
+            *lines,
+            f"Effective degrees of freedom: {self.effective_df:.2f} of {len(self._names):,}, "
+            f"from {self.nobs:,} row{'s' * (self.nobs != 1)}",
+            *dropped_section(self._data.incomplete),
+            *[""] * bool(notes),
+        ]
+        return Summary(sections, alerts=[text for text, _ in self._concerns()], notes=notes)
