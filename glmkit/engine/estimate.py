@@ -6,7 +6,7 @@ import numpy as np
 
 from glmkit.arrays import Floats, Mask
 from glmkit.engine import separation
-from glmkit.engine.optimise import Optimum, optimise
+from glmkit.engine.optimise import Optimum, optimise, past_plateau
 from glmkit.engine.problem import Problem
 from glmkit.engine.starts import close_in
 from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
@@ -69,10 +69,12 @@ class Estimate:
 def estimate(problem: Problem, start: Floats | None = None) -> Estimate:
     """Fit a problem, from the engine's coefficients `start` if they are given."""
     with np.errstate(all="ignore"):
-        if cells := separation.pure_cells(problem):
-            return _with_separation(*without_aliased(problem, problem.structure()), cells, start)
+        if suspects := separation.early_suspects(problem):
+            return _with_separation(*without_aliased(problem, problem.structure()), suspects, start)
         optimum, aliasing = optimise(problem, start), None
-        if (root := optimum.solution.root).singular:
+        # Vanishing weights can hide aliasing as well as mimic it; the prior weights decide.
+        root = optimum.solution.root
+        if root.singular or separation.may_be_separated(problem, optimum.solution):
             problem, aliasing = without_aliased(
                 problem, root if problem.family.linear else problem.structure()
             )
@@ -109,8 +111,8 @@ def _with_separation(
     direction = separation.find_direction(problem, suspects, None)
     if direction is None:
         return _checked(problem, aliasing, optimise(problem, start))
-    limit = _limit(problem, direction, start)
-    if problem.scales.movement(limit.solution.step) > 1e-3 or not limit.solution.converged:
+    limit = _limit(problem, direction, optimise(separation.remainder(problem, direction), start))
+    if problem.scales.is_moving(limit.solution.step) or not limit.solution.converged:
         return _checked(problem, aliasing, limit)
     return _packed(problem, aliasing, limit)
 
@@ -121,17 +123,16 @@ def _checked(problem: Problem, aliasing: NullSpace | None, optimum: Optimum) -> 
     if separation.may_be_separated(problem, solution):
         suspects = separation.at_edge(problem, solution)
         direction = separation.find_direction(problem, suspects, solution.theta)
-        if direction is not None:
-            limit = _limit(problem, direction, solution.theta)
-            solution = limit.solution._replace(iterations=solution.iterations)
-            optimum = limit._replace(solution=solution)
+        if direction is None:
+            return _packed(problem, aliasing, past_plateau(problem, optimum))
+        rest = separation.remainder(problem, direction)
+        limit = _limit(problem, direction, past_plateau(rest, optimise(rest, solution.theta)))
+        optimum = limit._replace(solution=limit.solution._replace(iterations=solution.iterations))
     return _packed(problem, aliasing, optimum)
 
 
-def _limit(problem: Problem, direction: Floats, start: Floats | None) -> Optimum:
-    """The fit that the likelihood tends to: separated rows exact, the others fitted alone."""
-    separated = separation.Along(problem.layout, problem.layout.expand(direction))
-    optimum = optimise(problem.varied(excluded=separated), start)
+def _limit(problem: Problem, direction: Floats, optimum: Optimum) -> Optimum:
+    """The fit that the likelihood tends to: separated rows exact, the others at their optimum."""
     theta = separation.pushed_out(problem, optimum.solution.theta, direction)
     deviance = optimum.solution.deviance
     if not problem.family.closed:

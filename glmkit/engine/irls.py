@@ -79,10 +79,12 @@ def irls(
 
         following = root.solve(new.gradient)
         is_flat = abs(new.objective - point.objective) < R_TOLERANCE * (abs(new.objective) + 0.1)
-        is_rounding = decrement < 1e-10 * unit or previous <= decrement < 1e-24 * scales.size
-        converged = is_rounding or (
-            is_flat and not is_last and _is_near(root, following, point, new, decrement, unit)
-        )
+        # Steps this small that no longer shrink are rounding.
+        converged = previous <= decrement < 1e-24 * scales.size
+        if not (converged or is_last):
+            converged = decrement < 1e-10 * unit or (
+                is_flat and _is_near(root, following, point, new, decrement, unit)
+            )
         solution = Solution(*new[:3], root, point.theta, following, iteration, converged)
         if converged:
             break

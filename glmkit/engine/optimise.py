@@ -1,7 +1,7 @@
 """Finding the optimum: by R's path where that works, and by a barrier method where it does not."""
 
 from functools import partial
-from math import inf, isfinite
+from math import inf
 from typing import NamedTuple
 
 from glmkit.arrays import Floats
@@ -35,8 +35,9 @@ def optimise(problem: Problem, start: Floats | None = None) -> Optimum:
     solution = irls(problem, point, R_ITERATIONS - (start is None), is_last)
     solution = solution._replace(iterations=solution.iterations + (start is None))
 
-    is_bounded = any(map(isfinite, problem.family.eta_range))
-    if is_bounded and (not solution.converged or _clearance(problem, solution.theta) < 1e-4):
+    if problem.family.bounded and (
+        not solution.converged or _clearance(problem, solution.theta) < 1e-4
+    ):
         return _inside_barrier(problem, solution)
     return Optimum(solution if solution.converged else _patiently(problem, solution))
 
@@ -51,6 +52,26 @@ def _r_start(problem: Problem) -> Point | None:
 def _is_last(problem: Problem, point: Point, step: Floats, decrement: float) -> bool:
     is_flat = decrement < (NEAR / 50) ** 2 * problem.scales.unit(point.deviance)
     return is_flat or step_size(problem, point, step, decrement) < 1
+
+
+def past_plateau(problem: Problem, optimum: Optimum) -> Optimum:
+    """Go on while the means move, and keep the result if it is better.
+
+    A row with an extreme x holds all the curvature until its fit is exact, so the deviance can
+    be flat for a dozen steps before the other rows are heard.
+    """
+    attempt, scales = optimum.solution, problem.scales
+    if optimum.on_boundary or not scales.is_moving(attempt.step):
+        return optimum
+    newton = problem.varied(observed=not scales.is_newton)
+
+    def is_still(point: Point, step: Floats, decrement: float) -> bool:
+        return not scales.is_moving(step) and _is_last(problem, point, step, decrement)
+
+    solution = irls(newton, newton.evaluate(attempt.theta), _PATIENT_ITERATIONS, is_still)
+    if attempt.objective - solution.objective < 1e-4 * scales.unit(attempt.deviance):
+        return optimum
+    return Optimum(_reported(problem, solution, attempt.iterations + solution.iterations))
 
 
 def _patiently(problem: Problem, attempt: Solution) -> Solution:

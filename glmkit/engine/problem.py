@@ -115,6 +115,10 @@ class Kernel:
 RowWeights = Callable[[Block], Floats | None]
 
 
+def _sizes(layout: Layout, block: Block) -> Floats:
+    return layout.view(block.x).sizes()
+
+
 def _cross_products(layout: Layout, weigh: RowWeights, block: Block) -> CrossProducts:
     return layout.view(block.x).cross_products(weigh(block))
 
@@ -182,6 +186,9 @@ class Problem:
         tolerance: float = GLM_TOLERANCE,
     ) -> Self:
         """Every coefficient free, and no penalty."""
+        if layout.guessed:
+            sizes = source.reduce(partial(_sizes, layout), np.maximum)
+            layout = layout.reaching(sizes, layout.centre)
         size, kernel = layout.size, Kernel(layout, family)
         return cls(source, kernel, intercept, np.arange(size), np.zeros(size), None, tolerance)
 

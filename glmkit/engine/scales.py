@@ -50,6 +50,10 @@ class Scales:
         unit = deviance / self.degrees if self.fixed_unit is None else self.fixed_unit
         return max(unit, 1e-20 * self.size)
 
+    def is_moving(self, step: Floats) -> bool:
+        """Whether a step still changes some mean, however little the deviance feels it."""
+        return self.movement(step) > 1e-3
+
     def movement(self, step: Floats) -> float:
         """About the most that a step in any one coefficient changes a mean, relatively."""
         return float(np.abs(step * self.reach).max(initial=0)) / self.eta_unit

@@ -26,7 +26,7 @@ def may_be_separated(problem: Problem, solution: Solution) -> bool:
     """The screen, which costs nothing: at a finite optimum the steps die away."""
     if not problem.can_separate:
         return False
-    is_moving = problem.scales.movement(solution.step) > 1e-3
+    is_moving = problem.scales.is_moving(solution.step)
     return is_moving or solution.root.singular or not solution.converged
 
 
@@ -50,6 +50,11 @@ class Along:
         return np.abs(self.layout.view(block.x).times(self.stored)) > 0.5
 
 
+def remainder(problem: Problem, direction: Floats) -> Problem:
+    """The problem without the rows that a direction separates."""
+    return problem.varied(excluded=Along(problem.layout, problem.layout.expand(direction)))
+
+
 @dataclass(frozen=True, eq=False)
 class _AtEdge:
     """The rows whose fitted means have all but reached their responses on an edge."""
@@ -64,11 +69,13 @@ class _AtEdge:
         near = self.kernel.terms(block, eta).deviance < 1e-3 * self.unit
         for edge in family.edges:
             near |= np.abs(family.link.inverse(eta) - edge.mean) < 1e-7 * abs(self.mean - edge.mean)
-        return near & (_signs(family, block.y) != 0)
+        return near & _on_edge(family, block)
 
 
 def at_edge(problem: Problem, solution: Solution) -> RowTest:
-    """The suspects after a fit."""
+    """The suspects after a fit. If it has not converged, no row on an edge is cleared."""
+    if problem.family.closed and not solution.converged:
+        return partial(_on_edge, problem.family)
     stored, scales = problem.layout.expand(solution.theta), problem.scales
     return _AtEdge(problem.kernel, stored, scales.unit(solution.deviance), scales.mean)
 
@@ -93,15 +100,28 @@ def _cell_counts(kernel: Kernel, parts: list[int], block: Block) -> tuple[Floats
     )
 
 
-def pure_cells(problem: Problem) -> RowTest | None:
-    """The suspects before a large fit: levels whose responses all lie on one edge.
+def _on_edge(family: Family, block: Block) -> Mask:
+    return _signs(family, block.y) != 0
+
+
+def early_suspects(problem: Problem) -> RowTest | None:
+    """The suspects before a fit, where it pays to decide separation first."""
+    family = problem.family
+    if not (problem.can_separate and family.closed):
+        return None
+    if family.bounded:
+        # A barrier at the other end of eta's range would push separated rows for ever.
+        return partial(_on_edge, family)
+    if problem.large and problem.layout.cells and problem.penalty is None:
+        return _pure_cells(problem)
+    return None
+
+
+def _pure_cells(problem: Problem) -> RowTest | None:
+    """The levels whose responses all lie on one edge.
 
     Setting them aside first spares the dozen passes in which their coefficients would drift.
     """
-    if not (problem.large and problem.layout.cells and problem.can_separate):
-        return None
-    if not problem.family.closed or problem.penalty is not None:
-        return None
     sample, kernel = problem.source.sample, problem.kernel
     coded = problem.layout.view(sample.blocks[0].x).coded
     parts = [at for at, part in enumerate(coded) if part.values is None]

@@ -130,7 +130,7 @@ def _bernoulli_log_density(y: Floats, mu: Floats, dispersion: float) -> Floats:
 
 
 def _poisson_deviance(y: Floats, mu: Floats) -> Floats:
-    return 2 * (y * _log(y / mu) - (y - mu))
+    return 2 * (y * np.log(np.where(y > 0, y / mu, 1)) - (y - mu))
 
 
 def _poisson_log_density(y: Floats, mu: Floats, dispersion: float) -> Floats:

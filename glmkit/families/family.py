@@ -87,7 +87,7 @@ class Family:
         """The actual curvature of deviance / 2 in eta, kept positive."""
         low, high = self.eta_range
         size = np.abs(eta)
-        nudge = 1e-4 * np.minimum(size + size.mean() * 1e-3, np.minimum(eta - low, high - eta))
+        nudge = 1e-4 * np.minimum(size + np.median(size) * 1e-3, np.minimum(eta - low, high - eta))
         above, below = eta + nudge, eta - nudge
         actual = (self.terms(y, below).score - self.terms(y, above).score) / (above - below)
         return np.fmax(np.where(np.isfinite(actual), actual, expected), 1e-6 * expected)
@@ -138,6 +138,11 @@ class Family:
         low, high = sorted(self._eta_ends)
         # 1 / mu maps both ends of the real line to zero, and leaves eta free.
         return (low, high) if low < high else (-inf, inf)
+
+    @property
+    def bounded(self) -> bool:
+        """Whether some linear predictors are not valid."""
+        return self.eta_range != (-inf, inf)
 
     @cached_property
     def edges(self) -> tuple[Edge, ...]:

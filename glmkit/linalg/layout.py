@@ -49,6 +49,7 @@ class Layout:
     centre: Floats | None = None  # per model column
     parts: tuple[int, ...] | None = None  # the coded parts in use, if not all
     restore: Floats | None = None  # per dense column: a centre to put back
+    guessed: bool = False  # some column was constant in the rows measured, so its reach is a guess
 
     @property
     def size(self) -> int:
@@ -153,14 +154,18 @@ class Layout:
             reach = np.where(far, (high - low) / 2, reach)
             centre = self.contract(np.concatenate([centre, np.zeros(sum(self.cells))]))
         if self.cells:
-            sizes = [1 if p.values is None else np.abs(p.values).max() for p in sample.coded]
-            reach = np.concatenate([reach, np.repeat(sizes, self.cells)])
+            reach = np.concatenate([reach, Matrix(sample.dense[:0], sample.coded).sizes()])
+        return self.reaching(reach, centre)
+
+    def reaching(self, sizes: Floats, centre: Floats | None) -> "Layout":
+        """This layout with a centre, and the reach of stored columns that have these sizes."""
         if self.mix is None:
-            reach = self.contract(reach)
+            reach = self.contract(sizes)
         else:
-            reach = (sparse.diags_array(reach) @ abs(self.mix)).max(axis=0).toarray().ravel()
-        reach[reach == 0] = 1
-        return Layout(self.dense, self.cells, self.picks, self.mix, self.spread, reach, centre)
+            reach = (sparse.diags_array(sizes) @ abs(self.mix)).max(axis=0).toarray().ravel()
+        blank = reach == 0
+        reach = np.where(blank, 1, reach)
+        return replace(self, reach=reach, centre=centre, guessed=bool(blank.any()))
 
     def subtract_centre(self, x: Matrix) -> Matrix:
         """Centre a freshly encoded block, in place."""

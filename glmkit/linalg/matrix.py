@@ -126,6 +126,14 @@ class Matrix:
         )
         return Matrix(np.abs(self.dense), tuple(coded))
 
+    def sizes(self) -> Floats:
+        """The largest size in each dense column, and in each coded part for all its columns."""
+        parts = [
+            np.full(part.cells, 1.0 if part.values is None else np.abs(part.values).max(initial=0))
+            for part in self.coded
+        ]
+        return np.concatenate([np.abs(self.dense).max(axis=1, initial=0), *parts])
+
     def to_sparse(self) -> sparse.csr_array:
         """The stored columns as (rows, width)."""
         ones, starts = np.ones(self.rows), np.arange(self.rows + 1)
