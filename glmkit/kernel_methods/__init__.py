@@ -1,0 +1,1 @@
+"""Regression, classification and projection in the feature space of a kernel."""

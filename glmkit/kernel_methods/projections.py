@@ -1,0 +1,110 @@
+"""Directions in a kernel's feature space: of most variance, or that best part the classes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import eigh
+
+from glmkit.arrays import Floats
+from glmkit.classify.classes import class_weights
+from glmkit.classify.discriminant import fisher
+from glmkit.engine.problem import Problem
+from glmkit.errors import DataError
+from glmkit.families import get_family
+from glmkit.kernel_methods.features import ROUNDING, Features
+from glmkit.kernel_methods.regression import chosen_penalty
+from glmkit.kernel_methods.space import Expansion
+from glmkit.linalg.layout import Layout
+from glmkit.sources.source import Block, MemorySource
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    """Principal components, the largest first."""
+
+    scores: Expansion
+    variances: Floats
+    total_variance: float
+
+
+def principal_components(features: Features, count: int | None) -> Components:
+    """Without a `count`, two components, or one if there is no second."""
+    x = features.of_rows(slice(None))
+    mean, size = x.mean(axis=0), float(np.vdot(x, x))
+    x = x - mean
+    squares, axes = _leading(x, min(count or 2, features.size))
+    found = int(np.count_nonzero(squares > ROUNDING * size))
+    if found < (count or 1):
+        raise DataError(
+            f"components={count or 1} is too many: under the kernel {features.space.kernel!r} "
+            f"these {len(x):,} rows vary in {found:,} direction{'s' * (found != 1)}."
+        )
+    # The sign is free: the row farthest out is put on the positive side.
+    scores = x @ axes[:, :found]
+    axes = axes[:, :found] * np.sign(scores[np.abs(scores).argmax(axis=0), np.arange(found)])
+    variances, total = squares[:found] / (len(x) - 1), float(np.vdot(x, x)) / (len(x) - 1)
+    return Components(features.expansion(axes, -mean @ axes), variances, total)
+
+
+def _leading(x: Floats, count: int) -> tuple[Floats, Floats]:
+    """The largest eigenvalues of x'x, and their vectors."""
+    size = x.shape[1]
+    if not size:
+        return np.empty(0), np.empty((0, 0))
+    if size < max(1000, 20 * count):
+        values, vectors = eigh(x.T @ x, subset_by_index=(size - count, size - 1))
+    else:
+        from scipy.sparse.linalg import eigsh
+
+        start = np.random.default_rng(0).normal(size=size)
+        values, vectors = eigsh(x.T @ x, count, which="LA", v0=start, tol=1e-12)
+    return values[::-1], vectors[:, ::-1]
+
+
+@dataclass(frozen=True, eq=False)
+class Discriminant:
+    """Fisher's discriminant in feature space."""
+
+    scores: Expansion  # for each class: its log posterior, but for a constant
+    directions: Expansion  # each with unit variance within classes, penalty included
+    separations: Floats
+    prior: Floats
+    penalty: float
+
+
+def discriminant(
+    features: Features,
+    rows: Block,
+    classes: Sequence[str],
+    prior: Floats | None,
+    penalty: float | None,
+) -> Discriminant:
+    """`penalty` is added to the diagonal of the scatter within classes."""
+    if not features.size:
+        raise DataError(f"The kernel {features.space.kernel!r} is zero on all the rows.")
+    if len(rows.y) <= len(classes):
+        raise DataError(f"{len(classes)} classes of one row each have no spread to estimate.")
+    source, layout = features.source(rows, intercept=True)
+    if penalty is None:
+        penalty = _scatter_penalty(source, layout, len(classes))
+    names = [f"kernel feature {number}" for number in range(layout.size)]
+    found = fisher(source, layout, names, classes, intercept=True, prior=prior, penalty=penalty)
+    return Discriminant(
+        features.expansion(found.rule.theta[:, 1:].T, found.rule.bias),
+        features.expansion(found.scaling, -found.prior @ found.means @ found.scaling),
+        found.separations,
+        found.prior,
+        penalty,
+    )
+
+
+def _scatter_penalty(source: MemorySource, layout: Layout, count: int) -> float:
+    """Ridge regression on class indicators has the same directions, and can choose its penalty."""
+    largest = np.argsort(-class_weights(source, count), kind="stable")[: min(count - 1, 3)]
+    logs = []
+    for position in largest:
+        blocks = [replace(block, y=1.0 * (block.y == position)) for block in source.blocks]
+        problem = Problem.of(MemorySource(blocks), layout, get_family("gaussian"), True)
+        logs.append(np.log(chosen_penalty(problem)[0]))
+    return float(np.exp(np.mean(logs)))

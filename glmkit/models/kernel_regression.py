@@ -1,0 +1,280 @@
+"""Kernel regression, by least squares or for any family."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from glmkit.arrays import Floats
+from glmkit.errors import (
+    BoundaryWarning,
+    ConvergenceWarning,
+    GlmkitWarning,
+    OptionError,
+    check_choice,
+    warn,
+)
+from glmkit.families import Family, Link, get_family
+from glmkit.inference.fitting import problem_of
+from glmkit.kernel_methods.regression import KernelEstimate, fit_regression
+from glmkit.kernels import Kernel, positive
+from glmkit.models import pictures
+from glmkit.models.call import Call, name_of
+from glmkit.models.kernel_model import KernelModel, Setting, read_training, shown_options
+from glmkit.report.numbers import format_number
+from glmkit.report.summary import Summary
+from glmkit.sources.model_data import ModelData
+from glmkit.sources.source import Block
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_LIMITS = {
+    "no signal": "The kernel finds no signal, so the penalty is as large as makes any difference.",
+    "no noise": "The kernel finds no noise, so the penalty is as small as makes any difference.",
+}
+
+
+class KernelFit(KernelModel):
+    """What `kernel_lm` and `kernel_glm` return."""
+
+    def __init__(
+        self, call: Call, data: ModelData, setting: Setting, estimate: KernelEstimate
+    ) -> None:
+        super().__init__(call, data, setting)
+        self._estimate = estimate
+
+    @property
+    def family(self) -> Family:
+        """The error distribution and its link."""
+        return self._estimate.family
+
+    @property
+    def penalty(self) -> float:
+        """The factor on a'Ka, as given or as chosen."""
+        return self._estimate.penalty
+
+    @property
+    def deviance(self) -> float:
+        """Without the penalty. For `kernel_lm`, the weighted sum of squared residuals."""
+        return self._estimate.deviance
+
+    @property
+    def null_deviance(self) -> float:
+        """The deviance of the intercept and the offset alone."""
+        return self._estimate.null_deviance
+
+    @property
+    def converged(self) -> bool:
+        """Whether the fit reached its optimum."""
+        return self._estimate.converged
+
+    @property
+    def fitted_values(self) -> pd.Series:
+        """The fitted mean of each row used."""
+        return self.predict(type="response").rename("fitted_values")
+
+    @property
+    def residuals(self) -> pd.Series:
+        """Deviance residuals; for `kernel_lm`, y less the fit."""
+        return self._by_row(self._residuals, "residuals")
+
+    @property
+    def dual_coefficients(self) -> pd.Series:
+        """The a of Ka + w0: one for each row used."""
+
+        def dual(block: Block) -> Floats:
+            return block.weighted(self.family.terms(block.y, self._eta(block)).score) / self.penalty
+
+        return self._by_row(dual, "dual_coefficients")
+
+    def predict(self, newdata: Any = None, type: Literal["link", "response"] = "link") -> pd.Series:
+        """One value for each row of `newdata`, or for each row used.
+
+        >>> import glmkit as gk
+        >>> fit = gk.kernel_lm("dist ~ speed", gk.dataset("cars"), penalty=1)
+        >>> fit.predict({"speed": [10, None]}).round().tolist()
+        [22.0, nan]
+        """
+        check_choice("type", type, ("link", "response"))
+        return self._predicted(newdata, partial(self._on_scale, type), type)
+
+    def summary(self) -> Summary:
+        """The kernel, the penalty and the deviance explained."""
+        estimate, is_lm = self._estimate, self._call.function is kernel_lm
+        lines = [self._penalty_line(self.penalty)]
+        lines += [f"Family: {self.family.name}, link {self.family.link.name}"] * (not is_lm)
+        with np.errstate(all="ignore"):
+            share = 1 - np.divide(self.deviance, self.null_deviance)
+        names = ("Null deviance", "Residual deviance", "Share of deviance explained")
+        if is_lm:
+            names = ("Total sum of squares", "Residual sum of squares", "R-squared")
+        values = (self.null_deviance, self.deviance, float(share))
+        figures = [f"{n}: {format_number(v, 5)}" for n, v in zip(names, values, strict=True)]
+        notes = ["These figures are for the training rows, which a flexible kernel flatters."]
+        return Summary(
+            [*self._described(*lines), *figures, ""],
+            alerts=[message for message, _ in _concerns(estimate)],
+            notes=notes + ([_LIMITS[estimate.limit]] if estimate.limit else []),
+        )
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """The fitted curve over the data if there is one predictor, and else `plot_fitted`."""
+        is_curve = self._data.design.size == 1 and not self.kernel.reads_text
+        if is_curve and not self._data.recipe.offsets:
+            return self.plot_effect(ax=ax)
+        return self.plot_fitted(ax=ax)
+
+    def plot_fitted(self, *, ax: Axes | None = None) -> Axes:
+        """The fitted values against their targets."""
+        return pictures.plot_fitted(self, ax=ax)
+
+    def plot_effect(
+        self, variable: str | None = None, by: str | None = None, *, ax: Axes | None = None
+    ) -> Axes:
+        """The fitted mean along one variable, with the others at typical values."""
+        if self.kernel.reads_text:
+            raise OptionError("Text has no typical value to draw a curve at. Use plot_fitted().")
+        return pictures.plot_effect(self, variable, by, ax=ax, type="response")
+
+    def _eta(self, block: Block) -> Floats:
+        return self._estimate.eta(self._data.layout, block)
+
+    def _on_scale(self, type: str, block: Block) -> Floats:
+        eta = self._eta(block)
+        return (eta if type == "link" else self.family.link.inverse(eta))[None]
+
+    def _residuals(self, block: Block) -> Floats:
+        mean = self.family.link.inverse(self._eta(block))
+        if self._call.function is kernel_lm:
+            return block.y - mean
+        squares = block.weighted(np.maximum(self.family.deviance(block.y, mean), 0))
+        return np.copysign(np.sqrt(squares), block.y - mean)
+
+
+def _concerns(estimate: KernelEstimate) -> list[tuple[str, type[GlmkitWarning]]]:
+    found: list[tuple[str, type[GlmkitWarning]]] = []
+    if not estimate.converged:
+        message = f"The fit did not converge in {estimate.iterations} iterations. Raise penalty=."
+        found.append((message, ConvergenceWarning))
+    if estimate.on_boundary:
+        message = "The optimum puts some fitted means at the end of their valid range."
+        found.append((message, BoundaryWarning))
+    return found
+
+
+def _fit(
+    function: Callable[..., KernelFit],
+    formula: str,
+    data: Any,
+    family: Family,
+    kernel: Kernel | None,
+    penalty: float | None,
+    sizing: tuple[bool, int | None, int],
+    **options: Any,
+) -> KernelFit:
+    penalty = None if penalty is None else positive("penalty", penalty)
+    kind: Any = "proportions" if family.counts_trials else "numbers"
+    encoded, setting, points, rows = read_training(formula, data, kind, kernel, *sizing, **options)
+    problem_of(encoded, family)  # refuses a response that does not suit the family
+    with np.errstate(all="ignore"):
+        estimate = fit_regression(
+            setting.space, points, rows, family, setting.terms.intercept, penalty, setting.sketch
+        )
+    for message, category in _concerns(estimate):
+        warn(message, category)
+    shown = {"family": family if function is kernel_glm else None, "kernel": kernel}
+    call = Call(function, {**shown, "penalty": penalty, **shown_options(*sizing)}, name_of(data))
+    return KernelFit(call, encoded, setting, estimate)
+
+
+def kernel_lm(
+    formula: str,
+    data: Any = None,
+    kernel: Kernel | None = None,
+    *,
+    penalty: float | None = None,
+    scale: bool = True,
+    rank: int | None = None,
+    seed: int = 0,
+    weights: Any = None,
+    offset: Any = None,
+    subset: Any = None,
+    contrasts: Mapping[str, Any] | None = None,
+    context: Mapping[str, Any] | None = None,
+) -> KernelFit:
+    """Kernel ridge regression: y = Ka + w0, minimising the squared error + penalty * a'Ka.
+
+    - `kernel`: from `glmkit.kernels`; by default a Gaussian whose width comes from the data.
+    - `penalty`: by default, the one under which the response is most probable.
+    - `scale`: whether to standardise the numeric columns first.
+    - `rank`, `seed`: use a Nystrom approximation on this many random rows. Over 10,000 rows
+      need it.
+
+    The other arguments are `lm`'s.
+
+    >>> import glmkit as gk
+    >>> fit = gk.kernel_lm("Ozone ~ Wind + Temp", gk.dataset("airquality"))
+    >>> fit.kernel, fit.nobs
+    (Gaussian(1), 116)
+    """
+    return _fit(
+        kernel_lm,
+        formula,
+        data,
+        get_family("gaussian"),
+        kernel,
+        penalty,
+        (scale, rank, seed),
+        weights=weights,
+        offset=offset,
+        subset=subset,
+        contrasts=contrasts,
+        context=context,
+    )
+
+
+def kernel_glm(
+    formula: str,
+    data: Any = None,
+    family: str | Family = "gaussian",
+    kernel: Kernel | None = None,
+    *,
+    link: str | Link | None = None,
+    penalty: float | None = None,
+    scale: bool = True,
+    rank: int | None = None,
+    seed: int = 0,
+    weights: Any = None,
+    offset: Any = None,
+    subset: Any = None,
+    contrasts: Mapping[str, Any] | None = None,
+    context: Mapping[str, Any] | None = None,
+) -> KernelFit:
+    """A glm whose linear predictor is Ka + w0, minimising the deviance + penalty * a'Ka.
+
+    `family` and `link` are `glm`'s, and the other arguments are `kernel_lm`'s.
+
+    >>> import glmkit as gk
+    >>> fit = gk.kernel_glm("am ~ wt + hp", gk.dataset("mtcars"), "binomial", penalty=0.5)
+    >>> fit.predict({"wt": [2.62], "hp": [110]}, type="response").round(2).item()
+    0.64
+    """
+    return _fit(
+        kernel_glm,
+        formula,
+        data,
+        get_family(family, link),
+        kernel,
+        penalty,
+        (scale, rank, seed),
+        weights=weights,
+        offset=offset,
+        subset=subset,
+        contrasts=contrasts,
+        context=context,
+    )

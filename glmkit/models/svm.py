@@ -1,0 +1,168 @@
+"""Support vector machines, as in e1071."""
+
+from collections.abc import Mapping
+from functools import partial
+from math import inf
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmkit.arrays import Floats
+from glmkit.classify.classes import Scorer, class_names
+from glmkit.errors import ConvergenceWarning, warn
+from glmkit.kernel_methods.margins import Machines, fit_machines, pairs
+from glmkit.kernels import Kernel, Linear, positive
+from glmkit.models.call import Call, name_of
+from glmkit.models.kernel_model import KernelClassifier, Setting, read_training, shown_options
+from glmkit.models.linear_classifiers import NoBoundaryError
+from glmkit.report.numbers import format_number
+from glmkit.report.summary import Summary
+from glmkit.report.table import Table
+from glmkit.sources.model_data import ModelData
+
+_NOT_CONVERGED = (
+    "The solver stopped before it reached the optimum. Lower cost=, or let scale=True "
+    "standardise the columns."
+)
+
+
+class SvmFit(KernelClassifier):
+    """What `svm` returns.
+
+    With two classes the scores are zero and the decision value; with more, each class's votes.
+    """
+
+    def __init__(self, call: Call, data: ModelData, setting: Setting, state: Machines) -> None:
+        super().__init__(call, data, setting)
+        self._state = state
+
+    @property
+    def cost(self) -> float:
+        """The price of a unit of slack."""
+        return self._state.cost
+
+    @property
+    def converged(self) -> bool:
+        """Whether the solver reached the optimum for every pair of classes."""
+        return self._state.converged
+
+    @property
+    def margin(self) -> float | pd.Series:
+        """1 / |w| in the kernel's space, so after any standardisation.
+
+        With more than two classes, a Series with one for each pair.
+        """
+        margins = self._state.margins
+        if len(margins) == 1:
+            return float(margins[0])
+        return pd.Series(margins, self._pairs, name="margin", copy=True)
+
+    @property
+    def support_vectors(self) -> pd.DataFrame:
+        """The model matrix's rows, in the data's units, that lie on or inside a margin."""
+        return self.model_matrix().iloc[self._state.support]
+
+    @property
+    def w(self) -> pd.Series:
+        """With two classes and the linear kernel, the second is predicted where w'x + w0 > 0.
+
+        Both are in the data's units, for the columns of `model_matrix()`.
+
+        >>> import glmkit as gk
+        >>> data = {"x": [0, 1, 5, 9], "t": ["a", "a", "b", "b"]}
+        >>> fit = gk.svm("t ~ x", data, gk.kernels.Linear(), cost=float("inf"))
+        >>> round(fit.w["x"].item(), 4), round(fit.w0, 4)
+        (0.5, -1.5)
+        """
+        return self._by_column(self._boundary()[0][:, 0], "w")
+
+    @property
+    def w0(self) -> float:
+        """The constant that goes with `w`."""
+        return float(self._boundary()[1][0])
+
+    def decision_values(self, newdata: Any = None) -> pd.DataFrame:
+        """A column "b/a" for each pair of classes, which is positive where b beats a.
+
+        >>> import glmkit as gk
+        >>> list(gk.svm("cyl ~ wt", gk.dataset("mtcars")).decision_values())
+        ['6/4', '8/4', '8/6']
+        """
+        function = partial(self._state.expansion, self._data.layout)
+        return self._predicted(newdata, function, self._pairs)
+
+    def summary(self) -> Summary:
+        """The kernel, the cost, the support vectors and the margins."""
+        state = self._state
+        cost = f"Cost: {format_number(state.cost)}{' (a hard margin)' * (state.cost == inf)}"
+        sections: list[str | Table] = [
+            *self._described(cost),
+            f"Number of Support Vectors: {len(state.support):,}",
+            *self._class_lines(state.support_counts),
+            "",
+            Table(pd.DataFrame({"Margin": state.margins}, self._pairs), digits=4),
+            "",
+        ]
+        return Summary(sections, alerts=[] if state.converged else [_NOT_CONVERGED])
+
+    @property
+    def _scorer(self) -> Scorer:
+        return partial(self._state.scores, self._data.layout)
+
+    @property
+    def _ringed(self) -> Any:
+        return self._state.support
+
+    @property
+    def _pairs(self) -> list[str]:
+        names = self._class_names
+        return [f"{names[second]}/{names[first]}" for first, second in pairs(len(names))]
+
+    def _boundary(self) -> tuple[Floats, Floats]:
+        if self._state.classes != 2 or self.kernel != Linear():
+            raise NoBoundaryError(
+                "w and w0 are for two classes and the kernel Linear(), and this fit has "
+                f"{self._state.classes} classes and {self.kernel!r}. See decision_values()."
+            )
+        return self._state.expansion.as_linear()
+
+
+def svm(
+    formula: str,
+    data: Any = None,
+    kernel: Kernel | None = None,
+    *,
+    cost: float = 1.0,
+    scale: bool = True,
+    rank: int | None = None,
+    seed: int = 0,
+    weights: Any = None,
+    subset: Any = None,
+    contrasts: Mapping[str, Any] | None = None,
+    context: Mapping[str, Any] | None = None,
+) -> SvmFit:
+    """A support vector machine: minimises |w|^2 / 2 + cost * the sum of the slacks.
+
+    With more than two classes, a machine for each pair has a vote. `cost=inf` is the hard margin,
+    and an error if the classes overlap. A row's weight multiplies its cost. The other arguments
+    are `kernel_lm`'s. A finite cost needs scikit-learn.
+
+    >>> import glmkit as gk
+    >>> fit = gk.svm("Species ~ .", gk.dataset("iris"))
+    >>> len(fit.support_vectors), fit.predict().iloc[0]
+    (51, 'setosa')
+    """
+    cost = inf if isinstance(cost, float | np.floating) and cost == inf else positive("cost", cost)
+    options = {"weights": weights, "subset": subset, "contrasts": contrasts, "context": context}
+    encoded, setting, points, rows = read_training(
+        formula, data, "classes", kernel, scale, rank, seed, as_e1071=True, **options
+    )
+    with np.errstate(all="ignore"):
+        names = class_names(encoded)
+        state = fit_machines(setting.space, points, rows, names, cost, setting.sketch)
+    if not state.converged:
+        warn(_NOT_CONVERGED, ConvergenceWarning)
+    shown = {"kernel": kernel, "cost": None if cost == 1 else cost}
+    call = Call(svm, shown | shown_options(scale, rank, seed), name_of(data))
+    return SvmFit(call, encoded, setting, state)
