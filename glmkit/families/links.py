@@ -137,9 +137,9 @@ def _gumbel_density(eta: Floats) -> Floats:
 
 def _cloglog_tails(eta: Floats) -> Tails:
     rate = _rate(eta)
-    p = -np.expm1(-rate)
-    log_p = np.log(p) + np.minimum(eta - _LEAST_LOG_MEAN, 0)
-    return Tails(log_p, -rate, rate * np.exp(-rate) / p, rate)
+    p, q = -np.expm1(-rate), np.exp(-rate)
+    log_p = np.where(q < 0.5, np.log1p(-q), np.log(p) + np.minimum(eta - _LEAST_LOG_MEAN, 0))
+    return Tails(log_p, -rate, rate * q / p, rate)
 
 
 def _reciprocal(values: Floats) -> Floats:

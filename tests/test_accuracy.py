@@ -1,0 +1,42 @@
+"""Ill-conditioned least squares against exact arithmetic."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import glmkit as gk
+
+
+def exact(x, y):
+    """The coefficients and the diagonal of the inverse of X'X, by elimination on fractions."""
+    rows = np.array([[Fraction(value) for value in row] for row in np.c_[x, y]])
+    size = x.shape[1]
+    system = np.c_[(rows.T @ rows)[:-1], np.eye(size, dtype=int).astype(object)]
+    for pivot in range(size):
+        system[pivot] /= system[pivot, pivot]
+        for row in set(range(size)) - {pivot}:
+            system[row] -= system[row, pivot] * system[pivot]
+    return system[:, size].astype(float), system[:, size + 1 :].diagonal().astype(float)
+
+
+@pytest.mark.parametrize("copies", [1, 600])
+@pytest.mark.parametrize("noise", [1e-6, 1])
+@pytest.mark.parametrize("degree", [3, 5, 7, 9])
+def test_polynomials_lose_no_more_than_their_condition_number(degree, noise, copies):
+    x = np.vander(np.linspace(1, 3, 40), degree + 1, increasing=True)
+    y = x.sum(axis=1) + noise * np.random.default_rng(0).normal(size=40)
+    coefficients, variances = exact(x, y)
+    fit = gk.lm("y ~ X", {"y": np.tile(y, copies), "X": np.tile(x[:, 1:], (copies, 1))})
+    # The normal equations alone would lose the square of this.
+    loss = 100 * np.finfo(float).eps * np.linalg.cond(x / np.linalg.norm(x, axis=0))
+    assert np.linalg.norm(fit.coefficients - coefficients) < loss * np.linalg.norm(coefficients)
+    assert_allclose(fit.std_errors / fit.sigma, np.sqrt(variances / copies), rtol=max(loss, 1e-8))
+
+
+def test_longley():
+    fit = gk.lm("Employed ~ .", data := gk.dataset("longley"))
+    coefficients, variances = exact(np.asarray(fit.model_matrix()), data.Employed)
+    assert_allclose(fit.coefficients, coefficients, rtol=1e-10)
+    assert_allclose(fit.std_errors / fit.sigma, np.sqrt(variances), rtol=1e-9)

@@ -1,0 +1,128 @@
+"""Optima that plain IRLS misses, and fits with nothing to spare."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize
+from simulated import assert_near, frame
+
+import glmkit as gk
+from glmkit.engine import optimise
+from glmkit.engine.problem import LARGE_ROWS
+from glmkit.errors import BoundaryWarning, ConvergenceWarning, DataError, SeparationWarning
+
+POSITIVE = [
+    *(("Gamma", link) for link in ("inverse", "log", "identity", "sqrt")),
+    *(("inverse.gaussian", link) for link in ("1/mu^2", "inverse", "log", "identity")),
+    *(("gaussian", link) for link in ("identity", "log", "inverse")),
+    *(("quasipoisson", link) for link in ("log", "identity", "sqrt")),
+]
+
+
+@pytest.mark.filterwarnings("ignore::glmkit.errors.BoundaryWarning")
+@pytest.mark.parametrize("terms", ["x + z", "a + x + offset(e) - 1"])
+@pytest.mark.parametrize(
+    ("family", "link"),
+    [("binomial", "log"), ("poisson", "identity"), ("poisson", "sqrt"), *POSITIVE[:6]],
+)
+def test_no_valid_coefficients_do_better(terms, family, link):
+    data, random = frame(60), np.random.default_rng(1)
+    mean = np.exp(data.x)
+    draws = {"binomial": random.binomial(1, mean / (1 + mean)), "poisson": random.poisson(mean)}
+    y = np.asarray(draws.get(family, random.gamma(3, mean / 3)), dtype=float)
+    fit = gk.glm(f"y ~ {terms}", data.assign(y=y), family, link=link)
+    x, offset = np.asarray(fit.model_matrix()), data.e.to_numpy() * ("offset" in terms)
+    low, high = fit.family.eta_range
+
+    def deviance(coefficients):
+        eta = x @ coefficients + offset
+        is_valid = low < eta.min() and eta.max() < high
+        return fit.family.deviance(y, fit.family.link.inverse(eta)).sum() if is_valid else 1e300
+
+    assert fit.converged
+    assert deviance(fit.coefficients.to_numpy()) == pytest.approx(fit.deviance)
+    best = optimize.minimize(deviance, fit.coefficients, method="Nelder-Mead").fun
+    assert fit.deviance < best + 1e-4
+
+
+def test_an_optimum_on_the_boundary():
+    x, y = np.arange(6), np.array([0, 0, 1, 4, 6, 12])
+    with pytest.warns(BoundaryWarning):
+        fit = gk.glm("y ~ x", {"x": x, "y": y}, "poisson", link="identity")
+    assert_allclose(fit.coefficients, [0, y.sum() / x.sum()], atol=1e-6)
+
+
+def test_no_valid_coefficients():
+    with pytest.raises(DataError, match="No coefficients keep every mean"):
+        gk.glm("y ~ x - 1", {"x": [-1, 1, 2], "y": [1, 2, 3]}, "poisson", link="identity")
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+@pytest.mark.parametrize(("family", "link"), POSITIVE)
+def test_the_response_in_any_unit(unit, family, link):
+    data = frame(200)
+    usual = gk.glm("amount ~ x + a", data, family, link=link).predict(type="response", se_fit=True)
+    fit = gk.glm("amount ~ x + a", data.assign(amount=data.amount * unit), family, link=link)
+    assert_near(fit.fitted_values / unit, usual["fit"], usual["se_fit"])
+
+
+@pytest.mark.parametrize(
+    ("terms", "origin"),
+    [("t + x", 1e16), *((terms, 1.7e9) for terms in ("t * g", "t * x", "g + t - 1", "g / t"))],
+)
+@pytest.mark.parametrize("rows", [200, LARGE_ROWS])
+def test_timestamps(terms, origin, rows):
+    data = frame(rows).assign(t=lambda d: 2 * np.round(500 * d.z))
+    usual = gk.glm(f"count ~ {terms}", data, "poisson").predict(se_fit=True)
+    fit = gk.glm(f"count ~ {terms}", data.assign(t=data.t + origin), "poisson")
+    assert_near(fit.predict(), usual["fit"], usual["se_fit"])
+
+
+@pytest.mark.parametrize("extreme", [1e3, 1e9, 1e14])
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+@pytest.mark.parametrize("rows", [400, LARGE_ROWS])
+def test_an_extreme_x_that_agrees_with_the_rest_changes_nothing(extreme, link, rows):
+    data = frame(rows).assign(hit=lambda d: 1 * (d.x + d.z > 0))
+    rest = gk.glm("hit ~ x", data.drop(50), "binomial", link=link)
+    data.loc[50, ["x", "hit"]] = extreme, 1
+    fit = gk.glm("hit ~ x", data, "binomial", link=link)
+    assert_near(fit.coefficients, rest.coefficients, rest.std_errors)
+
+
+@pytest.mark.parametrize(("family", "value"), [("binomial", 0), ("binomial", 1), ("poisson", 0)])
+def test_a_constant_response_on_an_edge(family, value):
+    with pytest.warns(SeparationWarning):
+        fit = gk.glm("y ~ x", {"x": [1, 2, 3, 4], "y": [value] * 4}, family)
+    assert_allclose(fit.fitted_values, value, atol=1e-8)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "Gamma", "quasipoisson"])
+@pytest.mark.parametrize("rows", [1, 2])
+def test_more_columns_than_rows(family, rows):
+    data = frame(rows)
+    fit = gk.glm("amount ~ x + z + e", data, family)
+    assert (fit.rank, fit.df_residual) == (rows, 0)
+    assert 0 <= fit.deviance < 1e-12
+    predicted = fit.predict(type="response", se_fit=True)
+    assert_allclose(predicted["fit"], data.amount)
+    assert predicted["se_fit"].isna().all()
+
+
+def test_an_exact_fit_has_no_negative_deviance():
+    assert 0 <= gk.glm("y ~ x", {"x": range(6), "y": [1] * 6}, "poisson").deviance < 1e-12
+
+
+def test_no_columns():
+    data = frame(20)
+    fit = gk.glm("count ~ 0 + offset(e)", data, "poisson")
+    assert fit.rank == 0
+    assert_allclose(fit.fitted_values, np.exp(data.e))
+
+
+def test_a_fit_that_runs_out_of_iterations_says_so(monkeypatch):
+    monkeypatch.setattr(optimise, "R_ITERATIONS", 2)
+    monkeypatch.setattr(optimise, "_PATIENT_ITERATIONS", 1)
+    with pytest.warns(ConvergenceWarning):
+        fit = gk.glm("am ~ wt + hp", gk.dataset("mtcars"), "binomial")
+    assert not fit.converged
+    assert "did not converge" in str(fit.summary()).partition("Call:")[0]
