@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, optimize, special, stats
@@ -275,3 +276,17 @@ def test_evidences_that_cannot_be_compared(other, message):
 def test_bad_values_are_named(call, message):
     with pytest.raises(gk.GlmkitError, match=message):
         call(gk.bayes_glm("am ~ wt", CARS, alpha=1))
+
+
+def test_streamed_fits_are_the_same_and_know_their_rows():
+    data = pl.from_pandas(simulated(70_000))
+    formulas = ["count ~ x + far", "count ~ x + g"]
+    held, streamed = (
+        [gk.bayes_glm(formula, rows, "poisson") for formula in formulas]
+        for rows in (data, data.lazy())
+    )
+    assert_allclose(streamed[0].coefficients, held[0].coefficients, rtol=1e-5)
+    assert_allclose(gk.model_posterior(*streamed), gk.model_posterior(*held), rtol=1e-5)
+    shuffled = data.with_columns(pl.col("count").reverse()).lazy()
+    with pytest.raises(gk.GlmkitError, match="different rows"):
+        gk.model_posterior(streamed[0], gk.bayes_glm(formulas[0], shuffled, "poisson"))

@@ -23,6 +23,7 @@ from glmkit.inference.regression import log_likelihood
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 
+_BASE = 1_000_000_005  # its powers modulo 2^64 do not repeat
 _REACH = 5.0  # in log alpha, about the working linear model's choice
 
 
@@ -131,26 +132,35 @@ def _with_evidence(
     return replace(posterior, loglik=loglik, log_evidence=float(loglik + (prior + volume) / 2))
 
 
-def _block_digest(labels: np.ndarray | None, weights_are_data: bool, block: Block) -> int:
-    ones = np.ones(len(block.y))
-    weights = block.weights if weights_are_data and block.weights is not None else ones
-    trials = weights if block.trials is None else block.trials
-    digests = np.zeros(len(ones), np.uint64) if labels is None else labels[block.start :]
-    for values in (block.y, weights, trials):
+def _row_digests(labels: np.ndarray | None, weights_are_data: bool, block: Block) -> np.ndarray:
+    rows = len(block.y)
+    weights = block.weights if weights_are_data and block.weights is not None else np.ones(rows)
+    digests = np.zeros(rows, np.uint64) if labels is None else labels[block.start :][:rows]
+    for values in (block.y, weights, weights if block.trials is None else block.trials):
         # Adding zero gives -0.0 the bits of 0.0.
-        digests = pd.util.hash_array(digests[: len(ones)] + (values + 0.0).view(np.uint64))
-    return int(digests.sum())
+        digests = pd.util.hash_array(digests + (values + 0.0).view(np.uint64))
+    return digests
+
+
+def _run_digest(weights_are_data: bool, block: Block) -> tuple[int, int]:
+    """A polynomial in the rows' digests, which no cut into blocks changes; and the row count."""
+    powers = np.full(len(block.y), _BASE, np.uint64).cumprod()
+    return int(_row_digests(None, weights_are_data, block) @ powers), len(block.y)
+
+
+def _joined(first: tuple[int, int], second: tuple[int, int]) -> tuple[int, int]:
+    return (first[0] + second[0] * pow(_BASE, first[1], 2**64)) % 2**64, first[1] + second[1]
 
 
 def _digest(data: ModelData, weights_are_data: bool) -> int:
-    """The same for the same labelled responses in any order.
+    """The same for the same responses: by label in memory, and by order where rows have none.
 
     Weights are data where they count trials or repeats. As precisions they belong to the model.
     """
-    labels = None
-    if data.source.in_memory:
-        labels = pd.util.hash_pandas_object(data.index).to_numpy()
-    return data.source.reduce(partial(_block_digest, labels, weights_are_data)) % 2**63
+    if not data.source.in_memory:
+        return data.source.reduce(partial(_run_digest, weights_are_data), _joined)[0] % 2**63
+    labels = pd.util.hash_pandas_object(data.index).to_numpy()
+    return int(data.source.gather(partial(_row_digests, labels, weights_are_data)).sum()) % 2**63
 
 
 def model_probabilities(posteriors: Sequence[Posterior], prior: Floats) -> Floats:
