@@ -290,3 +290,8 @@ def test_streamed_fits_are_the_same_and_know_their_rows():
     shuffled = data.with_columns(pl.col("count").reverse()).lazy()
     with pytest.raises(gk.GlmkitError, match="different rows"):
         gk.model_posterior(streamed[0], gk.bayes_glm(formulas[0], shuffled, "poisson"))
+
+
+def test_row_labels_may_be_of_any_type():
+    odd = CARS.set_axis(pd.Index([1, "a", None, (1, 2)] * 8, tupleize_cols=False))
+    assert gk.bayes_lm("mpg ~ wt", odd).log_evidence == gk.bayes_lm("mpg ~ wt", CARS).log_evidence

@@ -159,7 +159,8 @@ def _digest(data: ModelData, weights_are_data: bool) -> int:
     """
     if not data.source.in_memory:
         return data.source.reduce(partial(_run_digest, weights_are_data), _joined)[0] % 2**63
-    labels = pd.util.hash_pandas_object(data.index).to_numpy()
+    index = data.index.map(str) if data.index.inferred_type.startswith("mixed") else data.index
+    labels = pd.util.hash_pandas_object(index).to_numpy()
     return int(data.source.gather(partial(_row_digests, labels, weights_are_data)).sum()) % 2**63
 
 
