@@ -1,6 +1,6 @@
 """Analysis of variance and deviance for the terms of one fit."""
 
-from math import inf, nan
+from math import nan
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from glmkit.inference.significance import (
     warn_of_f,
 )
 from glmkit.inference.submodels import Submodels, check_plain_likelihood, columns_of, term_keys
-from glmkit.inference.sum_coding import sum_coded
+from glmkit.inference.sum_coding import grand_mean_test, sum_coded
 from glmkit.progress import progress
 
 Test = str | bool | None
@@ -89,14 +89,10 @@ def marginal(regression: Regression, test: Test, type: int) -> pd.DataFrame:
         raise OptionError(f'Type {type} tables take test="F", "Chisq" or "Wald", not {test!r}.')
     design, is_wald = regression.data.design, test == "Wald" or regression.robust is not None
     has_squares = regression.is_lm and test in (None, "F")
-    tests_intercept = type == 3 and design.terms.intercept and (is_wald or has_squares)
-    if type == 3:
-        regression = sum_coded(regression, tests_intercept)
-    models, terms, rows = Submodels(regression, is_wald), term_keys(design.terms), {}
-    if tests_intercept:
-        error = regression.std_errors[0]
-        square = (regression.coefficients[0] / error) ** 2 if error < inf else nan
-        rows[INTERCEPT] = 1, square * (1 if is_wald else regression.dispersion)
+    models = Submodels(sum_coded(regression) if type == 3 else regression, is_wald)
+    terms, rows = term_keys(design.terms), {}
+    if type == 3 and design.terms.intercept and (is_wald or has_squares):
+        rows[INTERCEPT] = 1, grand_mean_test(regression) * (1 if is_wald else regression.dispersion)
     for key, label in progress(terms.items(), "anova"):
         others = [other for other in terms if not (key <= other if type == 2 else key == other)]
         small, large = (models.fit(columns_of(design, t)) for t in (others, [*others, key]))

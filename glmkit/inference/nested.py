@@ -9,11 +9,13 @@ import pandas as pd
 
 from glmkit.arrays import Floats, Indices
 from glmkit.errors import DataError, OptionError
+from glmkit.formula.design import Design
 from glmkit.inference.anova import Test, default_test, deviance_tests
 from glmkit.inference.regression import Regression
 from glmkit.inference.significance import chi_square_p, padded, wald_columns
 from glmkit.inference.submodels import (
     Submodels,
+    TermKey,
     check_plain_likelihood,
     is_firth,
     score_test,
@@ -118,13 +120,20 @@ def _covariance_label(fit: Regression) -> str | None:
     return fit.robust.label if fit.robust else None
 
 
+def _column_keys(design: Design) -> list[tuple[TermKey, frozenset[str]]]:
+    """Each column's term and name, whatever the order of an interaction's variables."""
+    terms = [TermKey()] * design.terms.intercept
+    for key, term in zip(term_keys(design.terms), design.columns, strict=True):
+        terms += [key] * len(term.span)
+    return [(t, frozenset(name.split(":"))) for t, name in zip(terms, design.names, strict=True)]
+
+
 def _places(small: Regression, large: Regression) -> Indices:
     """Where each column of the smaller model is in the larger."""
-    keys = [[frozenset(name.split(":")) for name in f.data.design.names] for f in (small, large)]
+    keys = _column_keys(small.data.design), _column_keys(large.data.design)
     places = {key: place for place, key in enumerate(keys[1])}
-    terms = [term_keys(fit.data.design.terms).keys() for fit in (small, large)]
     offsets = [fit.data.source.totals.sum_offset for fit in (small, large)]
-    if not (places.keys() >= set(keys[0]) and terms[0] <= terms[1] and isclose(*offsets)):
+    if not (places.keys() >= set(keys[0]) and isclose(*offsets)):
         raise DataError(
             f"This test needs {small.data.recipe.terms.expanded} to have the offset and some of "
             f"the columns of {large.data.recipe.terms.expanded}."
@@ -153,9 +162,9 @@ def theta_ratios(fits: Sequence[Regression]) -> pd.DataFrame:
         "Model": [fit.data.recipe.terms.expanded.partition(" ~ ")[2] for fit in fits],
         "theta": [fit.family.parameter or np.inf for fit in fits],
         "Resid. df": residual_df,
-        "2 x log-lik.": twice,
+        "   2 x log-lik.": twice,
         "Test": ["", *(f"{number} vs {number + 1}" for number in range(1, len(fits)))],
-        "df": df,
+        "   df": df,
         "LR stat.": ratios,
         "Pr(Chi)": chi_square_p(ratios, df),
     }

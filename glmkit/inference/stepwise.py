@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from glmkit.arrays import Indices
 from glmkit.engine.estimate import estimate
 from glmkit.engine.problem import Problem
 from glmkit.errors import OptionError
 from glmkit.formula.design import Design
 from glmkit.formula.terms import Terms, terms_of, update_formula
+from glmkit.inference.fitting import problem_of
 from glmkit.inference.regression import Regression
 from glmkit.inference.single_terms import (
     NONE,
@@ -46,6 +46,15 @@ def _coding(design: Design) -> set[frozenset[tuple[str, bool]]]:
     return {frozenset((p.variable.label, p.contrasted) for p in t.pieces) for t in design.columns}
 
 
+def _problem(fit: Regression, data: ModelData) -> Problem:
+    return problem_of(data, fit.family, fit.problem.tolerance)
+
+
+def _like(fit: Regression, data: ModelData, columns: Iterable[int]) -> Regression:
+    """The fit's family on some columns of other data."""
+    return replace(fit, data=data, estimate=estimate(_problem(fit, data).select(columns)))
+
+
 class Scope:
     """Fits any of some terms on one fit's rows, from one encoding wherever that is the same model.
 
@@ -61,7 +70,7 @@ class Scope:
         self._data = encode(extended(fit.data.design.terms, new)) if new else fit.data
         self._whole: Submodels | None = None
         if fit.family.linear and self._data.design.size <= _FEW_COLUMNS:
-            whole = self._regression(self._data, np.arange(self._data.design.size)) if new else fit
+            whole = _like(fit, self._data, range(self._data.design.size)) if new else fit
             self._whole = Submodels(whole)
 
     @property
@@ -76,30 +85,23 @@ class Scope:
         variables = {at: known[label] for at, label in enumerate(terms.labels) if label in known}
         return _coding(Design.of(terms, variables, self._data.rows)) <= _coding(design)
 
-    def _regression(self, data: ModelData, columns: Indices, theta: bool = False) -> Regression:
-        was = self.fit.problem
-        problem = Problem.of(data.source, data.layout, was.family, was.intercept, was.tolerance)
-        if theta:
-            return fit_theta(data, problem.select(columns))
-        return replace(self.fit, data=data, estimate=estimate(problem.select(columns)))
-
     def regression(self, terms: Terms) -> Regression:
         """The fit of one model, with a theta of its own if the first fit has one."""
         data = self._data if self._is_additive or self._holds(terms) else self._encode(terms)
         columns = columns_of(data.design, term_keys(terms))
-        return self._regression(data, columns, self.fit.theta_error is not None)
+        if self.fit.theta_error is None:
+            return _like(self.fit, data, columns)
+        return fit_theta(data, _problem(self.fit, data).select(columns))
 
     def additions(
         self, current: Regression, terms: Terms, added: Iterable[TermKey], scores: bool = False
     ) -> list[Change]:
         """The `current` fit of `terms` with each of `added` in turn, and its theta held."""
-        present, shared = list(term_keys(terms)), self._around(current, terms, self._data)
+        present, models = list(term_keys(terms)), self._around(current, terms)
 
         def with_term(key: TermKey) -> Change:
-            models, label = shared, self.terms[key]
-            if not self._is_additive and not (models and self._holds(extended(terms, [label]))):
-                models = None
-            if not models:
+            label = self.terms[key]
+            if not (models and (self._is_additive or self._holds(extended(terms, [label])))):
                 return self._recoded(current, extended(terms, [label]), label, scores)
             design = self._data.design
             small, large = columns_of(design, present), columns_of(design, [*present, key])
@@ -108,22 +110,21 @@ class Scope:
 
         return [with_term(key) for key in progress(list(added), "add1")]
 
-    def _around(self, current: Regression, terms: Terms, data: ModelData) -> Submodels | None:
+    def _around(self, current: Regression, terms: Terms) -> Submodels | None:
         """The current fit within the whole scope's columns, if it is made of some of them."""
+        data = self._data
         if current.data is data:
             return Submodels(current)
         if not (self._is_additive or self._holds(terms)):
             return None
-        return Submodels(self._regression(data, columns_of(data.design, term_keys(terms))))
+        return Submodels(_like(current, data, columns_of(data.design, term_keys(terms))))
 
     def _recoded(self, current: Regression, terms: Terms, label: str, scores: bool) -> Change:
         """An addition that changes how some factor is coded, and so needs its own columns."""
         if scores:
             raise OptionError(f"Adding {label} recodes a factor, so it has no score test.")
-        data, was = self._encode(terms), current.problem
-        fitted = estimate(
-            Problem.of(data.source, data.layout, was.family, was.intercept, was.tolerance)
-        )
+        data = self._encode(terms)
+        fitted = _like(current, data, range(data.design.size)).estimate
         return Change(label, Submodel(fitted.deviance, fitted.rank))
 
 

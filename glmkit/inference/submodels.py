@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
+from math import nan
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from glmkit.arrays import Floats, Indices
 from glmkit.engine.estimate import Estimate
 from glmkit.engine.firth import FirthProblem
 from glmkit.engine.problem import Problem
-from glmkit.errors import ConvergenceWarning, OptionError, warn
+from glmkit.errors import ConvergenceWarning, DataError, OptionError, warn
 from glmkit.formula.design import Design
 from glmkit.formula.terms import Terms
 from glmkit.inference.regression import Regression
@@ -91,14 +92,13 @@ class Submodels:
             covariance = regression.covariance if self.wald else self._unscaled
             rise, df = wald_test(regression.estimate, covariance, columns)
             return Submodel(self.own.deviance + rise, self.own.rank - df)
-        return self._refitted(columns)[0]
+        try:
+            return self._refitted(columns)[0]
+        except DataError:  # these columns give no valid means, as can happen without an intercept
+            return Submodel(nan, len(columns))
 
-    def estimate(self, columns: Indices) -> Estimate:
-        """The refit itself."""
-        fitted = self.regression.estimate
-        if np.array_equal(columns, self._columns):
-            return fitted
-        problem = self._whole.select(columns)
+    def _estimate(self, columns: Indices) -> Estimate:
+        fitted, problem = self.regression.estimate, self._whole.select(columns)
         with np.errstate(all="ignore"):
             refit = fitted.refit(problem, self._start(problem) if problem.large else None)
         if not refit.converged:
@@ -106,7 +106,7 @@ class Submodels:
         return refit
 
     def _start(self, problem: Problem) -> Floats:
-        """The refit so far with the most columns in common, moved to keep the intercept's sense."""
+        """The fit's coefficients or the last refit's, whichever has more columns in common."""
 
         def distance(coefficients: Floats) -> int:
             return len(np.setxor1d(np.flatnonzero(coefficients), problem.free, assume_unique=True))
@@ -117,7 +117,7 @@ class Submodels:
 
     def _refitted(self, columns: Indices) -> tuple[Submodel, Floats]:
         if (key := columns.tobytes()) not in self._refits:
-            refit, fitted = self.estimate(columns), self.regression.estimate
+            refit, fitted = self._estimate(columns), self.regression.estimate
             deviance = refit.deviance
             if is_firth(self.regression):
                 deviance = fitted.deviance + refit.objective - fitted.objective

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import reduce
 from itertools import product
+from math import nan
 
 import numpy as np
 from scipy import sparse
@@ -15,16 +16,18 @@ from glmkit.formula.design import Design, Piece
 from glmkit.formula.variables import FactorVariable
 from glmkit.inference.regression import Regression
 from glmkit.inference.submodels import is_firth
+from glmkit.linalg.aliasing import NEGLIGIBLE
 from glmkit.linalg.variance import Covariance
 
 
-def sum_coded(regression: Regression, for_intercept: bool) -> Regression:
+def sum_coded(regression: Regression) -> Regression:
     """The same model in other columns, each a mixture of the stored ones: no row is read again.
 
-    A factor outside any interaction matters only `for_intercept`.
+    Beside an intercept, a factor outside any interaction changes no term's test, and stays.
     """
     data, fitted = regression.data, regression.estimate
-    terms = [term for term in data.design.columns if for_intercept or len(term.pieces) > 1]
+    intercept = data.design.terms.intercept
+    terms = [term for term in data.design.columns if len(term.pieces) > 1 or not intercept]
     factors = {piece.position for term in terms for piece in term.pieces if _is_off_centre(piece)}
     if not factors:
         return regression
@@ -50,6 +53,23 @@ def sum_coded(regression: Regression, for_intercept: bool) -> Regression:
         matrix = robust.covariance.between(np.linalg.inv(change.toarray()))
         robust = replace(robust, covariance=Covariance.of_matrix(matrix))
     return replace(regression, data=replace(data, layout=layout), estimate=refit, robust=robust)
+
+
+def grand_mean_test(regression: Regression) -> float:
+    """Wald's chi-square for the sum-coded intercept, which averages over each factor's levels."""
+    fitted, layout = regression.estimate, regression.problem.layout
+    contrast = np.zeros(layout.size) if layout.centre is None else -layout.centre
+    contrast[0] = 1
+    for term in regression.data.design.columns:
+        if all(isinstance(piece.variable, FactorVariable) for piece in term.pieces):
+            means = (piece.sparse_map().mean(axis=0) for piece in term.pieces[::-1])
+            contrast[term.span] += reduce(np.kron, means)
+    for null in filter(None, (fitted.aliasing, fitted.runaway)):
+        if abs(null.witness(layout.reach) @ contrast) > NEGLIGIBLE:
+            return nan
+    return float(
+        (contrast @ fitted.theta) ** 2 / regression.covariance.between(contrast[None])[0, 0]
+    )
 
 
 def _is_off_centre(piece: Piece) -> bool:
@@ -99,7 +119,7 @@ def _piece_map(piece: Piece, recoded: bool) -> sparse.csr_array:
         return sparse.eye_array(count + 1, count, k=-1, format="csr")
     if recoded and piece.contrasted:
         if coding.shape[1] == count - 1:
-            coding = sparse.vstack([-np.ones((1, count - 1)), sparse.eye_array(count - 1)], "csr")
+            coding = sparse.vstack([sparse.eye_array(count - 1), -np.ones((1, count - 1))], "csr")
         else:
             coding = sparse.csr_array(coding.toarray() - coding.mean(axis=0))
     first = coding[[0]]

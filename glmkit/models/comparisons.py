@@ -11,7 +11,7 @@ import pandas as pd
 
 from glmkit.errors import InputTypeError, OptionError, check_choice, check_level, suggestion
 from glmkit.formula.terms import update_formula
-from glmkit.inference import single_terms
+from glmkit.inference import sandwich, single_terms
 from glmkit.inference.profile import intervals
 from glmkit.inference.regression import Regression
 from glmkit.inference.stepwise import Scope, updated
@@ -137,7 +137,13 @@ class Comparisons(Fit):
         """
         terms = self._data.recipe.terms
         text = terms.text if formula is None else update_formula(terms, formula)
-        return call_again(self, text, data, options)
+        robust = self._regression.robust
+        if robust and robust.label not in sandwich.TYPES:
+            raise OptionError(
+                f"This fit's errors are {robust.label}. Update the plain fit, then call robust()."
+            )
+        new = call_again(self, text, data, options)
+        return new.robust(robust.label) if robust else new  # type: ignore[attr-defined]
 
 
 def _texts(given: Any, option: str) -> list[str]:

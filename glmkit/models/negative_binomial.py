@@ -21,7 +21,7 @@ _NO_OVERDISPERSION = (
 class NegativeBinomialFit(GlmFit):
     """What `glm_nb` returns."""
 
-    _GLANCE = (*GlmFit._GLANCE, "theta")
+    _GLANCE = ("null_deviance", "df_null", "theta")
 
     @property
     def theta(self) -> float:
