@@ -122,3 +122,16 @@ def test_negative_variance_is_reported():
 def test_bad_options(options, error, message):
     with pytest.raises(error, match=message):
         gk.lm("y ~ year", panel()).robust(**options)
+
+
+def test_streamed_data_gives_the_same():
+    polars = pytest.importorskip("polars")
+    data = simulated(150_000).assign(site=lambda d: d.index // 40)
+    lazy = polars.from_pandas(data).lazy()
+    formula = "clumped ~ x + g + factor(trials)"
+    held, streamed = (gk.glm(formula, frame, "poisson") for frame in (data, lazy))
+    for options in ({}, {"cluster": ["site", "round(100 * z)"]}):
+        assert_close(streamed.robust(**options).std_errors, held.robust(**options).std_errors, 1e-4)
+    assert streamed.check().findings == held.check().findings
+    with pytest.raises(DataError, match="name a column"):
+        streamed.robust(cluster=data["site"])

@@ -87,7 +87,7 @@ def _collinearity(regression: Regression) -> Iterator[Finding]:
             is_indexed = isinstance(node, Call) and "[" in term.label
             key = term.label if is_indexed else names
             groups.setdefault(key, (term.label, []))[1].extend(term.span)
-    if len(groups) < 2 or not design.terms.intercept:
+    if len(groups) < 2 or not design.terms.intercept or regression.estimate.runaway:
         return
     labels, columns = zip(*groups.values(), strict=True)
     logs, counts = log_inflations(regression, columns)
@@ -128,20 +128,17 @@ def _overdispersion(regression: Regression) -> tuple[float, list[Finding]]:
     family = regression.family
     if family.dispersion is None or regression.theta_error is not None:
         return regression.dispersion, []
-    function = partial(
-        _dispersion_sums, LastSolve.of(regression), _weights_are_frequencies(regression)
-    )
+    frequencies = _weights_are_frequencies(regression)
+    function = partial(_dispersion_sums, LastSolve.of(regression), frequencies)
     squares, expected, variance = regression.problem.source.reduce(function)
     if not (expected > 1e-6 and variance > 0):
         return family.dispersion, []
     ratio, df = 1 + squares / expected, 2 * expected**2 / variance
     if ratio < MOST_DISPERSION or special.chdtrc(df, df * ratio) > CHANCE:
         return family.dispersion, []
-    ratio = (
-        max(regression.pearson / regression.df_residual, MOST_DISPERSION)
-        if (regression.data.recipe.weights is None or not _weights_are_frequencies(regression))
-        else ratio
-    )
+    if regression.data.recipe.weights is None or not frequencies:
+        # The figure that a quasi family would report.
+        ratio = max(regression.pearson / regression.df_residual, MOST_DISPERSION)
     remedies = {
         "poisson": 'Refit with glm_nb() or family="quasipoisson"',
         "binomial": 'Refit with family="quasibinomial"',
@@ -206,8 +203,8 @@ def _variance_sums(
     weights, x = solve.weights(block), solve.kernel.layout.view(block.x)
     rest = 1 - solve.leverages(block, weights)
     squares = np.where(rest > 0, solve.residuals("pearson", block) ** 2 / (dispersion * rest), 1)
-    # Capped, so that a lone outlier or a heavy tail does not pass for a pattern.
-    squares = np.minimum(squares, 5)
+    # Capped and damped, so that a heavy tail or one far row does not pass for a pattern.
+    squares = 1 + (np.minimum(squares, 5) - 1) * rest
     columns = np.array([np.ones(x.rows), squares, solve.kernel.eta(solve.stored, block) - level])
     rooted = np.sqrt(weights)
     return columns @ columns.T, x.transposed_times(rooted * squares), x.transposed_times(rooted)
@@ -231,7 +228,9 @@ class _Influential:
         distance = distance / (self.excess * repeats**2)
         size = np.abs(studentized) / np.sqrt(self.excess * repeats)
         shift = size * np.sqrt(hat / (repeats - hat))
-        rows = np.flatnonzero((distance > self.swaying) | ((size > self.outlying) & (shift > 1)))
+        # A far row that agrees with the rest is no fault, unless nothing is left to check it by.
+        sways = (distance > self.swaying) & ((size > 3) | (hat > 0.9))
+        rows = np.flatnonzero(sways | ((size > self.outlying) & (shift > 1)))
         found = zip(distance[rows].tolist(), (block.start + rows).tolist(), strict=True)
         return list(found), (block.start + np.flatnonzero(hat == 1)).tolist()
 

@@ -4,7 +4,7 @@ from math import inf, nan
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, special
+from scipy import sparse
 
 from glmkit.arrays import Floats, Mask
 from glmkit.inference.regression import Regression
@@ -43,18 +43,17 @@ def std_errors(
 
 
 def wald_frame(
-    estimates: Floats, errors: Floats, df: float, level: float, index: pd.Index
+    regression: Regression, estimates: Floats, errors: Floats, level: float, df: float | None = None
 ) -> pd.DataFrame:
     """Estimates with their tests against zero and their intervals."""
-    statistics = np.where(np.isinf(errors), nan, estimates / errors)
-    tail, upper = -np.abs(statistics), (1 + level) / 2
-    reach = errors * (special.ndtri(upper) if df == inf else special.stdtrit(df, upper))
+    statistics, p_values = regression.wald(estimates, errors, df)
+    reach = errors * regression.quantile(level, df)
     columns = {
         "estimate": estimates,
         "std_error": errors,
         "conf_low": estimates - reach,
         "conf_high": estimates + reach,
         "statistic": statistics,
-        "p_value": 2 * (special.ndtr(tail) if df == inf else special.stdtr(df, tail)),
+        "p_value": p_values,
     }
-    return pd.DataFrame(columns, index)
+    return pd.DataFrame(columns)

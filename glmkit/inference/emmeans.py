@@ -13,7 +13,7 @@ from glmkit.errors import InputTypeError, LimitError, OptionError, listing
 from glmkit.families.links import LOG, SQRT, Link
 from glmkit.formula.collation import level_label
 from glmkit.formula.deparse import deparse
-from glmkit.formula.syntax import Call, Name, Node, Number, parse
+from glmkit.formula.syntax import Call, Name, Node, Number, parse, summands
 from glmkit.inference.combinations import std_errors, wald_frame
 from glmkit.inference.reference_grid import ReferenceGrid
 from glmkit.inference.regression import Regression
@@ -91,10 +91,12 @@ def emmeans(
     notes = [f"Averaged over the levels of {listing(grid.averaged, 12)}."] * bool(grid.averaged)
     # R's emmeans uses t for these families alone.
     df = regression.test_df if regression.family.name in ("gaussian", "Gamma") else inf
-    link = _scale(regression)
+    link, shift = _scale(regression)
     if pairwise:
         frame, count = _pairs(regression, grid, len(compared), rows, offsets, df, level)
-        what, inverse = _RATIOS.get(link.name, ("", None)) if on_response_scale else ("", None)
+        what, inverse = (
+            _RATIOS.get(link.name, ("", None)) if on_response_scale and not shift else ("", None)
+        )
         if inverse:
             frame = _transformed(frame, inverse)
             notes.append(f"{what}; the tests are on the {link.name} scale.")
@@ -109,6 +111,7 @@ def emmeans(
             is_own = link is regression.family.link
             bounds = regression.family.eta_range if is_own else (0 if link is SQRT else -inf, inf)
             frame = _transformed(frame, link, bounds)
+            frame[["estimate", "conf_low", "conf_high"]] -= shift
             notes.append(f"Back-transformed from the {link.name} scale, where the tests are.")
         elif link.name != "identity":
             notes.append(f"Results are on the {link.name} scale, not the response's.")
@@ -117,12 +120,14 @@ def emmeans(
     return Means(frame, notes)
 
 
-def _scale(regression: Regression) -> Link:
-    """The link or, if that is the identity, the transformation of the response."""
+def _scale(regression: Regression) -> tuple[Link, float]:
+    """The link or, if that is the identity, the response's transformation; and c in log(y + c)."""
     link, response = regression.family.link, regression.data.design.terms.response
-    if link.name == "identity" and isinstance(response, Call) and len(response.args) == 1:
-        return _TRANSFORMS.get(response.function.removeprefix("np."), link)
-    return link
+    if link.name != "identity" or not isinstance(response, Call) or len(response.args) != 1:
+        return link, 0.0
+    transform = _TRANSFORMS.get(response.function.removeprefix("np."), link)
+    constants = [(sign, n) for sign, n in summands(response.args[0]) if isinstance(n, Number)]
+    return transform, sum(n.value if sign == "+" else -n.value for sign, n in constants)
 
 
 def _tested(
@@ -130,7 +135,7 @@ def _tested(
 ) -> pd.DataFrame:
     errors, estimable = std_errors(regression, rows)
     estimates = np.where(estimable, rows @ regression.estimate.theta + offsets, nan)
-    return wald_frame(estimates, errors, df, level, pd.RangeIndex(len(errors)))
+    return wald_frame(regression, estimates, errors, level, df)
 
 
 def _pairs(

@@ -80,7 +80,7 @@ class Inputs:
         """A column's values in the rows used, in the model's order, and a row that has each."""
         factor, used = as_factor(self.values[name], name), self.data.used
         rows = np.arange(len(factor.codes)) if used is None else np.flatnonzero(used)
-        # The spare last place takes the rows that a term such as is.na(x) keeps though missing.
+        # The spare last place takes the rows that a term such as addNA(x) keeps though missing.
         examples = np.full(len(factor.levels) + 1, -1)
         examples[factor.codes[rows]] = rows
         codes = np.flatnonzero(examples[:-1] >= 0)
@@ -91,7 +91,9 @@ class Inputs:
                 order = self.variable(at, {})[examples[codes]]
                 if len(np.unique(order)) == len(order):
                     codes = codes[np.argsort(order)]
-        return [factor.levels[code] for code in codes], examples[codes]
+        if examples[-1] >= 0 and self.is_categorical(name):
+            codes = np.append(codes, -1)
+        return [factor.levels[code] if code >= 0 else "NA" for code in codes], examples[codes]
 
     def used(self, array: Any) -> Any:
         """The rows used, of an array whose last axis is the frame's rows."""

@@ -55,7 +55,7 @@ def margins(regression: Regression, variables: Sequence[str] | None, level: floa
     index = pd.Index([label for some in labels for label in some])
     values = np.where(estimable, np.concatenate(estimates), nan)
     errors[np.isnan(values)] = nan
-    return wald_frame(values, errors, regression.test_df, level, index)
+    return wald_frame(regression, values, errors, level).set_axis(index)
 
 
 class _Rows:

@@ -12,7 +12,7 @@ from glmkit.engine.estimate import Estimate, estimate
 from glmkit.engine.problem import Kernel, Problem
 from glmkit.engine.starts import constant_start
 from glmkit.families.family import Family
-from glmkit.inference.quadratic import chi_square
+from glmkit.inference.quadratic import inverse_products
 from glmkit.inference.residuals import working_residuals
 from glmkit.linalg.variance import Covariance
 from glmkit.sources.model_data import ModelData
@@ -108,17 +108,19 @@ class Regression:
         np.fill_diagonal(matrix, self.std_errors**2)
         return matrix
 
-    def wald(self, estimates: Floats, errors: Floats) -> tuple[Floats, Floats]:
+    def wald(
+        self, estimates: Floats, errors: Floats, df: float | None = None
+    ) -> tuple[Floats, Floats]:
         """Statistics and their two-sided p-values, NaN where the error is infinite."""
         with np.errstate(all="ignore"):
             statistics = np.where(np.isinf(errors), nan, estimates / errors)
         tail = -np.abs(statistics)
-        df = self.test_df
+        df = self.test_df if df is None else df
         return statistics, 2 * (special.ndtr(tail) if df == inf else special.stdtr(df, tail))
 
-    def quantile(self, level: float) -> float:
+    def quantile(self, level: float, df: float | None = None) -> float:
         """How many standard errors a Wald interval reaches to each side."""
-        df, upper = self.test_df, (1 + level) / 2
+        df, upper = self.test_df if df is None else df, (1 + level) / 2
         return float(special.ndtri(upper) if df == inf else special.stdtrit(df, upper))
 
     @cached_property
@@ -174,7 +176,8 @@ class Regression:
         with np.errstate(all="ignore"):
             if self.robust:
                 slopes = self.problem.free[self.problem.intercept :]
-                statistic = chi_square(self.covariance, self.estimate.theta, slopes) / df
+                tested = self.estimate.theta[slopes, None]
+                statistic = inverse_products(self.covariance, slopes, tested).item() / df
             else:
                 explained = np.float64(max(self.null_deviance - self.estimate.deviance, 0))
                 statistic = float(explained / df / self.dispersion)

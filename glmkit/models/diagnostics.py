@@ -82,6 +82,8 @@ class Diagnostics(Fit):
             )
             if not holds_labels:
                 return [found for way in cluster for found in self._clusterings(way)]
+        if self._data.data is None:
+            raise DataError("The fit holds no rows in memory, so cluster must name a column.")
         label, table = str(getattr(cluster, "name", None) or "cluster"), self._data.table
         if (
             hasattr(cluster, "__len__")

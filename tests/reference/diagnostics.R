@@ -112,6 +112,7 @@ grids <- list(
   odds = means("logit", "firm", "response"),
   offset = means(model("panel", "y ~ kind + x", family = "poisson", offset = "log(size)"), "kind"),
   logged = means(model("warpbreaks", "log(breaks) ~ wool * tension"), "tension", "response"),
+  shifted = means(model("panel", "log(y + 1) ~ kind + x"), "kind", "response"),
   inverse = means(model("warpbreaks", "breaks ~ wool + tension", family = "Gamma"), "tension", "response"),
   empty = means(model("warpbreaks", "breaks ~ wool * tension", subset = "wool == 'A' | tension != 'H'"), "tension")
 )
