@@ -6,8 +6,10 @@ from functools import partial
 import numpy as np
 
 from glmkit.arrays import Floats, Indices
-from glmkit.errors import LimitError, listing
+from glmkit.errors import DataError, LimitError, listing
 from glmkit.formula.collation import level_label
+from glmkit.formula.frames import Data
+from glmkit.formula.variables import as_factor, recoded
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.response import response_label
 from glmkit.sources.source import Block, Source
@@ -66,7 +68,7 @@ def winners(scorer: Scorer, block: Block) -> Floats:
     return np.where(scores.max(axis=0) > -np.inf, scores.argmax(axis=0), np.nan)[None]
 
 
-def confusion_counts(truth: Floats, guess: Floats, weights: Floats | None, count: int) -> Floats:
+def _counts(truth: Floats, guess: Floats, weights: Floats | None, count: int) -> Floats:
     """Actual by predicted classes, over the rows that have both."""
     cells = truth * count + guess
     known = cells >= 0
@@ -75,4 +77,18 @@ def confusion_counts(truth: Floats, guess: Floats, weights: Floats | None, count
 
 
 def block_confusion(scorer: Scorer, count: int, block: Block) -> Floats:
-    return confusion_counts(block.y, winners(scorer, block)[0], block.weights, count)
+    return _counts(block.y, winners(scorer, block)[0], block.weights, count)
+
+
+def new_confusion(data: ModelData, scorer: Scorer, new: Data) -> tuple[Floats, int]:
+    """The counts for other rows, and how many of those lack a class or a prediction."""
+    response, label = data.recipe.terms.response, response_label(data.recipe)
+    assert response and data.classes
+    actual = as_factor(data.scope(new).evaluate(response), label)
+    codes = recoded(actual, data.classes, label, None).codes
+    with np.errstate(all="ignore"):
+        guess = data.map_new(new, partial(winners, scorer))[0][0]
+    if codes.shape != guess.shape:
+        raise DataError(f"{label} has {codes.size:,} values, for {len(guess):,} rows.")
+    counts = _counts(np.where(codes < 0, np.nan, codes), guess, None, len(data.classes))
+    return counts, len(guess) - int(counts.sum())

@@ -1,7 +1,7 @@
 """Each class's mean, and the scatter of the rows about those means."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +12,21 @@ from glmkit.engine.problem import LM_TOLERANCE
 from glmkit.linalg.layout import Gram, Layout
 from glmkit.linalg.matrix import CrossProducts, Matrix
 from glmkit.linalg.root import Root, factorise, stack_triangles
-from glmkit.sources.source import Block, Source
+from glmkit.sources.source import Block, Source, add
 
 # A sum of many equal numbers is off by less than this, relatively.
 ROUNDING = 1e-11
+_FEW_CELLS = 16  # up to here a product with indicators is quicker than counting by codes
+_RUN = 4096  # rows whose spelled-out columns stay in the cache
 
 
 def class_sums(x: Matrix, classes: Indices, weights: Floats | None, count: int) -> Floats:
     """Each stored column's weighted sum in each class, as (classes, columns)."""
     weighted = x.dense if weights is None else x.dense * weights
-    sums = [np.bincount(classes, column, count)[None] for column in weighted]
+    if count <= _FEW_CELLS:
+        sums = [weighted @ (classes == np.arange(count)[:, None]).astype(float).T]
+    else:
+        sums = [np.bincount(classes, column, count)[None] for column in weighted]
     for part in x.coded:
         values = part.values if weights is None else part.scaled(weights)
         cells = np.bincount(part.codes * count + classes, values, part.cells * count)
@@ -70,19 +75,49 @@ def deviations(x: Matrix, means: Floats, classes: Indices) -> Floats:
     return np.subtract(x.dense, own, out=own)
 
 
-def _pooled_products(layout: Layout, means: Floats, block: Block) -> tuple[CrossProducts]:
+def _centred_products(
+    layout: Layout, block: Block, rows: Indices | slice, means: Floats
+) -> CrossProducts:
+    """X'WX for some rows, whose dense columns are taken less `means`, a column or one per row."""
     x = layout.view(block.x)
-    return (Matrix(deviations(x, means, positions(block)), x.coded).cross_products(block.weights),)
+    weights = None if block.weights is None else block.weights[rows]
+    coded, dense = Matrix(x.dense[:0], x.coded).take(rows), len(x.dense)
+    is_spelled = coded.width <= _FEW_CELLS
+    columns = np.empty((x.width if is_spelled else dense, coded.rows))
+    if isinstance(rows, slice):
+        np.subtract(x.dense[:, rows], means, out=columns[:dense])
+    else:
+        x.dense.take(rows, axis=1, out=columns[:dense], mode="clip")
+        columns[:dense] -= means
+    if not is_spelled:
+        return Matrix(columns, coded.coded).cross_products(weights)
+    for part in coded.coded:
+        columns[dense : dense + part.cells] = part.scaled(
+            part.codes == np.arange(part.cells)[:, None]
+        )
+        dense += part.cells
+    return Matrix(columns).cross_products(weights)
+
+
+def _runs(rows: int, width: int) -> list[slice]:
+    length = max(_RUN, 16 * width)
+    return [slice(start, start + length) for start in range(0, max(rows, 1), length)]
+
+
+def _pooled_products(layout: Layout, means: Floats, block: Block) -> tuple[CrossProducts]:
+    classes, table = positions(block), np.ascontiguousarray(means[:, : layout.dense].T)
+    products = (
+        _centred_products(layout, block, run, table.take(classes[run], axis=1, mode="clip"))
+        for run in _runs(len(classes), layout.width)
+    )
+    return (reduce(add, products),)
 
 
 def _class_products(layout: Layout, means: Floats, block: Block) -> tuple[CrossProducts, ...]:
-    products = []
-    for position, mean in enumerate(means):
-        part = block.take(np.flatnonzero(block.y == position))
-        x = layout.view(part.x)
-        centred = Matrix(x.dense - mean[: len(x.dense), None], x.coded)
-        products.append(centred.cross_products(part.weights))
-    return tuple(products)
+    return tuple(
+        _centred_products(layout, block, np.flatnonzero(block.y == at), mean[: layout.dense, None])
+        for at, mean in enumerate(means)
+    )
 
 
 def _triangle(layout: Layout, stored: Floats, means: Floats, members: Mask, block: Block) -> Floats:

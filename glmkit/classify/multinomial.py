@@ -24,7 +24,8 @@ MAX_CLASSES, MAX_COEFFICIENTS = 200, 5000
 _ITERATIONS = 100
 # The falls in deviance at which a fit that is still moving is searched for separation. An early
 # search spares the many steps in which infinite coefficients would drift.
-_SEARCHES = (1e-2, 1e-9, 1e-9, 1e-9)
+_SEARCHES = (1e-2, 1e-9, 1e-9)
+_FADING = 10.0 ** -np.arange(8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +87,7 @@ def multinomial(data: ModelData, count: int) -> Multinomial:
         if data.design.terms.intercept:
             weights = class_weights(data.source, count)
             start[:, 0] = np.log(weights[1:] / weights[0])
-        is_large = data.rows >= LARGE_ROWS
-        solution = _optimum(
-            problem, _head_start(problem, start.ravel()) if is_large else start.ravel()
-        )
+        solution = _solved(problem, start.ravel())
     return Multinomial(
         span.rule(np.vstack([np.zeros(layout.size), problem.by_class(solution.theta)])),
         layout.to_user(problem.by_class(solution.root.whitener)),
@@ -110,6 +108,30 @@ def _check_size(count: int, columns: int) -> None:
         )
 
 
+def _solved(problem: Softmax, start: Floats) -> Solution:
+    is_large = problem.source.totals.rows >= LARGE_ROWS
+    solution = _optimum(problem, _head_start(problem, start) if is_large else start)
+    if _is_optimal(problem, solution):
+        return solution
+    # A step overshot to where probabilities underflow. A fading penalty keeps the steps short.
+    theta, iterations = start, solution.iterations
+    for strength in problem.scales.information * _FADING:
+        held = replace(problem, penalty=strength * problem.scales.reach**2, anchor=start)
+        stage = irls(held, held.evaluate(theta))
+        theta, iterations = stage.theta, iterations + stage.iterations
+    solution = _optimum(problem, theta)
+    converged = _is_optimal(problem, solution)
+    return solution._replace(iterations=iterations + solution.iterations, converged=converged)
+
+
+def _is_optimal(problem: Softmax, solution: Solution) -> bool:
+    """The loop cannot see a slope in a direction that has lost its curvature."""
+    if not (solution.converged and solution.root.singular):
+        return solution.converged
+    slopes = problem.evaluate(solution.theta, curvature=False).gradient / problem.scales.reach
+    return bool(np.abs(slopes).max() < 1e-6 * problem.scales.size)
+
+
 def _head_start(problem: Softmax, start: Floats) -> Floats:
     """For many rows: fit a sample, then close in by passes that skip the cross-products."""
     sample, totals = problem.source.sample, problem.source.totals
@@ -126,7 +148,7 @@ def _head_start(problem: Softmax, start: Floats) -> Floats:
     if not problem.source.in_memory:
         return rough.theta
     # Where the prior outweighs a few dozen rows, the sample's curvature is not to be trusted.
-    is_informed = (np.square(rough.root.whitener).sum(axis=0) * prior).max() < 0.05
+    is_informed = (rough.root.variances * prior).max() < 0.05
     share = sample.totals.weight / totals.weight
     return close_in(problem, rough.theta, rough.root if is_informed else None, share)
 
@@ -139,6 +161,13 @@ def _is_last(problem: Softmax, fall: float, point: Point, step: Floats, decremen
     return is_drifting and decrement < fall * problem.scales.unit(point.deviance)
 
 
+def _is_settled(problem: Softmax, solution: Solution) -> bool:
+    """Probabilities that round to 1 give no step, but they leave enormous variances."""
+    scales = problem.scales
+    variance = (solution.root.variances * scales.reach**2).max() * scales.unit(solution.deviance)
+    return solution.converged and scales.movement(solution.step) < 1e-3 and variance < 1e8
+
+
 def _optimum(problem: Softmax, theta: Floats) -> Solution:
     """The optimum or, under separation, the limit that the likelihood tends to."""
     direction, iterations = None, 0
@@ -147,10 +176,8 @@ def _optimum(problem: Softmax, theta: Floats) -> Solution:
             problem, problem.evaluate(theta), _ITERATIONS, partial(_is_last, problem, fall)
         )
         theta, iterations = solution.theta, iterations + solution.iterations
-        is_settled = solution.converged and problem.scales.movement(solution.step) < 1e-3
-        if (is_settled and (direction is not None or not solution.root.singular)) or search == len(
-            _SEARCHES
-        ):
+        is_explained = direction is not None or not solution.root.singular
+        if (is_explained and _is_settled(problem, solution)) or search == len(_SEARCHES):
             break
         bound = max(5 * fall, 1e-4) * problem.scales.unit(solution.deviance)
         if (found := separation.find_direction(problem, theta, bound)) is not None:

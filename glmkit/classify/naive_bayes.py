@@ -16,6 +16,8 @@ from glmkit.linalg.matrix import Coded, Matrix
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 
+_UNSEEN = 0.001  # e1071's probability for a level that a class never had
+
 
 def is_factor(term: Columns) -> bool:
     return isinstance(term.pieces[0].variable, FactorVariable)
@@ -103,14 +105,9 @@ class NaiveBayes:
             scores[position] = -np.einsum("ji,ji->i", gaps, gaps) / 2
         constants = np.log(self.prior) - np.log(self.deviations * np.sqrt(2 * np.pi)).sum(axis=1)
         scores += constants[:, None]
-        # An unseen level rules a class out. Where that would rule out all, the limit of a
-        # vanishing `laplace` keeps the classes with the fewest such levels.
-        unseen = np.zeros(scores.shape, dtype=np.int32)
         for table, part in zip(self.tables, x.coded, strict=True):
-            logs = np.log(np.where(table > 0, table, 1 / self.weights[:, None]))
-            scores += logs.take(part.codes, axis=1)
-            unseen += (table == 0).take(part.codes, axis=1)
-        return np.where(unseen > unseen.min(axis=0), -np.inf, scores)
+            scores += np.log(np.where(table > 0, table, _UNSEEN)).take(part.codes, axis=1)
+        return scores
 
 
 def _sums(reader: _Reader, count: int, block: Block) -> tuple[Floats, Floats]:

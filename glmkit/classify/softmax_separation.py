@@ -18,6 +18,7 @@ from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
 from glmkit.linalg.layout import Layout
 from glmkit.sources.source import Block
 
+_ROUNDING = 1e-9  # beside the 1 that each direction has at its own column
 _FAR = np.log(1e9)  # the lead that a separated pair is given
 
 
@@ -25,6 +26,11 @@ def _leads(layout: Layout, stored: Floats, block: Block) -> Floats:
     """How far each row's own score is above each class's."""
     scores = np.pad(layout.view(block.x).times(stored), ((1, 0), (0, 0)))
     return own_values(scores, block) - scores
+
+
+def _least_lead(layout: Layout, stored: Floats, block: Block) -> float:
+    is_other = block.y != np.arange(len(stored) + 1)[:, None]
+    return float(_leads(layout, stored, block).min(where=is_other, initial=np.inf))
 
 
 def _along(layout: Layout, stored: Floats, block: Block) -> Mask:
@@ -78,6 +84,9 @@ def find_direction(problem: Softmax, theta: Floats, bound: float) -> Floats | No
     Only pairs whose probability at `theta` is below `bound` are suspected.
     """
     layout, reach = problem.kernel.layout, problem.scales.reach
+    least = problem.source.reduce(partial(_least_lead, layout, problem.stored(theta)), min)
+    if least > 1:  # complete separation, which needs no search
+        return theta / least
     suspects = _Unlikely(problem.kernel, problem.stored(theta), bound)
     root = _without(problem, suspects).evaluate(np.zeros(problem.size)).root()
     if not root.singular:
@@ -85,6 +94,8 @@ def find_direction(problem: Softmax, theta: Floats, bound: float) -> Floats | No
     null = NullSpace.of(root, reach)
     units = reach[null.columns]
     basis = sparse.diags_array(1 / units) @ null.basis
+    # `uphill` scales each row up, so a row of nothing but rounding would bind like any other.
+    basis = sparse.csr_array(basis.multiply(abs(basis) @ sparse.diags_array(reach) > _ROUNDING))
     by_class = sparse.eye_array(problem.others + 1, problem.others, k=-1)
     stored = sparse.kron(by_class, layout.to_sparse()[:, problem.free], format="csr") @ basis.T
     leads = problem.source.reduce(partial(_suspect_leads, layout, suspects, stored))

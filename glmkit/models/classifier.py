@@ -1,6 +1,7 @@
 """What every classifier has: its classes, predictions, confusion table and decision plot."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
@@ -14,7 +15,7 @@ from glmkit.classify.classes import (
     block_confusion,
     check_class_count,
     class_names,
-    confusion_counts,
+    new_confusion,
     positions,
     winners,
 )
@@ -33,8 +34,11 @@ from glmkit.report.plots import canvas
 from glmkit.report.plots.regions import plot_regions
 from glmkit.report.summary import call_section, dropped_section
 from glmkit.report.table import Table
+from glmkit.sources.batches import as_batches
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.response import response_label
+from glmkit.sources.source import add
+from glmkit.sources.survey import columns_read
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -95,8 +99,7 @@ class Classifier(Model):
         """
         check_choice("type", type, ("class", "prob", "score"))
         if type == "class":
-            best = self._predicted(newdata, partial(winners, self._scorer), "class")
-            return pd.Series(self._labelled(best.to_numpy()), best.index, name="class")
+            return self._predicted_classes(newdata)
         function = self._scorer if type == "score" else self._probabilities
         if function is None:
             raise OptionError(
@@ -115,14 +118,18 @@ class Classifier(Model):
         >>> table.to_frame().loc["versicolor"].tolist()
         [0, 48, 2]
         """
-        count, skipped = len(self._labels), 0
+        data, scorer = self._data, self._scorer
         if newdata is None:
             with np.errstate(all="ignore"):
-                counts = self._data.source.reduce(partial(block_confusion, self._scorer, count))
+                counts = data.source.reduce(partial(block_confusion, scorer, len(self.classes)))
+            skipped = 0
+        elif batches := as_batches(newdata):
+            needed = [*data.recipe.inputs, *filter(None, [data.recipe.terms.response])]
+            columns = columns_read(needed, Data(batches.header()))
+            function = partial(new_confusion, data.without_rows(), scorer)
+            counts, skipped = batches.reduce(columns, partial(_on_batch, function), add)
         else:
-            guess = self._predicted(newdata, partial(winners, self._scorer), "class").to_numpy()
-            counts = confusion_counts(self._actual(newdata), guess, None, count)
-            skipped = len(guess) - counts.sum()
+            counts, skipped = new_confusion(data, scorer, Data(newdata))
         counts = counts if (counts % 1).any() else counts.astype(np.int64)
         right, total = counts.trace(), counts.sum()
         accuracy = f"{right / total:.4g}" if total else "NA"
@@ -173,13 +180,20 @@ class Classifier(Model):
                 canvas.name_ticks(axis, side.levels)
         return ax
 
-    def _actual(self, newdata: Any) -> Floats:
-        """The position of each new row's own class; NaN where it is missing."""
-        data, label = self._data, response_label(self._data.recipe)
-        assert data.recipe.terms.response and data.classes
-        value = data.scope(Data(newdata)).evaluate(data.recipe.terms.response)
-        codes = recoded(as_factor(value, label), data.classes, label, None).codes
-        return np.where(codes < 0, np.nan, codes)
+    def _predicted_classes(self, newdata: Any) -> Any:
+        best = partial(winners, self._scorer)
+        if not (batches := as_batches(newdata)):
+            return _labelled(self._labels, self._predicted(newdata, best, "class"))
+        header, data = Data(batches.header()), self._data.without_rows()
+        # Every batch must have the one type, whether or not it has a missing row.
+        is_text = any(isinstance(level, str) for level in data.classes or ())
+        choices = np.array(
+            [*self._class_names, None] if is_text else [*(data.classes or ()), np.nan]
+        )
+        predict = partial(_batch_classes, data, best, choices)
+        like = pd.Series(choices[:1], name="class", dtype=choices.dtype)
+        like = like if batches.is_local else like[:0]
+        return batches.lazily(columns_read(data.recipe.inputs, header), predict, like)
 
     @cached_property
     def _labels(self) -> pd.Index:
@@ -196,14 +210,6 @@ class Classifier(Model):
         labels = pd.Index(data.classes)
         is_whole = labels.dtype.kind == "f" and all(x % 1 == 0 and abs(x) < 2**53 for x in labels)
         return labels.astype(np.int64) if is_whole else labels
-
-    def _labelled(self, places: Floats) -> Any:
-        """The classes at some positions. A missing one needs the nullable kind of its type."""
-        codes = np.fmax(places, -1).astype(np.intp)
-        labels = self._labels.to_series()
-        if codes.min(initial=0) < 0 and labels.dtype.kind in "iub":
-            labels = labels.convert_dtypes()
-        return labels.array.take(codes, allow_fill=True)
 
     @property
     def _class_names(self) -> list[str]:
@@ -231,3 +237,21 @@ class Classifier(Model):
     def _predictors(self) -> list[str]:
         """The names of the columns, less any intercept."""
         return self._data.design.names[self._data.design.terms.intercept :]
+
+
+def _labelled(labels: pd.Index, places: pd.Series) -> pd.Series:
+    """The classes at some positions. A missing one needs the nullable kind of its type."""
+    codes, choices = np.fmax(places.to_numpy(), -1).astype(np.intp), labels.to_series()
+    if codes.min(initial=0) < 0 and labels.dtype.kind in "iub":
+        choices = choices.convert_dtypes()
+    return pd.Series(choices.array.take(codes, allow_fill=True), places.index, name="class")
+
+
+def _batch_classes(data: ModelData, best: Scorer, choices: Any, new: Data) -> pd.Series:
+    with np.errstate(all="ignore"):
+        places, index = data.map_new(new, best)
+    return pd.Series(choices[np.fmax(places[0], -1).astype(np.intp)], index, choices.dtype, "class")
+
+
+def _on_batch(function: Callable[[Data], Any], _frame: Any, new: Data) -> Any:
+    return function(new)
