@@ -114,7 +114,7 @@ def fisher(
     total, rows = sizes.weights.sum(), sizes.rows.sum()
     if not penalty and rows < len(columns) + count:
         raise DataError(
-            f"{len(columns):,} columns and {count} classes need {len(columns) + count:,} rows, "
+            f"A covariance needs a row for each column and class, {len(columns) + count:,} in all, "
             f"and there are {rows:,}. Use fewer columns, or naive_bayes."
         )
     degrees = _degrees(total, 0 if mle else count, "all the classes")

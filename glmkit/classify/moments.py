@@ -24,7 +24,11 @@ def class_sums(x: Matrix, classes: Indices, weights: Floats | None, count: int) 
     """Each stored column's weighted sum in each class, as (classes, columns)."""
     weighted = x.dense if weights is None else x.dense * weights
     if count <= _FEW_CELLS:
-        sums = [weighted @ (classes == np.arange(count)[:, None]).astype(float).T]
+        indicators = classes == np.arange(count)[:, None]
+        runs = _runs(x.rows, len(weighted))
+        sums = [
+            reduce(add, (weighted[:, run] @ indicators[:, run].astype(float).T for run in runs))
+        ]
     else:
         sums = [np.bincount(classes, column, count)[None] for column in weighted]
     for part in x.coded:
@@ -53,7 +57,8 @@ def whole_square(layout: Layout, products: CrossProducts, columns: Indices) -> F
 def _block_totals(layout: Layout, count: int, block: Block) -> tuple[Floats, Floats, Floats]:
     classes = positions(block)
     sums = class_sums(layout.view(block.x), classes, block.weights, count)
-    return np.bincount(classes, None, count), np.bincount(classes, block.weights, count), sums
+    rows = np.bincount(classes, None, count)
+    return rows, rows if block.weights is None else np.bincount(classes, block.weights, count), sums
 
 
 class Classes(NamedTuple):
