@@ -1,5 +1,6 @@
 """Analysis of variance and deviance for the terms of one fit."""
 
+from dataclasses import replace
 from math import nan
 
 import numpy as np
@@ -112,7 +113,9 @@ def _squares_frame(
     regression: Regression, labels: list[str], df: Floats, falls: Floats
 ) -> pd.DataFrame:
     """F tests against Pearson's chi-square, which in a linear model is the sum of squares."""
-    residual, residual_df = regression.pearson, regression.df_residual
+    # Unlike the summary's dispersion, car's has the weights of the final means.
+    final = replace(regression.estimate, weights_at=regression.estimate.theta)
+    residual, residual_df = replace(regression, estimate=final).pearson, regression.df_residual
     statistics, p_values = f_test(falls, df, residual / (residual_df or nan), residual_df)
     rows = [*zip(falls, df, statistics, p_values, strict=True), (residual, residual_df, nan, nan)]
     columns = ["Sum Sq", "Df", "F value", "Pr(>F)"]

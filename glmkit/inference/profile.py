@@ -120,40 +120,51 @@ class _Profile:
         from scipy.optimize import brentq
 
         problem, excess = self._fitted.problem, cache(partial(self._excess, column))
-        inside, stride = self._coefficients[column], self._regression.std_errors[column]
+        near, stride = self._coefficients[column], self._regression.std_errors[column]
         unit = problem.scales.eta_unit / problem.layout.uncentred().reach[column]
         stride = min(stride * self._quantile, 10 * unit) if 0 < stride < inf else unit
-        # An infinite coefficient's stand-in is far out, and its limit is usually near zero.
-        if self._infinite[column] and side * inside < 0:
-            if excess(0.0)[0] < 0:
-                inside = 0.0
-            else:
-                stride = abs(inside)
+        # An infinite coefficient's stand-in is too far out for a refit, so walk from zero.
+        near = 0.0 if self._infinite[column] else near
+        heading = -1 if self._infinite[column] and excess(near)[0] > 0 else 1
         for _ in range(_DOUBLINGS):
-            outside = inside + side * stride
-            if excess(outside)[0] > 0:
-                ends = sorted([inside, outside])
-                if excess(inside)[0] > 0:
+            far = near + heading * side * stride
+            if heading * excess(far)[0] > 0:
+                if heading * excess(near)[0] > 0:
                     return nan
+                ends = sorted([near, far])
                 limit = brentq(lambda v: excess(v)[0], *ends, xtol=1e-9 * stride, rtol=1e-7)
-                if not excess(limit)[1]:
+                miss, converged = excess(limit)
+                if not converged or (abs(miss) > 0.01 and not self._is_bounded):
                     name = self._regression.data.design.names[column]
                     warn(f"The profile of {name} did not converge at a limit.", ConvergenceWarning)
                 return float(limit)
-            inside, stride = outside, 2 * stride
-        return side * inf
+            near, stride = far, 2 * stride
+        return side * inf if heading > 0 else nan
+
+    @property
+    def _is_bounded(self) -> bool:
+        """Whether a limit can be the last value that leaves the means valid."""
+        return any(map(isfinite, self._fitted.problem.family.eta_range))
 
     def _excess(self, column: int, value: float) -> tuple[float, bool]:
         """How far the profile at a value is past the quantile, and whether that is certain."""
         fitted, problem = self._fitted, self._fitted.problem.fix(column, value)
         rise, converged = inf, False
-        for start in (None, problem.layout.from_user(self._coefficients)):
+        start, coefficient = (
+            problem.layout.from_user(self._coefficients),
+            self._coefficients[column],
+        )
+        if self._infinite[column] and coefficient:
+            start *= value / coefficient  # a point on the way out
+        for first in (None, start):
             try:
-                refit = estimate(problem, start)
+                refit = estimate(problem, first)
             except DataError:  # no valid means have this coefficient
                 return self._quantile, True
-            rise, converged = min(rise, refit.objective - fitted.objective), refit.converged
-            if converged:
+            if refit.objective - fitted.objective < rise:
+                rise, converged = refit.objective - fitted.objective, refit.converged
+            # Far out, weights underflow and a refit can settle too high.
+            if converged and (not fitted.runaway or self._root_of(rise) < self._quantile):
                 break
         return min(self._root_of(rise) - self._quantile, 10 * self._quantile), converged
 

@@ -8,6 +8,7 @@ from scipy.linalg import solve_triangular
 from glmkit.arrays import Floats, Indices
 from glmkit.engine.estimate import Estimate
 from glmkit.linalg.aliasing import NEGLIGIBLE
+from glmkit.linalg.root import stack_triangles
 from glmkit.linalg.variance import Covariance
 
 _SINGULAR = 1e-12  # the share of a variance that is its own, below which it is rounding
@@ -60,12 +61,14 @@ def _whitened(covariance: Covariance, columns: Indices, vectors: Floats) -> Floa
         return solve_triangular(triangle, vectors, trans="T")
 
     lead = diagonal > 0
-    basis, triangle = np.linalg.qr(factor[:, ~lead])
-    _check_regular(triangle, np.square(factor[:, ~lead]).sum(axis=0) * _SINGULAR**2)
+    others = factor[:, ~lead]
+    triangle = stack_triangles(others)[: len(others)]
+    _check_regular(triangle, np.square(others).sum(axis=0) * _SINGULAR**2)
     first = np.linalg.solve(triangle.T, vectors[~lead])
     if not lead.any():
         return first
     # Given the others, the lead columns have a diagonal covariance plus one of low rank.
+    basis = np.linalg.qr(others)[0]
     shared, spread = basis.T @ factor[:, lead], np.sqrt(diagonal[lead])
     second = (vectors[lead] - shared.T @ first) / spread[:, None]
     _, sizes, axes = np.linalg.svd((factor[:, lead] - basis @ shared) / spread, full_matrices=False)

@@ -48,8 +48,8 @@ class Comparisons(Fit):
         >>> import glmkit as gk
         >>> gk.glm("am ~ wt", gk.dataset("mtcars"), family="binomial").confint().round(2)
                      2.5 %  97.5 %
-        (Intercept)   5.23   23.63
-        wt           -7.75   -1.83
+        (Intercept)   5.21   23.63
+        wt           -7.70   -1.83
         """
         level = check_level(level)
         check_choice("method", method, ("profile", "wald"))

@@ -23,6 +23,7 @@ from glmkit.models.refitting import encode, on_same_rows
 from glmkit.report import comparisons as tables
 from glmkit.report.table import Table
 from glmkit.sources.response import response_label
+from glmkit.sources.threads import single_threaded_blas
 
 Fitted = TypeVar("Fitted", bound=Comparisons)
 
@@ -119,8 +120,10 @@ def step(
     upper = scope_terms(fit, bounds.get("upper", ()))
     forward = direction != "backward"
     models = Scope(regression, upper if forward else {}, partial(encode, fit))
-    for stage in search(models, lower, direction != "forward", forward, k):
-        if trace:
-            is_first = stage.terms is start
-            print(tables.stage_text(is_first, stage.terms.expanded, stage.aic, stage.table))
+    # The search is many small factorisations, which BLAS's threads only slow down.
+    with single_threaded_blas():
+        for stage in search(models, lower, direction != "forward", forward, k):
+            if trace:
+                is_first = stage.terms is start
+                print(tables.stage_text(is_first, stage.terms.expanded, stage.aic, stage.table))
     return fit if stage.terms is start else on_same_rows(fit, stage.terms.text)
