@@ -9,12 +9,14 @@ from glmkit.formula.collation import level_label
 from glmkit.inference.fitting import fit_family, warn_of_concerns
 from glmkit.inference.regression import Regression
 from glmkit.models.call import Call, name_of, read
-from glmkit.models.fit import Fit
+from glmkit.models.comparisons import Comparisons
+from glmkit.models.diagnostics import Diagnostics
+from glmkit.models.pictures import Pictures
 from glmkit.report.summary import Summary, glm_summary
 from glmkit.sources.response import response_label
 
 
-class GlmFit(Fit):
+class GlmFit(Comparisons, Diagnostics, Pictures):
     """What `glm` returns."""
 
     _GLANCE = ("null_deviance", "df_null", "dispersion")
@@ -45,9 +47,13 @@ class GlmFit(Fit):
             dropped=self._data.incomplete,
             aic=self.aic,
             iterations=self.iterations,
+            theta=self._theta_lines(),
             alerts=self._alerts(),
             notes=self._notes(),
         )
+
+    def _theta_lines(self) -> tuple[float, float, float] | None:
+        return None
 
     def _notes(self) -> list[str]:
         notes = super()._notes()

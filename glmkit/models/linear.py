@@ -13,11 +13,13 @@ from glmkit.families.distributions import GAUSSIAN
 from glmkit.inference.fitting import problem_of
 from glmkit.inference.regression import Regression
 from glmkit.models.call import Call, name_of, read
-from glmkit.models.fit import Fit
+from glmkit.models.comparisons import Comparisons
+from glmkit.models.diagnostics import Diagnostics
+from glmkit.models.pictures import Pictures
 from glmkit.report.summary import Summary, lm_summary
 
 
-class LinearFit(Fit):
+class LinearFit(Comparisons, Diagnostics, Pictures):
     """What `lm` returns."""
 
     _GLANCE = ("r_squared", "adj_r_squared", "sigma", "f_statistic")
