@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from glmkit.arrays import Floats, Indices
-from glmkit.errors import LimitError
+from glmkit.errors import DataError, LimitError
 from glmkit.kernel_methods.space import MAX_ENTRIES, Expansion, Space
 from glmkit.kernels import Linear, Points, whole
 from glmkit.linalg.layout import Layout
@@ -18,6 +18,7 @@ from glmkit.sources.threads import in_parallel
 
 MAX_EXACT_ROWS = 10_000
 MAX_RANK = 5_000
+MAX_SEARCHED = 1_000  # the rank at which a penalty is chosen
 ROUNDING = 1e-13  # a smaller share of k(x, x) is taken for rounding error
 
 
@@ -42,6 +43,10 @@ class Sketch:
         if rank > (most := min(MAX_RANK, MAX_ENTRIES // rows)):
             raise LimitError(f"For {rows:,} rows, rank= can be at most {most:,}, not {rank:,}.")
         return Sketch(rank, seed)
+
+    def searched(self, rows: int) -> "Sketch":
+        """This sketch, or a smaller one if the many fits that choose a penalty would be slow."""
+        return self if (self.rank or rows) <= MAX_SEARCHED else Sketch(MAX_SEARCHED, self.seed)
 
 
 def pivoted_root(gram: Floats) -> tuple[Floats, Indices]:
@@ -91,6 +96,8 @@ class Features:
 
     def source(self, rows: Block, intercept: bool) -> tuple[MemorySource, Layout]:
         """The training rows with the features, after any column of ones, as their columns."""
+        if not self.size:
+            raise DataError(f"The kernel {self.space.kernel!r} is zero on all its landmark rows.")
         width = intercept + self.size
 
         def placed(run: slice) -> Block:

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, count
 from math import inf
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from glmkit.sources.source import Block
 MAX_CLASSES = 100
 THINNEST = 1e-6  # a margin below this share of the rows' length is lost in rounding
 _MOST_STEPS, _MOST_SWEEPS = 5_000_000, 2_000  # of libsvm, and of liblinear
+_LARGEST = 1e30  # libsvm keeps the kernel in single precision
 _FREE_INTERCEPT = 1e4  # a constant feature this large makes its penalty negligible
 
 
@@ -134,6 +135,8 @@ def _on_gram(
     if cost == inf:
         dual, intercept = _hard_margin(gram, signs, is_gram=True)
         converged = True
+    elif (size := gram.diagonal().max()) > _LARGEST:
+        raise DataError(f"Kernel values of {size:.0e} overflow the solver. Use scale=True.")
     else:
         libsvm = solvers.SVC(C=cost, kernel="precomputed", tol=1e-4, max_iter=_MOST_STEPS)
         _fitted(libsvm, gram, signs, weights)
@@ -181,7 +184,7 @@ def _hard_margin(table: Floats, signs: Floats, is_gram: bool) -> tuple[Floats, f
     the others all respect the margin or the set itself has none.
     """
     working = np.concatenate([np.flatnonzero(signs == sign)[:50] for sign in (-1, 1)])
-    while True:
+    for done in progress(count(), "Finding the hard margin"):
         x = pivoted_root(table[np.ix_(working, working)])[0] if is_gram else table[working]
         dual = np.zeros(len(signs))
         dual[working] = _nearest_hulls(x, signs[working])
@@ -192,22 +195,29 @@ def _hard_margin(table: Floats, signs: Floats, is_gram: bool) -> tuple[Floats, f
         clearance = signs * (values + intercept)
         if clearance[working].min() < 0.9:
             raise _Overlap
+        # Rows well clear of the margin only slow the solver. Keeping them in the end ends the loop.
+        kept = working[clearance[working] < 2] if done < 50 else working
         clearance[working] = inf
         worst = clearance.argsort()[: max(100, len(support))]
         if not len(worst := worst[clearance[worst] < 1 - 1e-6]):
-            return dual, intercept
-        working = np.concatenate([working, worst])
+            break
+        working = np.concatenate([kept, worst])
+    return dual, intercept
 
 
 def _nearest_hulls(x: Floats, signs: Floats) -> Floats:
     """The margin is half the gap between the classes' hulls: a non-negative least squares."""
-    from scipy.optimize import nnls
+    from scipy.optimize import lsq_linear, nnls
 
     length = np.sqrt((x * x).sum(axis=1).max()) or 1.0
     system = np.vstack([x.T * (signs / length), _FREE_INTERCEPT * signs, np.ones(len(signs))])
     target = np.zeros(len(system))
     target[-1] = 1
-    shares = nnls(system, target, maxiter=50 * len(signs))[0]
+    try:
+        shares = nnls(system, target, maxiter=10 * len(signs))[0]
+    except (RuntimeError, np.linalg.LinAlgError):
+        # Before SciPy 1.15, nnls squares the system, and breaks down as the margin vanishes.
+        shares = lsq_linear(system, target, (0, inf), "bvls", tol=1e-14).x
     shares /= shares.sum()
     margin = np.linalg.norm(system[:-1] @ shares)
     if not margin > THINNEST:

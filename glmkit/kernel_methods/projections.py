@@ -7,14 +7,15 @@ import numpy as np
 from scipy.linalg import eigh
 
 from glmkit.arrays import Floats
+from glmkit.bayes.penalty import choose_penalty
 from glmkit.classify.classes import class_weights
 from glmkit.classify.discriminant import fisher
 from glmkit.engine.problem import Problem
 from glmkit.errors import DataError
 from glmkit.families import get_family
-from glmkit.kernel_methods.features import ROUNDING, Features
-from glmkit.kernel_methods.regression import chosen_penalty
-from glmkit.kernel_methods.space import Expansion
+from glmkit.kernel_methods.features import ROUNDING, Features, Sketch
+from glmkit.kernel_methods.space import Expansion, Space
+from glmkit.kernels import Points
 from glmkit.linalg.layout import Layout
 from glmkit.sources.source import Block, MemorySource
 
@@ -74,22 +75,33 @@ class Discriminant:
 
 
 def discriminant(
-    features: Features,
+    space: Space,
+    points: Points,
+    sketch: Sketch,
     rows: Block,
     classes: Sequence[str],
     prior: Floats | None,
     penalty: float | None,
 ) -> Discriminant:
     """`penalty` is added to the diagonal of the scatter within classes."""
-    if not features.size:
-        raise DataError(f"The kernel {features.space.kernel!r} is zero on all the rows.")
     if len(rows.y) <= len(classes):
         raise DataError(f"{len(classes)} classes of one row each have no spread to estimate.")
+    features = Features.of(space, points, sketch)
     source, layout = features.source(rows, intercept=True)
     if penalty is None:
-        penalty = _scatter_penalty(source, layout, len(classes))
+        smaller = sketch.searched(len(points))
+        searched = features if smaller == sketch else Features.of(space, points, smaller)
+        penalty = _scatter_penalty(*searched.source(rows, intercept=True), len(classes))
     names = [f"kernel feature {number}" for number in range(layout.size)]
-    found = fisher(source, layout, names, classes, intercept=True, prior=prior, penalty=penalty)
+    try:
+        found = fisher(source, layout, names, classes, intercept=True, prior=prior, penalty=penalty)
+    except DataError as error:
+        if penalty:
+            raise
+        raise DataError(
+            f"With penalty=0 the scatter within classes is singular under the kernel "
+            f"{space.kernel!r}. Give a positive penalty, or leave it out."
+        ) from error
     return Discriminant(
         features.expansion(found.rule.theta[:, 1:].T, found.rule.bias),
         features.expansion(found.scaling, -found.prior @ found.means @ found.scaling),
@@ -106,5 +118,5 @@ def _scatter_penalty(source: MemorySource, layout: Layout, count: int) -> float:
     for position in largest:
         blocks = [replace(block, y=1.0 * (block.y == position)) for block in source.blocks]
         problem = Problem.of(MemorySource(blocks), layout, get_family("gaussian"), True)
-        logs.append(np.log(chosen_penalty(problem)[0]))
+        logs.append(np.log(choose_penalty(problem).penalty))
     return float(np.exp(np.mean(logs)))

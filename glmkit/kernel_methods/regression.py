@@ -1,15 +1,17 @@
 """Minimising deviance + penalty * a'Ka over eta = Ka + w0."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from glmkit.arrays import Floats
 from glmkit.bayes.penalty import Limit, choose_penalty, penalty_shape
+from glmkit.engine.estimate import Estimate, estimate
 from glmkit.engine.optimise import optimise
 from glmkit.engine.problem import Problem
-from glmkit.errors import DataError, OptionError
+from glmkit.errors import OptionError
 from glmkit.families.family import Family
 from glmkit.kernel_methods.features import ROUNDING, Features, Sketch, plain_layout
 from glmkit.kernel_methods.space import Expansion, Space
@@ -18,7 +20,6 @@ from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix
 from glmkit.sources.source import Block, MemorySource
 
-MAX_SEARCHED = 2_000  # the leading features that the choice of a penalty looks at
 _DIRECT = 1e-8  # below this share of k(x, x), a penalty leaves K + penalty I too ill-conditioned
 
 
@@ -31,10 +32,10 @@ class KernelEstimate:
     penalty: float
     deviance: float
     null_deviance: float
+    limit: Limit | None  # set if the choice of the penalty ran to an end of its range
     iterations: int = 1
     converged: bool = True
     on_boundary: bool = False
-    limit: Limit | None = None
 
     def eta(self, layout: Layout, block: Block) -> Floats:
         """The linear predictor."""
@@ -42,62 +43,53 @@ class KernelEstimate:
         return eta if block.offset is None else eta + block.offset
 
 
+def null_estimate(rows: Block, family: Family, intercept: bool) -> Estimate:
+    """The fit of the intercept and the offset alone."""
+    block = replace(rows, x=Matrix(np.ones((1, len(rows.y)))))
+    problem = Problem.of(MemorySource.of(block), plain_layout(block.x), family, True)
+    return estimate(problem.select(range(intercept)))
+
+
 def fit_regression(
-    space: Space,
-    points: Points,
-    rows: Block,
-    family: Family,
-    intercept: bool,
-    penalty: float | None,
-    sketch: Sketch,
+    space: Space, points: Points, rows: Block, null: Estimate, penalty: float | None, sketch: Sketch
 ) -> KernelEstimate:
     """Ridge regression on the kernel's features, or one solve with K where that is the same."""
-    null = _null_deviance(rows, family, intercept)
-    if penalty is not None and space.kernel != Linear():
-        share = _penalty_share(space, points, rows, penalty)
-        if family.linear and sketch.rank is None and share > _DIRECT:
-            expansion, deviance = _least_squares(space, points, rows, intercept, penalty)
-            return KernelEstimate(expansion, family, penalty, deviance, null)
+    family, intercept = null.problem.family, null.problem.has_free_intercept
 
-    features = Features.of(space, points, sketch)
-    if not features.size:
-        raise DataError(f"The kernel {space.kernel!r} is zero on all the rows it was built from.")
-    problem, limit = Problem.of(*features.source(rows, intercept), family, intercept), None
+    @cache
+    def posed(sketch: Sketch) -> tuple[Features, Problem]:
+        features = Features.of(space, points, sketch)
+        return features, Problem.of(*features.source(rows, intercept), family, intercept)
+
+    is_given, limit = penalty is not None, None
     if penalty is None:
-        penalty, limit = chosen_penalty(problem)
+        choice = choose_penalty(posed(sketch.searched(len(points)))[1])
+        penalty, limit = choice.penalty, choice.limit
+    if space.kernel != Linear():
+        size = _kernel_size(space, points, rows)
+        if is_given and penalty < ROUNDING * size:
+            raise OptionError(
+                f"penalty={penalty:g} is lost in rounding beside kernel values of {size:.0e}. "
+                "Raise it, or let scale=True standardise the columns."
+            )
+        if family.linear and sketch.rank is None and penalty > _DIRECT * size:
+            expansion, deviance = _least_squares(space, points, rows, intercept, penalty)
+            return KernelEstimate(expansion, family, penalty, deviance, null.deviance, limit)
+
+    features, problem = posed(sketch)
     solution, on_boundary = optimise(problem.penalised(penalty * penalty_shape(problem)))
-    theta = solution.theta
-    expansion = features.expansion(theta[intercept:, None], theta[:1] * intercept)
-    progress = solution.iterations, solution.converged, on_boundary
-    return KernelEstimate(expansion, family, penalty, solution.deviance, null, *progress, limit)
+    expansion = features.expansion(solution.theta[intercept:, None], solution.theta[:1] * intercept)
+    ending = solution.iterations, solution.converged, on_boundary
+    return KernelEstimate(
+        expansion, family, penalty, solution.deviance, null.deviance, limit, *ending
+    )
 
 
-def chosen_penalty(problem: Problem) -> tuple[float, Limit | None]:
-    """The penalty under which the response is most probable."""
-    choice = choose_penalty(problem.select(range(MAX_SEARCHED + problem.intercept)))
-    return choice.penalty, choice.limit
-
-
-def _null_deviance(rows: Block, family: Family, intercept: bool) -> float:
-    block = replace(rows, x=Matrix(np.ones((1, len(rows.y)))))
-    problem = Problem.of(MemorySource.of(block), plain_layout(block.x), family, intercept)
-    if intercept:
-        return optimise(problem).solution.deviance
-    return problem.evaluate(np.zeros(1), curvature=False).deviance
-
-
-def _penalty_share(space: Space, points: Points, rows: Block, penalty: float) -> float:
-    """The penalty beside the kernel's values on the rows farthest out."""
+def _kernel_size(space: Space, points: Points, rows: Block) -> float:
+    """The kernel's value on the rows farthest out, times a typical weight."""
     farthest = np.einsum("ij,ij->i", points.numbers, points.numbers).argsort()[-20:]
     size = space.gram(points.take(farthest)).max()
-    if rows.weights is not None:
-        size *= rows.weights.mean()
-    if penalty < ROUNDING * size:
-        raise OptionError(
-            f"penalty={penalty:g} is lost in rounding beside kernel values of {size:.0e}. "
-            "Raise it, or let scale=True standardise the columns."
-        )
-    return penalty / size
+    return size if rows.weights is None else size * rows.weights.mean()
 
 
 def _least_squares(

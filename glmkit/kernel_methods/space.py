@@ -9,7 +9,7 @@ from glmkit.arrays import Floats, Mask
 from glmkit.errors import DataError, FormulaError, LimitError, listing
 from glmkit.formula.design import Design
 from glmkit.formula.variables import FactorVariable
-from glmkit.kernel_methods.text import TextBlock
+from glmkit.kernel_methods.text import text_of, training_text
 from glmkit.kernels import Gaussian, Kernel, Linear, Points
 from glmkit.linalg.layout import Layout
 from glmkit.sources.model_data import ModelData
@@ -51,15 +51,13 @@ class Space:
             total = len(mean) if per_column and scale else (variance / spread**2).sum()
             width = float(np.sqrt(total / 2)) or 1.0
             kernel = kernel.with_width(width)
-        text = None
-        if kernel.reads_text:
-            text = tuple(s for run in data.source.map(_text_of) for s in run or ())
+        text = training_text(data) if kernel.reads_text else None
         numbers -= centre
         numbers /= spread
         return Space(kernel, centre, spread, width), Points(numbers, text)
 
     def points(self, layout: Layout, block: Block) -> Points:
-        return Points((layout.spelled_out(block.x) - self.centre) / self.spread, _text_of(block))
+        return Points((layout.spelled_out(block.x) - self.centre) / self.spread, text_of(block))
 
     def gram(self, points: Points) -> Floats:
         """The kernel's value for each pair of points."""
@@ -70,7 +68,8 @@ class Space:
 
     def applied(self, fixed: Points, factors: Floats | None) -> Callable[[Points], Floats]:
         """From points to K(points, fixed) @ factors, holding only a few rows of K at a time."""
-        compare, step = self.kernel.against(fixed), max(_PIECE // max(len(fixed), 1), 1)
+        # Few fixed points must not make a piece long: its strings take memory too.
+        compare, step = self.kernel.against(fixed), _PIECE // max(len(fixed), 512)
 
         def apply(points: Points) -> Floats:
             values = np.empty((len(points), len(fixed) if factors is None else factors.shape[1]))
@@ -80,10 +79,6 @@ class Space:
             return values
 
         return apply
-
-
-def _text_of(block: Block) -> tuple[str, ...] | None:
-    return block.text if isinstance(block, TextBlock) else None
 
 
 def _numeric_columns(design: Design) -> Mask:

@@ -68,6 +68,15 @@ class TextData(ModelData):
         return np.array([*value.levels, ""], dtype=object)[codes], codes < 0
 
 
+def text_of(block: Block) -> tuple[str, ...] | None:
+    return block.text if isinstance(block, TextBlock) else None
+
+
+def training_text(data: ModelData) -> tuple[str, ...]:
+    """The string of each row used."""
+    return tuple(string for run in data.source.map(text_of) for string in run or ())
+
+
 def _is_text(value: Any) -> bool:
     return isinstance(value, Factor) and all(isinstance(level, str) for level in value.levels)
 

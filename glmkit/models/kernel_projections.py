@@ -178,8 +178,8 @@ def kernel_lda(
     )
     checked = checked_prior(prior, encoded.classes or ())
     with np.errstate(all="ignore"):
-        features = Features.of(setting.space, points, setting.sketch)
-        state = discriminant(features, rows, class_names(encoded), checked, penalty)
+        names = class_names(encoded)
+        state = discriminant(setting.space, points, setting.sketch, rows, names, checked, penalty)
     shown = {"kernel": kernel, "penalty": penalty, "prior": copy(prior)}
     call = Call(kernel_lda, shown | shown_options(scale, rank, seed), name_of(data))
     return KernelLdaFit(call, encoded, setting, state)

@@ -13,14 +13,15 @@ from glmkit.arrays import Floats
 from glmkit.errors import (
     BoundaryWarning,
     ConvergenceWarning,
+    DataError,
     GlmkitWarning,
     OptionError,
     check_choice,
     warn,
 )
 from glmkit.families import Family, Link, get_family
-from glmkit.inference.fitting import problem_of
-from glmkit.kernel_methods.regression import KernelEstimate, fit_regression
+from glmkit.inference.fitting import problem_of, warn_of_concerns
+from glmkit.kernel_methods.regression import KernelEstimate, fit_regression, null_estimate
 from glmkit.kernels import Kernel, positive
 from glmkit.models import pictures
 from glmkit.models.call import Call, name_of
@@ -28,6 +29,7 @@ from glmkit.models.kernel_model import KernelModel, Setting, read_training, show
 from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
 from glmkit.sources.model_data import ModelData
+from glmkit.sources.response import response_label
 from glmkit.sources.source import Block
 
 if TYPE_CHECKING:
@@ -181,10 +183,15 @@ def _fit(
     kind: Any = "proportions" if family.counts_trials else "numbers"
     encoded, setting, points, rows = read_training(formula, data, kind, kernel, *sizing, **options)
     problem_of(encoded, family)  # refuses a response that does not suit the family
-    with np.errstate(all="ignore"):
-        estimate = fit_regression(
-            setting.space, points, rows, family, setting.terms.intercept, penalty, setting.sketch
+    null = null_estimate(rows, family, setting.terms.intercept)
+    if null.runaway:
+        raise DataError(
+            f"The response {response_label(encoded.recipe)} is {rows.y[0]:g} in every row used, "
+            f"so a {family.name} fit has an infinite intercept."
         )
+    warn_of_concerns(encoded, null)
+    with np.errstate(all="ignore"):
+        estimate = fit_regression(setting.space, points, rows, null, penalty, setting.sketch)
     for message, category in _concerns(estimate):
         warn(message, category)
     shown = {"family": family if function is kernel_glm else None, "kernel": kernel}

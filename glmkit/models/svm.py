@@ -11,7 +11,9 @@ import pandas as pd
 from glmkit.arrays import Floats
 from glmkit.classify.classes import Scorer, class_names
 from glmkit.errors import ConvergenceWarning, warn
+from glmkit.formula.deparse import deparse
 from glmkit.kernel_methods.margins import Machines, fit_machines, pairs
+from glmkit.kernel_methods.text import TextData, training_text
 from glmkit.kernels import Kernel, Linear, positive
 from glmkit.models.call import Call, name_of
 from glmkit.models.kernel_model import KernelClassifier, Setting, read_training, shown_options
@@ -60,8 +62,14 @@ class SvmFit(KernelClassifier):
 
     @property
     def support_vectors(self) -> pd.DataFrame:
-        """The model matrix's rows, in the data's units, that lie on or inside a margin."""
-        return self.model_matrix().iloc[self._state.support]
+        """The model matrix's rows, in the data's units, that lie on or inside a margin.
+
+        Any text that the kernel reads is a last column.
+        """
+        rows = self.model_matrix()
+        if isinstance(data := self._data, TextData):
+            rows[deparse(data.text)] = training_text(data)
+        return rows.iloc[self._state.support]
 
     @property
     def w(self) -> pd.Series:
