@@ -56,6 +56,18 @@ def test_the_infinite_coefficients_are_those_of_a_full_program(seed):
     )
 
 
+@pytest.mark.filterwarnings("ignore::glmkit.errors.BoundaryWarning")
+@pytest.mark.parametrize("terms", ["year + x + g", "a * g + year - 1"])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_separated_baseline_under_the_log_link(terms, seed):
+    data = frame(40, seed).assign(hit=lambda d: (d.g != "a") & (d.z > -0.5))
+    with pytest.warns(SeparationWarning):
+        fit = gk.glm(f"hit ~ {terms}", data, "binomial", link="log", weights="100 * w")
+    x = fit.model_matrix()[fit.coefficients.dropna().index]
+    want = truly_infinite((x / x.abs().max()).to_numpy(), data.hit.to_numpy() - 1)
+    assert infinite(fit) == x.columns[want].tolist()
+
+
 @pytest.mark.parametrize("rows", [400, LARGE_ROWS])
 @pytest.mark.parametrize(("family", "link"), MODELS)
 def test_the_other_coefficients_are_those_of_the_other_rows(rows, family, link):
@@ -91,6 +103,23 @@ def test_a_rare_separated_level_costs_few_passes(monkeypatch, level, count):
     with pytest.warns(SeparationWarning):
         assert len(infinite(gk.glm("hit ~ x + shop", data, "binomial"))) == count
     assert len(passes) - ordinary <= 2 * ordinary
+
+
+@pytest.mark.parametrize("gap", [1e-3, 1e-6, 1e-9])
+def test_a_narrow_gap_is_separation(gap):
+    x = np.r_[np.arange(20.0), 9 - gap]
+    with pytest.warns(SeparationWarning):
+        assert len(infinite(gk.glm("y ~ x", {"x": x, "y": x >= 9}, "binomial"))) == 2
+    data = {"x": np.r_[x, 0, 0], "a": np.r_[x * 0 + 1, 0, 0], "y": np.r_[x >= 9, 0, 1]}
+    with pytest.warns(SeparationWarning):
+        assert infinite(gk.glm("y ~ x + a", data, "binomial")) == ["x", "a"]
+
+
+@pytest.mark.parametrize("overlap", [1e-3, 1e-6])
+def test_a_narrow_overlap_is_not(overlap):
+    x = np.arange(20.0)
+    fit = gk.glm("y ~ x", {"x": np.r_[x, 9 + overlap], "y": np.r_[x >= 9, 0]}, "binomial")
+    assert not infinite(fit)
 
 
 def test_vanishing_weights_do_not_hide_aliasing():

@@ -1,5 +1,6 @@
 """From a problem to its estimate, with aliased and infinite coefficients told apart."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,8 @@ from glmkit.engine.problem import Problem
 from glmkit.engine.starts import close_in
 from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
 from glmkit.linalg.root import Root
+
+Fitter = Callable[[Problem, Floats | None], Optimum]
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,33 +114,55 @@ def _with_separation(
     direction = separation.find_direction(problem, suspects, None)
     if direction is None:
         return _checked(problem, aliasing, optimise(problem, start))
-    limit = _limit(problem, direction, optimise(separation.remainder(problem, direction), start))
-    if problem.scales.is_moving(limit.solution.step) or not limit.solution.converged:
-        return _checked(problem, aliasing, limit)
-    return _packed(problem, aliasing, limit)
+    limit = _limit(problem, direction, start, optimise)
+    return (_packed if _is_settled(problem, limit) else _checked)(problem, aliasing, limit)
 
 
 def _checked(problem: Problem, aliasing: NullSpace | None, optimum: Optimum) -> Estimate:
     """The estimate, once separation has been ruled out or dealt with."""
-    solution = optimum.solution
-    if separation.may_be_separated(problem, solution):
-        suspects = separation.at_edge(problem, solution)
-        direction = separation.find_direction(problem, suspects, solution.theta)
-        if direction is None:
-            return _packed(problem, aliasing, past_plateau(problem, optimum))
-        rest = separation.remainder(problem, direction)
-        limit = _limit(problem, direction, past_plateau(rest, optimise(rest, solution.theta)))
-        optimum = limit._replace(solution=limit.solution._replace(iterations=solution.iterations))
+    if separation.may_be_separated(problem, optimum.solution):
+        first, optimum = optimum, _decided(problem, optimum)
+        # Beyond a plateau, more rows may have reached an edge.
+        if optimum is not first and not _is_settled(problem, optimum):
+            optimum = _decided(problem, optimum)
     return _packed(problem, aliasing, optimum)
 
 
-def _limit(problem: Problem, direction: Floats, optimum: Optimum) -> Optimum:
-    """The fit that the likelihood tends to: separated rows exact, the others at their optimum."""
+def _is_settled(problem: Problem, optimum: Optimum) -> bool:
+    return optimum.solution.converged and not problem.scales.is_moving(optimum.solution.step)
+
+
+def _decided(problem: Problem, optimum: Optimum) -> Optimum:
+    """Where a fit that is still moving is bound: to a limit, or to a finite optimum."""
+    solution = optimum.solution
+    suspects = separation.at_edge(problem, solution)
+    direction = separation.find_direction(problem, suspects, solution.theta)
+    if direction is None and problem.family.closed and not solution.converged:
+        direction = separation.find_direction(problem, separation.on_edge(problem), None)
+    if direction is None:
+        return past_plateau(problem, optimum)
+    limit = _limit(problem, direction, solution.theta, _to_the_end)
+    return limit._replace(solution=limit.solution._replace(iterations=solution.iterations))
+
+
+def _to_the_end(problem: Problem, start: Floats | None) -> Optimum:
+    return past_plateau(problem, optimise(problem, start))
+
+
+def _limit(problem: Problem, direction: Floats, start: Floats | None, fit: Fitter) -> Optimum:
+    """The fit that the likelihood tends to: separated rows exact, the others fitted alone."""
+    rest = separation.remainder(problem, direction)
+    # Working weights may span too many digits to show what the other rows leave open.
+    rest, unseen = without_aliased(rest, rest.structure())
+    optimum = fit(rest, unseen.cleared(start) if unseen and start is not None else start)
+    root = unseen.added_to(optimum.solution.root) if unseen else optimum.solution.root
     theta = separation.pushed_out(problem, optimum.solution.theta, direction)
     deviance = optimum.solution.deviance
     if not problem.family.closed:
         deviance = problem.evaluate(theta, curvature=False).deviance
-    solution = optimum.solution._replace(theta=theta, weights_at=theta, deviance=deviance)
+    solution = optimum.solution._replace(
+        theta=theta, weights_at=theta, deviance=deviance, root=root
+    )
     return optimum._replace(solution=solution)
 
 

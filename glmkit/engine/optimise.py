@@ -63,7 +63,7 @@ def past_plateau(problem: Problem, optimum: Optimum) -> Optimum:
     attempt, scales = optimum.solution, problem.scales
     if optimum.on_boundary or not scales.is_moving(attempt.step):
         return optimum
-    newton = problem.varied(observed=not scales.is_newton)
+    newton = problem.varied(observed=True)
 
     def is_still(point: Point, step: Floats, decrement: float) -> bool:
         return not scales.is_moving(step) and _is_last(problem, point, step, decrement)

@@ -187,7 +187,8 @@ class Problem:
     ) -> Self:
         """Every coefficient free, and no penalty."""
         if layout.guessed:
-            sizes = source.reduce(partial(_sizes, layout), np.maximum)
+            larger: Callable[[Floats, Floats], Floats] = np.maximum
+            sizes = source.reduce(partial(_sizes, layout), larger)
             layout = layout.reaching(sizes, layout.centre)
         size, kernel = layout.size, Kernel(layout, family)
         return cls(source, kernel, intercept, np.arange(size), np.zeros(size), None, tolerance)

@@ -13,6 +13,7 @@ from scipy import sparse
 from glmkit.arrays import Floats, Mask
 from glmkit.engine.irls import Solution
 from glmkit.engine.problem import Kernel, Problem, RowTest
+from glmkit.engine.scales import Scales
 from glmkit.families.family import Family
 from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
 from glmkit.linalg.layout import Layout
@@ -20,6 +21,7 @@ from glmkit.sources.source import Block
 
 _REACHED = 1e-9  # how near its edge, relatively, a separated row's mean is put
 _ROWS_PER_PROGRAM = 2000
+_NARROWEST_GAP = 1e-12  # between the classes, as a share of the columns' sizes
 
 
 def may_be_separated(problem: Problem, solution: Solution) -> bool:
@@ -73,9 +75,7 @@ class _AtEdge:
 
 
 def at_edge(problem: Problem, solution: Solution) -> RowTest:
-    """The suspects after a fit. If it has not converged, no row on an edge is cleared."""
-    if problem.family.closed and not solution.converged:
-        return partial(_on_edge, problem.family)
+    """The suspects after a fit."""
     stored, scales = problem.layout.expand(solution.theta), problem.scales
     return _AtEdge(problem.kernel, stored, scales.unit(solution.deviance), scales.mean)
 
@@ -104,6 +104,11 @@ def _on_edge(family: Family, block: Block) -> Mask:
     return _signs(family, block.y) != 0
 
 
+def on_edge(problem: Problem) -> RowTest:
+    """Every row that could be separated."""
+    return partial(_on_edge, problem.family)
+
+
 def early_suspects(problem: Problem) -> RowTest | None:
     """The suspects before a fit, where it pays to decide separation first."""
     family = problem.family
@@ -111,7 +116,7 @@ def early_suspects(problem: Problem) -> RowTest | None:
         return None
     if family.bounded:
         # A barrier at the other end of eta's range would push separated rows for ever.
-        return partial(_on_edge, family)
+        return on_edge(problem)
     if problem.large and problem.layout.cells and problem.penalty is None:
         return _pure_cells(problem)
     return None
@@ -123,6 +128,8 @@ def _pure_cells(problem: Problem) -> RowTest | None:
     Setting them aside first spares the dozen passes in which their coefficients would drift.
     """
     sample, kernel = problem.source.sample, problem.kernel
+    if sample is None:
+        return None
     coded = problem.layout.view(sample.blocks[0].x).coded
     parts = [at for at, part in enumerate(coded) if part.values is None]
     counts = sample.reduce(partial(_cell_counts, kernel, parts))
@@ -154,7 +161,9 @@ def find_direction(problem: Problem, suspects: RowTest, guess: Floats | None) ->
         return None
     null = NullSpace.of(root, layout.reach)
     units = layout.reach[null.columns]
-    basis = sparse.diags_array(1 / units) @ null.basis
+    basis = sparse.csr_array(sparse.diags_array(1 / units) @ null.basis)
+    # A row that met only the rounding in a relation would seem to block it.
+    basis.data[np.abs(basis.data) * layout.reach[basis.indices] < NEGLIGIBLE / 10] = 0
     function = partial(_suspect_rows, problem.kernel, suspects, layout.to_sparse() @ basis.T)
     rows = sparse.vstack(problem.source.reduce(function), format="csr")
     weights = uphill(rows, None if guess is None else guess[null.columns] * units)
@@ -170,7 +179,7 @@ def uphill(rows: sparse.csr_array, guess: Floats | None = None) -> Floats | None
     scaled = sparse.csr_array(sparse.diags_array(1 / sizes) @ rows)
     # A guess that lifts every row is proof enough, and most separation is that plain.
     for weights in [*([] if guess is None else [guess]), np.sign(scaled.sum(axis=0))]:
-        if (scaled @ weights).min() > NEGLIGIBLE * np.abs(weights).max():
+        if (scaled @ weights).min() > _NARROWEST_GAP * np.abs(weights).max():
             return weights / (rows @ weights).min()
     weights, lifted = np.zeros(rows.shape[1]), np.zeros(len(sizes), dtype=bool)
     while not lifted.all():
@@ -204,11 +213,14 @@ def _lift(rows: sparse.csr_array, gains: Floats) -> Floats:
         active = np.append(active, broken[np.argsort(slack[broken])[:_ROWS_PER_PROGRAM]])
 
 
-def _distance(kernel: Kernel, stored: Floats, along: Along, mean: float, block: Block) -> float:
+def _distance(kernel: Kernel, stored: Floats, along: Along, scales: Scales, block: Block) -> float:
     moved = kernel.layout.view(block.x).times(along.stored)
     eta, family, distance = kernel.eta(stored, block), kernel.family, 0.0
+    # A heavy-tailed link would ask for stand-ins so large that they swamp the other coefficients.
+    farthest = 1e6 * scales.eta_unit
     for edge in family.edges:
-        target = family.link.link(np.array([edge.mean + _REACHED * (mean - edge.mean)]))
+        target = family.link.link(np.array([edge.mean + _REACHED * (scales.mean - edge.mean)]))
+        target = scales.eta + (target - scales.eta).clip(-farthest, farthest)
         rows = moved * edge.sign > 0.5
         distance = float(((target - eta[rows]) / moved[rows]).max(initial=distance))
     return distance
@@ -218,5 +230,5 @@ def pushed_out(problem: Problem, theta: Floats, direction: Floats) -> Floats:
     """Finite stand-ins for the infinite coefficients: far enough out to give the limit's fit."""
     layout = problem.layout
     along = Along(layout, layout.expand(direction))
-    function = partial(_distance, problem.kernel, layout.expand(theta), along, problem.scales.mean)
+    function = partial(_distance, problem.kernel, layout.expand(theta), along, problem.scales)
     return theta + problem.source.reduce(function, max) * direction

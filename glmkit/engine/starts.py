@@ -82,9 +82,11 @@ def _deepest(problem: Problem) -> Floats:
     return theta
 
 
-def head_start(problem: Problem) -> Floats:
+def head_start(problem: Problem) -> Floats | None:
     """For many rows: fit a sample, then close in by passes that skip the cross-products."""
     sample, totals = problem.source.sample, problem.source.totals
+    if sample is None:
+        return None
     share = sample.totals.weight / totals.weight
     # A weak prior keeps levels finite that the sample has missed or separated.
     information = problem.scales.information / totals.rows

@@ -85,9 +85,13 @@ class Family:
 
     def observed_weight(self, y: Floats, eta: Floats, expected: Floats) -> Floats:
         """The actual curvature of deviance / 2 in eta, kept positive."""
+        if self.canonical:
+            return expected
         low, high = self.eta_range
         size = np.abs(eta)
-        nudge = 1e-4 * np.minimum(size + np.median(size) * 1e-3, np.minimum(eta - low, high - eta))
+        nudge = 1e-4 * np.minimum(
+            size + min(float(np.median(size)), 1.0) * 1e-3, np.minimum(eta - low, high - eta)
+        )
         above, below = eta + nudge, eta - nudge
         actual = (self.terms(y, below).score - self.terms(y, above).score) / (above - below)
         return np.fmax(np.where(np.isfinite(actual), actual, expected), 1e-6 * expected)

@@ -1,6 +1,6 @@
 """Which columns R would report as NA, and which new rows can still be estimated."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -51,6 +51,19 @@ class NullSpace:
         theta = theta - theta[self.columns] @ self.basis
         theta[self.columns] = 0
         return theta
+
+    def added_to(self, root: Root) -> Root:
+        """A root that was made without `columns`, as if it had dropped them itself."""
+        lone = np.diff(self.basis.indptr) == 1
+        relations = self.basis[np.flatnonzero(~lone)].toarray()
+        if root.relations is not None:
+            relations = np.vstack([relations, root.relations])
+        return replace(
+            root,
+            empty=np.append(self.columns[lone], root.empty),
+            dependent=np.append(self.columns[~lone], root.dependent),
+            relations=relations if len(relations) else None,
+        )
 
     def witness(self, reach: Floats) -> Floats:
         """One direction that, but for a coincidence, moves whatever any of them moves."""
