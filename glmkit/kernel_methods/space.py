@@ -14,6 +14,7 @@ from glmkit.kernels import Gaussian, Kernel, Linear, Points
 from glmkit.linalg.layout import Layout
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
+from glmkit.sources.threads import in_parallel
 
 MAX_ENTRIES = 500_000_000  # of the rows x columns, or the rows x rank, held at once
 _PIECE = 2**20  # kernel values computed at a time
@@ -61,24 +62,33 @@ class Space:
 
     def gram(self, points: Points) -> Floats:
         """The kernel's value for each pair of points."""
-        gram = self.applied(points, None)(points)
+        compare, gram = self.kernel.against(points), np.empty((len(points), len(points)))
+
+        def fill(run: slice) -> None:
+            gram[run] = compare(points.take(run))
+
+        list(in_parallel(fill, _pieces(points, points)))
         if not np.isfinite(gram.diagonal()).all():
             raise DataError(f"The kernel {self.kernel!r} overflows on these rows.")
         return gram
 
-    def applied(self, fixed: Points, factors: Floats | None) -> Callable[[Points], Floats]:
+    def applied(self, fixed: Points, factors: Floats) -> Callable[[Points], Floats]:
         """From points to K(points, fixed) @ factors, holding only a few rows of K at a time."""
-        # Few fixed points must not make a piece long: its strings take memory too.
-        compare, step = self.kernel.against(fixed), _PIECE // max(len(fixed), 512)
+        compare = self.kernel.against(fixed)
 
         def apply(points: Points) -> Floats:
-            values = np.empty((len(points), len(fixed) if factors is None else factors.shape[1]))
-            for start in range(0, len(points), step):
-                piece = compare(points.take(slice(start, start + step)))
-                values[start : start + step] = piece if factors is None else piece @ factors
+            values = np.empty((len(points), factors.shape[1]))
+            for run in _pieces(points, fixed):
+                np.matmul(compare(points.take(run)), factors, out=values[run])
             return values
 
         return apply
+
+
+def _pieces(points: Points, fixed: Points) -> list[slice]:
+    # Few fixed points must not make a piece long: its strings take memory too.
+    step = _PIECE // max(len(fixed), 512)
+    return [slice(start, start + step) for start in range(0, len(points), step)]
 
 
 def _numeric_columns(design: Design) -> Mask:
