@@ -94,7 +94,9 @@ def test_derived_problems(rows, column):
         (whole.problem.fix(column, value), others, {"offset": value * x[:, column]}),
         (whole.problem.penalised(penalty), everything, {"penalty": penalty}),
     ]:
-        got = whole.refit(problem).coefficients[free]
+        refitted = whole.refit(problem)
+        got, means = refitted.coefficients[free], np.exp(x @ refitted.coefficients)
+        assert refitted.deviance == pytest.approx(fit.family.deviance(y, means).sum(), abs=1e-5)
         want, root, _ = dense_fit(x[:, free], y, fit.family, got, **options)
         assert_near(got, want, np.linalg.norm(root, axis=1))
 

@@ -1,7 +1,7 @@
 """Firth's penalised likelihood, whose optimum is finite even under separation."""
 
 from dataclasses import dataclass, fields, replace
-from functools import partial
+from functools import cached_property, partial
 from math import inf
 
 import numpy as np
@@ -10,6 +10,7 @@ from glmkit.arrays import Floats
 from glmkit.engine.estimate import Estimate, estimate, without_aliased
 from glmkit.engine.irls import Point
 from glmkit.engine.problem import Kernel, Problem
+from glmkit.engine.scales import Scales
 from glmkit.linalg.variance import RowVariance
 from glmkit.sources.source import Block
 
@@ -39,6 +40,12 @@ class FirthProblem(Problem):
     @property
     def large(self) -> bool:
         return False
+
+    @cached_property
+    def scales(self) -> Scales:
+        # The steps ignore the prior's curvature and shrink slowly, and R has no path to follow.
+        assert self.model
+        return replace(self.model.scales, fixed_unit=self.model.scales.unit(0) / 1000)
 
     def evaluate(self, theta: Floats, curvature: bool = True) -> Point:
         assert self.model

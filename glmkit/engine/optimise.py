@@ -34,6 +34,10 @@ def optimise(problem: Problem, start: Floats | None = None) -> Optimum:
     is_last = partial(_is_last, problem) if problem.large else None
     solution = irls(problem, point, R_ITERATIONS - (start is None), is_last)
     solution = solution._replace(iterations=solution.iterations + (start is None))
+    if is_last and problem.penalty is not None:
+        # The last step had no pass of its own, so only its objective is known.
+        deviance = solution.objective - float(problem.penalty @ solution.theta**2)
+        solution = solution._replace(deviance=max(deviance, 0.0))
 
     if problem.family.bounded and (
         not solution.converged or _clearance(problem, solution.theta) < 1e-4
