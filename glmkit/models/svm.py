@@ -35,6 +35,8 @@ class SvmFit(KernelClassifier):
     With two classes the scores are zero and the decision value; with more, each class's votes.
     """
 
+    _saved_vectors: pd.DataFrame | None = None  # a loaded fit has no rows to take them from
+
     def __init__(self, call: Call, data: ModelData, setting: Setting, state: Machines) -> None:
         super().__init__(call, data, setting)
         self._state = state
@@ -66,6 +68,8 @@ class SvmFit(KernelClassifier):
 
         Any text that the kernel reads is a last column.
         """
+        if self._saved_vectors is not None:
+            return self._saved_vectors.copy()
         rows = self.model_matrix()
         if isinstance(data := self._data, TextData):
             rows[deparse(data.text)] = training_text(data)
