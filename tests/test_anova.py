@@ -1,5 +1,7 @@
 """anova, drop1 and add1."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from compared import AIR, CASES, MTCARS, assert_as_in_r, cases, lines, run, simulated, streamed
@@ -144,3 +146,29 @@ def test_bad_arguments():
         fit.add1("~ wt")
     with pytest.warns(GlmkitWarning, match="F test"):
         fit.drop1("F")
+
+
+@pytest.mark.parametrize("formula", ["y ~ x * a + many", "y ~ x * many + a"])
+@pytest.mark.parametrize("options", [{"type": "HC1"}, {"cluster": "firm"}])
+def test_robust_tests_beside_a_factor_of_many_levels(formula, options):
+    data, rng = simulated(4000), np.random.default_rng(0)
+    data["many"], data["firm"] = rng.integers(0, 80, 4000).astype(str), np.arange(4000) // 4
+    table = gk.anova(gk.lm(formula, data).robust(**options), type=3, test="Chisq").to_frame()
+    summed = gk.lm(formula, data, contrasts=dict.fromkeys(["a", "many"], "contr.sum"))
+    summed = summed.robust(**options)
+    for term in table.index[1:]:
+        names = summed.confint(parm=term).index
+        tested = summed.coefficients[names]
+        wanted = tested @ np.linalg.solve(summed.vcov.loc[names, names], tested)
+        assert_close(table.loc[term, "Chisq"], wanted)
+
+
+def test_a_robust_test_of_many_levels_builds_no_square_matrix():
+    data = simulated(40_000).assign(many=(np.arange(40_000) % 4000).astype(str))
+    fit = gk.lm("y ~ x * a + many", data).robust("HC1")
+    tracemalloc.start()
+    tables = fit.drop1(), gk.anova(fit, type=3)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4000**2 * 8 / 4
+    assert_close(*(table.to_frame().loc["many", "F"] for table in tables))

@@ -1,5 +1,7 @@
 """glm_nb."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -77,3 +79,10 @@ def test_it_needs_only_sums_over_the_rows():
     again = fit_theta(regression.data, regression.problem)
     assert again.family.parameter == pytest.approx(fit.theta, rel=1e-5)
     assert fit.theta == pytest.approx(3, rel=0.15)
+
+
+def test_the_table_of_several_fits_has_rs_layout():
+    fit = gk.glm_nb("breaks ~ wool + tension", gk.dataset("warpbreaks"))
+    texts = str(gk.anova(fit, fit.update("~ wool"))), CASES["nb"]["table"]
+    ours, theirs = (lines(re.sub(r"\d", "0", text)) for text in texts)
+    assert ours == theirs

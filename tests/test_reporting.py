@@ -90,7 +90,7 @@ def test_tables_carry_a_robust_covariance_and_say_so():
     table = robust.ratios(method="profile")
     low = np.exp(robust.coefficients - 1.959964 * robust.std_errors)
     assert_close(table.to_frame().conf_low["woolB"], low["woolB"])
-    assert "Wald intervals. Standard errors are robust (HC3)" in prose(table)
+    assert "Wald intervals. Standard errors are robust: HC3" in prose(table)
     both = gk.compare(fit, robust)
     assert_close(both.to_frame().loc["(2)"].std_error, robust.std_errors)
     assert "(2): Standard errors are robust" in prose(both)

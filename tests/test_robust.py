@@ -52,6 +52,8 @@ def test_every_way_to_give_clusters():
     for given in ("~`the site`", site[::-1], site.to_numpy(), list(site.astype(str)), kept[::-1]):
         assert_close(fit.robust(cluster=given).std_errors, want)
     want = fit.robust(cluster=["the site", "firm"]).std_errors
+    in_polars = pytest.importorskip("polars").from_pandas(data[["the site", "firm"]])
+    assert_close(fit.robust(cluster=in_polars).std_errors, want)
     for given in ("firm + `the site`", data[["firm", "the site"]], [site.to_numpy(), "firm"]):
         assert_close(fit.robust(cluster=given).std_errors, want)
 

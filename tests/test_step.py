@@ -71,9 +71,57 @@ def test_update_reads_new_variables_from_the_caller():
     assert_close(gk.step(fit, "~ . + z", trace=False).coefficients, wanted)
 
 
-def test_update_never_loses_a_robust_covariance():
-    fit = gk.lm("mpg ~ wt + hp", MTCARS)
-    wanted = fit.update("~ wt").robust("HC1").std_errors
-    assert_close(fit.robust("HC1").update("~ wt").std_errors, wanted)
-    with pytest.raises(OptionError, match="clustered"):
-        fit.robust(cluster="carb").update("~ wt")
+@pytest.mark.parametrize("options", [{"type": "HC1"}, {"cluster": "Day", "type": "HC0"}])
+def test_update_keeps_a_robust_covariance(options):
+    fit = gk.lm("Ozone ~ Wind", AIR)
+    for change in ({"formula": "~ . + Solar.R"}, {"data": AIR.iloc[:100]}):
+        wanted = fit.update(**change).robust(**options).std_errors
+        assert_close(fit.robust(**options).update(**change).std_errors, wanted)
+
+
+def test_clusters_given_as_an_array_stay_with_their_rows():
+    fit, days = gk.lm("Ozone ~ Wind", AIR), AIR["Day"].to_numpy(copy=True)
+    wanted = fit.update("~ . + Solar.R").robust(cluster="Day").std_errors
+    of_all, of_used = fit.robust(cluster=days), fit.robust(cluster=days[AIR["Ozone"].notna()])
+    days[:] = 0
+    for robust in (of_all, of_used):
+        assert_close(robust.update("~ . + Solar.R").std_errors, wanted)
+    with pytest.raises(DataError, match="missing in 37"):
+        of_used.update("Temp ~ .")
+    with pytest.raises(OptionError, match="other rows"):
+        of_all.update(data=AIR.iloc[::-1])
+
+
+def test_clusters_come_from_the_callers_variables_too():
+    y, x, z, firm = (MTCARS[name].to_numpy() for name in ("mpg", "wt", "hp", "carb"))  # noqa: RUF059
+    wanted = gk.lm("mpg ~ wt + hp", MTCARS).robust(cluster="carb").std_errors.to_numpy()
+    assert_close(gk.lm("y ~ x").robust(cluster="firm").update("~ . + z").std_errors, wanted)
+
+
+def test_streamed_fits_are_updated_and_keep_their_rows_in_step():
+    lazy = pytest.importorskip("polars").from_pandas(AIR).lazy()
+    formula, options = "Ozone ~ Solar.R + Wind + Temp", {"weights": "Month", "subset": "Day > 1"}
+    held, streamed = gk.lm(formula, AIR, **options), gk.lm(formula, lazy, **options)
+    for change in (
+        lambda fit: gk.step(fit, k=15, trace=False),
+        lambda fit: fit.robust(cluster="Day").update("~ . - Solar.R"),
+    ):
+        assert change(streamed).nobs == change(held).nobs
+        assert_close(change(streamed).std_errors, change(held).std_errors)
+    everything = gk.lm("Ozone ~ .", AIR)
+    assert_close(everything.update(data=lazy).coefficients, everything.coefficients)
+
+
+def test_none_removes_an_option():
+    fit = gk.glm("am ~ wt", MTCARS, "binomial", link="probit", method="firth")
+    wanted = gk.glm("am ~ wt", MTCARS, "binomial", link="probit").coefficients
+    assert_close(fit.update(method=None).coefficients, wanted)
+    with pytest.raises(OptionError, match="part of the family"):
+        fit.update(link=None)
+
+
+def test_a_dropped_term_can_come_back():
+    rng = np.random.default_rng(1345)
+    x = rng.normal(size=(20, 7)) @ rng.normal(size=(7, 7))
+    fit = gk.lm("y ~ .", pd.DataFrame(x, columns=list("yabcdef")))
+    assert gk.step(fit, trace=False).aic < gk.step(fit, direction="backward", trace=False).aic

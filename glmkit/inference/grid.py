@@ -13,6 +13,7 @@ from glmkit.formula.collation import level_label
 from glmkit.formula.columns import to_series
 from glmkit.formula.values import Factor, Numeric, Value
 from glmkit.formula.variables import FactorVariable
+from glmkit.inference.inputs import Inputs, taken
 from glmkit.sources.model_data import ModelData
 
 
@@ -119,21 +120,13 @@ class Grid:
     """
 
     def __init__(self, data: ModelData) -> None:
-        recipe, table = data.recipe, data.table
-        parts = [(recipe.terms.variables[at], v) for at, v in data.design.variables.items()]
-        offsets = [(node, None) for node in recipe.offsets if not isinstance(node, Numeric)]
-        groups: dict[str, int] = {}
-        for node, variable in [*parts, *offsets]:
-            scope = data.scope(table)
-            scope.evaluate(node)
-            count = len(variable.levels) if isinstance(variable, FactorVariable) else 0
-            groups |= {name: max(count, groups.get(name, 0)) for name in scope.columns}
-        total = data.rows if data.used is None else len(data.used)
+        inputs = Inputs.of(data)
         self._columns: dict[str, list[Axis]] = {}
-        for name, count in groups.items():
-            value = table.read(name)
-            if len(value.codes if isinstance(value, Factor) else value.data) == total:
-                self._columns[name] = _axes(name, _taken(value, data.used), count)
+        for name, value in inputs.values.items():
+            readers = (data.design.variables[at] for at in inputs.readers.get(name, ()))
+            counts = (len(v.levels) for v in readers if isinstance(v, FactorVariable))
+            whole = value if data.used is None else taken(value, data.used)
+            self._columns[name] = _axes(name, whole, max(counts, default=0))
         self.axes = {axis.name: axis for axes in self._columns.values() for axis in axes}
 
     def __getitem__(self, name: str) -> Axis:
@@ -171,14 +164,6 @@ class Grid:
         others = [axis for name, axis in self.axes.items() if name not in varied]
         texts = (f"{a.name} = {a.labels(np.array([a.typical]))[0]}" for a in others)
         return f"At {listing(texts, 3)}" if others else ""
-
-
-def _taken(value: Value, used: Any) -> Value:
-    if used is None:
-        return value
-    if isinstance(value, Factor):
-        return replace(value, codes=value.codes[used])
-    return replace(value, data=value.data[used])
 
 
 def _axes(name: str, value: Value, groups: int) -> list[Axis]:

@@ -8,6 +8,7 @@ from math import nan
 import numpy as np
 from scipy import sparse
 
+from glmkit.arrays import Mask
 from glmkit.engine.estimate import estimate
 from glmkit.engine.firth import firth
 from glmkit.engine.problem import Problem
@@ -50,9 +51,24 @@ def sum_coded(regression: Regression) -> Regression:
     problem = Problem.of(data.source, layout, was.family, was.intercept, was.tolerance)
     refit = firth(problem, None) if is_firth(regression) else estimate(problem)
     if robust := regression.robust:
-        matrix = robust.covariance.between(np.linalg.inv(change.toarray()))
-        robust = replace(robust, covariance=Covariance.of_matrix(matrix))
+        robust = replace(robust, covariance=_recoded(robust.covariance, change, is_same))
     return replace(regression, data=replace(data, layout=layout), estimate=refit, robust=robust)
+
+
+def _recoded(covariance: Covariance, change: sparse.csc_array, is_same: Mask) -> Covariance:
+    """The covariance of the new coefficients. It stays diagonal at the columns that stay."""
+    from scipy.sparse.linalg import splu
+
+    factor, diagonal = covariance.factor, covariance.diagonal
+    moved = np.flatnonzero(~is_same & (diagonal != 0))
+    rows = np.zeros((len(moved), len(diagonal)))
+    rows[np.arange(len(moved)), moved] = np.sqrt(np.abs(diagonal[moved]))
+    signs = np.ones(len(factor)) if covariance.signs is None else covariance.signs
+    return Covariance(
+        splu(change).solve(np.vstack([factor, rows]).T).T,
+        diagonal * is_same,
+        np.concatenate([signs, np.sign(diagonal[moved])]),
+    )
 
 
 def grand_mean_test(regression: Regression) -> float:

@@ -3,15 +3,12 @@
 from math import nan
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from glmkit.arrays import Floats, Indices
 from glmkit.engine.estimate import Estimate
+from glmkit.inference.quadratic import inverse_products
 from glmkit.linalg.aliasing import NEGLIGIBLE
-from glmkit.linalg.root import stack_triangles
 from glmkit.linalg.variance import Covariance
-
-_SINGULAR = 1e-12  # the share of a variance that is its own, below which it is rounding
 
 
 def wald_test(fitted: Estimate, covariance: Covariance, kept: Indices) -> tuple[float, int]:
@@ -28,15 +25,14 @@ def wald_test(fitted: Estimate, covariance: Covariance, kept: Indices) -> tuple[
         return 0.0, 0
     if fitted.infinite[tested].any():
         return nan, df
-    try:
-        white = _whitened(covariance, tested, np.column_stack([fitted.theta[tested], substitutes]))
-    except np.linalg.LinAlgError:
-        return nan, df
-    gap = white[:, 0]
+    gap = fitted.theta[tested, None]
     if substitutes.size:
-        basis = np.linalg.qr(white[:, 1:])[0]
-        gap = gap - basis @ (gap @ basis)
-    return float(gap @ gap), df
+        # The substitutes' share is taken out first, since a difference of forms would lose digits.
+        products = inverse_products(covariance, tested, np.hstack([gap, substitutes]))
+        if np.isnan(products).any():
+            return nan, df
+        gap = gap - substitutes @ np.linalg.solve(products[1:, 1:], products[1:, :1])
+    return inverse_products(covariance, tested, gap).item(), df
 
 
 def _substitutes(fitted: Estimate, kept: Indices, tested: Indices) -> Floats:
@@ -49,33 +45,3 @@ def _substitutes(fitted: Estimate, kept: Indices, tested: Indices) -> Floats:
     relations /= np.abs(relations).max(axis=1, keepdims=True)
     vectors, sizes, _ = np.linalg.svd(relations[:, tested].T, full_matrices=False)
     return vectors[:, sizes > NEGLIGIBLE] / reach[tested, None]
-
-
-def _whitened(covariance: Covariance, columns: Indices, vectors: Floats) -> Floats:
-    """W with W'W = vectors' V^-1 vectors, for the block V of the covariance at these columns."""
-    factor, diagonal = covariance.factor[:, columns], covariance.diagonal[columns]
-    if covariance.signs is not None and (covariance.signs < 1).any():
-        matrix = (factor.T * covariance.signs) @ factor + np.diag(diagonal)
-        triangle = np.linalg.cholesky(matrix).T
-        _check_regular(triangle, matrix.diagonal() * _SINGULAR)
-        return solve_triangular(triangle, vectors, trans="T")
-
-    lead = diagonal > 0
-    others = factor[:, ~lead]
-    triangle = stack_triangles(others)[: len(others)]
-    _check_regular(triangle, np.square(others).sum(axis=0) * _SINGULAR**2)
-    first = np.linalg.solve(triangle.T, vectors[~lead])
-    if not lead.any():
-        return first
-    # Given the others, the lead columns have a diagonal covariance plus one of low rank.
-    basis = np.linalg.qr(others)[0]
-    shared, spread = basis.T @ factor[:, lead], np.sqrt(diagonal[lead])
-    second = (vectors[lead] - shared.T @ first) / spread[:, None]
-    _, sizes, axes = np.linalg.svd((factor[:, lead] - basis @ shared) / spread, full_matrices=False)
-    second -= axes.T @ ((1 - 1 / np.hypot(1, sizes))[:, None] * (axes @ second))
-    return np.vstack([first, second])
-
-
-def _check_regular(triangle: Floats, floors: Floats) -> None:
-    if len(triangle) < len(floors) or not (triangle.diagonal() ** 2 > floors).all():
-        raise np.linalg.LinAlgError

@@ -1,6 +1,6 @@
 """A user's call, from its arguments to encoded data and to the text that a summary shows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ from glmkit.sources.model_data import ModelData, prepare
 from glmkit.sources.model_frame import Recipe, ResponseKind
 from glmkit.sources.survey import prepare_batches
 
-_ROW_OPTIONS = ("weights", "offset", "subset")
+ROW_OPTIONS = ("weights", "offset", "subset")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class Call:
         shown |= {name: _shown(value) for name, value in self.options.items() if value is not None}
         if self.data_name:
             shown["data"] = self.data_name
-        for name in _ROW_OPTIONS:
+        for name in ROW_OPTIONS:
             if (given := getattr(recipe, name)) is not None:
                 shown[name] = name if isinstance(given, Numeric) else deparse(given)
         if recipe.contrasts:
@@ -83,7 +83,7 @@ def read(
     given = [parse(v) if isinstance(v, str) else v for v in (weights, offset, subset)]
     if data is None:
         terms = terms_of(formula, _no_columns)
-        data, context = _callers_variables(terms, given, context or {})
+        data = callers_variables([*nodes_of(terms), *given], context or {})
     batches = as_batches(data)
     table = data.fork() if isinstance(data, Data) else Data(batches.header() if batches else data)
     if batches and not all(isinstance(option, Node | None) for option in given):
@@ -94,7 +94,7 @@ def read(
     terms = terms_of(formula, lambda: table.names)
     weights, offset, subset = (
         _row_option(value, name, table, terms)
-        for name, value in zip(_ROW_OPTIONS, given, strict=True)
+        for name, value in zip(ROW_OPTIONS, given, strict=True)
     )
     recipe = Recipe(terms, response, weights, offset, subset, contrasts, context or {})
     with np.errstate(all="ignore"):
@@ -105,18 +105,20 @@ def _no_columns() -> list[str]:
     raise DataError("A formula with . needs data, to say which columns it stands for.")
 
 
-def _callers_variables(
-    terms: Terms, options: list[Any], context: Mapping[str, Any]
-) -> tuple[dict[str, Any], Mapping[str, Any]]:
-    """The variables that the formula names. Functions still come from `context` alone."""
+def nodes_of(terms: Terms) -> list[Node | None]:
+    """Every expression in a formula."""
+    return [terms.response, *terms.variables, *terms.offsets]
+
+
+def callers_variables(nodes: Iterable[Any], context: Mapping[str, Any]) -> dict[str, Any]:
+    """The variables that the expressions name. Functions still come from `context` alone."""
     frame = caller()[0]
     visible = {**frame.f_globals, **frame.f_locals}
-    nodes = [terms.response, *terms.variables, *terms.offsets, *options]
     names = {name for node in nodes if isinstance(node, Node) for name in names_in(node)}
     if names.difference(visible, context):
         # The error for the unknown name will look among these for the one that was meant.
         names |= {name for name, v in visible.items() if hasattr(v, "shape") or isinstance(v, list)}
-    return {n: v for n, v in visible.items() if n in names and n not in context}, context
+    return {n: v for n, v in visible.items() if n in names and n not in context}
 
 
 def _row_option(value: Any, name: str, table: Data, terms: Terms) -> Node | Numeric | None:

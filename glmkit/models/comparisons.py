@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from glmkit.errors import InputTypeError, OptionError, check_choice, check_level, suggestion
+from glmkit.formula.syntax import Node
 from glmkit.formula.terms import update_formula
-from glmkit.inference import sandwich, single_terms
+from glmkit.inference import single_terms
 from glmkit.inference.profile import intervals
 from glmkit.inference.regression import Regression
 from glmkit.inference.stepwise import Scope, updated
@@ -22,8 +23,9 @@ from glmkit.inference.submodels import (
     is_firth,
     term_keys,
 )
+from glmkit.models.diagnostics import Diagnostics
 from glmkit.models.fit import Fit
-from glmkit.models.refitting import call_again, encode
+from glmkit.models.refitting import call_again, encode, has_same_labels
 from glmkit.report.comparisons import percent_labels, single_term_table
 from glmkit.report.table import Table
 
@@ -31,7 +33,7 @@ TermTest = Literal["F", "Chisq", "LRT", "Rao", "none"] | None
 TermScope = str | Sequence[str]
 
 
-class Comparisons(Fit):
+class Comparisons(Diagnostics):
     """Intervals, tests of single terms, and changed fits."""
 
     def confint(
@@ -128,7 +130,8 @@ class Comparisons(Fit):
     def update(self, formula: str | None = None, data: Any = None, **options: Any) -> Self:
         """The same call with another formula, other data or other options.
 
-        In the formula, `.` stands for that side of the old one. None removes an option.
+        In the formula, `.` stands for that side of the old one. None removes an option. A robust
+        fit stays robust in the same way.
 
         >>> import glmkit as gk
         >>> fit = gk.glm("carb ~ wt + hp", gk.dataset("mtcars"), family="poisson")
@@ -137,13 +140,20 @@ class Comparisons(Fit):
         """
         terms = self._data.recipe.terms
         text = terms.text if formula is None else update_formula(terms, formula)
-        robust = self._regression.robust
-        if robust and robust.label not in sandwich.TYPES:
+        robust, asked = self._regression.robust, self._sandwich
+        if robust and not (
+            asked
+            and (
+                all(isinstance(column, Node) for _, column in asked.clusterings)
+                or has_same_labels(self._data, data)
+            )
+        ):
             raise OptionError(
-                f"This fit's errors are {robust.label}. Update the plain fit, then call robust()."
+                f"This fit's robust errors, {robust.label}, cannot be carried to other rows. "
+                "Fit the new data, then call robust()."
             )
         new = call_again(self, text, data, options)
-        return new.robust(robust.label) if robust else new  # type: ignore[attr-defined]
+        return new._with_sandwich(asked) if asked else new
 
 
 def _texts(given: Any, option: str) -> list[str]:
@@ -177,7 +187,7 @@ def own_terms(fit: Fit, scope: TermScope) -> list[TermKey]:
 def table_notes(regression: Regression) -> list[str]:
     """What a table's reader must know of how its tests were made."""
     if regression.robust:
-        return [f"Wald tests with the robust covariance ({regression.robust.label})."]
+        return [f"Wald tests with the robust covariance: {regression.robust.label}."]
     if is_firth(regression):
         return ["The deviances of smaller models include the change in Firth's penalty."]
     if regression.theta_error is not None:

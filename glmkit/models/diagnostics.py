@@ -1,8 +1,9 @@
 """A fit's robust covariances, diagnostics and effects."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -20,14 +21,25 @@ from glmkit.formula.deparse import deparse
 from glmkit.formula.frames import Data
 from glmkit.formula.syntax import Name, Node, parse, summands
 from glmkit.formula.values import Value
+from glmkit.formula.variables import as_factor
 from glmkit.inference import checks, collinearity, emmeans, influence, margins, sandwich
 from glmkit.models.fit import Fit
+from glmkit.models.refitting import header, with_callers_variables
 from glmkit.report.findings import Findings
 from glmkit.report.table import Table
 
 
+class _Sandwich(NamedTuple):
+    """What `robust` was asked for, in a form that holds for any model of the same data."""
+
+    type: str
+    clusterings: Sequence[tuple[str, Node | Value]]  # each way's label and column
+
+
 class Diagnostics(Fit):
     """The methods of lm and glm fits that question the model, or say what it means."""
+
+    _sandwich: _Sandwich | None = None
 
     def robust(
         self, type: Literal["HC0", "HC1", "HC2", "HC3"] | None = None, *, cluster: Any = None
@@ -47,33 +59,42 @@ class Diagnostics(Fit):
         [3.136, 0.848]
         """
         check_choice("type", type, (None, *sandwich.TYPES))
-        regression = self._regression
+        if cluster is None:
+            return self._with_sandwich(_Sandwich(type or "HC3", ()))
+        if type in ("HC2", "HC3"):
+            raise OptionError(f'With cluster=, type must be "HC0" or "HC1", not "{type}".')
+        kind = type or ("HC1" if self._regression.is_lm else "HC0")
+        return self._with_sandwich(_Sandwich(kind, self._clusterings(cluster)))
+
+    def _with_sandwich(self, asked: _Sandwich) -> Self:
         if not self.df_residual:
             raise DataError("The fit has no residual degrees of freedom to estimate errors from.")
-        if cluster is not None and type in ("HC2", "HC3"):
-            raise OptionError(f'With cluster=, type must be "HC0" or "HC1", not "{type}".')
         with np.errstate(all="ignore"):
-            if cluster is None:
-                robust = sandwich.heteroskedastic(regression, type or "HC3")
+            if asked.clusterings:
+                labels, columns = zip(*asked.clusterings, strict=True)
+                robust = sandwich.clustered(self._regression, columns, labels, asked.type)
             else:
-                labels, columns = zip(*self._clusterings(cluster), strict=True)
-                kind = type or ("HC1" if regression.is_lm else "HC0")
-                robust = sandwich.clustered(regression, columns, labels, kind)
+                robust = sandwich.heteroskedastic(self._regression, asked.type)
         for caveat in robust.caveats:
             warn(caveat, GlmkitWarning)
-        return self.__class__(self._call, replace(regression, robust=robust))
+        fit = self.__class__(self._call, replace(self._regression, robust=robust))
+        fit._sandwich = asked
+        return fit
 
     def _clusterings(self, cluster: Any) -> list[tuple[str, Node | Value]]:
         """Each way of clustering, with its label."""
         if isinstance(cluster, str):
-            if self._data.data is not None and cluster in self._data.data:
+            if cluster in header(self._data.origin):
                 return [(cluster, Name(cluster))]
             # As in an R formula, ~firm + year is two ways.
             whole = parse(cluster.strip().removeprefix("~"))
             signs, nodes = zip(*summands(whole), strict=True)
-            return [(deparse(node), node) for node in ([whole] if "-" in signs else nodes)]
+            ways = [whole] if "-" in signs else nodes
+            return [(deparse(node), self._cluster_column(node)) for node in ways]
         if isinstance(cluster, pd.DataFrame):
             cluster = [column for _, column in cluster.items()]
+        elif hasattr(cluster, "get_columns"):  # a polars frame
+            cluster = cluster.get_columns()
         if isinstance(cluster, list | tuple):
             if not cluster:
                 raise OptionError("cluster is empty: name at least one column.")
@@ -82,16 +103,27 @@ class Diagnostics(Fit):
             )
             if not holds_labels:
                 return [found for way in cluster for found in self._clusterings(way)]
+        label = str(getattr(cluster, "name", None) or "cluster")
+        return [(label, self._cluster_array(cluster, label))]
+
+    def _cluster_column(self, node: Node) -> Node | Value:
+        """The expression or, for a fit to the caller's variables, its value among those."""
+        if self._call.data_name is not None:
+            return node
+        table = with_callers_variables(self._data.table, [node], self._data.recipe.context)
+        return deepcopy(self._data.scope(table).evaluate(node))
+
+    def _cluster_array(self, cluster: Any, label: str) -> Value:
+        """A private copy, with a place for each of the frame's rows."""
         if self._data.data is None:
             raise DataError("The fit holds no rows in memory, so cluster must name a column.")
-        label, table = str(getattr(cluster, "name", None) or "cluster"), self._data.table
-        if (
-            hasattr(cluster, "__len__")
-            and len(cluster) == self.nobs
-            and self._data.used is not None
-        ):
-            table = Data(pd.DataFrame(index=self._data.index))
-        return [(label, table.vector(cluster, label))]
+        used = self._data.used
+        if used is None or not hasattr(cluster, "__len__") or len(cluster) != self.nobs:
+            return deepcopy(self._data.table.vector(cluster, label))
+        factor = as_factor(Data(pd.DataFrame(index=self._data.index)).vector(cluster, label), label)
+        codes = np.full(len(used), -1)
+        codes[used] = factor.codes
+        return replace(factor, codes=codes)
 
     def influence(self) -> pd.DataFrame:
         """R's `hat`, `cooks_distance`, `rstandard`, `rstudent` and `dffits` for each row used.

@@ -108,7 +108,7 @@ class Pictures(Reporting):
 
 def _robust_note(model: Model) -> str:
     robust = model._regression.robust if isinstance(model, Pictures) else None
-    return f" ({robust.label})" if robust else ""
+    return f", {robust.label}" if robust else ""
 
 
 def plot_fitted(model: Any, fitted: Any = None, *, ax: Axes | None = None) -> Axes:

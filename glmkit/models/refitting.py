@@ -1,17 +1,20 @@
 """Making a fit's call again, with changes."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from glmkit.errors import DataError, OptionError, listing, suggestion
+from glmkit.formula.deparse import deparse
 from glmkit.formula.frames import Data
-from glmkit.formula.syntax import parse
+from glmkit.formula.syntax import Name, Node, names_in, parse
 from glmkit.formula.terms import Terms, terms_of
 from glmkit.formula.values import Numeric
-from glmkit.models.call import _ROW_OPTIONS, _callers_variables, name_of, read
+from glmkit.formula.variables import NumericVariable
+from glmkit.models.call import ROW_OPTIONS, callers_variables, name_of, nodes_of, read
 from glmkit.models.model import Model
+from glmkit.sources.batches import as_batches
 from glmkit.sources.model_data import ModelData
 
 Fitted = TypeVar("Fitted", bound=Model)
@@ -25,11 +28,22 @@ def call_again(fit: Fitted, formula: str, data: Any, changes: Mapping[str, Any])
         raise OptionError(
             f"{call.function.__name__} has no option {name!r}.{suggestion(name, known)}"
         )
-    if data is not None:
-        _check_arrays_fit(fit._data, data, changes)
+    for name in ROW_OPTIONS:
+        is_kept = name not in changes and isinstance(getattr(fit._data.recipe, name), Numeric)
+        if is_kept and not has_same_labels(fit._data, data):
+            raise OptionError(
+                f"{name} was given as an array for other rows than the new data's. "
+                f"Give {name}= again, or {name}=None."
+            )
     table, options = _arguments(fit, formula, data, changes)
-    own = {name: value for name, value in call.options.items() if value is not None}
-    new = call.function(formula, table, **(own | options))
+    given = {name: v for name, v in {**call.options, **options}.items() if v is not None}
+    if (
+        "link" in changes
+        and "link" not in given
+        and getattr(given.get("family"), "relinked", False)
+    ):
+        raise OptionError("The link is part of the family: give family= again, or name a link.")
+    new = call.function(formula, table, **given)
     new._call = replace(new._call, data_name=call.data_name if data is None else name_of(data))
     return new
 
@@ -60,9 +74,19 @@ def encode(fit: Model, terms: Terms) -> ModelData:
 
 
 def _held_rows(data: ModelData) -> dict[str, Any]:
-    if data.used is None or not data.incomplete:
+    """The subset that leaves out the fit's incomplete rows, whatever the formula."""
+    if not data.incomplete:
         return {}
-    return {"subset": Numeric(data.used.astype(float), "logical")}
+    if data.used is not None:
+        return {"subset": Numeric(data.used.astype(float), "logical")}
+    subset, columns = data.recipe.subset, header(data.origin)
+    tests = [f"({deparse(subset)})"] if isinstance(subset, Node) else []
+    for at, variable in data.design.variables.items():
+        nodes = [data.design.terms.variables[at]]
+        if isinstance(variable, NumericVariable) and len(variable.suffixes) > 1:
+            nodes = [Name(name) for name in names_in(nodes[0]) if name in columns]
+        tests += [f"!is.na({deparse(node)})" for node in nodes]
+    return {"subset": " & ".join(tests)} if tests else {}
 
 
 def _arguments(
@@ -70,33 +94,37 @@ def _arguments(
 ) -> tuple[Any, dict[str, Any]]:
     """The data, and the options that say which rows and columns the model has."""
     recipe = fit._data.recipe
-    options = {name: getattr(recipe, name) for name in (*_ROW_OPTIONS, "context")} | dict(changes)
-    table = fit._data.table if data is None else data
-    terms = terms_of(formula, lambda: (table if data is None else Data(data)).names)
+    options = {name: getattr(recipe, name) for name in (*ROW_OPTIONS, "context")} | dict(changes)
+    table = fit._data.origin if data is None else data
+    terms = terms_of(formula, lambda: header(table).names)
     used = {terms.labels[at] for term in terms.terms for at in term.variables}
     contrasts = {name: spec for name, spec in (recipe.contrasts or {}).items() if name in used}
     if data is None and fit._call.data_name is None:
-        table = _with_callers_variables(table, terms, options)
+        given = [parse(v) if isinstance(v := options[name], str) else v for name in ROW_OPTIONS]
+        table = with_callers_variables(
+            header(table), [*nodes_of(terms), *given], options["context"]
+        )
     return table, {"contrasts": contrasts or None} | options
 
 
-def _with_callers_variables(table: Data, terms: Terms, options: Mapping[str, Any]) -> Data:
+def header(data: Any) -> Data:
+    """Any data's columns. Data that is read in batches has no rows here."""
+    batches = as_batches(data)
+    return data if isinstance(data, Data) else Data(batches.header() if batches else data)
+
+
+def with_callers_variables(table: Data, nodes: Iterable[Any], context: Any) -> Data:
     """The variables as they were when the fit read them, and any new ones as they are now."""
-    given = [parse(v) if isinstance(v := options[name], str) else v for name in _ROW_OPTIONS]
     held = {name: table.read(name) for name in table.names}
-    context = options["context"] if isinstance(options["context"], Mapping) else {}
-    merged = Data(_callers_variables(terms, given, {**context, **held})[0] | held)
+    known = {**context, **held} if isinstance(context, Mapping) else held
+    merged = Data(callers_variables(nodes, known) | held)
     merged.index = table.index
     return merged
 
 
-def _check_arrays_fit(old: ModelData, data: Any, changes: Mapping[str, Any]) -> None:
-    """Options given as arrays belong to the old rows, so new data must have the same labels."""
-    for name in _ROW_OPTIONS:
-        if name not in changes and isinstance(getattr(old.recipe, name), Numeric):
-            before, now = old.table.index, Data(data).index
-            if before is not None and now is not None and not before.equals(now):
-                raise OptionError(
-                    f"{name} was given as an array for other rows than the new data's. "
-                    f"Give {name}= again, or {name}=None."
-                )
+def has_same_labels(old: ModelData, data: Any) -> bool:
+    """Whether an array given for the old rows can belong to those of `data`, if there is any."""
+    if data is None:
+        return True
+    before, now = old.table.index, header(data).index
+    return before is None or now is None or before.equals(now)

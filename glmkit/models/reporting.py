@@ -12,6 +12,7 @@ from glmkit.formula.collation import level_label
 from glmkit.formula.design import Design
 from glmkit.formula.variables import FactorVariable
 from glmkit.inference.fitting import concerns
+from glmkit.inference.profile import intervals
 from glmkit.inference.ratios import ratio_name, references
 from glmkit.models.fit import Fit
 from glmkit.report.publication import Column, ratio_table, side_by_side
@@ -49,7 +50,7 @@ class Reporting(Fit):
         is_profile = method == "profile" and not self._regression.robust
         if is_profile:
             with np.errstate(over="ignore"):
-                ends = np.exp(np.asarray(self.confint(level, method)))  # type: ignore[attr-defined]
+                ends = np.exp(intervals(self._regression, np.arange(design.size), level, False))
             frame[["conf_low", "conf_high"]] = ends
         notes = [
             "Profile likelihood intervals; Wald p-values." if is_profile else "Wald intervals.",
@@ -101,7 +102,7 @@ def _cautions(fit: Fit) -> list[str]:
     if fit._call.options.get("method") == "firth":
         notes.append("Fitted by Firth's penalised likelihood.")
     if robust := fit._regression.robust:
-        notes.append(f"Standard errors are robust ({robust.label}).")
+        notes.append(f"Standard errors are robust: {robust.label}.")
     return notes
 
 

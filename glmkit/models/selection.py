@@ -88,15 +88,16 @@ def _between(fits: tuple[Comparisons, ...], test: str | bool | None, response: s
 def step(
     fit: Fitted,
     scope: TermScope | Mapping[str, TermScope] | None = None,
-    direction: Literal["both", "backward", "forward"] | None = None,
+    direction: Literal["both", "backward", "forward"] = "both",
     k: float = 2,
     *,
     trace: bool = True,
 ) -> Fitted:
     """Add and drop terms while the AIC falls, as R's `step` does, always on the fit's own rows.
 
-    - `scope`: the largest model as a formula, or a dict of "lower" and "upper" formulas.
-    - `direction`: as in R, "both" if there is a scope and otherwise "backward".
+    - `scope`: the largest model as a formula, or a dict of "lower" and "upper" formulas. By
+      default it is the fit's own, so that a dropped term can come back.
+    - `direction`: whether terms may be dropped ("backward"), added ("forward") or both.
     - `k`: the cost of a coefficient; `log(fit.nobs)` gives the BIC.
     - `trace`: whether to print each step's table.
 
@@ -105,14 +106,13 @@ def step(
     'mpg ~ wt + qsec + am'
     """
     _check_fit(fit, "step")
-    check_choice("direction", direction, (None, "both", "backward", "forward"))
+    check_choice("direction", direction, ("both", "backward", "forward"))
     check_cost(k)
     regression, start = fit._regression, fit._data.design.terms
     check_plain_likelihood(regression, "step")
     if not isfinite(criterion(regression, k)) or not regression.dispersion > 0:
         cause = "fit is exact" if fit.family.log_density else f"{fit.family.name} family has none"
         raise DataError(f'step needs an AIC, and the {cause}. drop1(test="F") needs none.')
-    direction = direction or ("backward" if scope is None else "both")
     bounds = scope if isinstance(scope, Mapping) else {"upper": "~ ." if scope is None else scope}
     for name in bounds:
         check_choice("A key of scope", name, ("lower", "upper"))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from glmkit.report.call import call_lines
-from glmkit.report.numbers import format_number, round_decimals
+from glmkit.report.numbers import format_number, format_numbers, round_decimals
 from glmkit.report.table import Table
 
 _NUMERALS = {2: "II", 3: "III"}
@@ -51,7 +51,12 @@ def nested_table(
 
 def theta_table(frame: pd.DataFrame, response: str) -> Table:
     title = "Likelihood ratio tests of Negative Binomial Models"
-    return Table(frame, heading=[title, "", f"Response: {response}"], style="anova", digits=7)
+    # MASS prints a plain data frame, in which the first row's tests are blank.
+    shown = frame.copy()
+    for name, column in frame.select_dtypes(float).items():
+        present = column.dropna()
+        shown[name] = pd.Series(format_numbers(present.tolist(), 7), present.index, object)
+    return Table(frame, heading=[title, "", f"Response: {response}"], shown=shown.fillna(""))
 
 
 def single_term_table(frame: pd.DataFrame, what: str, formula: str, notes: Sequence[str]) -> Table:

@@ -71,9 +71,11 @@ def _rounded(values: Sequence[float], error: float, digits: int) -> list[str]:
     for value in values:
         if not math.isfinite(value):
             texts.append(format_number(value))
+        elif not value and decimals > max(digits, _MOST_DECIMALS):
+            texts.append("0")
         elif decimals > max(digits, _MOST_DECIMALS) or abs(value) >= 1e9:
             # A value far from zero beside its error, such as a ratio near one, needs more digits.
-            extra = math.floor(math.log10(abs(value))) + needed if value and needed else 0
+            extra = math.floor(math.log10(abs(value))) + needed if needed else 0
             texts.append(f"{value:.{min(max(digits, extra), 15)}e}")
         else:
             texts.append(f"{value:z.{decimals}f}")

@@ -57,7 +57,7 @@ table(names(fits), "m.confint(0.9)", confint(m, level = 0.9))
 table(c("rates", "gamma"), "m.confint(0.999, 'wald')", confint.default(m, level = 0.999))
 
 trace("unbalanced", "gk.step(m, '~ . + hp + qsec')", step(m, ~ . + hp + qsec))
-trace("aliased", "gk.step(m)", step(m))
+trace("aliased", "gk.step(m)", step(m, direction = "both"))
 trace("origin", "gk.step(m, '~ . + factor(am) * hp')", step(m, ~ . + factor(am) * hp))
 trace("rates", "gk.step(m, {'lower': '~ wt', 'upper': '~ . + hp'}, k=3)",
       step(m, list(lower = ~ wt, upper = ~ . + hp), k = 3))
@@ -73,6 +73,7 @@ nb <- list(
   plain = counts(fits$nb),
   weighted = counts(glm.nb(Ozone ~ Wind + offset(log(Temp)), airquality, weights = Month)),
   sqrt = counts(glm.nb(Ozone ~ Temp, airquality, link = sqrt)),
-  ratio = unlist(anova(fits$nb, small)[2, 7:8])
+  ratio = unlist(anova(fits$nb, small)[2, 7:8]),
+  table = printed(anova(fits$nb, small))
 )
 write_reference(c(tables, traces, list(nb = nb)), "comparisons")
