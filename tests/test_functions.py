@@ -220,7 +220,6 @@ def test_python_spellings(python, r):
         ("C(f, Sum)", "contr.sum"),
         ('C(f, "contr.helmert")', "contr.helmert"),
         ("C(s, base = 2)", Contrast("contr.treatment", "beta")),
-        ("C(s, contr.treatment(4, base = 3))", Contrast("contr.treatment", "Beta")),
         ('C(s, Treatment("Zeta"))', Contrast("contr.treatment", "Zeta")),
         ("C(k, Treatment(reference=4))", Contrast("contr.treatment", "4")),
         ("C(s, Treatment(1))", Contrast("contr.treatment", "beta")),
@@ -232,7 +231,7 @@ def test_c_sets_the_contrast(text, contrast):
 
 def test_c_takes_a_matrix():
     matrix = np.array([[1.0], [0.0], [-1.0]])
-    assert (evaluate("C(o, m)", context={"m": matrix}).contrast == matrix).all()
+    assert (evaluate("C(o, m)", context={"m": matrix}).contrast.data == matrix).all()
 
 
 def test_names_come_from_data_then_context_then_r():
@@ -286,7 +285,17 @@ def test_the_deepest_nesting_can_be_evaluated():
         ("bs(x, d = 4)", FormulaError, "df or degree"),
         ("bs(x, knts = 4)", FormulaError, "no argument 'knts'.*'knots'"),
         ("bs(x, df = z)", FormulaError, "z is a column"),
-        ("bs(x, knots = 40)", DataError, "knot at 40"),
+        ("ns(x, knots = 40)", DataError, "not inside the boundary"),
+        ("c(1,,2)", FormulaError, "stray comma"),
+        ("diff(x)", FormulaError, "row would be lost"),
+        ("months(x)", DataError, "x must be dates"),
+        ("cut(day, 3)", FormulaError, 'period such as "month"'),
+        ('format(day, "%Q")', FormulaError, "codes such as"),
+        ("ave(x, f, FUN = log)", FormulaError, "mean, median"),
+        ("matrix(1:5, 2)", FormulaError, "fill the rows"),
+        ("poly(x, 2, coefs = 1)", FormulaError, "alpha"),
+        ("rep(1:2, 1e9)", LimitError, "limit"),
+        ("contr.sum(1e6)", LimitError, "limit"),
         ("poly(x, 2.5)", FormulaError, "whole number"),
         ("poly(x, z, 2)", FormulaError, "degree="),
         ("poly(l, 2)", DataError, "distinct values of l"),

@@ -56,7 +56,7 @@ def test_names_with_combining_marks():
         ("y = x", 2, "~"),
         ("y ~ x \u2212 z", 6, "Unexpected"),
         ("a < b < c", 6, "chained"),
-        ("y ~ f(a,,b)", 8, "Unexpected"),
+        ("y ~ f(a,*b)", 8, "Unexpected"),
     ],
 )
 def test_an_error_points_at_its_place(text, place, hint):

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from glmkit.errors import DataError
-from glmkit.formula.collation import level_label, sort_levels
+from glmkit.formula.collation import WORTH_SORTING, level_label, sort_levels
 from glmkit.formula.values import Factor, Level, Numeric, Value
 
 _EXACT_INTEGERS = 2**53
@@ -56,6 +56,8 @@ def from_array(values: NDArray[Any], name: str, missing: NDArray[np.bool_] | Non
 
 def sorted_factor(codes: NDArray[Any], levels: Sequence[Level], from_text: bool) -> Factor:
     """A factor from codes (-1 where missing) into distinct levels that are in no order yet."""
+    if len(levels) > WORTH_SORTING:
+        return Factor(codes.astype(np.int32), tuple(levels), from_text=from_text)
     order = sort_levels(levels)
     recode = np.full(len(order) + 1, -1, dtype=_code_type(len(order)))
     recode[order] = np.arange(len(order))

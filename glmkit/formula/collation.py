@@ -10,6 +10,8 @@ import numpy as np
 
 from glmkit.formula.values import Level
 
+WORTH_SORTING = 50_000  # levels on reading; more are IDs, which `Levels` sorts only if need be
+
 # The Unicode collation order compares base characters first, then accents, then case.
 _SPACES = "\t\n\v\f\r\x85\u2028\u2029 "
 _PUNCTUATION = "_-\u2010\u2012\u2013\u2014\u2015,;:!¡?¿.·'\u2018\u2019"

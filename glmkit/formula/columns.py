@@ -7,10 +7,7 @@ import pandas as pd
 
 from glmkit.errors import DataError
 from glmkit.formula.arrays import declared_factor, from_array, sorted_factor, unsupported
-from glmkit.formula.diagnosis import check_not_measurements, unknown_name
 from glmkit.formula.values import Factor, Numeric, Value
-
-__all__ = ["check_not_measurements", "library_of", "to_series", "to_value", "unknown_name"]
 
 _SHORT = 1_000  # rows; up to here a query costs polars more than Python strings do
 _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
@@ -115,6 +112,12 @@ def _matrix(columns: list[Any], names: tuple[str, ...], name: str) -> Numeric:
     return Numeric(np.array(vectors).T, names=names)
 
 
+def _in_zone(value: Value, zone: Any) -> Value:
+    if isinstance(value, Numeric):
+        value.zone = zone
+    return value
+
+
 def _from_pandas(array: Any, name: str) -> Value:
     dtype = array.dtype
     if isinstance(dtype, pd.StringDtype):
@@ -125,7 +128,7 @@ def _from_pandas(array: Any, name: str) -> Value:
     if isinstance(dtype, pd.ArrowDtype):
         return _from_arrow(array.__arrow_array__(), name)
     if isinstance(dtype, pd.DatetimeTZDtype):
-        return from_array(array.tz_convert(None).to_numpy(), name)
+        return _in_zone(from_array(array.tz_convert(None).to_numpy(), name), dtype.tz)
     if isinstance(array, _MASKED):
         filled = array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
         missing = array.isna()
@@ -153,7 +156,7 @@ def _from_polars(column: Any, name: str) -> Value:
         return from_array(filled.to_numpy(), name, column.is_null().to_numpy())
     elif dtype in (pl.List, pl.Struct, pl.Binary, pl.Time):
         raise unsupported(name, dtype, column.drop_nulls().head(1).to_list())
-    return from_array(column.to_numpy(), name)
+    return _in_zone(from_array(column.to_numpy(), name), getattr(dtype, "time_zone", None))
 
 
 def _polars_codes(column: Any) -> Any:
@@ -184,4 +187,4 @@ def _from_arrow(column: Any, name: str) -> Value:
         return from_array(filled.to_numpy(), name, column.is_null().to_numpy())
     elif types.is_nested(dtype) or types.is_time(dtype) or types.is_interval(dtype):
         raise unsupported(name, dtype, column.drop_null()[:1].to_pylist())
-    return from_array(column.to_numpy(), name)
+    return _in_zone(from_array(column.to_numpy(), name), getattr(dtype, "tz", None))

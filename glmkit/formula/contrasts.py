@@ -30,6 +30,14 @@ class Contrast:
     base: Level | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class FirstColumns:
+    """Only the first columns of another coding, as R's `how.many` asks."""
+
+    spec: Any
+    count: int
+
+
 def contrast_matrix(
     spec: Any, factor: Factor, variable: str
 ) -> tuple[Matrix | None, tuple[str, ...]]:
@@ -39,6 +47,9 @@ def contrast_matrix(
     if count < 2:
         held = f"only the level {labels[0]!r}" if labels else "no levels"
         raise DataError(f"{variable} has {held}; a factor needs two or more.")
+    if isinstance(spec, FirstColumns):
+        matrix, suffixes = dense_contrasts(spec.spec, factor, variable)
+        return matrix[:, : spec.count], suffixes[: spec.count]
     if spec is None:
         if not factor.ordered:
             return None, labels[1:]
@@ -68,12 +79,23 @@ def contrast_matrix(
     from formulaic.transforms.contrasts import HelmertContrasts, SumContrasts
 
     if name == "contr.sum":
-        return _coding(SumContrasts(), count, count >= _SPARSE_FROM), _numbered(count - 1)
+        return _coding(SumContrasts(), count, count >= _SPARSE_FROM), numbered(count - 1)
     _check_levels(count, MAX_DENSE_LEVELS, "Helmert contrasts", variable)
-    return _coding(HelmertContrasts(), count, False), _numbered(count - 1)
+    return _coding(HelmertContrasts(), count, False), numbered(count - 1)
 
 
-def _numbered(count: int) -> tuple[str, ...]:
+def dense_contrasts(
+    spec: Any, factor: Factor, variable: str
+) -> tuple[NDArray[np.float64], tuple[str, ...]]:
+    """As `contrast_matrix`, with the matrix always written out."""
+    _check_levels(len(factor.levels), MAX_DENSE_LEVELS, "a dense contrast matrix", variable)
+    matrix, suffixes = contrast_matrix(spec, factor, variable)
+    if matrix is None:
+        matrix = np.eye(len(factor.levels))[:, 1:]
+    return sparse.csr_array(matrix).toarray(), suffixes
+
+
+def numbered(count: int) -> tuple[str, ...]:
     return tuple(map(str, range(1, count + 1)))
 
 
@@ -131,7 +153,7 @@ def _users_matrix(
             f"but there are {count:,} levels: {listing(labels)}."
         )
     if given >= count - 1:
-        return matrix[:, : count - 1], (names or _numbered(given))[: count - 1]
+        return matrix[:, : count - 1], (names or numbered(given))[: count - 1]
 
     _check_levels(count, MAX_DENSE_LEVELS, "completing a contrast matrix", variable)
     with_constant = np.column_stack([np.ones(count), matrix])
@@ -142,7 +164,7 @@ def _users_matrix(
             "must be linearly independent."
         )
     # R leaves the added columns unnamed, so that they share one name; here they are numbered.
-    suffixes = (names or _numbered(given)) + _numbered(count - 1)[given:]
+    suffixes = (names or numbered(given)) + numbered(count - 1)[given:]
     return np.column_stack([matrix, basis[:, given + 1 :]]), suffixes
 
 

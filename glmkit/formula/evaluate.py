@@ -1,7 +1,9 @@
 """The value of an R expression over columns, found by walking its tree: nothing is `eval`ed."""
 
 import math
+import string
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +13,12 @@ from glmkit.formula.columns import to_value
 from glmkit.formula.diagnosis import unknown_name
 from glmkit.formula.frames import Data
 from glmkit.formula.functions import FUNCTIONS, add_or_subtract, call_user_function
-from glmkit.formula.functions.arguments import Argument, Site, array_of, constant_text
+from glmkit.formula.functions.arguments import Argument, Site, constant_text
+from glmkit.formula.functions.conversions import seconds_of
+from glmkit.formula.functions.levels import as_strings
 from glmkit.formula.memory import Memory, for_each
 from glmkit.formula.syntax import Call, Name, Node, Number, Text, call, is_sum, summands
-from glmkit.formula.values import Factor, Numeric, Value
+from glmkit.formula.values import DAY, Factor, Numeric, Value, array_of, taken
 
 _LOGICALS = {
     **dict.fromkeys(["TRUE", "T", "True"], 1.0),
@@ -27,6 +31,7 @@ _NUMBERS = {
     **dict.fromkeys(["Inf", "np.inf", "math.inf"], math.inf),
     **dict.fromkeys(["NaN", "NA_real_", "NA_integer_", "np.nan", "math.nan"], math.nan),
 }
+_ALPHABETS = {"letters": string.ascii_lowercase, "LETTERS": string.ascii_uppercase}
 
 
 def _constant(name: str) -> Value | None:
@@ -34,6 +39,8 @@ def _constant(name: str) -> Value | None:
         return Numeric(np.array(_LOGICALS[name], dtype=float), "logical")
     if name in _NUMBERS:
         return Numeric(np.array(_NUMBERS[name]))
+    if name in _ALPHABETS:
+        return as_strings(np.arange(26), _ALPHABETS[name])
     if name == "NA_character_":
         return constant_text(None)
     return Numeric(np.empty(0)) if name == "NULL" else None
@@ -53,7 +60,7 @@ class Scope:
         """The expression's value. NaN and infinity that it makes are for the caller to judge."""
         if isinstance(node, Name) and node.name in self.data:
             self.columns[node.name] = None
-            return self.data.read(node.name)
+            return self._column(node.name)
         with np.errstate(all="ignore"):
             return self.argument(node).value
 
@@ -71,7 +78,7 @@ class Scope:
         else:
             value, per_row = constant_text(node.value), False
         if not per_row and array_of(value).shape == (1,):
-            value = _first(value)
+            value = taken(value, np.array(0))  # R has no scalars, so this serves as one
         return Argument(value, node, per_row, keyword)
 
     def knows(self, name: str) -> bool:
@@ -94,9 +101,23 @@ class Scope:
             total = Argument(add_or_subtract(site, total, y), site.node, total.per_row or y.per_row)
         return total.value, total.per_row
 
+    def _column(self, name: str) -> Value:
+        """A column. New rows may bring as text, dates or datetimes what was another of those."""
+        value, memory, key = self.data.read(name), self.memory, f"kind of {name}"
+        kind = value.kind if isinstance(value, Numeric) else "text"
+        if memory.replaying:
+            trained = memory.learned.get(key, kind)
+            if trained != kind and kind not in ("number", "logical"):
+                node = Name(name)
+                seconds = seconds_of(Site(call("as.Date", node), self), Argument(value, node, True))
+                return Numeric(np.asarray(seconds / (DAY if trained == "date" else 1)), trained)
+        elif kind in ("date", "datetime"):
+            memory.note(key, kind)
+        return value
+
     def _look_up(self, name: str) -> tuple[Value, bool]:
         if name in self.data:
-            column = self.data.read(name)
+            column = self._column(name)
             if array_of(column).ndim:
                 self.columns[name] = None
                 return column, True
@@ -145,12 +166,5 @@ def _plain(value: Value) -> Any:
     if isinstance(value, Factor):
         return np.array([*value.levels, None], dtype=object)[value.codes, ...].tolist()
     if value.kind in ("date", "datetime"):
-        return Numeric(value.data.copy(), value.kind)
+        return replace(value, data=value.data.copy())
     return value.data.astype(bool).tolist() if value.kind == "logical" else value.data.tolist()
-
-
-def _first(value: Value) -> Value:
-    """R has no scalars, so a constant of length one serves as one."""
-    if isinstance(value, Factor):
-        return type(value)(value.codes.reshape(()), value.levels, value.ordered, value.declared)
-    return Numeric(value.data.reshape(()), value.kind, integer=value.integer)

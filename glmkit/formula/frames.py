@@ -1,7 +1,7 @@
 """The user's frame or mapping, read one column at a time."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
@@ -12,10 +12,16 @@ import pandas as pd
 from glmkit.errors import DataError, InputTypeError, listing
 from glmkit.formula.columns import library_of, to_series, to_value
 from glmkit.formula.diagnosis import unknown_name
-from glmkit.formula.values import Factor, Numeric, Value
+from glmkit.formula.values import Factor, Numeric, Value, array_of, taken
 
 _LABELLED = (pd.Series, pd.DataFrame)
 _PREVIEW_ROWS, _PREVIEW_COLUMNS = 8, 50
+_HINTS = {
+    str: " The formula comes first, and a file must be read into a frame.",
+    pd.Series: " For one row pass dict(row); for one column, its .to_frame().",
+    np.ndarray: ' Give it the name that the formula uses, as in {"X": array}.',
+    list: " For a list of rows pass pandas.DataFrame(rows).",
+}
 
 
 class Data:
@@ -85,6 +91,16 @@ class Data:
         self._pins[name] = getter
         self._cache.pop(name, None)
 
+    def spread(self, names: Sequence[str]) -> None:
+        """Repeat a mapping's single values down its rows, as R's data.frame() does."""
+        values = {name: self.read(name) for name in names}
+        lengths = [length for name in names if (length := self._lengths[name]) is not None]
+        if not names:
+            self.rows = next((len(v) for v in self._source.values() if _is_column(v)), 1)
+        for name, value in values.items():
+            if self._lengths[name] is None:
+                self._cache[name] = taken(value, np.zeros(lengths[0] if lengths else 1, dtype=int))
+
     def fork(self) -> "Data":
         """The same snapshot, for another fit to read and pin."""
         fork = object.__new__(Data)
@@ -100,7 +116,7 @@ class Data:
     def column(self, name: str) -> pd.Series:
         """A copy of one column as a Series."""
         column = self._current(name)
-        if np.ndim(_array(column) if isinstance(column, Numeric | Factor) else column) != 1:
+        if np.ndim(array_of(column) if isinstance(column, Numeric | Factor) else column) != 1:
             raise DataError(f"{name} is not a single column.")
         return self._series(column, name)
 
@@ -243,25 +259,21 @@ def _other_frame(source: Any) -> Any:
     if not isinstance(frame, nw.DataFrame):
         raise InputTypeError(
             "data must be a pandas, polars or pyarrow frame, or a mapping of columns, "
-            f"not a {type(source).__name__}."
+            f"not a {type(source).__name__}.{_HINTS.get(type(source), '')}"
         )
     if frame.implementation.is_polars():
         return frame.clone().to_native()
     return frame.to_pandas()
 
 
-def _array(value: Value) -> Any:
-    return value.codes if isinstance(value, Factor) else value.data
-
-
 def _length(value: Value) -> int | None:
-    shape = _array(value).shape
+    shape = array_of(value).shape
     return shape[0] if shape else None
 
 
 def _same(one: Value, other: Value) -> bool:
     levels = [value.levels if isinstance(value, Factor) else None for value in (one, other)]
-    return levels[0] == levels[1] and np.array_equal(_array(one), _array(other), equal_nan=True)
+    return levels[0] == levels[1] and np.array_equal(array_of(one), array_of(other), equal_nan=True)
 
 
 def _aligned(labelled: Any, index: pd.Index, what: str) -> Any:

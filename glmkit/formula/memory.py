@@ -51,6 +51,10 @@ class Memory:
             self.learned[key] = compute()
         return self.learned[key]
 
+    def note(self, key: str, fact: str) -> None:
+        """Keep something on which all rows agree."""
+        self.learned[key] = fact
+
 
 class BatchMemory(Memory):
     """For one batch among many: a statistic not yet learned goes to `pending`, to be merged."""
@@ -72,6 +76,10 @@ class BatchMemory(Memory):
             raise DataError(refusal)
         return self.learned[key]
 
+    def note(self, key: str, fact: str) -> None:
+        if key not in self.learned:
+            self.pending[key] = _Fact(fact)
+
 
 def for_each(function: Callable[[T], Any], items: Iterable[T]) -> list[Any]:
     """`function` of every item. All are tried before `Unlearned` passes on, which saves passes."""
@@ -84,6 +92,17 @@ def for_each(function: Callable[[T], Any], items: Iterable[T]) -> list[Any]:
     if waiting is not None:
         raise Unlearned(*waiting)
     return results
+
+
+@dataclass(frozen=True, slots=True)
+class _Fact:
+    value: str
+
+    def merge(self, other: "_Fact") -> "_Fact":
+        return self
+
+    def result(self) -> str:
+        return self.value
 
 
 @dataclass(frozen=True, slots=True)

@@ -250,7 +250,7 @@ class _Parser:
             if token.kind in ("name", "text") and self.pending[-2][:2] == ("symbol", "="):
                 keyword = token.value
                 del self.pending[-2:]
-            blank = blanks and token.kind == "symbol" and token.value in (",", closing)
+            blank = token.kind == "symbol" and token.value in (",", closing if blanks else ",")
             args.append(Name("") if blank else self.expression())
             keywords.append(keyword)
             if not self.take(","):

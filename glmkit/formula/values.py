@@ -1,6 +1,6 @@
 """What a column or an R expression evaluates to: numbers or a factor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 Kind = Literal["number", "logical", "date", "datetime"]
 Level = str | float | bool
+
+DAY = 86_400.0  # seconds
 
 
 @dataclass(slots=True, eq=False)
@@ -21,6 +23,7 @@ class Numeric:
     kind: Kind = "number"
     names: tuple[str, ...] | None = None  # of a matrix's columns, as R appends them to the label
     integer: bool = False  # R labels the integer 100000 in full, and the double as 1e+05
+    zone: Any = None  # of datetimes: the time zone whose calendar they are read in
 
 
 @dataclass(slots=True, eq=False)
@@ -28,7 +31,7 @@ class Factor:
     """Text or categories as positions in `levels`, -1 where missing."""
 
     codes: NDArray[np.signedinteger[Any]]  # a constant () or a vector (rows,)
-    levels: tuple[Level, ...]  # distinct; some may be unused
+    levels: tuple[Level, ...]  # distinct; some may be unused. `Levels` puts them in final order
     ordered: bool = False
     declared: bool = False  # the order of the levels was given, not found by sorting
     contrast: Any = None  # set by C(): whatever `contrasts=` takes for one variable
@@ -36,3 +39,14 @@ class Factor:
 
 
 Value = Numeric | Factor
+
+
+def array_of(value: Value) -> NDArray[Any]:
+    return value.data if isinstance(value, Numeric) else value.codes
+
+
+def taken(value: Value, picks: NDArray[Any]) -> Value:
+    """The entries at some positions."""
+    if isinstance(value, Factor):
+        return replace(value, codes=value.codes.reshape(-1)[picks, ...])
+    return replace(value, data=value.data.ravel(order="F")[picks, ...], names=None)

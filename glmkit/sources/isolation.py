@@ -59,10 +59,8 @@ def isolate(
         if isinstance(value, Factor):
             data.pin(name, _Copy(replace(value, codes=value.codes.copy())))
         elif name in alone and value.kind != "logical":
-            others = Numeric(value.data[unused].copy(), value.kind, value.names, value.integer)
+            others = replace(value, data=value.data[unused].copy())
             data.pin(name, _FromBlocks(source, layout, alone[name], used, others))
         else:
-            data.pin(
-                name, _Copy(Numeric(value.data.copy(), value.kind, value.names, value.integer))
-            )
+            data.pin(name, _Copy(replace(value, data=value.data.copy())))
     data.release()

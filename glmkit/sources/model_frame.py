@@ -9,12 +9,13 @@ import numpy as np
 from glmkit.arrays import Floats, Mask
 from glmkit.errors import DataError, FormulaError, listing
 from glmkit.formula.deparse import deparse
+from glmkit.formula.design import MAX_COLUMNS, too_many_levels
 from glmkit.formula.diagnosis import check_not_measurements
 from glmkit.formula.evaluate import Scope
 from glmkit.formula.frames import Data
 from glmkit.formula.syntax import Name, Node, names_in, walk
 from glmkit.formula.terms import Terms
-from glmkit.formula.values import Factor, Numeric, Value
+from glmkit.formula.values import Factor, Numeric, Value, array_of
 from glmkit.formula.variables import as_factor
 from glmkit.sources.source import BLOCK_ROWS, block_slices
 from glmkit.sources.threads import in_parallel
@@ -67,7 +68,7 @@ class Entry(NamedTuple):
 
     @property
     def array(self) -> Any:
-        return self.value.codes if isinstance(self.value, Factor) else self.value.data
+        return array_of(self.value)
 
 
 @dataclass(eq=False)
@@ -106,6 +107,9 @@ def training_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
     frame = ModelFrame(rows, {}, _summed(offsets), wanted, None, prior)
     _leave_out_missing(frame, response + predictors + weights + offsets, scope)
     frame.predictors = {at: _predictor(predictors[at]) for at in recipe.in_terms}
+    if scope.memory.has_all_rows:
+        for at, value in frame.predictors.items():
+            _refuse_id(value, terms.labels[at], frame)
     frame.response = response[0].value if response else None
     return frame
 
@@ -119,6 +123,9 @@ def prediction_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
             'expression, such as offset="log(exposure)", to predict for other rows.'
         )
     nodes = {at: terms.variables[at] for at in recipe.in_terms}
+    if scope.data.rows is None:
+        names = [name for node in recipe.inputs for name in names_in(node)]
+        scope.data.spread([n for n in names if n in scope.data and n not in recipe.context])
     _read_ahead(scope.data, list(nodes.values()))
     predictors = {at: Entry(terms.labels[at], n, scope.evaluate(n)) for at, n in nodes.items()}
     entries = list(predictors.values())
@@ -173,6 +180,16 @@ def _predictor(entry: Entry) -> Value:
     value = entry.value
     is_logical = isinstance(value, Numeric) and value.kind == "logical" and value.data.ndim == 1
     return as_factor(value, entry.label) if is_logical else value
+
+
+def _refuse_id(value: Value, label: str, frame: ModelFrame) -> None:
+    """Ahead of the design's own check, since sorting a million levels takes seconds."""
+    if isinstance(value, Factor) and len(value.levels) > MAX_COLUMNS:
+        codes = value.codes if frame.used is None else value.codes[frame.used]
+        if (count := np.count_nonzero(np.bincount(codes))) > MAX_COLUMNS:
+            if value.from_text:
+                check_not_measurements(value, label)
+            raise too_many_levels(label, int(count), frame.count)
 
 
 def _common_length(entries: Sequence[Entry], rows: int | None) -> int:
@@ -281,11 +298,13 @@ def _leave_out_missing(frame: ModelFrame, entries: Sequence[Entry], scope: Scope
         ]
     for entry, rows, fault in faults:
         if (rows := rows & used).any():
-            fault = "missing" if isinstance(entry.value, Factor) else fault
             cause = "" if isinstance(entry.node, Name | None) else ", though its inputs are present"
+            cure = "Correct the values"
+            if isinstance(entry.value, Factor):
+                fault, cure = "missing", "Give levels or breaks that cover them"
             raise DataError(
                 f"{entry.label} is {fault} in {describe_rows(rows, scope.data)}{cause}. "
-                "Correct the values, or leave the rows out with subset=."
+                f"{cure}, or leave the rows out with subset=."
             )
     frame.used, frame.incomplete = used, int(np.count_nonzero(wanted) - np.count_nonzero(used))
 

@@ -1,13 +1,18 @@
 """The functions that a formula can call. Importing a topic's module enters it in the table."""
 
 from glmkit.formula.functions import (  # noqa: F401
+    calendar,
+    contrasts,
     conversions,
     cut,
     factors,
+    groups,
     maths,
     polynomials,
+    sequences,
     splines,
     summaries,
+    text,
     vectors,
 )
 from glmkit.formula.functions.operators import add_or_subtract

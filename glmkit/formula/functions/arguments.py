@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glmkit.errors import DataError, FormulaError, LimitError
-from glmkit.formula.columns import check_not_measurements
 from glmkit.formula.deparse import deparse
+from glmkit.formula.diagnosis import check_not_measurements
 from glmkit.formula.memory import Moments, Partial
 from glmkit.formula.syntax import Call, Node
-from glmkit.formula.values import Factor, Numeric, Value
+from glmkit.formula.values import Factor, Numeric, Value, array_of
 
 if TYPE_CHECKING:
     from glmkit.formula.evaluate import Scope
@@ -35,10 +35,6 @@ def constant_text(text: str | None) -> Strings:
     return Strings(np.array(-1), ()) if text is None else Strings(np.array(0), (text,))
 
 
-def array_of(value: Value) -> NDArray[Any]:
-    return value.data if isinstance(value, Numeric) else value.codes
-
-
 def missing(value: Value) -> NDArray[np.bool_]:
     return np.isnan(value.data) if isinstance(value, Numeric) else value.codes < 0
 
@@ -48,10 +44,6 @@ def logical(truth: Any, unknown: Any = False) -> Numeric:
     if np.any(unknown):
         data = np.where(unknown, np.nan, data)
     return Numeric(data, "logical")
-
-
-def numbered(count: int) -> tuple[str, ...]:
-    return tuple(str(column + 1) for column in range(count))
 
 
 @dataclass(slots=True, eq=False)
@@ -169,6 +161,14 @@ class Site:
         label = self.label
         refusal = f"{label} needs all rows at once, and the data is read in batches: {remedy}."
         return self.scope.memory.recall_whole(f"statistics of {label}", compute, refusal)
+
+    def needs_all_rows(self, x: Argument) -> None:
+        """Refuse new rows and batches, for a function whose value in a row depends on the rest."""
+        if x.per_row and not self.scope.memory.has_all_rows:
+            raise self.data_error(
+                "each value depends on the other rows, so there is none for new rows or for data "
+                "read in batches. Make it a column of the data"
+            )
 
     def learned(self, what: str, x: Argument) -> bool:
         return f"{what} of {x.label}" in self.scope.memory.learned

@@ -6,23 +6,19 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 import numpy as np
-import pandas as pd
 
-from glmkit.formula.functions.arguments import MAX_LEVELS, Argument, Array, Site, logical
+from glmkit.formula.functions.arguments import Argument, Array, Site, logical
 from glmkit.formula.functions.levels import (
-    as_strings,
     codes_from_one,
     is_factor,
     labels_of,
     numbers_by_level,
-    to_factor,
 )
 from glmkit.formula.functions.table import function
 from glmkit.formula.memory import Moments
-from glmkit.formula.values import Factor, Kind, Numeric, Value
+from glmkit.formula.values import DAY, Factor, Kind, Numeric, Value
 
-_DAY = 86_400.0
-_SECONDS = {"secs": 1.0, "mins": 60.0, "hours": 3_600.0, "days": _DAY, "weeks": 7 * _DAY}
+_SECONDS = {"secs": 1.0, "mins": 60.0, "hours": 3_600.0, "days": DAY, "weeks": 7 * DAY}
 _TRUTHS = {
     **dict.fromkeys(["TRUE", "True", "true", "T"], 1.0),
     **dict.fromkeys(["FALSE", "False", "false", "F"], 0.0),
@@ -43,7 +39,7 @@ def _number(text: str) -> float:
         return math.nan
 
 
-@function("as.numeric", "as.double", "float")
+@function("as.numeric", "as.double", "unclass", "float")
 def as_numeric(site: Site, x: Argument) -> Numeric:
     if is_factor(site, x, "codes"):
         return Numeric(codes_from_one(site, x).data)
@@ -78,36 +74,10 @@ def as_logical(site: Site, x: Argument) -> Value:
     return logical(x.value.data != 0, np.isnan(x.value.data))
 
 
-@function("as.character")
-def as_character(site: Site, x: Argument) -> Factor:
-    factor = to_factor(site, x)
-    return as_strings(factor.codes, labels_of(factor))
-
-
-@function("paste")
-def paste(site: Site, x: Argument, *more: Argument, sep: str = " ") -> Value:
-    site.check_lengths(x, *more)
-    codes, labels = np.array(0), [""]
-    for position, part in enumerate([x, *more]):
-        factor = to_factor(site, part)
-        endings = [(sep if position else "") + label for label in ["NA", *labels_of(factor)]]
-        pairs = codes * len(endings) + factor.codes.astype(np.intp) + 1
-        codes, seen = pd.factorize(np.reshape(pairs, -1))
-        codes = codes.reshape(np.shape(pairs))
-        site.limit(len(seen), MAX_LEVELS, "levels")
-        labels = [labels[i // len(endings)] + endings[i % len(endings)] for i in seen.tolist()]
-    return as_strings(codes, labels)
-
-
-@function("paste0")
-def paste0(site: Site, x: Argument, *more: Argument) -> Value:
-    return paste(site, x, *more, sep="")
-
-
-def _seconds(site: Site, x: Argument, pattern: str | None = None) -> Array:
+def seconds_of(site: Site, x: Argument, pattern: str | None = None) -> Array:
     """Seconds since 1970 of dates, datetimes or their text, which is read as UTC."""
     if isinstance(x.value, Numeric):
-        return x.value.data * _DAY if x.kind == "date" else x.value.data
+        return x.value.data * DAY if x.kind == "date" else x.value.data
 
     def read_one(text: str) -> float:
         try:
@@ -130,42 +100,43 @@ def as_date(
     site: Site, x: Argument, format: str | None = None, origin: Argument | None = None
 ) -> Value:
     if x.kind in ("number", "logical"):
-        start = 0.0 if origin is None else _seconds(site, site.constant(origin, "origin")) / _DAY
+        start = 0.0 if origin is None else seconds_of(site, site.constant(origin, "origin")) / DAY
         if np.ndim(start):
             raise site.error("origin must be one date")
         return Numeric(site.numbers(x) + start, "date")
-    return Numeric(np.floor(_seconds(site, x, format) / _DAY), "date")
+    return Numeric(np.floor(seconds_of(site, x, format) / DAY), "date")
 
 
 @function("as.POSIXct")
 def as_datetime(site: Site, x: Argument, tz: str = "UTC", format: str | None = None) -> Value:
     if tz not in ("UTC", "GMT"):
         raise site.error('tz must be "UTC"')
-    return Numeric(_seconds(site, x, format), "datetime")
+    return Numeric(seconds_of(site, x, format), "datetime")
 
 
 def in_time_of(site: Site, arguments: list[Argument]) -> tuple[list[Array], Kind]:
     """The arguments as numbers in one unit. Beside a date or a datetime, text is read as one."""
     kinds = {x.kind for x in arguments}
     if "datetime" in kinds:
-        return [_seconds(site, x) for x in arguments], "datetime"
+        return [seconds_of(site, x) for x in arguments], "datetime"
     if "date" not in kinds:
         return [site.numbers(x) for x in arguments], "number"
     return [
-        x.value.data if isinstance(x.value, Numeric) else np.floor(_seconds(site, x) / _DAY)
+        x.value.data if isinstance(x.value, Numeric) else np.floor(seconds_of(site, x) / DAY)
         for x in arguments
     ], "date"
 
 
 @function("difftime")
 def difftime(site: Site, time1: Argument, time2: Argument, *, units: str = "auto") -> Numeric:
-    later, earlier = site.aligned([time1, time2], [_seconds(site, time1), _seconds(site, time2)])
+    times = [time1, time2]
+    later, earlier = site.aligned(times, [seconds_of(site, x) for x in times])
     seconds = np.asarray(later - earlier)
     if units == "auto":
         # R takes the largest unit, up to days, that the shortest of the differences fills.
         gaps = Argument(Numeric(seconds), site.node, time1.per_row or time2.per_row)
         shortest = site.learn("absolute moments", gaps, lambda: Moments.of(np.abs(seconds)))["min"]
-        unit = max((size for size in _SECONDS.values() if size <= min(shortest, _DAY)), default=1)
+        unit = max((size for size in _SECONDS.values() if size <= min(shortest, DAY)), default=1)
         return Numeric(np.asarray(seconds / unit))
     sizes = [size for name, size in _SECONDS.items() if name.startswith(units)]
     if len(sizes) != 1:

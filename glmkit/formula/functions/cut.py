@@ -6,9 +6,11 @@ import numpy as np
 
 from glmkit.formula.collation import level_label
 from glmkit.formula.functions.arguments import Argument, Array, Site
-from glmkit.formula.functions.levels import entries, from_labels, recode
+from glmkit.formula.functions.calendar import period_starts
+from glmkit.formula.functions.levels import clock_seconds, entries, from_labels, recode
 from glmkit.formula.functions.table import function
-from glmkit.formula.values import Numeric, Value
+from glmkit.formula.syntax import call
+from glmkit.formula.values import DAY, Factor, Numeric, Value
 
 MAX_INTERVALS = 10_000
 
@@ -17,19 +19,17 @@ MAX_INTERVALS = 10_000
 def cut(
     site: Site,
     x: Argument,
-    breaks: Array,
+    breaks: Argument,
     labels: Argument | None = None,
     include_lowest: bool = False,
-    right: bool = True,
+    right: bool | None = None,
     dig_lab: int = 3,
     ordered_result: bool = False,
 ) -> Value:
-    if x.kind in ("date", "datetime"):
-        raise site.error(f"dates cannot be cut: write as.numeric({x.label})")
-    data = site.vector(x)
-    edges = (
-        _even_edges(site, x, breaks[0]) if len(breaks) == 1 else np.sort(breaks[~np.isnan(breaks)])
-    )
+    is_dated = x.kind in ("date", "datetime") or isinstance(breaks.value, Factor)
+    is_dated |= breaks.kind in ("date", "datetime")
+    right = not is_dated if right is None else right
+    data, edges = (_days if is_dated else _numbers)(site, x, site.constant(breaks, "breaks"))
     count = len(edges) - 1
     site.limit(count, MAX_INTERVALS, "intervals")
     if count < 1 or (edges[1:] <= edges[:-1]).any():
@@ -38,7 +38,9 @@ def cut(
     if include_lowest:
         places[data == edges[0 if right else -1]] = 1 if right else count
     codes = recode(places, [-1, *range(count), -1])
-    if labels is None:
+    if labels is None and is_dated:
+        names = np.datetime_as_string(edges[:-1].astype("M8[D]")).tolist()
+    elif labels is None:
         names = _interval_names(edges, right, include_lowest, min(max(dig_lab, 1), 22))
     else:
         given = entries(site, labels, "labels")
@@ -50,6 +52,32 @@ def cut(
     made = from_labels(codes, names, sort=False)
     made.ordered = ordered_result
     return made
+
+
+@function("findInterval")
+def find_interval(site: Site, x: Argument, vec: Array) -> Value:
+    if not (np.diff(vec) >= 0).all():
+        raise site.error("vec must be sorted")
+    data = site.vector(x)
+    places = np.searchsorted(vec, data, side="right")
+    return Numeric(np.where(np.isnan(data), np.nan, places), integer=True)
+
+
+def _numbers(site: Site, x: Argument, breaks: Argument) -> tuple[Array, Array]:
+    given = site.vector(breaks)
+    edges = _even_edges(site, x, given[0]) if len(given) == 1 else np.sort(given[~np.isnan(given)])
+    return site.vector(x), edges
+
+
+def _days(site: Site, x: Argument, breaks: Argument) -> tuple[Array, Array]:
+    days = clock_seconds(site, x) / DAY
+    if breaks.kind in ("date", "datetime"):
+        return days, np.sort(clock_seconds(site, breaks) / DAY)
+    period = entries(site, breaks, "breaks")
+    if len(period) != 1 or not isinstance(period[0], str):
+        raise site.error('the breaks for dates are dates, or a period such as "month"')
+    whole = Argument(Numeric(np.floor(days)), call("as.Date", x.node), x.per_row)
+    return days, period_starts(site, whole, period[0])
 
 
 def _even_edges(site: Site, x: Argument, count: float) -> Array:

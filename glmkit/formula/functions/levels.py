@@ -8,16 +8,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from glmkit.errors import listing
-from glmkit.formula.collation import level_label, sort_levels
+from glmkit.formula.collation import WORTH_SORTING, level_label, sort_levels
 from glmkit.formula.functions.arguments import Argument, Array, Site, Strings
 from glmkit.formula.memory import Levels
-from glmkit.formula.values import Factor, Level, Numeric
+from glmkit.formula.values import DAY, Factor, Level, Numeric
 
 Codes = NDArray[np.signedinteger[Any]]
 
 MAX_FRACTIONS = 100_000  # distinct fractional values that can become levels
 _COUNTING_SPAN = 1 << 16  # whole numbers within this span are counted rather than hashed
 _DATES = {"date": "D", "datetime": "s"}
+_YEARS_1_TO_9999 = (-719_162 * DAY, 2_932_897 * DAY)
 
 
 def recode(codes: Codes, targets: Sequence[int] | Codes) -> Codes:
@@ -36,7 +37,7 @@ def from_labels(codes: Codes, labels: Sequence[Level], sort: bool = True) -> Fac
 
 
 def as_strings(codes: Codes, labels: Sequence[str]) -> Strings:
-    factor = from_labels(codes, labels)
+    factor = from_labels(codes, labels, sort=len(labels) <= WORTH_SORTING)
     return Strings(factor.codes, factor.levels)
 
 
@@ -44,10 +45,10 @@ def to_factor(site: Site, x: Argument) -> Factor:
     """A factor as it is, and numbers as a factor with their sorted values for levels."""
     if isinstance(x.value, Factor):
         return x.value
-    codes, values = _distinct(site.vector(x))
+    codes, values = _distinct(clock_seconds(site, x) if x.kind in _DATES else site.vector(x))
     codes = codes if x.value.data.ndim else codes.reshape(())
     if x.kind in _DATES:
-        return from_labels(codes, _date_labels(site, values, _DATES[x.kind]))
+        return from_labels(codes, _date_labels(values, _DATES[x.kind]))
     if x.kind == "logical":
         return Factor(codes, tuple(values.astype(bool).tolist()))
     if x.value.integer and np.isfinite(values).all():
@@ -73,10 +74,23 @@ def _distinct(data: Array) -> tuple[Codes, Array]:
     return recode(codes, np.argsort(order)), values[order]
 
 
-def _date_labels(site: Site, values: Array, unit: str) -> list[str]:
-    if (np.abs(values) > 1e12).any():
+def clock_seconds(site: Site, x: Argument) -> Array:
+    """Seconds since 1970 on the clock of the column's own time zone."""
+    data = site.vector(x)
+    if x.kind not in _DATES and not np.isnan(data).all():
+        raise site.data_error(f"{x.label} must be dates")
+    seconds = data * DAY if x.kind == "date" else data
+    if ((seconds < _YEARS_1_TO_9999[0]) | (seconds >= _YEARS_1_TO_9999[1])).any():
         raise site.data_error("a date is out of range")
-    texts = np.datetime_as_string(np.floor(values).astype(f"datetime64[{unit}]"))
+    if isinstance(x.value, Numeric) and x.value.zone is not None:
+        utc = pd.DatetimeIndex(np.floor(seconds).astype("M8[s]"))
+        local = utc.tz_localize("UTC").tz_convert(x.value.zone).tz_localize(None)
+        return seconds + (local - utc).total_seconds().to_numpy()
+    return seconds
+
+
+def _date_labels(seconds: Array, unit: str) -> list[str]:
+    texts = np.datetime_as_string(np.floor(seconds).astype("M8[s]").astype(f"M8[{unit}]"))
     return [text.removesuffix("T00:00:00").replace("T", " ") for text in texts.tolist()]
 
 

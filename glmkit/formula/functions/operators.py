@@ -7,7 +7,7 @@ import numpy as np
 
 from glmkit.errors import listing
 from glmkit.formula.collation import level_label
-from glmkit.formula.columns import check_not_measurements
+from glmkit.formula.diagnosis import check_not_measurements
 from glmkit.formula.functions.arguments import Argument, Array, Site, logical, missing
 from glmkit.formula.functions.conversions import in_time_of, time_difference
 from glmkit.formula.functions.levels import (
@@ -43,7 +43,7 @@ def _combine(site: Site, operation: Operation, x: Argument, y: Argument) -> Nume
     result.integer = x.whole and y.whole and operation not in (np.divide, _power)
     times = [z.value for z in (x, y) if isinstance(z.value, Numeric) and z.kind in _TIMES]
     if len(times) == 1 and operation in (np.add, np.subtract):
-        result.kind = times[0].kind
+        result.kind, result.zone = times[0].kind, times[0].zone
     return result
 
 
@@ -72,7 +72,7 @@ def signed(site: Site, x: Argument) -> Value:
     return Numeric(-data if site.node.function == "-" else data, names=x.names, integer=x.whole)
 
 
-@function("(", "I", "offset")
+@function("(", "I", "offset", "identity", "as.matrix")
 def identity(site: Site, x: Argument) -> Value:
     return x.value
 

@@ -10,6 +10,7 @@ import numpy as np
 from glmkit.formula.functions.arguments import MAX_COLUMNS, Argument, Array, Site, finite
 from glmkit.formula.functions.table import function
 from glmkit.formula.memory import for_each
+from glmkit.formula.syntax import Call, Node
 from glmkit.formula.values import Numeric, Value
 
 MAX_DEGREE = 50
@@ -79,9 +80,20 @@ class Recurrence:
         return {"count": self.count, "origin": self.origin, **lists}
 
 
-def _orthonormal(site: Site, x: Argument, values: Array, degree: int, what: str) -> Array:
+def _given_recurrence(site: Site, coefs: Node, degree: int) -> dict[str, Any]:
+    """From R's `list(alpha = , norm2 = )`."""
+    if isinstance(coefs, Call) and coefs.function == "list":
+        parts = dict(zip(coefs.keywords, map(site.scope.argument, coefs.args), strict=True))
+        if parts.keys() == {"alpha", "norm2"}:
+            alpha, norm2 = (site.vector(site.constant(parts[k], k)) for k in ("alpha", "norm2"))
+            if len(norm2) - 2 == len(alpha) >= degree and (norm2 > 0).all():
+                norms = np.sqrt(norm2[2:] / norm2[1:-1])
+                return {"count": norm2[1], "origin": 0.0, "centres": alpha, "norms": norms}
+    raise site.error(f"coefs must be list(alpha = {degree} numbers, norm2 = {degree + 2} numbers)")
+
+
+def _orthonormal(site: Site, x: Argument, values: Array, degree: int, learned: Any) -> Array:
     result = site.matrix(len(values), degree)
-    learned = site.learn(what, x, lambda: Recurrence.of(finite(values), degree))
     centres, norms = learned["centres"], learned["norms"]
     if len(norms) < degree:
         raise site.data_error(
@@ -134,6 +146,7 @@ def poly(
     x: Argument,
     *more: Argument,
     degree: int | None = None,
+    coefs: Node | None = None,
     raw: bool = False,
     simple: bool = False,
 ) -> Value:
@@ -154,7 +167,12 @@ def poly(
         source, values, where = variable
         if raw:
             return _powers(site, values, order)
-        return _orthonormal(site, source, values, order, f"polynomials of degree {order}{where}")
+        if coefs is None:
+            what = f"polynomials of degree {order}{where}"
+            learned = site.learn(what, source, lambda: Recurrence.of(finite(values), order))
+        else:
+            learned = _given_recurrence(site, coefs, order)
+        return _orthonormal(site, source, values, order, learned)
 
     bases = for_each(basis, variables)
     exponents = _exponents(len(bases), order)[1:]

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from glmkit.formula.functions.arguments import MAX_COLUMNS, Argument, Array, Site, numbered
+from glmkit.formula.contrasts import numbered
+from glmkit.formula.functions.arguments import MAX_COLUMNS, Argument, Array, Site
 from glmkit.formula.functions.summaries import quantiles
 from glmkit.formula.functions.table import function
 from glmkit.formula.values import Numeric, Value
@@ -42,17 +43,21 @@ def _quantile_knots(site: Site, x: Argument, count: int, boundary: Array | None)
 
 def _knot_sequence(
     site: Site, x: Argument, degree: int, count: int, knots: Array | None, boundary: Array | None
-) -> Array:
-    """The interior knots, given or `count` quantiles, between degree + 1 copies of each end."""
+) -> tuple[Array, Array]:
+    """The interior knots between degree + 1 copies of each end, and R's columns as B-splines.
+
+    A knot on or beyond the boundary gives a column of zeros at that end.
+    """
     site.limit(count if knots is None else len(knots), MAX_COLUMNS, "knots")
     if knots is None:
         knots = _quantile_knots(site, x, count, boundary) if count > 0 else np.empty(0)
     left, right = _boundary(site, x, boundary)
-    if stray := [knot for knot in knots.tolist() if not left < knot < right]:
-        raise site.data_error(
-            f"the knot at {stray[0]:g} is not inside the boundary, {left:g} to {right:g}"
-        )
-    return np.concatenate([[left] * (degree + 1), np.sort(knots), [right] * (degree + 1)])
+    if np.isnan(knots).any():
+        raise site.error("a knot is missing")
+    inside = np.sort(knots[(knots > left) & (knots < right)])
+    sequence = np.concatenate([[left] * (degree + 1), inside, [right] * (degree + 1)])
+    shape = (len(inside) + degree + 1, len(knots) + degree + 1)
+    return sequence, np.eye(*shape, k=int(np.count_nonzero(knots <= left)))
 
 
 def _spline(knots: Array, mixture: Array, degree: int) -> Any:
@@ -85,8 +90,8 @@ def b_splines(
     site.limit(degree, MAX_SPLINE_DEGREE, "degrees")
     values = site.vector(x)
     count = 0 if df is None else df - degree - intercept
-    sequence = _knot_sequence(site, x, degree, count, knots, boundary_knots)
-    mixture = np.eye(len(sequence) - degree - 1)[:, 0 if intercept else 1 :]
+    sequence, columns = _knot_sequence(site, x, degree, count, knots, boundary_knots)
+    mixture = columns[:, 0 if intercept else 1 :]
     result = _evaluate(site, _spline(sequence, mixture, degree), values)
     return Numeric(result, names=numbered(result.shape[1]))
 
@@ -102,9 +107,14 @@ def natural_splines(
 ) -> Value:
     values = site.vector(x)
     count = 0 if df is None else df - 1 - intercept
-    sequence = _knot_sequence(site, x, 3, count, knots, boundary_knots)
+    sequence, columns = _knot_sequence(site, x, 3, count, knots, boundary_knots)
     ends = sequence[[0, -1]]
-    kept = np.eye(len(sequence) - 4)[:, 0 if intercept else 1 :]
+    if not columns[:, -1].any() or (knots is None and not columns[:, 0].any()):
+        raise site.data_error(
+            f"a knot is not inside the boundary, {ends[0]:g} to {ends[1]:g}: "
+            "give knots= between those, or a smaller df"
+        )
+    kept = columns[:, 0 if intercept else 1 :]
     # The mixtures without curvature at either end: the null space, from a Householder QR as R's.
     curvature = _spline(sequence, kept, 3)(ends, nu=2)
     spline = _spline(sequence, kept @ np.linalg.qr(curvature.T, mode="complete")[0][:, 2:], 3)

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from glmkit.formula.functions.arguments import Argument, Array, Site, array_of, finite
+from glmkit.formula.functions.arguments import Argument, Array, Site, finite
 from glmkit.formula.functions.conversions import in_time_of
 from glmkit.formula.functions.table import function
 from glmkit.formula.memory import Moments, for_each
-from glmkit.formula.values import Numeric, Value
+from glmkit.formula.values import Numeric, Value, array_of
 
 # Hyndman and Fan's nine definitions, in the order of R's `type`.
 _QUANTILE_TYPES = (
@@ -41,8 +41,26 @@ def _variance(moments: dict[str, float], ddof: int = 1) -> float:
 
 
 @function("mean", "np.mean", "np.nanmean", summary=True)
-def mean(site: Site, x: Argument, *, na_rm: bool = True) -> Value:
-    return _located(site, _moments(site, x)["mean"], x)
+def mean(site: Site, x: Argument, trim: float = 0, na_rm: bool = True) -> Value:
+    def trimmed(values: Array) -> object:
+        cut = min(int(len(values) * min(trim, 0.5)), (len(values) - 1) // 2)
+        return np.sort(values)[cut : len(values) - cut].mean()
+
+    return _located(
+        site, _of_sorted(site, x, trimmed) if trim > 0 else _moments(site, x)["mean"], x
+    )
+
+
+@function("weighted.mean", summary=True)
+def weighted_mean(site: Site, x: Argument, w: Argument, *, na_rm: bool = True) -> Value:
+    values, weights = np.broadcast_arrays(*site.aligned([x, w], [site.numbers(x), site.numbers(w)]))
+    products = values * weights
+    parts = {"products": products, "weights": np.where(np.isnan(products), np.nan, weights)}
+    above, below = for_each(
+        lambda what: site.learn(f"{what} in {site.label}", x, lambda: Moments.of(parts[what])),
+        parts,
+    )
+    return _located(site, np.divide(above["sum"], below["sum"]), x)
 
 
 @function("var", summary=True)

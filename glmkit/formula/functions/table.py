@@ -14,10 +14,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from glmkit.errors import FormulaError, suggestion
-from glmkit.formula.functions.arguments import Argument, Array, Site, array_of
+from glmkit.formula.functions.arguments import Argument, Array, Site
 from glmkit.formula.memory import for_each
 from glmkit.formula.syntax import Name, Node
-from glmkit.formula.values import Factor, Numeric, Value
+from glmkit.formula.values import Factor, Numeric, Value, array_of
 
 Body = TypeVar("Body", bound=Callable[..., Value])
 Parameter = inspect.Parameter

@@ -7,8 +7,8 @@ import numpy as np
 
 from glmkit.errors import GlmkitError
 from glmkit.formula.columns import to_value
-from glmkit.formula.functions.arguments import Argument, Site, array_of, missing
-from glmkit.formula.values import Factor, Numeric, Value
+from glmkit.formula.functions.arguments import Argument, Site, missing
+from glmkit.formula.values import Factor, Numeric, Value, array_of
 
 
 def call_user_function(

@@ -1,7 +1,5 @@
 """Building vectors and matrices, choosing between them and taking parts of them."""
 
-import math
-
 import numpy as np
 
 from glmkit.formula.functions.arguments import (
@@ -9,7 +7,7 @@ from glmkit.formula.functions.arguments import (
     Argument,
     Array,
     Site,
-    array_of,
+    logical,
     missing,
 )
 from glmkit.formula.functions.factors import interaction
@@ -23,10 +21,11 @@ from glmkit.formula.functions.levels import (
     recode,
     to_factor,
 )
+from glmkit.formula.functions.sequences import sequence
 from glmkit.formula.functions.table import function
 from glmkit.formula.memory import for_each
 from glmkit.formula.syntax import Name
-from glmkit.formula.values import Factor, Numeric, Value
+from glmkit.formula.values import Factor, Numeric, Value, array_of, taken
 
 
 def _typed(sources: list[Argument]) -> list[Argument]:
@@ -73,15 +72,6 @@ def combine(site: Site, *parts: Argument) -> Value:
     return _like(np.concatenate([np.empty(0), *arrays]), list(parts))
 
 
-def _steps(site: Site, start: float, end: float, step: float) -> Array:
-    count = (end - start) / step if step and end != start else 0.0
-    if not count >= 0 or (not step and end != start) or math.isinf(start):
-        raise site.error(f"steps of {step:g} do not lead from {start:g} to {end:g}")
-    site.limit(count, MAX_SEQUENCE, "values")
-    values = start + step * np.arange(int(count + 1e-10) + 1)
-    return np.minimum(values, end) if step > 0 else np.maximum(values, end)
-
-
 @function(":")
 def colon(site: Site, x: Argument, y: Argument) -> Value:
     if isinstance(x.value, Factor) or isinstance(y.value, Factor):
@@ -91,32 +81,12 @@ def colon(site: Site, x: Argument, y: Argument) -> Value:
     return sequence(site, float(x.value.data), float(y.value.data))
 
 
-@function("seq", "seq.int")
-def sequence(
-    site: Site,
-    from_: float | None = None,
-    to: float | None = None,
-    by: float | None = None,
-    length_out: int | None = None,
-) -> Value:
-    if length_out is None:
-        if to is None:
-            from_, to = (1.0, 1.0 if from_ is None else from_) if by is None else (from_, 1.0)
-        start = 1.0 if from_ is None else from_
-        step = math.copysign(1, to - start) if by is None else by
-        return Numeric(_steps(site, start, to, step), integer=by is None and start.is_integer())
-    if length_out < 0 or None not in (from_, to, by):
-        raise site.error("length.out must be 0 or more, with at most two of from, to and by")
-    site.limit(length_out, MAX_SEQUENCE, "values")
-    if from_ is not None and to is not None:
-        return Numeric(np.linspace(from_, to, length_out))
-    steps = (1.0 if by is None else by) * np.arange(length_out)
-    return Numeric((1.0 if from_ is None else from_) + steps if to is None else to - steps[::-1])
-
-
-@function("diff")
-def differences(site: Site, x: Array) -> Value:
-    return Numeric(np.diff(x))
+@function("matrix")
+def matrix(site: Site, data: Array, nrow: int = 0, ncol: int = 0, byrow: bool = False) -> Value:
+    shape = (nrow or len(data) // (ncol or 1), ncol or (len(data) // nrow if nrow else 1))
+    if min(shape) < 1 or shape[0] * shape[1] != len(data):
+        raise site.error(f"the {len(data):,} values must fill the rows and columns exactly")
+    return Numeric(data.reshape(shape, order="C" if byrow else "F"))
 
 
 @function("cbind", tags=True)
@@ -156,6 +126,14 @@ def ifelse(site: Site, test: Argument, yes: Argument, no: Argument) -> Value:
     return _like(np.where(np.isnan(truth), np.nan, np.where(truth != 0, a, b)), choices)
 
 
+@function("replace")
+def replace_where(site: Site, x: Argument, list: Argument, values: Argument) -> Value:
+    if list.kind != "logical" or array_of(values.value).ndim:
+        raise site.error("give a condition and one value, as in replace(x, x > 9, NA)")
+    chosen = Argument(logical(site.numbers(list) == 1), list.node, list.per_row)
+    return ifelse(site, chosen, values, x)
+
+
 def _flat(site: Site, x: Argument) -> Array:
     return site.vector(x) if array_of(x.value).ndim else site.numbers(x)
 
@@ -184,6 +162,10 @@ def part(
 ) -> Value:
     value, array = x.value, array_of(x.value)
     if i is not None and x.per_row and array.ndim == 1:
+        if i.per_row and i.kind == "logical":
+            # As in mean(x[treated]). Alone it has too few rows, which the model frame refuses.
+            site.check_lengths(x, i)
+            return taken(value, np.flatnonzero(site.vector(i) == 1))
         site.scope.take_as_constant(x)
     if i is not None and (x.per_row or array.ndim == 2):
         raise site.error("[ picks a matrix's columns, as in X[, 1]; subset= picks rows")
@@ -200,5 +182,4 @@ def part(
         return Numeric(array[:, picks], value.kind, names)
     if i is None:
         return value
-    picked = array.reshape(-1)[_picks(site, i, array.size, None)]
-    return as_strings(picked, labels_of(value)) if isinstance(value, Factor) else _like(picked, [x])
+    return taken(value, _picks(site, i, array.size, None))
