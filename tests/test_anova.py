@@ -172,3 +172,13 @@ def test_a_robust_test_of_many_levels_builds_no_square_matrix():
     tracemalloc.stop()
     assert peak < 4000**2 * 8 / 4
     assert_close(*(table.to_frame().loc["many", "F"] for table in tables))
+
+
+def test_rows_that_cannot_be_read_again_are_an_error_and_no_blank(tmp_path):
+    pl, path = pytest.importorskip("polars"), tmp_path / "cars.parquet"
+    pl.from_pandas(gk.dataset("mtcars")).write_parquet(path)
+    fit = gk.glm("carb ~ wt + hp", pl.scan_parquet(path), "poisson")
+    path.unlink()
+    for call in (fit.drop1, fit.confint, lambda: gk.anova(fit)):
+        with pytest.raises(DataError, match="could not be read"):
+            call()

@@ -25,7 +25,7 @@ from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 
 
-def same_rows(first: ModelData, second: ModelData) -> bool:
+def _same_rows(first: ModelData, second: ModelData) -> bool:
     """As far as can be told: streamed data has only its count."""
     if first.rows != second.rows or not (first.source.in_memory and second.source.in_memory):
         return first.rows == second.rows
@@ -43,7 +43,7 @@ def _weights(block: Block) -> Floats:
 
 def _difference(first: Regression, second: Regression) -> str | None:
     one, two = first.data, second.data
-    if not same_rows(one, two):
+    if not _same_rows(one, two):
         return (
             f"rows ({one.rows:,} and {two.rows:,} of them). Missing values are the usual cause: "
             "fit each to the rows that are complete for all"

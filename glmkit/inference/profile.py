@@ -13,6 +13,7 @@ from glmkit.engine.estimate import estimate
 from glmkit.engine.problem import Problem
 from glmkit.errors import ConvergenceWarning, DataError, warn
 from glmkit.inference.regression import Regression
+from glmkit.inference.submodels import check_readable
 from glmkit.linalg.aliasing import NEGLIGIBLE, moves
 from glmkit.linalg.layout import Layout
 from glmkit.progress import progress
@@ -160,6 +161,7 @@ class _Profile:
             try:
                 refit = estimate(problem, first)
             except DataError:  # no valid means have this coefficient
+                check_readable(self._regression)
                 return self._quantile, True
             if refit.objective - fitted.objective < rise:
                 rise, converged = refit.objective - fitted.objective, refit.converged

@@ -52,6 +52,12 @@ def check_plain_likelihood(regression: Regression, what: str) -> None:
         )
 
 
+def check_readable(regression: Regression) -> None:
+    """After a refit has failed: raise the error again if the rows are at fault, not the model."""
+    with np.errstate(all="ignore"):
+        regression.problem.evaluate(regression.estimate.theta, curvature=False)
+
+
 class Submodel(NamedTuple):
     """How well some columns fit. Only differences of `deviance` count for Wald and Firth tests."""
 
@@ -95,6 +101,7 @@ class Submodels:
         try:
             return self._refitted(columns)[0]
         except DataError:  # these columns give no valid means, as can happen without an intercept
+            check_readable(regression)
             return Submodel(nan, len(columns))
 
     def _estimate(self, columns: Indices) -> Estimate:

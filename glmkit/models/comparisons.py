@@ -141,13 +141,9 @@ class Comparisons(Diagnostics):
         terms = self._data.recipe.terms
         text = terms.text if formula is None else update_formula(terms, formula)
         robust, asked = self._regression.robust, self._sandwich
-        if robust and not (
-            asked
-            and (
-                all(isinstance(column, Node) for _, column in asked.clusterings)
-                or has_same_labels(self._data, data)
-            )
-        ):
+        has_arrays = asked and not all(isinstance(way, Node) for _, way in asked.clusterings)
+        # A loaded fit has its robust covariance, but not how that was made.
+        if robust and (not asked or (has_arrays and not has_same_labels(self._data, data))):
             raise OptionError(
                 f"This fit's robust errors, {robust.label}, cannot be carried to other rows. "
                 "Fit the new data, then call robust()."

@@ -37,11 +37,8 @@ def call_again(fit: Fitted, formula: str, data: Any, changes: Mapping[str, Any])
             )
     table, options = _arguments(fit, formula, data, changes)
     given = {name: v for name, v in {**call.options, **options}.items() if v is not None}
-    if (
-        "link" in changes
-        and "link" not in given
-        and getattr(given.get("family"), "relinked", False)
-    ):
+    has_own_link = getattr(given.get("family"), "relinked", False)
+    if has_own_link and "link" in changes and changes["link"] is None:
         raise OptionError("The link is part of the family: give family= again, or name a link.")
     new = call.function(formula, table, **given)
     new._call = replace(new._call, data_name=call.data_name if data is None else name_of(data))
