@@ -124,7 +124,9 @@ def test_batches_learn_what_the_whole_column_does(text):
     values, _ = in_batches(text, [TRAIN.iloc[a:b] for a, b in cuts])
     assert_same_rows(np.concatenate([rows_of(value) for value in values]), rows_of(whole))
     if isinstance(whole, Factor):
-        merged = reduce(Levels.merge, map(Levels.of, values))
+        # pandas 2 gives a batch of nothing but None no type, and it holds no levels.
+        typed = [value for value in values if isinstance(value, Factor)]
+        merged = reduce(Levels.merge, map(Levels.of, typed))
         assert merged.result() == Levels.of(whole).result()
 
 
@@ -205,6 +207,7 @@ def test_categories_of_numbers_keep_their_codes_when_new_rows_are_plain():
         ('Q("x")', "base::I(x)"),
         ("bs(x, df=None, intercept=False)", "bs(x)"),
         ("C(k)", "factor(k)"),
+        ("center(x) + standardize(z, ddof=1)", "x - mean(x) + (z - mean(z)) / sd(z)"),
     ],
 )
 def test_python_spellings(python, r):
@@ -286,6 +289,8 @@ def test_the_deepest_nesting_can_be_evaluated():
         ("bs(x, knts = 4)", FormulaError, "no argument 'knts'.*'knots'"),
         ("bs(x, df = z)", FormulaError, "z is a column"),
         ("ns(x, knots = 40)", DataError, "not inside the boundary"),
+        ("x.mean()", FormulaError, r"write mean\(x\)"),
+        ("l & ~l", FormulaError, "Write !"),
         ("c(1,,2)", FormulaError, "stray comma"),
         ("diff(x)", FormulaError, "row would be lost"),
         ("months(x)", DataError, "x must be dates"),

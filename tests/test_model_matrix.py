@@ -87,6 +87,11 @@ def test_a_single_value_stands_for_every_new_row():
     assert_close(gk.lm("y ~ 1", FRAME).predict(new), [FRAME.y.mean()] * 2)
 
 
+def test_which_picks_the_rows_of_a_subset():
+    fit = gk.lm("y ~ x", FRAME, subset="-which(gap > 1)")
+    assert fit.fitted_values.index.equals(FRAME.index[~(FRAME.gap > 1)])
+
+
 def test_values_outside_the_breaks_are_not_dropped():
     with pytest.raises(DataError, match=r"cut\(x, c\(2, 5, 8\)\) is missing in rows.*breaks"):
         gk.lm("y ~ cut(x, c(2, 5, 8))", FRAME)

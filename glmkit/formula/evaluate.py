@@ -152,6 +152,11 @@ class Scope:
     def _unknown_function(self, name: str) -> FormulaError:
         if name in ("&&", "||"):
             return FormulaError(f"{name} is for single values: use {name[0]} on columns.")
+        if name == "~":
+            return FormulaError("~ belongs between a formula's sides alone. Write ! for 'not'.")
+        column, _, method = name.rpartition(".")
+        if column in self.data:
+            return FormulaError(f"A formula has no methods: write {method}({column}), as in R.")
         if not any(character.isalpha() for character in name) or name.startswith("%"):
             return FormulaError(f"The operator {name} cannot be used inside a variable.")
         known = [*FUNCTIONS, *(key for key, entry in self.context.items() if callable(entry))]

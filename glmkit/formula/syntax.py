@@ -143,6 +143,7 @@ _HINTS = {
     "=": "The sides of a formula are parted by ~, and equality is ==.",
     "{": "Arithmetic goes inside I().",
     "%": "The remainder is %%, and whole division is %/%.",
+    "/": "Whole division is %/%.",
     "and": "Write & for 'and'.",
     "or": "Write | for 'or'.",
 }

@@ -108,8 +108,9 @@ def training_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
     _leave_out_missing(frame, response + predictors + weights + offsets, scope)
     frame.predictors = {at: _predictor(predictors[at]) for at in recipe.in_terms}
     if scope.memory.has_all_rows:
-        for at, value in frame.predictors.items():
-            _refuse_id(value, terms.labels[at], frame)
+        classes = [] if recipe.response == "numbers" else response
+        for entry in classes + [predictors[at] for at in frame.predictors]:
+            _refuse_id(entry.value, entry.label, frame)
     frame.response = response[0].value if response else None
     return frame
 

@@ -87,7 +87,7 @@ y ~ cut(day, as.Date(c("2020-01-01", "2021-06-01", "2023-01-01"))) ;; y ~ cut(da
 y ~ gl(2, 1, 60, labels = c("m", "f")) ;; y ~ C(o, contr.treatment(levels(o), 2)) ;; y ~ C(o, , 1) ;; y ~ C(o, contr.poly(3))
 y ~ C(o, cbind(lin = c(-1, 0, 1), quad = c(1, -2, 1))) ;; y ~ bs(x, knots = c(5, 20), degree = 1) ;; y ~ C(factor(k), treatment, 2) * x
 y ~ cbind(x, z) ;; y ~ cbind(x, x^2) * b ;; y ~ cbind(u = x, v = log(x)) ;; y ~ I(cbind(x, z)^2) ;; y ~ rowMeans(cbind(x, z))
-y ~ as.matrix(cbind(x, z)) ;; y ~ identity(x)
+y ~ as.matrix(cbind(x, z)) ;; y ~ identity(x) ;; y ~ complete.cases(gap, g)
 y ~ x + offset(z) ;; y ~ offset(log(x)) + a + offset(2 * z) ;; y ~ 0 + offset(x) + z ;; y ~ offset(gap) ;; y ~ x - offset(z)
 )---", "\\s*(;;|\n)\\s*")[[1]][-1]
 formulas <- c(formulas, "y ~\n  x +   # a comment\n\tlog( z+5 ) :a")

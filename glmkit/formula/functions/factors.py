@@ -161,6 +161,9 @@ def interaction(
     lex_order: bool = False,
 ) -> Factor:
     site.check_lengths(x, *more)
+    # Text may have a level for each row: refuse it before they are sorted.
+    sizes = [len(to_factor(site, z).levels) for z in (x, *more)]
+    site.limit(math.prod(sizes), MAX_LEVELS, "levels")
     parts = for_each(lambda z: with_learned_levels(site, z, keep_unused=True), [x, *more])
     site.limit(math.prod(len(part.levels) for part in parts), MAX_LEVELS, "levels")
     step = 1 if lex_order else -1

@@ -190,6 +190,13 @@ def is_missing(site: Site, x: Argument) -> Value:
     return logical(missing(x.value))
 
 
+@function("complete.cases")
+def is_complete(site: Site, x: Argument, *more: Argument) -> Value:
+    site.check_lengths(x, *more)
+    gaps = [missing(z.value) for z in (x, *more)]
+    return logical(sum(gap.any(axis=1) if gap.ndim == 2 else gap for gap in gaps) == 0)
+
+
 @function("is.finite", "np.isfinite")
 def is_finite(site: Site, x: Argument) -> Value:
     return logical(np.isfinite(site.numbers(x)))

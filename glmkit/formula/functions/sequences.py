@@ -95,6 +95,12 @@ def row_numbers(site: Site, along_with: Argument) -> Value:
     return Numeric(np.arange(1.0, array_of(along_with.value).size + 1), integer=True)
 
 
+@function("which", summary=True)
+def which(site: Site, x: Argument) -> Value:
+    site.needs_all_rows(x)
+    return Numeric(np.flatnonzero(site.vector(x) == 1).astype(float) + 1, integer=True)
+
+
 @function("cumsum", "np.cumsum")
 def running_total(site: Site, x: Argument) -> Value:
     site.needs_all_rows(x)

@@ -179,6 +179,17 @@ def median_deviation(
     return Numeric(constant * _of_sorted(site, x, statistic))
 
 
+@function("center")
+def centre_as_patsy(site: Site, x: Argument) -> Value:
+    return Numeric(site.vector(x) - _moments(site, x)["mean"])
+
+
+@function("standardize")
+def standardise_as_patsy(site: Site, x: Argument, *, ddof: int = 0) -> Value:
+    moments = _moments(site, x)
+    return Numeric((site.vector(x) - moments["mean"]) / np.sqrt(_variance(moments, ddof)))
+
+
 def _setting(site: Site, option: Argument | None, name: str, width: int) -> bool | Array:
     """One of scale()'s options: whether to learn it, or a number for each column."""
     if option is None:
