@@ -23,6 +23,7 @@ from glmkit.models.naive_bayes import naive_bayes
 from glmkit.models.negative_binomial import glm_nb
 from glmkit.models.reporting import compare
 from glmkit.models.ridge import ridge
+from glmkit.models.saving import load
 from glmkit.models.selection import anova, step
 from glmkit.models.svm import svm
 
@@ -51,6 +52,7 @@ __all__ = [
     "kernels",
     "lda",
     "lm",
+    "load",
     "ls_classifier",
     "model_posterior",
     "multinom",

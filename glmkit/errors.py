@@ -40,6 +40,14 @@ class LimitError(GlmkitError, ValueError):
     """The input is past one of the stated limits."""
 
 
+class SavedFitError(GlmkitError, ValueError):
+    """A fit cannot be saved, or a file is not a whole saved fit that this release can read."""
+
+
+class MissingCodeError(SavedFitError):
+    """A saved fit needs a function, family or link of the user's that `load` was not given."""
+
+
 class GlmkitWarning(UserWarning):
     """The base of every warning that glmkit gives."""
 

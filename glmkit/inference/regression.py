@@ -1,10 +1,12 @@
 """A fitted lm or glm as plain numbers, each computed when it is first asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from math import inf, log, nan
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from glmkit.arrays import Floats
@@ -13,7 +15,7 @@ from glmkit.engine.problem import Kernel, Problem
 from glmkit.engine.starts import constant_start
 from glmkit.families.family import Family
 from glmkit.inference.quadratic import inverse_products
-from glmkit.inference.residuals import working_residuals
+from glmkit.inference.residuals import residuals, working_residuals
 from glmkit.linalg.variance import Covariance
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block, Source
@@ -26,6 +28,13 @@ class Robust:
     covariance: Covariance
     label: str  # such as "HC3" or "clustered by firm"
     caveats: tuple[str, ...] = ()  # given as warnings, and in the summary
+
+
+class ResidualDigest(NamedTuple):
+    """An lm's residuals as its summary shows them."""
+
+    values: Floats | pd.Series  # five quantiles or, if they are few, each with its label
+    weighted: bool  # whether their weights differ
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +149,23 @@ class Regression:
     def loglik(self) -> float:
         return log_likelihood(self.problem.source, self.family, self.estimate.deviance)
 
+    @cached_property
+    def residual_digest(self) -> ResidualDigest | None:
+        """None if the rows were read in batches."""
+        source, kernel = self.data.source, self.problem.kernel
+        if not source.in_memory:
+            return None
+        weighted = self.data.recipe.weights is not None
+        weighted = weighted and bool(np.ptp(source.gather(lambda block: block.weights)))
+        stored = kernel.layout.expand(self.estimate.theta)
+        with np.errstate(all="ignore"):
+            values = source.gather(partial(residuals, kernel, stored, "pearson"))
+        if not 0 < self.df_residual <= 5:
+            return ResidualDigest(np.quantile(values, [0, 0.25, 0.5, 0.75, 1]), weighted)
+        index = self.data.index
+        is_unlabelled = pd.api.types.is_integer_dtype(index)
+        return ResidualDigest(pd.Series(values, index + 1 if is_unlabelled else index), weighted)
+
     @property
     def parameters(self) -> int:
         """How many the AIC counts."""
@@ -187,6 +213,17 @@ class Regression:
             self.df_residual,
             float(special.fdtrc(df, self.df_residual, statistic)),
         )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SavedRegression(Regression):
+    """It is given the results that it has no rows to compute."""
+
+    covariance: Covariance = field()
+    dispersion: float = field()
+    null_deviance: float = field()
+    loglik: float = field()
+    residual_digest: ResidualDigest | None = field()
 
 
 def _pearson(kernel: Kernel, stored: Floats, block: Block) -> float:

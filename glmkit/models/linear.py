@@ -4,9 +4,6 @@ from collections.abc import Mapping
 from math import nan
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from glmkit.engine.estimate import estimate
 from glmkit.engine.problem import LM_TOLERANCE
 from glmkit.families.distributions import GAUSSIAN
@@ -55,7 +52,7 @@ class LinearFit(Comparisons, Diagnostics, Pictures):
         Multiple R-squared:  0.6511,	Adjusted R-squared:  0.6438
         F-statistic: 89.57 on 1 and 48 DF,  p-value: 1.49e-12
         """
-        residuals, weighted = self._residual_digest()
+        residuals, weighted = self._regression.residual_digest or (None, False)
         notes = self._notes()
         if not self._estimate.problem.intercept and self.rank:
             notes.append("Without an intercept, R-squared is uncentred: it compares with y = 0.")
@@ -73,19 +70,6 @@ class LinearFit(Comparisons, Diagnostics, Pictures):
             f_test=self._regression.f_test,
             notes=notes,
         )
-
-    def _residual_digest(self) -> tuple[np.ndarray | pd.Series | None, bool]:
-        """The residuals as the summary shows them, and whether their weights differ."""
-        source = self._data.source
-        if not source.in_memory:
-            return None, False
-        weighted = self._data.recipe.weights is not None
-        weighted = weighted and bool(np.ptp(source.gather(lambda block: block.weights)))
-        residuals = self.resid("pearson")
-        if self.df_residual > 5:
-            return np.quantile(residuals.to_numpy(), [0, 0.25, 0.5, 0.75, 1]), weighted
-        is_unlabelled = pd.api.types.is_integer_dtype(residuals.index)
-        return residuals.set_axis(residuals.index + 1) if is_unlabelled else residuals, weighted
 
 
 def lm(

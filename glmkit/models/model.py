@@ -1,5 +1,6 @@
 """What every fit has: its call, its rows, and labelled results."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
@@ -50,6 +51,22 @@ class Model(ABC):
         layout = self._data.layout
         columns = self._data.source.gather(lambda block: layout.spelled_out(block.x).T)
         return pd.DataFrame(columns.T, self._data.index, self._names, copy=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit to one file, which `glmkit.load` reads in this and every later release.
+
+        The file holds no code, and no training rows but those that a kernel fit consists of.
+
+        >>> import tempfile
+        >>> import glmkit as gk
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     gk.lda("Species ~ .", gk.dataset("iris")).save(f"{folder}/iris.glmkit")
+        ...     gk.load(f"{folder}/iris.glmkit").classes
+        ['setosa', 'versicolor', 'virginica']
+        """
+        from glmkit.models.saving import save  # it imports every subclass
+
+        save(self, path)
 
     def __repr__(self) -> str:
         return f"<{self._call_text}: {self.nobs:,} rows>"

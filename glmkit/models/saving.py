@@ -1,0 +1,216 @@
+"""Saving any fit to a file, and loading it."""
+
+import os
+from collections.abc import Callable, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from glmkit.errors import GlmkitError, InputTypeError, SavedFitError
+from glmkit.families import Family, Link
+from glmkit.kernel_methods.features import Sketch
+from glmkit.kernels import Kernel
+from glmkit.models.bayesian import BayesFit, BayesLinearFit, bayes_glm, bayes_lm
+from glmkit.models.call import Call
+from glmkit.models.classifier import Classifier
+from glmkit.models.discriminant import LdaFit, QdaFit, lda, qda
+from glmkit.models.generalised import GlmFit, glm
+from glmkit.models.kernel_model import KernelModel, Setting
+from glmkit.models.kernel_projections import KernelLdaFit, KernelPcaFit, kernel_lda, kernel_pca
+from glmkit.models.kernel_regression import KernelFit, kernel_glm, kernel_lm
+from glmkit.models.linear import LinearFit, lm
+from glmkit.models.linear_classifiers import PerceptronFit, ScoreFit, ls_classifier, perceptron
+from glmkit.models.model import Model
+from glmkit.models.multinomial import MultinomFit, multinom
+from glmkit.models.naive_bayes import NaiveBayesFit, naive_bayes
+from glmkit.models.negative_binomial import NegativeBinomialFit, glm_nb
+from glmkit.models.ridge import RidgeFit, ridge
+from glmkit.models.svm import SvmFit, svm
+from glmkit.sources.model_data import ModelData
+from glmkit.storage import archive, classifiers, kernel_fits, regressions
+from glmkit.storage.designs import design_facts, read_design
+from glmkit.storage.formulas import read_terms, terms_facts
+from glmkit.storage.labels import label_facts, read_labels
+from glmkit.storage.record import Facts, Record
+
+# By the file's name for each kind: its function, its class, and the facts of what it has learned.
+_KINDS: dict[str, tuple[Callable[..., Any], Any, Callable[[Any], Facts]]] = {
+    "lm": (lm, LinearFit, lambda fit: regressions.regression_facts(fit._regression)),
+    "glm": (glm, GlmFit, lambda fit: regressions.regression_facts(fit._regression)),
+    "glm_nb": (
+        glm_nb,
+        NegativeBinomialFit,
+        lambda fit: regressions.regression_facts(fit._regression),
+    ),
+    "ridge": (ridge, RidgeFit, lambda fit: regressions.posterior_facts(fit._posterior)),
+    "bayes_lm": (bayes_lm, BayesLinearFit, lambda fit: regressions.posterior_facts(fit._posterior)),
+    "bayes_glm": (bayes_glm, BayesFit, lambda fit: regressions.posterior_facts(fit._posterior)),
+    "lda": (lda, LdaFit, lambda fit: classifiers.lda_facts(fit._state)),
+    "qda": (qda, QdaFit, lambda fit: classifiers.qda_facts(fit._state)),
+    "naive_bayes": (
+        naive_bayes,
+        NaiveBayesFit,
+        lambda fit: classifiers.naive_bayes_facts(fit._state),
+    ),
+    "multinom": (multinom, MultinomFit, lambda fit: classifiers.multinom_facts(fit._state)),
+    "ls_classifier": (ls_classifier, ScoreFit, lambda fit: classifiers.rule_facts(fit._rule)),
+    "perceptron": (perceptron, PerceptronFit, lambda fit: classifiers.perceptron_facts(fit._state)),
+    "kernel_lm": (kernel_lm, KernelFit, lambda fit: kernel_fits.estimate_facts(fit._estimate)),
+    "kernel_glm": (kernel_glm, KernelFit, lambda fit: kernel_fits.estimate_facts(fit._estimate)),
+    "kernel_lda": (
+        kernel_lda,
+        KernelLdaFit,
+        lambda fit: kernel_fits.discriminant_facts(fit._state),
+    ),
+    "kernel_pca": (kernel_pca, KernelPcaFit, lambda fit: kernel_fits.component_facts(fit._state)),
+    "svm": (svm, SvmFit, lambda fit: kernel_fits.machine_facts(fit._state)),
+}
+
+
+def save(fit: Model, path: str | os.PathLike[str]) -> None:
+    target = archive.checked_path(path)
+    kind = next(name for name, entry in _KINDS.items() if entry[0] is fit._call.function)
+    facts: Facts = {
+        "kind": kind,
+        "call": _call_facts(fit._call),
+        "design": design_facts(fit._data),
+        "estimate": _KINDS[kind][2](fit),
+    }
+    if isinstance(fit, KernelModel):
+        facts["kernel"] = _setting_facts(fit._setting)
+    if isinstance(fit, Classifier):
+        facts["labels"] = label_facts(fit._labels)
+    if isinstance(fit, SvmFit):
+        # With a rank the model consists of its landmarks, and these would be mere training rows.
+        is_exact = fit._setting.sketch.rank is None
+        vectors = kernel_fits.vector_facts(fit.support_vectors, fit._data) if is_exact else None
+        facts["support_vectors"] = vectors
+    archive.write(target, facts)
+
+
+def load(path: str | os.PathLike[str], context: Mapping[str, Any] | None = None) -> Any:
+    """The fit that `fit.save(path)` wrote, in this release or an earlier one.
+
+    Loading runs no code from the file. So `context` must give again, by name, any function of
+    your own that the formula calls, and any family or link of your own that is not registered.
+
+    >>> import tempfile
+    >>> import glmkit as gk
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     gk.lm("dist ~ speed", gk.dataset("cars")).save(f"{folder}/cars.glmkit")
+    ...     fit = gk.load(f"{folder}/cars.glmkit")
+    >>> fit.predict({"speed": [21]}).round(1).tolist()
+    [65.0]
+    """
+    if not isinstance(context, Mapping | None):
+        raise InputTypeError(f"context must be a dict, not a {type(context).__name__}.")
+    record = Record(archive.read(archive.checked_path(path)))
+    try:
+        return _read_fit(record, context or {})
+    except (ArithmeticError, GlmkitError, RecursionError, TypeError, ValueError) as error:
+        # Values of the right type may still be refused by the class that is built from them.
+        if isinstance(error, SavedFitError):
+            raise
+        raise archive.damaged(error) from error
+
+
+def _read_fit(record: Record, context: Mapping[str, Any]) -> Model:
+    kind = record["kind"].choice(_KINDS)
+    function, build, _ = _KINDS[kind]
+    data = read_design(record["design"], context)
+    if issubclass(build, KernelModel):
+        setting = _read_setting(record["kernel"], data)
+        state = _read_kernel_state(kind, record["estimate"], data, setting, context)
+        parts: tuple[Any, ...] = data, setting, state
+    else:
+        state = _read_state(kind, record["estimate"], data, context)
+        parts = (state,) if issubclass(build, LinearFit | GlmFit) else (data, state)
+    fit = build(_read_call(record["call"], function, getattr(state, "family", None)), *parts)
+    if isinstance(fit, Classifier):
+        fit._labels = read_labels(record["labels"], classifiers.class_count(data))
+    if isinstance(fit, SvmFit):
+        fit._saved_vectors = record["support_vectors"].maybe(kernel_fits.read_vectors, data)
+    return fit
+
+
+def _read_state(kind: str, record: Record, data: ModelData, context: Mapping[str, Any]) -> Any:
+    if kind in ("lm", "glm", "glm_nb"):
+        return regressions.read_regression(record, data, context, is_lm=kind == "lm")
+    if kind in ("ridge", "bayes_lm", "bayes_glm"):
+        return regressions.read_posterior(record, data, context)
+    readers = {
+        "lda": classifiers.read_lda,
+        "qda": classifiers.read_qda,
+        "naive_bayes": classifiers.read_naive_bayes,
+        "multinom": classifiers.read_multinom,
+        "ls_classifier": classifiers.read_rule,
+        "perceptron": classifiers.read_perceptron,
+    }
+    return readers[kind](record, data)
+
+
+def _read_kernel_state(
+    kind: str, record: Record, data: ModelData, setting: Setting, context: Mapping[str, Any]
+) -> Any:
+    if kind == "svm":
+        return kernel_fits.read_machines(record, setting.space, data)
+    if kind == "kernel_lda":
+        return kernel_fits.read_discriminant(record, setting.space, data)
+    if kind == "kernel_pca":
+        return kernel_fits.read_components(record, setting.space)
+    return kernel_fits.read_estimate(record, setting.space, context)
+
+
+def _setting_facts(setting: Setting) -> Facts:
+    return kernel_fits.space_facts(setting.space) | {
+        "formula": terms_facts(setting.terms),
+        "scale": setting.scale,
+        "rank": setting.sketch.rank,
+        "seed": setting.sketch.seed,
+    }
+
+
+def _read_setting(record: Record, data: ModelData) -> Setting:
+    return Setting(
+        terms=read_terms(record["formula"]),
+        space=kernel_fits.read_space(record, data),
+        scale=record["scale"].flag(),
+        sketch=Sketch(record["rank"].maybe(Record.count, 1), record["seed"].count(below=2**1024)),
+    )
+
+
+def _call_facts(call: Call) -> Facts:
+    options = [[name, _option_facts(value)] for name, value in call.options.items()]
+    return {"options": options, "data": call.data_name}
+
+
+def _option_facts(value: Any) -> Any:
+    if isinstance(value, Family | Link):
+        return ["family" if isinstance(value, Family) else "link"]
+    if isinstance(value, Kernel):
+        return ["kernel", kernel_fits.kernel_facts(value)]
+    if isinstance(value, str | bool | np.bool_ | Integral | None):
+        return value
+    return float(value) if isinstance(value, Real) else ["array"]
+
+
+def _read_call(record: Record, function: Callable[..., Any], family: Family | None) -> Call:
+    pairs = (entry.each(2) for entry in record["options"].each())
+    options = {name.text(): _read_option(value, family) for name, value in pairs}
+    return Call(function, options, record["data"].maybe(Record.text))
+
+
+def _read_option(record: Record, family: Family | None) -> Any:
+    if isinstance(record.value, str | int | float | None):
+        return record.value
+    match [part.value for part in record.each()]:
+        case ["family"] if family:
+            return family
+        case ["link"] if family:
+            return family.link
+        case ["kernel", _]:
+            return kernel_fits.read_kernel(record.each()[1])
+        case ["array"]:
+            return np.empty(0)  # a prior, whose values the estimate holds
+    raise record.wrong("an option's value")

@@ -1,0 +1,165 @@
+"""A zip of one JSON manifest and the .npy arrays that it points to."""
+
+import io
+import json
+import math
+import os
+import secrets
+import shutil
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from glmkit.errors import InputTypeError, SavedFitError
+
+FORMAT = "glmkit"
+VERSION = 1
+MANIFEST = "manifest.json"
+_TYPES = {"f": "<f8", "i": "<i8", "u": "<i8", "b": "|b1"}
+# A file is written uncompressed. One that was zipped again may unpack to this many times its size.
+_MOST_EXPANSION = 200
+# What zipfile and json raise on bytes that they cannot read.
+_UNREADABLE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, OverflowError),
+    *(KeyError, RuntimeError, TypeError, ValueError),
+)
+
+
+def checked_path(path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputTypeError(f"path must be a string or a Path, not a {type(path).__name__}.")
+    return Path(path).expanduser()
+
+
+def damaged(problem: object) -> SavedFitError:
+    return SavedFitError(f"The saved fit is damaged: {str(problem).rstrip('.')}.")
+
+
+def write(path: Path, facts: Mapping[str, Any]) -> None:
+    """Replace the file in one step, or leave it as it was."""
+    arrays: dict[str, np.ndarray] = {}
+    manifest = _packed({"format": FORMAT, "version": VERSION, **facts}, arrays)
+    target = path.resolve()
+    if target.exists() and not target.is_file():
+        raise SavedFitError(f"{path} is a folder or a device. Give the name of a file.")
+    temporary = target.with_name(f".glmkit-{secrets.token_hex(8)}.tmp")
+    try:
+        with temporary.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, temporary)
+            _write_zip(file, manifest, arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, target)
+    except OSError as error:
+        error.filename = str(path)  # the user never named the temporary file
+        raise
+    finally:
+        if temporary.exists():
+            temporary.unlink()
+
+
+def _write_zip(file: BinaryIO, manifest: Any, arrays: Mapping[str, np.ndarray]) -> None:
+    # A bare ZipInfo has a fixed date, so the same fit gives the same bytes.
+    with zipfile.ZipFile(file, "w") as archive:
+        text = json.dumps(manifest, allow_nan=False, separators=(",", ":"))
+        archive.writestr(zipfile.ZipInfo(MANIFEST), text)
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=array.nbytes > 2**30) as npy:
+                np.lib.format.write_array(npy, array, version=(1, 0), allow_pickle=False)
+
+
+def _packed(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """As strict JSON, with each array moved to `arrays`."""
+    if isinstance(value, np.ndarray):
+        name = f"arrays/{len(arrays)}.npy"
+        arrays[name] = value.astype(_TYPES[value.dtype.kind], copy=False)
+        return {"$array": name}
+    if isinstance(value, Mapping):
+        return {key: _packed(entry, arrays) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [_packed(entry, arrays) for entry in value]
+    if isinstance(value, float | np.floating):
+        return float(value) if math.isfinite(value) else {"$number": repr(float(value))}
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def read(path: Path) -> dict[str, Any]:
+    """The manifest, with its arrays in their places."""
+    with path.open("rb") as file:
+        starts_as_ours = MANIFEST.encode() in file.read(64)
+        try:
+            with zipfile.ZipFile(file) as archive:
+                return _read_zip(archive, path)
+        except SavedFitError:
+            raise
+        except _UNREADABLE as error:
+            if not starts_as_ours:
+                raise _foreign(path) from error
+            raise damaged(f"{path} is cut short or corrupted ({error})") from error
+
+
+def _foreign(path: Path) -> SavedFitError:
+    return SavedFitError(f"{path} is not a fit saved by glmkit, or is too damaged to tell.")
+
+
+def _read_zip(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
+    members = archive.infolist()
+    methods = {member.compress_type for member in members}
+    if MANIFEST not in archive.namelist() or methods - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+        raise _foreign(path)
+    declared, size = sum(member.file_size for member in members), path.stat().st_size
+    if declared > _MOST_EXPANSION * size or any(m.compress_size > size for m in members):
+        raise damaged(f"{path} has {size:,} bytes, but claims to hold far more")
+    manifest = json.loads(_bytes(archive, MANIFEST))
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise _foreign(path)
+    version = manifest.get("version")
+    if type(version) is not int or version < 1:
+        raise damaged(f"its format version is {version!r}")
+    if version > VERSION:
+        raise SavedFitError(
+            f"{path} has format version {version}, from a newer glmkit; this one reads up to "
+            f"version {VERSION}. Upgrade glmkit to load it."
+        )
+    return _unpacked(manifest, archive, set())
+
+
+def _bytes(archive: zipfile.ZipFile, name: str) -> bytes:
+    with archive.open(name) as member:
+        return member.read(archive.getinfo(name).file_size + 1)
+
+
+def _unpacked(value: Any, archive: zipfile.ZipFile, seen: set[str]) -> Any:
+    if isinstance(value, list):
+        return [_unpacked(entry, archive, seen) for entry in value]
+    if not isinstance(value, dict):
+        return value
+    if "$number" in value:
+        return float(value["$number"])
+    if "$array" in value:
+        if (name := value["$array"]) in seen:
+            raise damaged(f"{name} is used twice")
+        seen.add(name)
+        return _array(_bytes(archive, name), name)
+    return {key: _unpacked(entry, archive, seen) for key, entry in value.items()}
+
+
+def _array(content: bytes, name: str) -> np.ndarray:
+    """The header is checked first, since NumPy allocates whatever it declares."""
+    stream = io.BytesIO(content)
+    try:
+        np.lib.format.read_magic(stream)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+    except Exception as error:  # NumPy lets its tokeniser's own errors through
+        raise damaged(f"{name} is not an array") from error
+    if dtype.str not in _TYPES.values():
+        raise damaged(f"{name} holds {dtype}, not numbers")
+    if math.prod(shape) * dtype.itemsize != len(content) - stream.tell():
+        raise damaged(f"{name} claims the shape {shape}, but has {len(content):,} bytes")
+    stream.seek(0)
+    return np.lib.format.read_array(stream, allow_pickle=False)

@@ -1,0 +1,102 @@
+"""The entries of `context` that a formula uses: constants by value, and the rest by name."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from glmkit.errors import MissingCodeError, listing
+from glmkit.formula.columns import to_value
+from glmkit.formula.functions.arguments import array_of
+from glmkit.formula.syntax import Call, Name, Node, walk
+from glmkit.formula.values import Factor, Numeric, Value
+from glmkit.sources.model_data import ModelData
+from glmkit.sources.streaming import BatchSource
+from glmkit.storage.record import Facts, Record
+
+KINDS = ("number", "logical", "date", "datetime")
+_LIST_KEYWORDS = ("knots", "Boundary.knots", "breaks", "levels", "labels")
+_LIST_TAKERS = ("cut", "factor", "ordered", "%in%", "C")
+
+
+def context_facts(data: ModelData) -> Facts:
+    context = data.recipe.context
+    nodes = [node for whole in data.recipe.expressions for node in walk(whole)]
+    called = {node.function for node in nodes if isinstance(node, Call)}
+    named = {node.name for node in nodes if isinstance(node, Name)}
+    lists, constants, columns = set(_lists(nodes)), [], []
+    for name in sorted(name for name in named & context.keys() if not callable(context[name])):
+        if name not in lists and _is_column(data, name):
+            continue
+        value = to_value(context[name], name)
+        if name not in lists and _has_every_row(data, value):
+            columns.append(name)
+        else:
+            constants.append({"name": name, **_value_facts(value)})
+    functions = sorted(name for name in called & context.keys() if callable(context[name]))
+    return {"constants": constants, "functions": functions, "columns": columns}
+
+
+def _lists(nodes: list[Node]) -> Iterator[str]:
+    """The names of knots, breaks and levels, which may be as many as the rows by chance."""
+    for node in nodes:
+        if isinstance(node, Call):
+            for argument, keyword in zip(node.args[1:], node.keywords[1:], strict=True):
+                is_list = keyword in _LIST_KEYWORDS or node.function in _LIST_TAKERS
+                if is_list and isinstance(argument, Name):
+                    yield argument.name
+
+
+def _is_column(data: ModelData, name: str) -> bool:
+    """Whether a column of the data hid the context's entry."""
+    if isinstance(data.source, BatchSource):
+        return name in data.source.reader.columns
+    table = data.data
+    return table is not None and name in table and _has_every_row(data, data.table.read(name))
+
+
+def _has_every_row(data: ModelData, value: Value) -> bool:
+    rows = data.rows if data.used is None else len(data.used)
+    return rows > 1 and array_of(value).shape[:1] == (rows,)
+
+
+def _value_facts(value: Value) -> Facts:
+    if isinstance(value, Numeric):
+        numbers = np.asarray(value.data, dtype=float)
+        return {
+            "type": value.kind,
+            "values": numbers,
+            "names": value.names,
+            "integer": value.integer,
+        }
+    return {
+        "type": "text" if value.from_text else "factor",
+        "values": np.asarray(value.codes.astype(np.int64) + 1),
+        "levels": value.levels,
+        "ordered": value.ordered,
+        "declared": value.declared,
+    }
+
+
+def read_context(record: Record, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Only what the file asks for is taken from `given`, so nothing else can change the model."""
+    functions = record["functions"].texts()
+    if missing := [name for name in functions if not callable(given.get(name))]:
+        raise MissingCodeError(
+            f"The formula calls {listing(missing, 20)}, and a saved fit holds no code. Give each "
+            f"function again, as in load(path, context={{{missing[0]!r}: ...}})."
+        )
+    taken = {name: given[name] for name in functions + record["columns"].texts() if name in given}
+    return taken | {entry["name"].text(): _value(entry) for entry in record["constants"].each()}
+
+
+def _value(record: Record) -> Value:
+    kind, values = record["type"].choice((*KINDS, "text", "factor")), record["values"]
+    shape = np.shape(values.value)[:2]
+    if kind in KINDS:
+        names = record["names"].maybe(Record.texts)
+        return Numeric(values.floats(*shape), kind, names, record["integer"].flag())
+    levels = record["levels"].levels()
+    codes = Record(np.ravel(values.value), values.place).positions(len(levels) + 1) - 1
+    ordered, declared = record["ordered"].flag(), record["declared"].flag()
+    return Factor(codes.reshape(shape[:1]), levels, ordered, declared, from_text=kind == "text")
