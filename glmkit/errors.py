@@ -4,8 +4,12 @@ import difflib
 import sys
 import warnings
 from collections.abc import Iterable
+from math import inf
 from numbers import Real
 from types import FrameType
+from typing import Any
+
+import numpy as np
 
 
 class GlmkitError(Exception):
@@ -48,6 +52,14 @@ class MissingCodeError(SavedFitError):
     """A saved fit needs a function, family or link of the user's that `load` was not given."""
 
 
+class MissingPackageError(GlmkitError, ImportError):
+    """The call needs an optional package that is not installed."""
+
+
+class NoBoundaryError(GlmkitError, AttributeError):
+    """The classifier has no one w: it has more than two classes, or is not linear."""
+
+
 class GlmkitWarning(UserWarning):
     """The base of every warning that glmkit gives."""
 
@@ -72,6 +84,9 @@ class LookalikeWarning(GlmkitWarning):
     """Two levels of a text column differ only in spaces or in how a letter is encoded."""
 
 
+Concerns = list[tuple[str, type[GlmkitWarning]]]  # told both as warnings and in the summary
+
+
 def caller() -> tuple[FrameType, int]:
     """The nearest frame outside glmkit, and how many calls away it is."""
     frame, depth = sys._getframe(1), 1
@@ -89,6 +104,12 @@ def _is_ours(frame: FrameType) -> bool:
 def warn(message: str, category: type[GlmkitWarning]) -> None:
     """Warn at the user's own line, however deep in glmkit the cause was found."""
     warnings.warn(message, category, stacklevel=caller()[1])
+
+
+def warn_of(concerns: Concerns) -> None:
+    """Give each of a new fit's warnings."""
+    for message, category in concerns:
+        warn(message, category)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -118,3 +139,36 @@ def check_level(level: object) -> float:
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise OptionError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     return float(level)
+
+
+def check_flag(option: str, value: object) -> bool:
+    """Refuse what is only truthy, such as the text "FALSE"."""
+    if not isinstance(value, bool | np.bool_):
+        raise OptionError(f"{option} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def check_positive(option: str, value: Any, or_zero: bool = False) -> float:
+    """Refuse anything but a finite number above zero."""
+    if not (_is_number(value) and (value > 0 or (or_zero and value == 0))):
+        wanted = f"{'zero or ' * or_zero}a positive number"
+        raise OptionError(f"{option} must be {wanted}, not {_as_typed(value)}.")
+    return float(value)
+
+
+def check_whole(option: str, value: Any, least: int = 1) -> int:
+    """Refuse anything but a whole number of `least` or more."""
+    if not (_is_number(value) and value >= least and value % 1 == 0):
+        raise OptionError(
+            f"{option} must be a whole number, {least} or more, not {_as_typed(value)}."
+        )
+    return int(value)
+
+
+def _is_number(value: Any) -> bool:
+    is_real = isinstance(value, Real) and not isinstance(value, bool)
+    return is_real and -inf < value < inf and int(abs(value)) <= sys.float_info.max
+
+
+def _as_typed(value: object) -> str:
+    return str(value) if isinstance(value, Real) else repr(value)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from glmkit.arrays import Floats, Indices
-from glmkit.errors import DataError, InputTypeError, OptionError
+from glmkit.errors import DataError, InputTypeError, OptionError, check_positive, check_whole
 
 __all__ = ["Gaussian", "Kernel", "Linear", "Polynomial", "Spectrum"]
 
@@ -104,22 +104,6 @@ class Kernel(ABC):
     __rmul__ = __mul__
 
 
-def positive(name: str, value: Any, or_zero: bool = False) -> float:
-    """Refuse anything but a finite number above zero."""
-    is_number = isinstance(value, int | float | np.integer | np.floating)
-    if not (is_number and (0 < value < np.inf or (or_zero and value == 0))):
-        wanted = "zero or a positive number" if or_zero else "a positive number"
-        raise OptionError(f"{name} must be {wanted}, not {value if is_number else repr(value)}.")
-    return float(value)
-
-
-def whole(name: str, value: Any, or_zero: bool = False) -> int:
-    """Refuse anything but a whole number above zero."""
-    if positive(name, value, or_zero) % 1:
-        raise OptionError(f"{name} must be a whole number, not {value}.")
-    return int(value)
-
-
 @dataclass(frozen=True)
 class Linear(Kernel):
     """The ordinary inner product, x'z.
@@ -144,7 +128,9 @@ class Gaussian(Kernel):
 
     def __post_init__(self) -> None:
         if self.sigma is not None:
-            object.__setattr__(self, "sigma", positive("The kernel's width sigma", self.sigma))
+            object.__setattr__(
+                self, "sigma", check_positive("The kernel's width sigma", self.sigma)
+            )
 
     def __repr__(self) -> str:
         return "Gaussian()" if self.sigma is None else f"Gaussian({self.sigma:g})"
@@ -189,8 +175,10 @@ class Polynomial(Kernel):
     offset: float = 0.0
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "degree", whole("The kernel's degree", self.degree))
-        object.__setattr__(self, "offset", positive("The kernel's offset", self.offset, True))
+        object.__setattr__(self, "degree", check_whole("The kernel's degree", self.degree))
+        object.__setattr__(
+            self, "offset", check_positive("The kernel's offset", self.offset, or_zero=True)
+        )
 
     def __repr__(self) -> str:
         return f"Polynomial({self.degree}{f', offset={self.offset:g}' * bool(self.offset)})"
@@ -214,7 +202,9 @@ class Spectrum(Kernel):
 
     def __post_init__(self) -> None:
         given = self.weights if np.ndim(self.weights) == 1 else ()
-        weights = tuple(positive("A Spectrum weight", weight, True) for weight in given)
+        weights = tuple(
+            check_positive("A Spectrum weight", weight, or_zero=True) for weight in given
+        )
         if not any(weights):
             raise OptionError(
                 "Spectrum needs a list of weights for runs of 1, 2, ... characters, not all zero, "
@@ -300,7 +290,7 @@ class Multiple(Kernel):
     kernel: Kernel
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "factor", positive("A kernel's factor", self.factor))
+        object.__setattr__(self, "factor", check_positive("A kernel's factor", self.factor))
 
     def __repr__(self) -> str:
         return f"{self.factor:g} * {_operand(self.kernel)}"

@@ -295,3 +295,12 @@ def test_streamed_fits_are_the_same_and_know_their_rows():
 def test_row_labels_may_be_of_any_type():
     odd = CARS.set_axis(pd.Index([1, "a", None, (1, 2)] * 8, tupleize_cols=False))
     assert gk.bayes_lm("mpg ~ wt", odd).log_evidence == gk.bayes_lm("mpg ~ wt", CARS).log_evidence
+
+
+def test_a_labelled_prior_on_models_goes_by_label():
+    fits = [gk.bayes_lm(f"mpg ~ {x}", gk.dataset("mtcars")) for x in ("wt", "hp")]
+    want = gk.model_posterior(*fits, prior=[1, 99])
+    for prior in (pd.Series({"mpg ~ hp": 99, "mpg ~ wt": 1}), pd.Series([1, 99])):
+        assert gk.model_posterior(*fits, prior=prior).equals(want)
+    with pytest.raises(gk.GlmkitError, match="each of mpg ~ wt, mpg ~ hp"):
+        gk.model_posterior(*fits, prior={"mpg ~ hp": 1, "mpg ~ am": 1})

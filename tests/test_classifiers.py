@@ -40,6 +40,24 @@ def test_discriminants_match_mass(name):
         assert_close(fit.scaling.abs(), case["scaling"])
 
 
+def test_lda_with_more_columns_than_rows_is_mass_and_warns(tmp_path):
+    with pytest.warns(gk.SeparationWarning, match="determine .*carb"):
+        fit = gk.lda("cyl ~ .", CARS.iloc[[*range(6), 26, 27, 28]])
+    assert_close(fit.scaling.abs(), CASES["wide"]["scaling"])
+    assert_close(fit.predict(CARS.iloc[6:12], type="prob"), CASES["wide"]["prob"])
+    fit.save(tmp_path / "fit")
+    assert "singular" in str(fit.summary())
+    assert str(gk.load(tmp_path / "fit").summary()) == str(fit.summary())
+
+
+def test_lda_does_not_guess_at_rows_that_break_a_collinearity():
+    fit = gk.lda("cyl ~ wt + twice", CARS.assign(twice=2 * CARS.wt + 1))
+    got = fit.predict({"wt": [3, 3], "twice": [7, 8]}, type="prob")
+    assert_close(got.iloc[0], gk.lda("cyl ~ wt", CARS).predict({"wt": [3]}, type="prob"))
+    assert got.iloc[1].isna().all()
+    assert "no direction: twice" in str(fit.summary())
+
+
 @pytest.mark.parametrize("name", named("naive_bayes"))
 def test_naive_bayes_matches_e1071(name):
     case, fit = CASES[name], fitted(CASES[name])
@@ -233,7 +251,7 @@ BAD = IRIS.assign(
         (gk.lda, "Species ~ x + flat", {}, "flat is constant"),
         (gk.lda, "Species ~ x + code", {}, "code is constant"),
         (gk.lda, "Species ~ x + factor(code)", {}, r"factor\(code\)5.1.* are constant"),
-        (gk.lda, "Species ~ x + twice", {}, "twice is collinear"),
+        (gk.lda, "Species ~ x", {"subset": np.arange(150) % 50 == 0}, "one row each"),
         (gk.lda, "Species ~ 1", {}, "one predictor"),
         (gk.lda, "Species ~ x", {"weights": np.full(150, 0.01)}, "Weights count rows"),
         (gk.lda, "Species ~ x", {"prior": [0.5, 0.5]}, "each of setosa"),

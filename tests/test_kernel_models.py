@@ -33,6 +33,41 @@ def dna(rows, seed=0):
     return pd.DataFrame({"seq": strings, "x": x, "y": y, "t": y > 1.5})
 
 
+@pytest.mark.parametrize("kernel", [Linear(), DISGUISED_LINEAR])
+@pytest.mark.parametrize("penalty", [0.5, None])
+@pytest.mark.parametrize(
+    ("response", "family"), [("mpg", "gaussian"), ("am", "binomial"), ("carb", "poisson")]
+)
+def test_a_penalised_intercept_is_ridges(kernel, penalty, response, family):
+    formula = f"{response} ~ wt + drat"
+    options = {"family": family, "penalty": penalty, "penalize_intercept": True, "weights": "gear"}
+    fit = gk.kernel_glm(formula, CARS, kernel=kernel, scale=False, **options)
+    assert_close(fit.predict(NEW_CARS), gk.ridge(formula, CARS, **options).predict(NEW_CARS), 1e-4)
+
+
+def test_a_penalised_intercept_adds_one_to_the_kernel():
+    fit = gk.kernel_lm(
+        "mpg ~ wt", CARS, Gaussian(1), penalty=2, penalize_intercept=True, scale=False
+    )
+    gram = Gaussian(1)(CARS.wt) + 1
+    dual = np.linalg.solve(gram + 2 * np.eye(32), CARS.mpg)
+    assert_close(fit.dual_coefficients, dual)
+    assert_close(fit.linear_predictors, gram @ dual)
+    assert fit.predict().name == gk.lm("mpg ~ wt", CARS).predict().name
+
+
+def test_a_penalised_intercept_is_finite_for_a_response_of_zeros():
+    options = {"family": "poisson", "penalty": 1, "penalize_intercept": True}
+    fit = gk.kernel_glm("I(0 * am) ~ wt", CARS, kernel=Linear(), scale=False, **options)
+    assert_close(fit.predict(), gk.ridge("I(0 * am) ~ wt", CARS, **options).predict(), 1e-4)
+
+
+def test_kernel_lda_without_a_penalty_is_lda_on_factors():
+    formula = "cyl ~ wt + factor(am)"
+    fit = gk.kernel_lda(formula, CARS, Linear(), penalty=0)
+    assert_close(fit.predict(type="prob"), gk.lda(formula, CARS).predict(type="prob"))
+
+
 @pytest.mark.parametrize("rank", [None, 32])
 def test_kernel_lm_with_weights_offset_and_a_factor(rank):
     kernel = Gaussian(1.5) + 0.5 * Linear()
@@ -138,7 +173,7 @@ def test_kernel_lda_has_the_direction_of_kernel_ridge_on_the_class():
 @pytest.mark.parametrize("rows, rank", [(60, None), (60, 60), (1100, None)])
 def test_kernel_pca_is_the_eigenvectors_of_the_centred_matrix(rows, rank):
     x = np.random.default_rng(0).normal(size=(rows, 5))
-    fit = gk.kernel_pca("~ x", {"x": x}, Gaussian(2), components=3, scale=False, rank=rank)
+    fit = gk.kernel_pca("~ x", {"x": x}, 3, Gaussian(2), scale=False, rank=rank)
     centring = np.eye(rows) - 1 / rows
     values, vectors = np.linalg.eigh(centring @ Gaussian(2)(x) @ centring)
     assert_close(fit.variances, values[:-4:-1] / (rows - 1))
@@ -218,7 +253,7 @@ def test_every_fit_prints_plots_and_pickles(function, response, terms, kernel):
         (lambda: gk.svm("am ~ hp", CARS, Polynomial(12), scale=False), "overflow"),
         (lambda: gk.kernel_lda("Species ~ .", IRIS[:50]), "only one class, 'setosa'"),
         (lambda: gk.kernel_lda("am ~ wt + offset(hp)", CARS), "offset"),
-        (lambda: gk.kernel_pca("~ wt", CARS, Linear(), components=2), "1 direction"),
+        (lambda: gk.kernel_pca("~ wt", CARS, 2, Linear()), "1 direction"),
         (lambda: gk.kernel_pca("mpg ~ wt", CARS), "no response"),
     ],
 )

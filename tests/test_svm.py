@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from oracle import assert_close, reference
+from scipy.optimize import linprog
 
 import glmkit as gk
 from glmkit.kernel_methods import margins
@@ -40,6 +41,29 @@ def test_matches_e1071(name):
     for pair, want in zip(case["pairs"], case["decisions"], strict=True):
         got = ours[pair] if pair in ours else -ours["/".join(pair.split("/")[::-1])]
         assert_close(got, want, atol=2e-3)
+
+
+@pytest.mark.parametrize("scale", [True, False])
+def test_the_margin_is_in_the_standardised_space_and_w_in_the_datas(scale):
+    data = clouds(60, 2).assign(b=lambda rows: 10 * rows.b + 50)
+    fit, x = gk.svm("t ~ a + b", data, Linear(), 3, scale=scale), data[["a", "b"]]
+    assert_close(x @ fit.w + fit.w0, fit.decision_values())
+    assert_close(fit.margin, 1 / np.linalg.norm(fit.w * (x.std() if scale else 1)))
+    assert ("standard deviations" in str(fit.summary())) == scale
+
+
+def test_there_is_a_hard_margin_just_when_a_linear_program_parts_the_classes():
+    random = np.random.default_rng(0)
+    for case in range(40):
+        x = random.normal(size=(random.integers(20, 250), random.integers(1, 6)))
+        t = x[:, 0] + random.normal(0, 0.03 * (case % 2), len(x)) > 0
+        sides = np.column_stack([x, np.ones(len(x))]) * np.where(t, -1, 1)[:, None]
+        if linprog(0 * sides[0], sides, -np.ones(len(x)), bounds=(None, None)).success:
+            fit = gk.svm("t ~ x", {"t": t, "x": x}, Linear(), np.inf)
+            assert_close((-sides @ [*fit.w, fit.w0]).min(), 1, rtol=1e-3)
+        else:
+            with pytest.raises(gk.GlmkitError, match="cannot be separated"):
+                gk.svm("t ~ x", {"t": t, "x": x}, Linear(), np.inf)
 
 
 def test_hard_margin_is_half_the_gap():

@@ -14,10 +14,16 @@ from glmkit.errors import DataError, FormulaError, LimitError, OptionError, list
 from glmkit.formula.collation import level_label
 from glmkit.formula.values import Level
 from glmkit.linalg.layout import Layout
+from glmkit.linalg.root import Root
 from glmkit.sources.source import Block, Source
 
 MAX_COVARIANCES = 25_000_000  # entries, over all the classes
 _NEGLIGIBLE_DIRECTION = 1e-4  # beside the first; MASS's `tol`
+_NEGLIGIBLE_GAP = 1e-6  # between classes, in deviations within them
+
+
+class SingularCovarianceError(DataError):
+    """Some columns are constant or collinear within classes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +42,8 @@ class Fisher(Gaussians):
     rule: LinearRule
     scaling: Floats  # columns x directions, each with unit variance within classes
     separations: Floats  # for each direction, the ratio of between to within class deviations
+    collinear: tuple[str, ...]  # the columns that, within classes, earlier ones determine
+    separated: bool  # whether the classes differ in a direction with no spread within them
 
     @property
     def trace_shares(self) -> Floats:
@@ -108,22 +116,26 @@ def fisher(
 
     `intercept` says that column 0 is ones, and no predictor. `penalty` is added to the diagonal
     of the scatter within classes (not of the covariance), which then cannot be singular.
+    As in MASS, directions with no spread within classes are left out.
     """
     count, columns = len(classes), _predictors(layout, intercept, 1)
     sizes = Classes.of(source, layout, count)
     total, rows = sizes.weights.sum(), sizes.rows.sum()
-    if not penalty and rows < len(columns) + count:
-        raise DataError(
-            f"A covariance needs a row for each column and class, {len(columns) + count:,} in all, "
-            f"and there are {rows:,}. Use fewer columns, or naive_bayes."
-        )
+    if rows <= count:
+        raise DataError(f"{count} classes of one row each have no spread to estimate.")
     degrees = _degrees(total, 0 if mle else count, "all the classes")
     scatter = replace(Scatter.of(source, layout, columns, sizes, pooled=True)[0], penalty=penalty)
-    whitener = _whitened(scatter, degrees, names, "every class")[0]
+    root = scatter.root()
+    _check_spread(root.empty, "constant", names, "every class")
+    whitener, separated = root.whitener * np.sqrt(degrees), False
 
     prior = sizes.weights / total if prior is None else prior
     means = layout.contract(sizes.means)
     centre = prior @ means
+    if root.singular:
+        spread = np.ones(layout.size)
+        spread[columns] = np.sqrt(scatter.square.diagonal() / degrees)
+        whitener, separated = _without_flat_directions(whitener, root, spread, means - centre)
     gaps = (means - centre) @ whitener.T
     theta = gaps @ whitener
     bias = _log(prior) - np.vecdot(gaps, gaps) / 2 - theta @ centre
@@ -136,9 +148,22 @@ def fisher(
     axes = axes[:rank] * np.where(axes[:rank] @ (gaps[-1] - gaps[0]) < 0, -1, 1)[:, None]
     scaling = (axes @ whitener)[:, columns].T
     covariance = scatter.square[None] / degrees
-    return Fisher(
-        prior, _user_means(layout, means, columns), covariance, rule, scaling, separations[:rank]
-    )
+    means = _user_means(layout, means, columns)
+    collinear = tuple(names[column] for column in root.dependent)
+    return Fisher(prior, means, covariance, rule, scaling, separations[:rank], collinear, separated)
+
+
+def _without_flat_directions(
+    whitener: Floats, root: Root, spread: Floats, gaps: Floats
+) -> tuple[Floats, bool]:
+    """The pseudo-inverse's whitener on standardised columns, and whether it misses any of `gaps`.
+
+    Unlike dropping columns, this does not depend on their order.
+    """
+    flat = np.linalg.qr((root.null_space().toarray() * spread).T)[0]
+    whitener, gaps = whitener * spread, gaps / spread
+    separated = np.abs(gaps @ flat).max() > _NEGLIGIBLE_GAP * max(np.abs(gaps).max(), 1)
+    return (whitener - whitener @ flat @ flat.T) / spread, bool(separated)
 
 
 def quadratic(
@@ -162,11 +187,13 @@ def quadratic(
     scatters = Scatter.of(source, layout, columns, sizes, pooled=False)
     covariances, whiteners, log_determinants = [], [], []
     for name, weight, scatter in zip(classes, sizes.weights, scatters, strict=True):
-        degrees = _degrees(weight, 0 if mle else 1, f"class {name!r}")
-        whitener, log_determinant = _whitened(scatter, degrees, names, f"class {name!r}")
+        where, root = f"class {name!r}", scatter.root()
+        degrees = _degrees(weight, 0 if mle else 1, where)
+        _check_spread(root.empty, "constant", names, where)
+        _check_spread(root.dependent, "collinear with earlier columns", names, where)
         covariances.append(scatter.square / degrees)
-        whiteners.append(whitener)
-        log_determinants.append(log_determinant)
+        whiteners.append(root.whitener * np.sqrt(degrees))
+        log_determinants.append(root.log_determinant - root.rank * np.log(degrees))
     prior = sizes.weights / sizes.weights.sum() if prior is None else prior
     means = layout.contract(sizes.means)
     return Quadratic(
@@ -200,19 +227,12 @@ def _degrees(weight: float, lost: int, whose: str) -> float:
     return weight - lost
 
 
-def _whitened(
-    scatter: Scatter, degrees: float, names: Sequence[str], where: str
-) -> tuple[Floats, float]:
-    """Z such that Z'Z is the inverse of the covariance, and the covariance's log determinant."""
-    root = scatter.root()
-    if root.singular:
-        fault = "constant" if len(root.empty) else "collinear with earlier columns"
-        culprits = [names[column] for column in (root.empty if len(root.empty) else root.dependent)]
-        raise DataError(
-            f"The covariance is singular: within {where}, {listing(culprits)} "
+def _check_spread(culprits: Indices, fault: str, names: Sequence[str], where: str) -> None:
+    if len(culprits):
+        raise SingularCovarianceError(
+            f"The covariance is singular: within {where}, {listing(names[c] for c in culprits)} "
             f"{'is' if len(culprits) == 1 else 'are'} {fault}. Leave that out, or use multinom."
         )
-    return root.whitener * np.sqrt(degrees), root.log_determinant - root.rank * np.log(degrees)
 
 
 def _user_means(layout: Layout, means: Floats, columns: Indices) -> Floats:

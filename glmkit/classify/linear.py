@@ -76,10 +76,14 @@ class Span:
         """(X'WX)^-1 times each row."""
         return np.array([self.root.solve(row) for row in sums])
 
+    @property
+    def unknowable(self) -> Floats | None:
+        """A direction that moves only rows outside the span, if there can be any."""
+        return self.aliasing.witness(self.reach) if self.aliasing else None
+
     def rule(self, theta: Floats) -> LinearRule:
         """The rule with these scores that uses only the columns that R keeps."""
-        bias, aliased = np.zeros(len(theta)), ~np.isin(np.arange(theta.shape[1]), self.free)
-        if not self.aliasing:
-            return LinearRule(theta, bias, aliased)
-        cleared = np.array([self.aliasing.cleared(row) for row in theta])
-        return LinearRule(cleared, bias, aliased, self.aliasing.witness(self.reach))
+        aliased = ~np.isin(np.arange(theta.shape[1]), self.free)
+        if self.aliasing:
+            theta = np.array([self.aliasing.cleared(row) for row in theta])
+        return LinearRule(theta, np.zeros(len(theta)), aliased, self.unknowable)

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from glmkit.arrays import Floats, Indices
-from glmkit.errors import DataError, LimitError
+from glmkit.errors import DataError, LimitError, check_whole
 from glmkit.kernel_methods.space import MAX_ENTRIES, Expansion, Space
-from glmkit.kernels import Linear, Points, whole
+from glmkit.kernels import Linear, Points
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix
 from glmkit.progress import progress
@@ -31,7 +31,7 @@ class Sketch:
 
     @staticmethod
     def checked(rank: int | None, seed: int, rows: int) -> "Sketch":
-        seed = whole("seed", seed, or_zero=True)
+        seed = check_whole("seed", seed, least=0)
         if rank is None:
             if rows > MAX_EXACT_ROWS:
                 raise LimitError(
@@ -39,7 +39,7 @@ class Sketch:
                     f"{rows:,}. Give rank=, such as rank=300, for a Nystrom approximation."
                 )
             return Sketch(None, seed)
-        rank = min(whole("rank", rank), rows)
+        rank = min(check_whole("rank", rank), rows)
         if rank > (most := min(MAX_RANK, MAX_ENTRIES // rows)):
             raise LimitError(f"For {rows:,} rows, rank= can be at most {most:,}, not {rank:,}.")
         return Sketch(rank, seed)

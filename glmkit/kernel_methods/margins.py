@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glmkit.arrays import Floats, Indices
-from glmkit.errors import DataError, GlmkitError, LimitError
+from glmkit.errors import DataError, LimitError, MissingPackageError
 from glmkit.kernel_methods.features import MAX_EXACT_ROWS, Features, Sketch, pivoted_root
 from glmkit.kernel_methods.space import Expansion, Space
 from glmkit.kernels import Points
@@ -22,10 +22,6 @@ THINNEST = 1e-6  # a margin below this share of the rows' length is lost in roun
 _MOST_STEPS, _MOST_SWEEPS = 5_000_000, 2_000  # of libsvm, and of liblinear
 _LARGEST = 1e30  # libsvm keeps the kernel in single precision
 _FREE_INTERCEPT = 1e4  # a constant feature this large makes its penalty negligible
-
-
-class MissingPackageError(GlmkitError, ImportError):
-    """The call needs an optional package that is not installed."""
 
 
 class _Machine(NamedTuple):
@@ -72,7 +68,8 @@ def fit_machines(
     """`rows.y` holds positions in `names`; a row's weight multiplies its cost."""
     if len(names) > MAX_CLASSES:
         raise LimitError(f"svm takes at most {MAX_CLASSES} classes, and there are {len(names):,}.")
-    solvers = None if cost == inf else _solvers()
+    if cost < inf:
+        _solvers()  # a missing package is reported before the kernel matrix is built
     features = None if sketch.rank is None else Features.of(space, points, sketch)
     table = space.gram(points) if features is None else features.of_rows(slice(None))
     matches = pairs(len(names))
@@ -86,7 +83,7 @@ def fit_machines(
         part = table if len(names) == 2 else table[own][:, places]
         try:
             solve = _on_gram if features is None else _on_features
-            machine = solve(solvers, part, signs, weights, cost)
+            machine = solve(part, signs, weights, cost)
         except _Overlap:
             raise DataError(
                 f"The classes {names[first]!r} and {names[second]!r} cannot be separated under the "
@@ -116,7 +113,7 @@ def _solvers() -> Any:
         from sklearn import svm
     except ImportError:
         raise MissingPackageError(
-            "svm needs scikit-learn. Install it with: pip install scikit-learn"
+            "svm needs scikit-learn, which is glmkit's svm extra: pip install scikit-learn"
         ) from None
     return svm
 
@@ -129,16 +126,14 @@ def _fitted(estimator: Any, x: Floats, signs: Floats, weights: Floats | None) ->
         return estimator.fit(x, signs, sample_weight=weights)
 
 
-def _on_gram(
-    solvers: Any, gram: Floats, signs: Floats, weights: Floats | None, cost: float
-) -> _Machine:
+def _on_gram(gram: Floats, signs: Floats, weights: Floats | None, cost: float) -> _Machine:
     if cost == inf:
         dual, intercept = _hard_margin(gram, signs, is_gram=True)
         converged = True
     elif (size := gram.diagonal().max()) > _LARGEST:
         raise DataError(f"Kernel values of {size:.0e} overflow the solver. Use scale=True.")
     else:
-        libsvm = solvers.SVC(C=cost, kernel="precomputed", tol=1e-4, max_iter=_MOST_STEPS)
+        libsvm = _solvers().SVC(C=cost, kernel="precomputed", tol=1e-4, max_iter=_MOST_STEPS)
         _fitted(libsvm, gram, signs, weights)
         dual, intercept = np.zeros(len(signs)), libsvm.intercept_[0]
         dual[libsvm.support_], converged = libsvm.dual_coef_[0], not libsvm.fit_status_
@@ -146,20 +141,18 @@ def _on_gram(
     return _Machine(dual, intercept, norm, np.flatnonzero(dual), converged)
 
 
-def _on_features(
-    solvers: Any, x: Floats, signs: Floats, weights: Floats | None, cost: float
-) -> _Machine:
+def _on_features(x: Floats, signs: Floats, weights: Floats | None, cost: float) -> _Machine:
     if cost == inf:
         dual, intercept = _hard_margin(x, signs, is_gram=False)
         return _Machine(dual @ x, intercept, np.sqrt(((dual @ x) ** 2).sum()), np.flatnonzero(dual))
     if len(x) <= MAX_EXACT_ROWS:
-        machine = _on_gram(solvers, x @ x.T, signs, weights, cost)
+        machine = _on_gram(x @ x.T, signs, weights, cost)
         return machine._replace(coefficients=machine.coefficients @ x)
     # libsvm's time grows with the square of the rows. liblinear's does not, but it penalises the
     # intercept like one more feature, which is slight once the others are centred.
     mean = x.mean(axis=0)
     x = x - mean
-    liblinear = solvers.LinearSVC(
+    liblinear = _solvers().LinearSVC(
         C=cost,
         loss="hinge",
         tol=0.05,
@@ -207,17 +200,15 @@ def _hard_margin(table: Floats, signs: Floats, is_gram: bool) -> tuple[Floats, f
 
 def _nearest_hulls(x: Floats, signs: Floats) -> Floats:
     """The margin is half the gap between the classes' hulls: a non-negative least squares."""
-    from scipy.optimize import lsq_linear, nnls
+    from scipy.optimize import nnls
 
     length = np.sqrt((x * x).sum(axis=1).max()) or 1.0
     system = np.vstack([x.T * (signs / length), _FREE_INTERCEPT * signs, np.ones(len(signs))])
-    target = np.zeros(len(system))
-    target[-1] = 1
-    try:
-        shares = nnls(system, target, maxiter=10 * len(signs))[0]
-    except (RuntimeError, np.linalg.LinAlgError):
-        # Before SciPy 1.15, nnls squares the system, and breaks down as the margin vanishes.
-        shares = lsq_linear(system, target, (0, inf), "bvls", tol=1e-14).x
+    target = np.zeros(max(system.shape))
+    target[len(system) - 1] = 1
+    # SciPy 1.15's nnls can stop short of the optimum when there are fewer rows than columns.
+    tall = np.pad(system, ((0, len(target) - len(system)), (0, 0)))
+    shares = nnls(tall, target, maxiter=10 * len(signs))[0]
     shares /= shares.sum()
     margin = np.linalg.norm(system[:-1] @ shares)
     if not margin > THINNEST:

@@ -9,7 +9,7 @@ from scipy.linalg import eigh
 from glmkit.arrays import Floats
 from glmkit.bayes.penalty import choose_penalty
 from glmkit.classify.classes import class_weights
-from glmkit.classify.discriminant import fisher
+from glmkit.classify.discriminant import SingularCovarianceError, fisher
 from glmkit.engine.problem import Problem
 from glmkit.errors import DataError
 from glmkit.families import get_family
@@ -84,8 +84,6 @@ def discriminant(
     penalty: float | None,
 ) -> Discriminant:
     """`penalty` is added to the diagonal of the scatter within classes."""
-    if len(rows.y) <= len(classes):
-        raise DataError(f"{len(classes)} classes of one row each have no spread to estimate.")
     features = Features.of(space, points, sketch)
     source, layout = features.source(rows, intercept=True)
     if penalty is None:
@@ -93,15 +91,16 @@ def discriminant(
         searched = features if smaller == sketch else Features.of(space, points, smaller)
         penalty = _scatter_penalty(*searched.source(rows, intercept=True), len(classes))
     names = [f"kernel feature {number}" for number in range(layout.size)]
+    singular = DataError(
+        f"With penalty=0 the scatter within classes is singular under the kernel "
+        f"{space.kernel!r}. Give a positive penalty, or leave it out."
+    )
     try:
         found = fisher(source, layout, names, classes, intercept=True, prior=prior, penalty=penalty)
-    except DataError as error:
-        if penalty:
-            raise
-        raise DataError(
-            f"With penalty=0 the scatter within classes is singular under the kernel "
-            f"{space.kernel!r}. Give a positive penalty, or leave it out."
-        ) from error
+    except SingularCovarianceError as error:
+        raise singular from error
+    if found.separated:
+        raise singular
     return Discriminant(
         features.expansion(found.rule.theta[:, 1:].T, found.rule.bias),
         features.expansion(found.scaling, -found.prior @ found.means @ found.scaling),

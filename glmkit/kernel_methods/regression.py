@@ -51,7 +51,13 @@ def null_estimate(rows: Block, family: Family, intercept: bool) -> Estimate:
 
 
 def fit_regression(
-    space: Space, points: Points, rows: Block, null: Estimate, penalty: float | None, sketch: Sketch
+    space: Space,
+    points: Points,
+    rows: Block,
+    null: Estimate,
+    penalty: float | None,
+    sketch: Sketch,
+    penalize_intercept: bool,
 ) -> KernelEstimate:
     """Ridge regression on the kernel's features, or one solve with K where that is the same."""
     family, intercept = null.problem.family, null.problem.has_free_intercept
@@ -63,7 +69,8 @@ def fit_regression(
 
     is_given, limit = penalty is not None, None
     if penalty is None:
-        choice = choose_penalty(posed(sketch.searched(len(points)))[1])
+        searched = posed(sketch.searched(len(points)))[1]
+        choice = choose_penalty(searched, penalty_shape(searched, penalize_intercept))
         penalty, limit = choice.penalty, choice.limit
     if space.kernel != Linear():
         size = _kernel_size(space, points, rows)
@@ -73,11 +80,14 @@ def fit_regression(
                 "Raise it, or let scale=True standardise the columns."
             )
         if family.linear and sketch.rank is None and penalty > _DIRECT * size:
-            expansion, deviance = _least_squares(space, points, rows, intercept, penalty)
+            expansion, deviance = _least_squares(
+                space, points, rows, penalty, intercept, penalize_intercept
+            )
             return KernelEstimate(expansion, family, penalty, deviance, null.deviance, limit)
 
     features, problem = posed(sketch)
-    solution, on_boundary = optimise(problem.penalised(penalty * penalty_shape(problem)))
+    penalties = penalty * penalty_shape(problem, penalize_intercept)
+    solution, on_boundary = optimise(problem.penalised(penalties))
     expansion = features.expansion(solution.theta[intercept:, None], solution.theta[:1] * intercept)
     ending = solution.iterations, solution.converged, on_boundary
     return KernelEstimate(
@@ -93,18 +103,23 @@ def _kernel_size(space: Space, points: Points, rows: Block) -> float:
 
 
 def _least_squares(
-    space: Space, points: Points, rows: Block, intercept: bool, penalty: float
+    space: Space,
+    points: Points,
+    rows: Block,
+    penalty: float,
+    intercept: bool,
+    penalize_intercept: bool,
 ) -> tuple[Expansion, float]:
-    """Solves (K + penalty / weights) a + w0 = y, where the a sum to zero if w0 is free."""
+    """Solves (K + penalty / weights) a + w0 = y, where the a sum to zero, or to a penalised w0."""
     target = rows.y if rows.offset is None else rows.y - rows.offset
-    level = target.mean() * intercept
+    level = target.mean() * (intercept and not penalize_intercept)
     ridge = penalty if rows.weights is None else penalty / rows.weights
     gram = space.gram(points)
     gram.flat[:: len(gram) + 1] += ridge
     factor = cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
     sides = np.column_stack([target - level, np.ones(len(target))])
     for_target, for_ones = cho_solve(factor, sides, check_finite=False).T
-    shift = for_target.sum() / for_ones.sum() * intercept
+    shift = for_target.sum() / (for_ones.sum() + penalize_intercept) * intercept
     dual = for_target - shift * for_ones
     expansion = Expansion(space, points, dual[:, None], np.array([level + shift]))
     return expansion, rows.total((ridge * dual) ** 2)

@@ -1,7 +1,7 @@
 """A kernel with the standardisation of its inputs, and functions made of its values."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Space:
 
     @staticmethod
     def learn(
-        data: ModelData, kernel: Kernel, scale: bool, intercept: bool, per_column: bool = False
+        data: ModelData, kernel: Kernel, scale: bool, free_intercept: bool, per_column: bool = False
     ) -> tuple["Space", Points]:
         """The space and the training rows in it.
 
@@ -45,8 +45,8 @@ class Space:
         variance = ((numbers - mean) ** 2).sum(axis=0) / max(len(numbers) - 1, 1)
         scaled = _numeric_columns(data.design) & scale
         spread = np.where(scaled & varies, np.sqrt(variance), 1.0)
-        # An intercept absorbs the shift, which spares a linear kernel much cancellation.
-        centre = np.where(scaled | (intercept and kernel == Linear()), mean, 0.0)
+        # A free intercept absorbs the shift, which spares a linear kernel much cancellation.
+        centre = np.where(scaled | (free_intercept and kernel == Linear()), mean, 0.0)
         width = None
         if Gaussian() in kernel.leaves():
             total = len(mean) if per_column and scale else (variance / spread**2).sum()
@@ -128,16 +128,8 @@ class Expansion:
 
     def __call__(self, layout: Layout, block: Block) -> Floats:
         """(functions, rows)."""
-        return self.at(self.space.points(layout, block)).T
-
-    def at(self, points: Points) -> Floats:
-        """(points, functions)."""
-        return self.space.applied(self.landmarks, self.coefficients)(points) + self.intercepts
-
-    def mixed(self, matrix: Floats, shift: Floats) -> "Expansion":
-        """The functions `self @ matrix + shift`."""
-        intercepts = self.intercepts @ matrix + shift
-        return replace(self, coefficients=self.coefficients @ matrix, intercepts=intercepts)
+        apply = self.space.applied(self.landmarks, self.coefficients)
+        return (apply(self.space.points(layout, block)) + self.intercepts).T
 
     def as_linear(self) -> tuple[Floats, Floats]:
         """A linear kernel's slopes (columns x functions) and intercepts, in the data's units."""

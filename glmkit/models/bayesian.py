@@ -1,7 +1,6 @@
 """Bayesian linear and generalised linear models, and their comparison."""
 
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
@@ -11,10 +10,18 @@ from scipy import special
 from glmkit.arrays import Floats
 from glmkit.bayes.evidence import laplace_posterior, linear_posterior, model_probabilities
 from glmkit.bayes.monte_carlo import MonteCarloEvidence, monte_carlo_evidence
-from glmkit.errors import InputTypeError, LimitError, OptionError, listing
+from glmkit.errors import (
+    InputTypeError,
+    LimitError,
+    OptionError,
+    check_flag,
+    check_whole,
+    listing,
+    warn_of,
+)
 from glmkit.families import Family, Link, get_family
 from glmkit.models.call import Call, name_of, read
-from glmkit.models.penalised import PenalisedFit, checked_flag, checked_size
+from glmkit.models.penalised import PenalisedFit, checked_size
 from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
 
@@ -55,7 +62,7 @@ class BayesFit(PenalisedFit):
         >>> [round(fit.predict(new, "response", plug_in=p).item(), 2) for p in (False, True)]
         [0.93, 0.97]
         """
-        certain = checked_flag("plug_in", plug_in)
+        certain = check_flag("plug_in", plug_in)
         return self._predict(
             newdata, type, interval, level, se_fit, averaged=not certain, certain=certain
         )
@@ -157,7 +164,7 @@ def bayes_lm(
     [1.0, 1.0]
     """
     alpha, beta = checked_size("alpha", alpha), checked_size("beta", beta)
-    penalize_intercept = checked_flag("penalize_intercept", penalize_intercept)
+    penalize_intercept = check_flag("penalize_intercept", penalize_intercept)
     encoded = read(
         formula,
         data,
@@ -177,9 +184,9 @@ def bayes_glm(
     formula: str,
     data: Any = None,
     family: str | Family = "binomial",
-    *,
     link: str | Link | None = None,
     alpha: float | None = None,
+    *,
     penalize_intercept: bool = False,
     weights: Any = None,
     offset: Any = None,
@@ -198,7 +205,7 @@ def bayes_glm(
     -13.83
     """
     alpha = checked_size("alpha", alpha)
-    penalize_intercept = checked_flag("penalize_intercept", penalize_intercept)
+    penalize_intercept = check_flag("penalize_intercept", penalize_intercept)
     resolved = get_family(family, link)
     encoded = read(
         formula,
@@ -213,14 +220,14 @@ def bayes_glm(
     posterior = laplace_posterior(encoded, resolved, alpha, penalize_intercept)
     options = {"family": resolved, "alpha": alpha, "penalize_intercept": penalize_intercept or None}
     fit = BayesFit(Call(bayes_glm, options, name_of(data)), encoded, posterior)
-    fit._warn()
+    warn_of(fit._concerns())
     return fit
 
 
 def model_posterior(*fits: BayesFit, prior: Any = None) -> pd.Series:
     """The probability of each model given the data, labelled by its formula.
 
-    `prior` holds a weight for each model, in order; by default they are equal.
+    `prior` holds a weight for each model, in order or by label; by default they are equal.
 
     >>> import glmkit as gk
     >>> cars = gk.dataset("mtcars")
@@ -238,32 +245,33 @@ def model_posterior(*fits: BayesFit, prior: Any = None) -> pd.Series:
                 f"Model {number} is a {type(fit).__name__}, which has no evidence. Give each fit "
                 "from bayes_lm or bayes_glm as its own argument, as in model_posterior(*fits)."
             )
-    weights = _checked_prior(prior, len(fits))
-    probabilities = model_probabilities([fit._posterior for fit in fits], weights)
     labels = [fit.formula for fit in fits]
     if len(set(labels)) < len(labels):
         labels = [f"{number}: {label}" for number, label in enumerate(labels, 1)]
+    weights = _checked_prior(prior, labels)
+    probabilities = model_probabilities([fit._posterior for fit in fits], weights)
     return pd.Series(probabilities, labels, name="probability")
 
 
-def _checked_prior(prior: Any, count: int) -> Floats:
+def _checked_prior(prior: Any, labels: list[str]) -> Floats:
+    count = len(labels)
     try:
+        if hasattr(prior, "keys") and list(prior.keys()) != list(range(count)):
+            prior = [prior[label] for label in labels] if len(prior) == count else []
         weights = np.ones(count) if prior is None else np.array(prior, dtype=float)
-    except (TypeError, ValueError):
+    except (KeyError, TypeError, ValueError):
         weights = np.empty(0)
     if weights.shape != (count,):
-        raise OptionError(f"prior must give {count} numbers, one for each model.")
+        raise OptionError(f"prior must give {count} numbers, one for each of {listing(labels)}.")
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
         raise OptionError(f"prior must be zero or more, and not all zero, not {listing(weights)}.")
     return weights
 
 
 def _checked_count(name: str, value: Any, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise OptionError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-    if int(value) > most:
-        raise LimitError(f"{name} is limited to {most:,} for this fit, not {int(value):,}.")
-    return int(value)
+    if (count := check_whole(name, value, least)) > most:
+        raise LimitError(f"{name} is limited to {most:,} for this fit, not {count:,}.")
+    return count
 
 
 def _generator(seed: Any) -> np.random.Generator:

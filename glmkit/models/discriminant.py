@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, TypeVar
 
@@ -17,7 +18,9 @@ from glmkit.classify.discriminant import (
     fisher,
     quadratic,
 )
-from glmkit.errors import check_choice
+from glmkit.classify.linear import Span
+from glmkit.engine.problem import LM_TOLERANCE
+from glmkit.errors import Concerns, SeparationWarning, check_choice, listing, warn_of
 from glmkit.models.call import Call, name_of
 from glmkit.models.classifier import Classifier, read_classes
 from glmkit.models.linear_classifiers import LinearClassifier
@@ -92,7 +95,18 @@ class LdaFit(Discriminant, LinearClassifier):
         if len(scaling.columns) > 1:
             shares = format_numbers(round_decimals(share, 4) for share in self._state.trace_shares)
             sections += ["", "Proportion of trace:", *vector_lines(list(scaling), shares)]
-        return Summary(sections)
+        collinear = listing(self._state.collinear)
+        note = f"Collinear with earlier columns, so adding no direction: {collinear}."
+        alerts = [message for message, _ in self._concerns()]
+        return Summary(sections, alerts=alerts, notes=[note] if collinear and not alerts else [])
+
+    def _concerns(self) -> Concerns:
+        message = (
+            f"The covariance is singular: within classes, earlier columns determine "
+            f"{listing(self._state.collinear)}. Some combination of the columns tells classes "
+            "apart exactly, and the fit ignores it. Use fewer columns, or kernel_lda's penalty."
+        )
+        return [(message, SeparationWarning)] if self._state.separated else []
 
 
 class QdaFit(Discriminant):
@@ -166,7 +180,12 @@ def lda(
         formula, data, weights=weights, subset=subset, contrasts=contrasts, context=context
     )
     state = _estimated(fisher, encoded, prior, method)
-    return LdaFit(_call(lda, data, prior, method), encoded, state)
+    if state.collinear and not state.separated:
+        unknowable = Span.of(encoded, LM_TOLERANCE).unknowable
+        state = replace(state, rule=replace(state.rule, unknowable=unknowable))
+    fit = LdaFit(_call(lda, data, prior, method), encoded, state)
+    warn_of(fit._concerns())
+    return fit
 
 
 def qda(

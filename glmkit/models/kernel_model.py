@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from glmkit.classify.classes import check_class_count, positions
-from glmkit.errors import FormulaError, InputTypeError, OptionError, check_choice
+from glmkit.errors import FormulaError, InputTypeError, OptionError, check_flag
 from glmkit.formula.deparse import deparse
 from glmkit.formula.frames import Data
 from glmkit.formula.syntax import Call as Operation
@@ -59,6 +59,7 @@ def read_training(
     seed: int,
     *,
     as_e1071: bool = False,
+    penalize_intercept: bool = False,
     **options: Any,
 ) -> Training:
     """`read`, coding columns as e1071 does: with no intercept, so the first factor is whole."""
@@ -68,7 +69,7 @@ def read_training(
             "kernel must be an object from glmkit.kernels, such as Gaussian(), Linear() or "
             f"Polynomial(2), not {kernel!r}."
         )
-    check_choice("scale", scale, (True, False))
+    scale = check_flag("scale", scale)
     table = data if isinstance(data, Data | None) else Data(data)
     terms = terms_of(formula, lambda: [] if table is None else table.names)
     check_sides(Recipe(terms, response))
@@ -89,9 +90,9 @@ def read_training(
     if response == "classes":
         check_class_count(encoded)
     sketch = Sketch.checked(rank, seed, encoded.rows)
-    intercept = terms.intercept or not is_regression
-    space, points = Space.learn(encoded, kernel, scale, intercept, per_column=as_e1071)
-    setting = Setting(terms, space, bool(scale), sketch)
+    is_free = (terms.intercept and not penalize_intercept) or not is_regression
+    space, points = Space.learn(encoded, kernel, scale, is_free, per_column=as_e1071)
+    setting = Setting(terms, space, scale, sketch)
     return Training(encoded, setting, points, responses(encoded.source))
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 
 from glmkit.classify.classes import Scorer, class_names, softmax
 from glmkit.classify.discriminant import checked_prior
+from glmkit.errors import check_positive, check_whole
 from glmkit.formula.collation import level_label
 from glmkit.formula.evaluate import Scope
 from glmkit.formula.memory import Memory
@@ -23,7 +24,7 @@ from glmkit.kernel_methods.projections import (
     discriminant,
     principal_components,
 )
-from glmkit.kernels import Kernel, positive, whole
+from glmkit.kernels import Kernel
 from glmkit.models.call import Call, name_of
 from glmkit.models.kernel_model import (
     KernelClassifier,
@@ -171,7 +172,7 @@ def kernel_lda(
     >>> fit.predict({"Petal.Length": [4.2], "Petal.Width": [1.3]}).tolist()
     ['versicolor']
     """
-    penalty = None if penalty is None else positive("penalty", penalty, or_zero=True)
+    penalty = None if penalty is None else check_positive("penalty", penalty, or_zero=True)
     options = {"weights": weights, "subset": subset, "contrasts": contrasts, "context": context}
     encoded, setting, points, rows = read_training(
         formula, data, "classes", kernel, scale, rank, seed, **options
@@ -188,9 +189,9 @@ def kernel_lda(
 def kernel_pca(
     formula: str,
     data: Any = None,
+    components: int | None = None,
     kernel: Kernel | None = None,
     *,
-    components: int | None = None,
     scale: bool = True,
     rank: int | None = None,
     seed: int = 0,
@@ -203,11 +204,11 @@ def kernel_pca(
     There are two unless `components` says otherwise. The other arguments are `kernel_lm`'s.
 
     >>> import glmkit as gk
-    >>> fit = gk.kernel_pca("~ . - Species", gk.dataset("iris"), gk.kernels.Linear())
+    >>> fit = gk.kernel_pca("~ . - Species", gk.dataset("iris"), kernel=gk.kernels.Linear())
     >>> fit.variances.round(3).tolist()
     [2.918, 0.914]
     """
-    components = None if components is None else whole("components", components)
+    components = None if components is None else check_whole("components", components)
     options = {"subset": subset, "contrasts": contrasts, "context": context}
     encoded, setting, points, _ = read_training(
         formula, data, "none", kernel, scale, rank, seed, **options

@@ -11,20 +11,20 @@ import pandas as pd
 
 from glmkit.arrays import Floats
 from glmkit.errors import (
-    BoundaryWarning,
-    ConvergenceWarning,
+    Concerns,
     DataError,
-    GlmkitWarning,
     OptionError,
-    check_choice,
-    warn,
+    check_flag,
+    check_positive,
+    warn_of,
 )
 from glmkit.families import Family, Link, get_family
 from glmkit.inference.fitting import problem_of, warn_of_concerns
 from glmkit.kernel_methods.regression import KernelEstimate, fit_regression, null_estimate
-from glmkit.kernels import Kernel, positive
+from glmkit.kernels import Kernel
 from glmkit.models import pictures
 from glmkit.models.call import Call, name_of
+from glmkit.models.checks import check_prediction, penalised_concerns
 from glmkit.models.kernel_model import KernelModel, Setting, read_training, shown_options
 from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
@@ -81,6 +81,11 @@ class KernelFit(KernelModel):
         return self.predict(type="response").rename("fitted_values")
 
     @property
+    def linear_predictors(self) -> pd.Series:
+        """The fit of each row used on the link scale, offset included."""
+        return self.predict().rename("linear_predictors")
+
+    @property
     def residuals(self) -> pd.Series:
         """Deviance residuals; for `kernel_lm`, y less the fit."""
         return self._by_row(self._residuals, "residuals")
@@ -102,14 +107,17 @@ class KernelFit(KernelModel):
         >>> fit.predict({"speed": [10, None]}).round().tolist()
         [22.0, nan]
         """
-        check_choice("type", type, ("link", "response"))
-        return self._predicted(newdata, partial(self._on_scale, type), type)
+        check_prediction(self.family, type)
+        scale = "response" if self.family.linear else type
+        return self._predicted(newdata, partial(self._on_scale, type), scale)
 
     def summary(self) -> Summary:
         """The kernel, the penalty and the deviance explained."""
         estimate, is_lm = self._estimate, self._call.function is kernel_lm
         lines = [self._penalty_line(self.penalty)]
-        lines += [f"Family: {self.family.name}, link {self.family.link.name}"] * (not is_lm)
+        lines += [f"Family: {self.family.name}, with the {self.family.link.name} link"] * (
+            not is_lm
+        )
         with np.errstate(all="ignore"):
             share = 1 - np.divide(self.deviance, self.null_deviance)
         names = ("Null deviance", "Residual deviance", "Share of deviance explained")
@@ -120,7 +128,7 @@ class KernelFit(KernelModel):
         notes = ["These figures are for the training rows, which a flexible kernel flatters."]
         return Summary(
             [*self._described(*lines), *figures, ""],
-            alerts=[message for message, _ in _concerns(estimate)],
+            alerts=[message for message, _ in self._concerns()],
             notes=notes + ([_LIMITS[estimate.limit]] if estimate.limit else []),
         )
 
@@ -143,6 +151,9 @@ class KernelFit(KernelModel):
             raise OptionError("Text has no typical value to draw a curve at. Use plot_fitted().")
         return pictures.plot_effect(self, variable, by, ax=ax, type="response")
 
+    def _concerns(self) -> Concerns:
+        return penalised_concerns(self.family, self.converged, self._estimate.on_boundary)
+
     def _eta(self, block: Block) -> Floats:
         return self._estimate.eta(self._data.layout, block)
 
@@ -158,17 +169,6 @@ class KernelFit(KernelModel):
         return np.copysign(np.sqrt(squares), block.y - mean)
 
 
-def _concerns(estimate: KernelEstimate) -> list[tuple[str, type[GlmkitWarning]]]:
-    found: list[tuple[str, type[GlmkitWarning]]] = []
-    if not estimate.converged:
-        message = f"The fit did not converge in {estimate.iterations} iterations. Raise penalty=."
-        found.append((message, ConvergenceWarning))
-    if estimate.on_boundary:
-        message = "The optimum puts some fitted means at the end of their valid range."
-        found.append((message, BoundaryWarning))
-    return found
-
-
 def _fit(
     function: Callable[..., KernelFit],
     formula: str,
@@ -176,27 +176,39 @@ def _fit(
     family: Family,
     kernel: Kernel | None,
     penalty: float | None,
+    penalize_intercept: bool,
     sizing: tuple[bool, int | None, int],
     **options: Any,
 ) -> KernelFit:
-    penalty = None if penalty is None else positive("penalty", penalty)
+    penalty = None if penalty is None else check_positive("penalty", penalty)
+    penalize_intercept = check_flag("penalize_intercept", penalize_intercept)
     kind: Any = "proportions" if family.counts_trials else "numbers"
-    encoded, setting, points, rows = read_training(formula, data, kind, kernel, *sizing, **options)
+    encoded, setting, points, rows = read_training(
+        formula, data, kind, kernel, *sizing, penalize_intercept=penalize_intercept, **options
+    )
     problem_of(encoded, family)  # refuses a response that does not suit the family
     null = null_estimate(rows, family, setting.terms.intercept)
-    if null.runaway:
+    if null.runaway and not penalize_intercept:
         raise DataError(
             f"The response {response_label(encoded.recipe)} is {rows.y[0]:g} in every row used, "
-            f"so a {family.name} fit has an infinite intercept."
+            "so a free intercept is infinite. penalize_intercept=True keeps it finite."
         )
-    warn_of_concerns(encoded, null)
+    if not null.runaway:
+        warn_of_concerns(encoded, null)
     with np.errstate(all="ignore"):
-        estimate = fit_regression(setting.space, points, rows, null, penalty, setting.sketch)
-    for message, category in _concerns(estimate):
-        warn(message, category)
-    shown = {"family": family if function is kernel_glm else None, "kernel": kernel}
-    call = Call(function, {**shown, "penalty": penalty, **shown_options(*sizing)}, name_of(data))
-    return KernelFit(call, encoded, setting, estimate)
+        estimate = fit_regression(
+            setting.space, points, rows, null, penalty, setting.sketch, penalize_intercept
+        )
+    shown = {
+        "family": family if function is kernel_glm else None,
+        "kernel": kernel,
+        "penalty": penalty,
+        "penalize_intercept": penalize_intercept or None,
+    }
+    call = Call(function, shown | shown_options(*sizing), name_of(data))
+    fit = KernelFit(call, encoded, setting, estimate)
+    warn_of(fit._concerns())
+    return fit
 
 
 def kernel_lm(
@@ -205,6 +217,7 @@ def kernel_lm(
     kernel: Kernel | None = None,
     *,
     penalty: float | None = None,
+    penalize_intercept: bool = False,
     scale: bool = True,
     rank: int | None = None,
     seed: int = 0,
@@ -218,6 +231,7 @@ def kernel_lm(
 
     - `kernel`: from `glmkit.kernels`; by default a Gaussian whose width comes from the data.
     - `penalty`: by default, the one under which the response is most probable.
+    - `penalize_intercept`: whether the penalty is on a'Ka + w0^2.
     - `scale`: whether to standardise the numeric columns first.
     - `rank`, `seed`: use a Nystrom approximation on this many random rows. Over 10,000 rows
       need it.
@@ -236,6 +250,7 @@ def kernel_lm(
         get_family("gaussian"),
         kernel,
         penalty,
+        penalize_intercept,
         (scale, rank, seed),
         weights=weights,
         offset=offset,
@@ -253,6 +268,7 @@ def kernel_glm(
     *,
     link: str | Link | None = None,
     penalty: float | None = None,
+    penalize_intercept: bool = False,
     scale: bool = True,
     rank: int | None = None,
     seed: int = 0,
@@ -278,6 +294,7 @@ def kernel_glm(
         get_family(family, link),
         kernel,
         penalty,
+        penalize_intercept,
         (scale, rank, seed),
         weights=weights,
         offset=offset,

@@ -1,7 +1,6 @@
 """Classifiers with linear scores, and the two that have no probabilities."""
 
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
 import pandas as pd
@@ -10,16 +9,19 @@ from glmkit.classify.classes import Scorer
 from glmkit.classify.least_squares import least_squares
 from glmkit.classify.linear import LinearRule
 from glmkit.classify.perceptron import Perceptron, perceptron_rule
-from glmkit.errors import ConvergenceWarning, GlmkitError, OptionError, listing, warn
+from glmkit.errors import (
+    Concerns,
+    ConvergenceWarning,
+    NoBoundaryError,
+    check_whole,
+    listing,
+    warn_of,
+)
 from glmkit.models.call import Call, name_of
 from glmkit.models.classifier import Classifier, read_classes
 from glmkit.report.summary import Summary
 from glmkit.report.table import Table
 from glmkit.sources.model_data import ModelData
-
-
-class NoBoundaryError(GlmkitError, AttributeError):
-    """A fit of more than two classes has no one w."""
 
 
 class LinearClassifier(Classifier):
@@ -103,18 +105,17 @@ class PerceptronFit(ScoreFit):
         outcome = "Converged" if self.converged else "Stopped"
         return Summary(
             [*self._opening, self._table, "", f"{outcome} after {self.iterations:,} passes"],
-            alerts=self._alerts,
+            alerts=[message for message, _ in self._concerns()],
             notes=self._aliasing_notes,
         )
 
-    @property
-    def _alerts(self) -> list[str]:
+    def _concerns(self) -> Concerns:
         message = (
             f"The perceptron did not converge in {self.iterations:,} passes: the best weights "
             f"found, which are kept, get {self._state.mistakes:,.12g} of the rows wrong. The "
             "classes may overlap; multinom, lda and svm allow for that."
         )
-        return [] if self.converged else [message]
+        return [] if self.converged else [(message, ConvergenceWarning)]
 
 
 def ls_classifier(
@@ -161,13 +162,11 @@ def perceptron(
     >>> gk.perceptron('Species == "setosa" ~ Petal.Length', gk.dataset("iris")).converged
     True
     """
-    if passes is not None and not (isinstance(passes, Integral) and passes > 1):
-        raise OptionError(f"passes must be a whole number above 1, not {passes!r}.")
+    passes = None if passes is None else check_whole("passes", passes, least=2)
     encoded = read_classes(
         formula, data, weights=weights, subset=subset, contrasts=contrasts, context=context
     )
     state = perceptron_rule(encoded, len(encoded.classes or ()), passes)
     fit = PerceptronFit(Call(perceptron, {"passes": passes}, name_of(data)), encoded, state)
-    for message in fit._alerts:
-        warn(message, ConvergenceWarning)
+    warn_of(fit._concerns())
     return fit

@@ -8,7 +8,13 @@ import pandas as pd
 
 from glmkit.classify.classes import Scorer, softmax
 from glmkit.classify.multinomial import Multinomial, multinomial
-from glmkit.errors import ConvergenceWarning, GlmkitWarning, SeparationWarning, listing, warn
+from glmkit.errors import (
+    Concerns,
+    ConvergenceWarning,
+    SeparationWarning,
+    listing,
+    warn_of,
+)
 from glmkit.models.call import Call, name_of
 from glmkit.models.classifier import read_classes
 from glmkit.models.linear_classifiers import LinearClassifier
@@ -116,9 +122,8 @@ class MultinomFit(LinearClassifier):
     def _pairs(self) -> pd.Index:
         return pd.Index([f"{k}:{name}" for k in self._class_names[1:] for name in self._names])
 
-    def _concerns(self) -> list[tuple[str, type[GlmkitWarning]]]:
-        """What the user must be told, both as a warning and in the summary."""
-        found: list[tuple[str, type[GlmkitWarning]]] = []
+    def _concerns(self) -> Concerns:
+        found: Concerns = []
         if not self.converged:
             message = (
                 f"The fit did not converge in {self.iterations} iterations: these are not the "
@@ -161,6 +166,5 @@ def multinom(
     )
     state = multinomial(encoded, len(encoded.classes or ()))
     fit = MultinomFit(Call(multinom, {}, name_of(data)), encoded, state)
-    for message, category in fit._concerns():
-        warn(message, category)
+    warn_of(fit._concerns())
     return fit

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 from functools import partial
-from math import inf
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,7 @@ import pandas as pd
 
 from glmkit.classify.classes import Scorer, softmax
 from glmkit.classify.naive_bayes import NaiveBayes, independent_predictors, is_factor
-from glmkit.errors import OptionError
+from glmkit.errors import check_positive
 from glmkit.models.call import Call, name_of
 from glmkit.models.classifier import Classifier, read_classes
 from glmkit.report.summary import Summary
@@ -85,9 +83,8 @@ def naive_bayes(
     0  0.727  0.227  0.045
     1  0.062  0.562  0.375
     """
-    if not (isinstance(laplace, Real) and 0 <= float(laplace) < inf):
-        raise OptionError(f"laplace must be a count of zero or more, not {laplace!r}.")
+    laplace = check_positive("laplace", laplace, or_zero=True)
     encoded = read_classes(formula, data, weights=weights, subset=subset, context=context)
-    state = independent_predictors(encoded, float(laplace))
+    state = independent_predictors(encoded, laplace)
     call = Call(naive_bayes, {"laplace": laplace or None}, name_of(data))
     return NaiveBayesFit(call, encoded, state)

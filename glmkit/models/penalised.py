@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from functools import partial
-from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -13,14 +12,10 @@ import pandas as pd
 from glmkit.bayes.posterior import Posterior
 from glmkit.bayes.predictive import Predictive
 from glmkit.errors import (
-    BoundaryWarning,
-    ConvergenceWarning,
-    GlmkitWarning,
-    LimitError,
+    Concerns,
     OptionError,
-    check_choice,
     check_level,
-    warn,
+    check_positive,
 )
 from glmkit.families.family import Family
 from glmkit.formula.collation import level_label
@@ -28,7 +23,7 @@ from glmkit.inference.grid import Grid
 from glmkit.inference.residuals import residuals
 from glmkit.models import pictures
 from glmkit.models.call import Call
-from glmkit.models.fit import MAX_VCOV_COLUMNS
+from glmkit.models.checks import check_prediction, check_vcov_size, penalised_concerns
 from glmkit.models.model import Model
 from glmkit.report.summary import Summary, call_section, dropped_section
 from glmkit.report.table import Table
@@ -49,26 +44,14 @@ _LIMITS = {
 }
 
 
-def checked_size(name: str, value: Any, zero: bool = False) -> float | None:
+def checked_size(name: str, value: Any, or_zero: bool = False) -> float | None:
     """A penalty or a precision as a float. None stands for one to be chosen."""
     if value is None:
         return None
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if is_number and (_SIZES[0] <= value <= _SIZES[1] or (zero and value == 0)):
-        return float(value)
-    wanted = f"{'zero or ' * zero}a positive number"
-    if is_number and value > 0:
-        wanted += f" from {_SIZES[0]:.0e} to {_SIZES[1]:.0e}"
-    raise OptionError(
-        f"{name} must be {wanted}, not {value!r}. Leave it out to choose it from the data."
-    )
-
-
-def checked_flag(name: str, value: Any) -> bool:
-    """Refuse what is only truthy, such as the text "FALSE"."""
-    if not isinstance(value, bool | np.bool_):
-        raise OptionError(f"{name} must be True or False, not {value!r}.")
-    return bool(value)
+    size = check_positive(name, value, or_zero)
+    if size and not _SIZES[0] <= size <= _SIZES[1]:
+        raise OptionError(f"{name} must be from {_SIZES[0]:.0e} to {_SIZES[1]:.0e}, not {size:g}.")
+    return size
 
 
 class PenalisedFit(Model):
@@ -97,11 +80,7 @@ class PenalisedFit(Model):
     def vcov(self) -> pd.DataFrame:
         """The posterior's covariance."""
         names = self._names
-        if len(names) > MAX_VCOV_COLUMNS:
-            raise LimitError(
-                f"vcov is limited to {MAX_VCOV_COLUMNS:,} coefficients, and the fit has "
-                f"{len(names):,}. std_errors and predict(se_fit=True) have no such limit."
-            )
+        check_vcov_size(len(names))
         matrix = self._posterior.covariance.matrix(self._kernel.layout)
         return pd.DataFrame(matrix, names.view(), names.view(), copy=False)
 
@@ -187,13 +166,7 @@ class PenalisedFit(Model):
     def _predict(
         self, newdata: Any, type: str, interval: str | None, level: float, se_fit: bool, **how: bool
     ) -> Any:
-        check_choice("type", type, ("link", "response"))
-        check_choice("interval", interval, (None, "confidence", "prediction"))
-        if interval == "prediction" and not self.family.linear:
-            raise OptionError(
-                f"A {self.family.name} fit with the {self.family.link.name} link has no "
-                'prediction interval; interval="confidence" gives one for the mean.'
-            )
+        check_prediction(self.family, type, interval)
         predictive = Predictive.of(
             self._posterior,
             self._data.layout,
@@ -207,22 +180,8 @@ class PenalisedFit(Model):
         columns = predictive.predictor.columns if interval or se_fit else scale
         return self._predicted(newdata, predictive, columns)
 
-    def _concerns(self) -> list[tuple[str, type[GlmkitWarning]]]:
-        found: list[tuple[str, type[GlmkitWarning]]] = []
-        if not self.converged:
-            message = "The fit did not converge. Try another link, or shrink the coefficients more."
-            found.append((message, ConvergenceWarning))
-        if self._posterior.on_boundary:
-            message = (
-                f"The optimum lies on the boundary: under the {self.family.link.name} link some "
-                "fitted means are at the end of their valid range, where errors are not reliable."
-            )
-            found.append((message, BoundaryWarning))
-        return found
-
-    def _warn(self) -> None:
-        for message, category in self._concerns():
-            warn(message, category)
+    def _concerns(self) -> Concerns:
+        return penalised_concerns(self.family, self.converged, self._posterior.on_boundary)
 
     def _summary(self, heading: str, table: pd.DataFrame, lines: list[str], note: str) -> Summary:
         notes = [note] if note else []

@@ -6,9 +6,10 @@ from typing import Any, Literal
 import pandas as pd
 
 from glmkit.bayes.posterior import ridge_posterior
+from glmkit.errors import check_flag, warn_of
 from glmkit.families import Family, Link, get_family
 from glmkit.models.call import Call, name_of, read
-from glmkit.models.penalised import PenalisedFit, checked_flag, checked_size
+from glmkit.models.penalised import PenalisedFit, checked_size
 from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
 
@@ -100,8 +101,8 @@ def ridge(
     qsec            0.951
     dtype: float64
     """
-    penalty = checked_size("penalty", penalty, zero=True)
-    penalize_intercept = checked_flag("penalize_intercept", penalize_intercept)
+    penalty = checked_size("penalty", penalty, or_zero=True)
+    penalize_intercept = check_flag("penalize_intercept", penalize_intercept)
     resolved = get_family(family, link)
     encoded = read(
         formula,
@@ -120,5 +121,5 @@ def ridge(
         "penalize_intercept": penalize_intercept or None,
     }
     fit = RidgeFit(Call(ridge, options, name_of(data)), encoded, posterior)
-    fit._warn()
+    warn_of(fit._concerns())
     return fit

@@ -10,19 +10,25 @@ import pandas as pd
 
 from glmkit.arrays import Floats
 from glmkit.classify.classes import Scorer, class_names
-from glmkit.errors import ConvergenceWarning, warn
+from glmkit.errors import (
+    Concerns,
+    ConvergenceWarning,
+    NoBoundaryError,
+    check_positive,
+    warn_of,
+)
 from glmkit.formula.deparse import deparse
 from glmkit.kernel_methods.margins import Machines, fit_machines, pairs
 from glmkit.kernel_methods.text import TextData, training_text
-from glmkit.kernels import Kernel, Linear, positive
+from glmkit.kernels import Kernel, Linear
 from glmkit.models.call import Call, name_of
 from glmkit.models.kernel_model import KernelClassifier, Setting, read_training, shown_options
-from glmkit.models.linear_classifiers import NoBoundaryError
 from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
 from glmkit.report.table import Table
 from glmkit.sources.model_data import ModelData
 
+_UNITS = "The margin is in standard deviations of the columns; w and w0 are in the data's units."
 _NOT_CONVERGED = (
     "The solver stopped before it reached the optimum. Lower cost=, or let scale=True "
     "standardise the columns."
@@ -53,8 +59,9 @@ class SvmFit(KernelClassifier):
 
     @property
     def margin(self) -> float | pd.Series:
-        """1 / |w| in the kernel's space, so after any standardisation.
+        """1 / |w| in the space where it was maximised, so after any standardisation.
 
+        `w` is in the data's units: times each standardised column's deviation, it has this norm.
         With more than two classes, a Series with one for each pair.
         """
         margins = self._state.margins
@@ -116,7 +123,12 @@ class SvmFit(KernelClassifier):
             Table(pd.DataFrame({"Margin": state.margins}, self._pairs), digits=4),
             "",
         ]
-        return Summary(sections, alerts=[] if state.converged else [_NOT_CONVERGED])
+        is_scaled = self._setting.scale and self.kernel == Linear() and state.classes == 2
+        alerts = [message for message, _ in self._concerns()]
+        return Summary(sections, alerts=alerts, notes=[_UNITS] if is_scaled else [])
+
+    def _concerns(self) -> Concerns:
+        return [] if self.converged else [(_NOT_CONVERGED, ConvergenceWarning)]
 
     @property
     def _scorer(self) -> Scorer:
@@ -144,8 +156,8 @@ def svm(
     formula: str,
     data: Any = None,
     kernel: Kernel | None = None,
-    *,
     cost: float = 1.0,
+    *,
     scale: bool = True,
     rank: int | None = None,
     seed: int = 0,
@@ -165,7 +177,8 @@ def svm(
     >>> len(fit.support_vectors), fit.predict().iloc[0]
     (51, 'setosa')
     """
-    cost = inf if isinstance(cost, float | np.floating) and cost == inf else positive("cost", cost)
+    is_hard = isinstance(cost, float | np.floating) and cost == inf
+    cost = inf if is_hard else check_positive("cost", cost)
     options = {"weights": weights, "subset": subset, "contrasts": contrasts, "context": context}
     encoded, setting, points, rows = read_training(
         formula, data, "classes", kernel, scale, rank, seed, as_e1071=True, **options
@@ -173,8 +186,8 @@ def svm(
     with np.errstate(all="ignore"):
         names = class_names(encoded)
         state = fit_machines(setting.space, points, rows, names, cost, setting.sketch)
-    if not state.converged:
-        warn(_NOT_CONVERGED, ConvergenceWarning)
     shown = {"kernel": kernel, "cost": None if cost == 1 else cost}
     call = Call(svm, shown | shown_options(scale, rank, seed), name_of(data))
-    return SvmFit(call, encoded, setting, state)
+    fit = SvmFit(call, encoded, setting, state)
+    warn_of(fit._concerns())
+    return fit

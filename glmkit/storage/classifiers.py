@@ -89,7 +89,8 @@ def _read_normals(record: Record, data: ModelData, covariances: int) -> dict[str
 
 def lda_facts(state: Fisher) -> Facts:
     directions = {"scaling": state.scaling, "separations": state.separations}
-    return _normal_facts(state) | rule_facts(state.rule) | directions
+    flat = {"collinear": list(state.collinear), "separated": state.separated}
+    return _normal_facts(state) | rule_facts(state.rule) | directions | flat
 
 
 def read_lda(record: Record, data: ModelData) -> Fisher:
@@ -99,6 +100,8 @@ def read_lda(record: Record, data: ModelData) -> Fisher:
         rule=read_rule(record, data),
         scaling=record["scaling"].floats(_predictor_count(data), len(separations)),
         separations=separations,
+        collinear=record["collinear"].texts(),
+        separated=record["separated"].flag(),
     )
 
 

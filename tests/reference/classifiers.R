@@ -55,6 +55,13 @@ write_reference(list(
   lda_mle = discriminant("lda", cyl ~ wt + log(hp), "mtcars", method = "mle"),
   lda_factors = discriminant("lda", case ~ education * age + factor(induced), "infert"),
   lda_missing = discriminant("lda", Month ~ Ozone + Temp, "airquality"),
+  lda_collinear = discriminant("lda", cyl ~ wt + hp + I(wt - hp / 50), "mtcars"),
+  lda_cells = discriminant("lda", cyl ~ wt + factor(am):factor(vs), "mtcars"),
+  lda_origin = discriminant("lda", cyl ~ 0 + factor(am) + wt, "mtcars"),
+  wide = local({
+    m <- lda(cyl ~ ., sets$mtcars[c(1:6, 27:29), ])
+    list(scaling = unname(abs(m$scaling)), prob = unname(predict(m, sets$mtcars[7:12, ])$posterior))
+  }),
   qda = discriminant("qda", Species ~ ., "iris"),
   qda_mle = discriminant("qda", cyl ~ wt + hp, "mtcars", method = "mle", prior = c(0.5, 0.3, 0.2)),
   qda_factors = discriminant("qda", case ~ education + age + factor(induced), "infert"),
