@@ -129,7 +129,7 @@ def listing(items: Iterable[object], most: int = 6) -> str:
 def check_choice(option: str, value: object, choices: Iterable[object]) -> None:
     """Refuse a value that is not one of an option's choices."""
     choices = list(choices)
-    if not isinstance(value, str | int | None) or value not in choices:
+    if not isinstance(value, str | int | np.bool_ | np.integer | None) or value not in choices:
         allowed = ", ".join(map(repr, choices))
         raise OptionError(f"{option} must be one of {allowed}, not {value!r}.")
 

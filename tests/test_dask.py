@@ -74,5 +74,4 @@ def test_the_fit_survives_the_death_of_a_worker(on_cluster, frame, tmp_path):
     before = set(on_cluster.run(os.getpid).values())
     fragile = partitioned(frame).map_partitions(die_in_third_pass, meta=frame.iloc[:0])
     assert_same_fit(MODELS["poisson"](fragile), MODELS["poisson"](frame))
-    on_cluster.wait_for_workers(2)
-    assert set(on_cluster.run(os.getpid).values()) != before
+    assert before - set(on_cluster.run(os.getpid).values())

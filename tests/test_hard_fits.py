@@ -122,7 +122,16 @@ def test_no_columns():
 def test_a_fit_that_runs_out_of_iterations_says_so(monkeypatch):
     monkeypatch.setattr(optimise, "R_ITERATIONS", 2)
     monkeypatch.setattr(optimise, "_PATIENT_ITERATIONS", 1)
+    monkeypatch.setattr(optimise, "_BARRIERS", [])
     with pytest.warns(ConvergenceWarning):
         fit = gk.glm("am ~ wt + hp", gk.dataset("mtcars"), "binomial")
     assert not fit.converged
     assert "did not converge" in str(fit.summary()).partition("Call:")[0]
+
+
+def test_an_offset_that_underflows_every_weight():
+    offset = np.array([-900.0, -800, -850, -820, 700, 760, 720, 790])
+    data = {"y": [0, 1, 1, 0, 1, 0, 1, 0], "g": list("aaaabbbb"), "o": offset}
+    fit = gk.glm("y ~ g + offset(o)", data, family="binomial")
+    assert fit.converged
+    np.testing.assert_allclose(fit.fitted_values.groupby(data["g"]).sum(), 2, atol=1e-5)

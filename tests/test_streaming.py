@@ -150,3 +150,13 @@ def test_data_that_changes_between_passes_is_an_error(tmp_path, change):
 def test_a_streamed_fit_pickles(small):
     fit = MODELS["poisson"](small[1])
     assert str(pickle.loads(pickle.dumps(fit)).summary()) == str(fit.summary())
+
+
+@pytest.mark.parametrize("response", ["answer", "size", "flag"])
+def test_lazy_classes_keep_their_type_where_a_batch_is_all_missing(small, response):
+    frame, lazy = small
+    fit = gk.lda(f"{response} ~ z", frame)
+    result = fit.predict(lazy)
+    got = result.collect().to_arrow() if isinstance(result, pl.LazyFrame) else result.read_all()
+    want = fit.predict(frame).to_numpy(dtype=object, na_value=None).tolist()
+    assert repr(got["class"].to_pylist()) == repr(want)

@@ -12,6 +12,7 @@ from glmkit.engine.problem import Problem
 from glmkit.engine.starts import close_in
 from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
 from glmkit.linalg.root import Root
+from glmkit.sources.threads import blas_for
 
 Fitter = Callable[[Problem, Floats | None], Optimum]
 
@@ -71,7 +72,7 @@ class Estimate:
 
 def estimate(problem: Problem, start: Floats | None = None) -> Estimate:
     """Fit a problem, from the engine's coefficients `start` if they are given."""
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), blas_for(problem.source.totals.rows, problem.layout.others):
         if suspects := separation.early_suspects(problem):
             return _with_separation(*without_aliased(problem, problem.structure()), suspects, start)
         optimum, aliasing = optimise(problem, start), None

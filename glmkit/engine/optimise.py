@@ -1,5 +1,6 @@
 """Finding the optimum: by R's path where that works, and by a barrier method where it does not."""
 
+from dataclasses import replace
 from functools import partial
 from math import inf
 from typing import NamedTuple
@@ -83,7 +84,18 @@ def _patiently(problem: Problem, attempt: Solution) -> Solution:
     newton = problem.varied(observed=True)
     starts = newton.evaluate(attempt.theta), valid_start(newton)
     solution = irls(newton, min(starts, key=lambda point: point.objective), _PATIENT_ITERATIONS)
-    return _reported(problem, solution, attempt.iterations + solution.iterations)
+    iterations = attempt.iterations + solution.iterations
+    if not solution.converged:
+        # Where most weights have underflowed, only a penalty gives the steps a sane length.
+        scales, theta = problem.scales, starts[1].theta
+        stiffness = scales.information * (scales.reach / scales.eta_unit) ** 2
+        for strength in [*_BARRIERS, 0.0]:
+            own = 0.0 if problem.penalty is None else problem.penalty
+            damped = replace(newton, penalty=own + strength * stiffness)
+            retry = irls(damped, damped.evaluate(theta), _PATIENT_ITERATIONS)
+            theta, iterations = retry.theta, iterations + retry.iterations
+        solution = min(solution, retry, key=lambda found: found.objective)
+    return _reported(problem, solution, iterations)
 
 
 def _inside_barrier(problem: Problem, attempt: Solution) -> Optimum:

@@ -143,7 +143,7 @@ def _pure_cells(problem: Problem) -> RowTest | None:
     return _InCells(problem.layout, pure) if pure else None
 
 
-def _suspect_rows(
+def suspect_rows(
     kernel: Kernel, suspects: RowTest, basis: sparse.csc_array, block: Block
 ) -> list[sparse.csr_array]:
     """Each suspect row in the null space's coordinates, signed so that positive is uphill."""
@@ -164,7 +164,7 @@ def find_direction(problem: Problem, suspects: RowTest, guess: Floats | None) ->
     basis = sparse.csr_array(sparse.diags_array(1 / units) @ null.basis)
     # A row that met only the rounding in a relation would seem to block it.
     basis.data[np.abs(basis.data) * layout.reach[basis.indices] < NEGLIGIBLE / 10] = 0
-    function = partial(_suspect_rows, problem.kernel, suspects, layout.to_sparse() @ basis.T)
+    function = partial(suspect_rows, problem.kernel, suspects, layout.to_sparse() @ basis.T)
     rows = sparse.vstack(problem.source.reduce(function), format="csr")
     weights = uphill(rows, None if guess is None else guess[null.columns] * units)
     return None if weights is None else weights @ basis

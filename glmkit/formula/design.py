@@ -156,10 +156,10 @@ class Design:
         coded = sorted((term for term in self.columns if term.cells), key=lambda term: term.cells)
         return self.terms.intercept + sum(len(term.span) for term in dense), dense, coded
 
-    @cached_property
+    @property
     def floats_per_row(self) -> int:
         """The room that `encode` needs."""
-        return self._storage[0] + len(self._storage[2])
+        return self._storage[0]
 
     def layout(self) -> Layout:
         """The map from stored to model columns, before any centring."""
@@ -195,7 +195,7 @@ class Design:
 
     def encode(self, arrays: Mapping[int, Any], rows: Indices | slice, space: Floats) -> Matrix:
         """Some complete rows, written into `space`, which is (floats_per_row, rows)."""
-        count, dense, coded = self._storage
+        _, dense, coded = self._storage
         values = {at: array[..., rows] for at, array in arrays.items()}
         start = int(self.terms.intercept)
         space[:start] = 1
@@ -204,20 +204,17 @@ class Design:
             space[start : start + len(term.span)] = reduce(_products, factors)
             start += len(term.span)
         parts = []
-        for term, room in zip(coded, space[count:], strict=True):
-            codes, numbers, stride = room.view(np.int64), [], 1
+        for term in coded:
+            codes, numbers, stride = np.zeros(space.shape[1], dtype=np.int32), [], 1
             for piece in term.pieces:
                 if isinstance(piece.variable, NumericVariable):
                     numbers.append(values[piece.position])
-                    continue
-                if stride == 1:
-                    codes[:] = values[piece.position]
                 else:
-                    codes += values[piece.position] * np.int64(stride)
-                stride *= piece.stored
+                    codes += values[piece.position] * np.int32(stride)
+                    stride *= piece.stored
             products = np.array(reduce(_products, numbers), order="C") if numbers else [None]
             parts += [Coded(codes, term.cells, product) for product in products]
-        return Matrix(space[:count], tuple(parts))
+        return Matrix(space, tuple(parts))
 
 
 def _products(first: Floats, second: Floats) -> Floats:

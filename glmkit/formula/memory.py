@@ -13,6 +13,8 @@ from glmkit.formula.values import Factor, Level
 
 T = TypeVar("T")
 
+_FIRST_ROWS = 20_000
+
 
 class Partial(Protocol):
     """A small, picklable summary of some rows."""
@@ -167,7 +169,10 @@ class Levels:
             return cls(frozenset(order), order, factor.ordered)
         # The extra last place takes the missing rows' -1.
         occurs = np.zeros(len(factor.levels) + 1, dtype=bool)
-        occurs[factor.codes if used is None else factor.codes[used]] = True
+        # The first rows usually show every level, and then the others need no look.
+        for rows in (slice(_FIRST_ROWS), slice(_FIRST_ROWS, None)):
+            if len(codes := factor.codes[rows]) and not occurs[:-1].all():
+                occurs[codes if used is None else codes[used[rows]]] = True
         seen = frozenset(factor.levels[code] for code in np.flatnonzero(occurs[:-1]).tolist())
         return cls(seen, order, factor.ordered)
 

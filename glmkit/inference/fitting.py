@@ -92,7 +92,7 @@ def concerns(data: ModelData, fitted: Estimate) -> list[tuple[str, type[GlmkitWa
             "maximum likelihood estimates. Try another link, or give start=."
         )
         found.append((message, ConvergenceWarning))
-    if fitted.runaway:
+    if fitted.runaway and fitted.converged:
         names = [data.design.names[column] for column in np.flatnonzero(fitted.infinite)]
         remedy = 'method="firth" gives finite estimates' if family.counts_trials else ""
         message = (

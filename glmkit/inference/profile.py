@@ -178,7 +178,7 @@ class _Profile:
         assert runaway and separated
         basis = sparse.diags_array(1 / layout.reach[runaway.columns]) @ runaway.basis
         stored = layout.to_sparse() @ basis.T
-        rows = partial(separation._suspect_rows, problem.kernel, separated, stored)
+        rows = partial(separation.suspect_rows, problem.kernel, separated, stored)
         return basis, sparse.vstack(problem.source.reduce(rows), format="csr")
 
     def _runs_off(self, column: int, side: int) -> bool:

@@ -59,6 +59,11 @@ class Layout:
     def width(self) -> int:
         return self.dense + sum(self.cells)
 
+    @property
+    def others(self) -> int:
+        """The stored columns outside the widest coded part: the size of a factorisation."""
+        return self.width - (self.cells[-1] if self.cells else 0)
+
     @cached_property
     def _is_plain(self) -> bool:
         """Whether the model's columns are the stored ones, in order."""

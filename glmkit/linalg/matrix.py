@@ -1,7 +1,8 @@
 """A block of rows of a model matrix, with its factors kept as codes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,19 +13,35 @@ from glmkit.arrays import Floats, Indices
 _NOTHING: Floats = np.empty(0)
 
 
-class Coded(NamedTuple):
+@lru_cache(maxsize=8)
+def _one_to_a_row(rows: int) -> tuple[Floats, Indices]:
+    return np.ones(rows), np.arange(rows + 1, dtype=np.int32)
+
+
+@dataclass(eq=False)
+class Coded:
     """`cells` columns with one entry to a row: `values`, or 1, in column `codes`."""
 
     codes: Indices
     cells: int
     values: Floats | None = None
+    _transposed: sparse.csc_array | None = field(default=None, init=False, repr=False)
+
+    @property
+    def transposed(self) -> sparse.csc_array:
+        """As (cells, rows). SciPy's products beat `bincount`, and let other threads run."""
+        if self._transposed is None:
+            ones, starts = _one_to_a_row(len(self.codes))
+            entries = (ones if self.values is None else self.values, self.codes, starts)
+            self._transposed = sparse.csc_array(entries, shape=(self.cells, len(self.codes)))
+        return self._transposed
 
     def scaled(self, row_values: Floats) -> Floats:
         return row_values if self.values is None else row_values * self.values
 
     def totals(self, row_values: Floats) -> Floats:
-        """The transpose of these columns times a vector."""
-        return np.bincount(self.codes, self.scaled(row_values), self.cells)
+        """The transpose of these columns times a vector, or times a (rows, k) matrix."""
+        return self.transposed @ row_values
 
 
 class CrossProducts(NamedTuple):
@@ -39,7 +56,8 @@ class CrossProducts(NamedTuple):
 class Matrix:
     """The stored columns: the dense ones, then each coded part's, the widest part last.
 
-    A `Layout` turns stored columns into the model's columns.
+    A `Layout` turns stored columns into the model's columns. Products with a small result use
+    `np.dot`, because `@` would hold the GIL for them and the threads would take turns.
     """
 
     dense: Floats  # (columns, rows), so that a column is contiguous
@@ -69,28 +87,26 @@ class Matrix:
 
     def transposed_times(self, vector: Floats) -> Floats:
         """X' times a vector."""
-        product = self.dense @ vector
+        product = np.dot(self.dense, vector)
         if not self.coded:
             return product
         return np.concatenate([product, *(part.totals(vector) for part in self.coded)])
 
     def cross_products(self, weights: Floats | None) -> CrossProducts:
         """X'WX for weights that are not negative."""
-        # A product of an array with its own transpose goes to syrk, at half the work.
-        rooted = self.dense if weights is None else self.dense * np.sqrt(weights)
-        corner = rooted @ rooted.T
         if not self.coded:
-            return CrossProducts(corner, _NOTHING, _NOTHING)
+            return CrossProducts(self._dense_square(weights), _NOTHING, _NOTHING)
+        corner = self._dense_square(weights)
         weights = np.ones(self.rows) if weights is None else weights
-        weighted = self.dense * weights
+        weighted = np.empty(self.dense.shape[::-1])
+        np.multiply(self.dense, weights, out=weighted.T)
         width, last = self.width - self.coded[-1].cells, self.coded[-1]
         square, cross = np.zeros((width, width)), np.empty((last.cells, width))
         square[: len(corner), : len(corner)] = corner
         placed = list(self._placed())
         for position, (part, place) in enumerate(placed):
             strip = cross if part is last else square[place, : place.start]
-            for column, values in enumerate(weighted):
-                strip[:, column] = part.totals(values)
+            strip[:, : len(corner)] = part.totals(weighted)
             for other, other_place in placed[:position]:
                 strip[:, other_place] = _table(part, other, weights)
             diagonal = part.totals(part.scaled(weights))
@@ -98,6 +114,11 @@ class Matrix:
                 square[: place.start, place] = strip.T
                 np.fill_diagonal(square[place, place], diagonal)
         return CrossProducts(square, cross, diagonal)
+
+    def _dense_square(self, weights: Floats | None) -> Floats:
+        # A product of an array with its own transpose goes to syrk, at half the work.
+        rooted = self.dense if weights is None else self.dense * np.sqrt(weights)
+        return np.dot(rooted, rooted.T)
 
     def take(self, rows: Indices | slice) -> "Matrix":
         """Some of the rows."""
@@ -121,7 +142,7 @@ class Matrix:
     def absolute(self) -> "Matrix":
         """The size of each entry."""
         coded = (
-            part if part.values is None else part._replace(values=np.abs(part.values))
+            part if part.values is None else replace(part, values=np.abs(part.values))
             for part in self.coded
         )
         return Matrix(np.abs(self.dense), tuple(coded))
@@ -136,11 +157,7 @@ class Matrix:
 
     def to_sparse(self) -> sparse.csr_array:
         """The stored columns as (rows, width)."""
-        ones, starts = np.ones(self.rows), np.arange(self.rows + 1)
-        parts = [
-            sparse.csr_array((part.scaled(ones), part.codes, starts), shape=(self.rows, part.cells))
-            for part in self.coded
-        ]
+        parts = [part.transposed.T for part in self.coded]
         return sparse.hstack([sparse.csr_array(self.dense.T), *parts], format="csr")
 
     @staticmethod

@@ -28,15 +28,6 @@ class Covariance:
         diagonal[root.lead] *= scale  # the zeros must stay, even if the scale is NaN
         return Covariance(root.whitener * np.sqrt(scale), diagonal)
 
-    @staticmethod
-    def of_matrix(matrix: Floats) -> "Covariance":
-        """From any symmetric matrix."""
-        sizes = np.sqrt(np.abs(matrix.diagonal()))
-        sizes[sizes == 0] = 1
-        values, vectors = np.linalg.eigh(matrix / sizes / sizes[:, None])
-        factor = vectors.T * np.sqrt(np.abs(values))[:, None] * sizes
-        return Covariance(factor, np.zeros(len(matrix)), np.sign(values))
-
     def _signed(self, factor: Floats) -> Floats:
         return factor if self.signs is None else factor * self.signs[:, None]
 

@@ -186,13 +186,9 @@ class Classifier(Model):
             return _labelled(self._labels, self._predicted(newdata, best, "class"))
         header, data = Data(batches.header()), self._data.without_rows()
         # Every batch must have the one type, whether or not it has a missing row.
-        is_text = any(isinstance(level, str) for level in data.classes or ())
-        choices = np.array(
-            [*self._class_names, None] if is_text else [*(data.classes or ()), np.nan]
-        )
+        choices = _labelled(self._labels, pd.Series([*range(len(self._labels)), -1])).array
         predict = partial(_batch_classes, data, best, choices)
-        like = pd.Series(choices[:1], name="class", dtype=choices.dtype)
-        like = like if batches.is_local else like[:0]
+        like = pd.Series(choices[:1], name="class")
         return batches.lazily(columns_read(data.recipe.inputs, header), predict, like)
 
     @cached_property
@@ -250,7 +246,7 @@ def _labelled(labels: pd.Index, places: pd.Series) -> pd.Series:
 def _batch_classes(data: ModelData, best: Scorer, choices: Any, new: Data) -> pd.Series:
     with np.errstate(all="ignore"):
         places, index = data.map_new(new, best)
-    return pd.Series(choices[np.fmax(places[0], -1).astype(np.intp)], index, choices.dtype, "class")
+    return pd.Series(choices[np.fmax(places[0], -1).astype(np.intp)], index, name="class")
 
 
 def _on_batch(function: Callable[[Data], Any], _frame: Any, new: Data) -> Any:

@@ -6,18 +6,17 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from glmkit.errors import LimitError, OptionError, check_choice, check_level
+from glmkit.errors import check_choice, check_level
 from glmkit.families.family import Family
 from glmkit.inference import residuals
 from glmkit.inference.fitting import concerns
 from glmkit.inference.prediction import Predictor
 from glmkit.inference.regression import Regression
 from glmkit.models.call import Call
+from glmkit.models.checks import check_prediction, check_vcov_size
 from glmkit.models.model import Model
 from glmkit.report.summary import Summary, call_section
 from glmkit.report.table import Table
-
-MAX_VCOV_COLUMNS = 20_000
 
 
 class Fit(Model):
@@ -47,11 +46,7 @@ class Fit(Model):
     @property
     def vcov(self) -> pd.DataFrame:
         """The covariance of the estimates."""
-        if len(self._names) > MAX_VCOV_COLUMNS:
-            raise LimitError(
-                f"vcov is limited to {MAX_VCOV_COLUMNS:,} coefficients, and the fit has "
-                f"{len(self._names):,}. std_errors and predict(se_fit=True) have no such limit."
-            )
+        check_vcov_size(len(self._names))
         names = self._names
         return pd.DataFrame(self._regression.vcov(), names.view(), names.view(), copy=False)
 
@@ -80,7 +75,8 @@ class Fit(Model):
         >>> fit.resid("response").head(2).round(1).tolist()
         [-4.5, -7.5]
         """
-        kind = type or ("response" if self._regression.is_lm else "deviance")
+        default = "response" if self._regression.is_lm else "deviance"
+        kind = default if type is None else type
         check_choice("type", kind, residuals.KINDS)
         kernel = self._estimate.problem.kernel
         stored = kernel.layout.expand(self._estimate.theta)
@@ -168,6 +164,7 @@ class Fit(Model):
           term  estimate  std_error  statistic  p_value  conf_low  conf_high
         1   wt     0.018      1.436     -2.801    0.005     0.001      0.299
         """
+        check_choice("exponentiate", exponentiate, (False, True))
         table = self.coef_table().set_axis(
             ["estimate", "std_error", "statistic", "p_value"], axis=1
         )
@@ -210,14 +207,9 @@ class Fit(Model):
             fit   lwr   upr
         0  65.0  33.4  96.6
         """
-        check_choice("type", type, ("link", "response"))
-        check_choice("interval", interval, (None, "confidence", "prediction"))
+        check_prediction(self.family, type, interval)
+        check_choice("se_fit", se_fit, (False, True))
         regression, level = self._regression, check_level(level)
-        if interval == "prediction" and not self.family.linear:
-            raise OptionError(
-                f"A {self.family.name} fit with the {self.family.link.name} link has no "
-                'prediction interval; interval="confidence" gives one for the mean.'
-            )
         predictor = Predictor.of(
             self._estimate,
             regression.covariance if interval or se_fit else None,

@@ -50,7 +50,7 @@ class Model(ABC):
         """
         layout = self._data.layout
         columns = self._data.source.gather(lambda block: layout.spelled_out(block.x).T)
-        return pd.DataFrame(columns.T, self._data.index, self._names, copy=False)
+        return pd.DataFrame(columns.T, self._data.index.view(), self._names.view(), copy=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to one file, which `glmkit.load` reads in this and every later release.

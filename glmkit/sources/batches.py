@@ -45,7 +45,10 @@ class Batches(ABC):
     def lazily(
         self, columns: Sequence[str], function: Callable[[Data], Labelled], like: Labelled
     ) -> Any:
-        """The function's rows for each batch, computed when the user reads them."""
+        """The function's rows for each batch, computed when the user reads them.
+
+        `like` has the result's columns and types, and a row if any of them is not float.
+        """
 
 
 class _Streamed(Batches):
@@ -100,11 +103,12 @@ class _Polars(_Streamed):
         import polars as pl
 
         def batch(frame: Any) -> Any:
-            return pl.DataFrame(_columns_of(alone(function, Data(frame))))
+            return pl.DataFrame(_columns_of(alone(function, Data(frame))), schema)
 
+        schema = pl.DataFrame(_columns_of(like)).schema
         return self._selected(columns).map_batches(
             batch,
-            schema=pl.DataFrame(_columns_of(like)).schema,
+            schema=schema,
             streamable=True,
             predicate_pushdown=False,
             projection_pushdown=False,
@@ -177,7 +181,7 @@ class _Dask(Batches):
     def lazily(
         self, columns: Sequence[str], function: Callable[[Data], Labelled], like: Labelled
     ) -> Any:
-        meta = like.set_axis(self.header().index)
+        meta = like.iloc[:0].set_axis(self.header().index)
         return self._selected(columns).map_partitions(partial(_as_data, function), meta=meta)
 
 
@@ -194,7 +198,13 @@ def _merged(merge: Callable[[Result, Result], Result], *results: Result) -> Resu
 
 
 def _columns_of(result: Labelled) -> dict[str, Any]:
-    return {str(name): column.to_numpy() for name, column in pd.DataFrame(result).items()}
+    """Floats as they are; other types as lists, in which polars and Arrow read None as null."""
+    return {
+        str(name): column.to_numpy()
+        if column.dtype == float
+        else column.to_numpy(dtype=object, na_value=None).tolist()
+        for name, column in pd.DataFrame(result).items()
+    }
 
 
 def as_batches(data: Any) -> Batches | None:

@@ -24,10 +24,8 @@ class Encoder:
         self._arrays = design.conform(frame.predictors, frame.used)
         self._places = None if frame.used is None else np.flatnonzero(frame.used)
         self._width = design.floats_per_row + sum(vector is not None for vector in vectors)
-        others = layout.width - (layout.cells[-1] if layout.cells else 0)
-        self._runs = block_slices(
-            frame.count, self._width, layout.width * others * bool(layout.cells)
-        )
+        table_size = layout.width * layout.others if layout.cells else 0
+        self._runs = block_slices(frame.count, self._width, table_size)
 
     def _block(self, run: slice, space: Floats | None = None) -> Block:
         shape = (self._width, run.stop - run.start)

@@ -31,6 +31,7 @@ from glmkit.sources.streaming import BatchSource
 
 # The square of a column's size must be a float, with room for the weights and the rows.
 _SIZES = (1e-100, 1e100)
+_MEASURED_ROWS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +88,8 @@ class ModelData:
     def frame(self) -> pd.DataFrame:
         """A copy of the data's used rows."""
         frame = self.table.to_pandas()
+        if len(frame) != (self.rows if self.used is None else len(self.used)):
+            return pd.DataFrame(index=self.index)  # the formula cut its variables, as in y[-1]
         return frame if self.used is None else frame[self.used]
 
     def grouped(self, columns: Sequence[Node | Value]) -> tuple[Source, list[int]]:
@@ -196,12 +199,13 @@ def measured(design: Design, layout: Layout, sample: Matrix) -> Layout:
 
 def _centred(design: Design, layout: Layout, source: MemorySource) -> Layout:
     """Centre, in freshly encoded blocks, the columns that are far from zero."""
-    is_small = len(source.blocks) == 1
-    sample = source.blocks[0] if is_small else Block.concatenate(source.sample.blocks)
-    layout = measured(design, layout, sample.x)
+    x = source.blocks[0].x
+    if len(source.blocks) > 1:
+        gap = sum(block.x.rows for block in source.blocks) // _MEASURED_ROWS + 1
+        x = Matrix.concatenate([block.x.take(slice(None, None, gap)) for block in source.blocks])
+    layout = measured(design, layout, x)
     if layout.centre is not None:
-        for blocks in [source] if is_small else [source, source.sample]:
-            blocks.map(lambda block: layout.subtract_centre(block.x))
+        source.map(lambda block: layout.subtract_centre(block.x))
     return layout
 
 

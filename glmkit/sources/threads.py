@@ -4,8 +4,8 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -69,15 +69,24 @@ def _become_worker() -> None:
     np.seterr(all="ignore")
 
 
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """By process too, since a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(threads, "glmkit", initializer=_become_worker)
+
+
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """The function of each item, in order. Few items are under way at once, so an iterator is not
-    read far ahead and an interruption does not have long to wait."""
+    """The function of each item, in order.
+
+    Few items are under way at once, so an iterator is not read far ahead, and an interruption
+    does not have long to wait.
+    """
     is_listed = isinstance(items, Sized)
     if getattr(_thread, "is_worker", False) or (isinstance(items, Sized) and len(items) < 2):
         yield from map(function, items)
         return
     with single_threaded_blas() as threads:
-        pool = ThreadPoolExecutor(threads, initializer=_become_worker)
+        pool = _pool(threads, os.getpid())
         waiting: deque[Future[Result]] = deque()
         try:
             for item in items:
@@ -87,4 +96,10 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> It
             while waiting:
                 yield waiting.popleft().result()
         finally:
-            pool.shutdown(cancel_futures=True)
+            wait([future for future in waiting if not future.cancel()])
+
+
+def blas_for(rows: int, columns: int) -> AbstractContextManager[Any]:
+    """BLAS's threads spin between calls and starve ours, so only a big factorisation gets them."""
+    is_worth_holding = rows * columns > 50_000 and columns < 1500
+    return single_threaded_blas() if is_worth_holding else nullcontext()
