@@ -1,7 +1,6 @@
 """What every classifier has: its classes, predictions, confusion table and decision plot."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
@@ -127,7 +126,7 @@ class Classifier(Model):
             needed = [*data.recipe.inputs, *filter(None, [data.recipe.terms.response])]
             columns = columns_read(needed, Data(batches.header()))
             function = partial(new_confusion, data.without_rows(), scorer)
-            counts, skipped = batches.reduce(columns, partial(_on_batch, function), add)
+            counts, skipped = batches.reduce(columns, function, add)
         else:
             counts, skipped = new_confusion(data, scorer, Data(newdata))
         counts = counts if (counts % 1).any() else counts.astype(np.int64)
@@ -247,7 +246,3 @@ def _batch_classes(data: ModelData, best: Scorer, choices: Any, new: Data) -> pd
     with np.errstate(all="ignore"):
         places, index = data.map_new(new, best)
     return pd.Series(choices[np.fmax(places[0], -1).astype(np.intp)], index, name="class")
-
-
-def _on_batch(function: Callable[[Data], Any], _frame: Any, new: Data) -> Any:
-    return function(new)

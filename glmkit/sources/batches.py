@@ -36,10 +36,10 @@ class Batches(ABC):
     def reduce(
         self,
         columns: Sequence[str],
-        function: Callable[[Any, Data], Result],
+        function: Callable[[Data], Result],
         merge: Callable[[Result, Result], Result],
     ) -> Result:
-        """One pass: the function of each batch, as an eager frame and as Data, merged in order."""
+        """One pass: the function of each batch, merged in order."""
 
     @abstractmethod
     def lazily(
@@ -58,7 +58,7 @@ class _Streamed(Batches):
     def reduce(
         self,
         columns: Sequence[str],
-        function: Callable[[Any, Data], Result],
+        function: Callable[[Data], Result],
         merge: Callable[[Result, Result], Result],
     ) -> Result:
         def numbered() -> Iterator[tuple[Any, int]]:
@@ -78,7 +78,7 @@ class _Streamed(Batches):
         def work(batch: tuple[Any, int]) -> Result:
             (frame, start), data = batch, Data(batch[0])
             data.index = pd.RangeIndex(start, start + len(frame))  # for messages that name rows
-            return function(frame, data)
+            return function(data)
 
         return reduce(merge, in_parallel(work, numbered()))
 
@@ -93,9 +93,10 @@ class _Polars(_Streamed):
     def _selected(self, columns: Sequence[str]) -> Any:
         import polars as pl
 
-        # By place, since polars reads a name such as "^a$" as a pattern.
+        # By place, since polars reads a name such as "^a$" as a pattern. In the file's order,
+        # since reordering adds a stage to the query that buffers many row groups.
         names = self.native.collect_schema().names()
-        return self.native.select(pl.nth([names.index(name) for name in columns]))
+        return self.native.select(pl.nth(sorted(map(names.index, columns))))
 
     def lazily(
         self, columns: Sequence[str], function: Callable[[Data], Labelled], like: Labelled
@@ -103,7 +104,7 @@ class _Polars(_Streamed):
         import polars as pl
 
         def batch(frame: Any) -> Any:
-            return pl.DataFrame(_columns_of(alone(function, Data(frame))), schema)
+            return pl.DataFrame(_columns_of(_on_partition(function, frame)), schema)
 
         schema = pl.DataFrame(_columns_of(like)).schema
         return self._selected(columns).map_batches(
@@ -163,7 +164,7 @@ class _Dask(Batches):
     def reduce(
         self,
         columns: Sequence[str],
-        function: Callable[[Any, Data], Result],
+        function: Callable[[Data], Result],
         merge: Callable[[Result, Result], Result],
     ) -> Result:
         import dask
@@ -182,14 +183,10 @@ class _Dask(Batches):
         self, columns: Sequence[str], function: Callable[[Data], Labelled], like: Labelled
     ) -> Any:
         meta = like.iloc[:0].set_axis(self.header().index)
-        return self._selected(columns).map_partitions(partial(_as_data, function), meta=meta)
+        return self._selected(columns).map_partitions(partial(_on_partition, function), meta=meta)
 
 
-def _on_partition(function: Callable[[Any, Data], Result], frame: Any) -> Result:
-    return alone(function, frame, Data(frame))
-
-
-def _as_data(function: Callable[[Data], Labelled], frame: Any) -> Labelled:
+def _on_partition(function: Callable[[Data], Result], frame: Any) -> Result:
     return alone(function, Data(frame))
 
 

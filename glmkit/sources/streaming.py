@@ -110,7 +110,7 @@ def _merge_partials(
 
 
 def _reduce_batch(
-    reader: Reader, function: Callable[[Block], Any], merge: Any, _: Any, data: Data
+    reader: Reader, function: Callable[[Block], Any], merge: Any, data: Data
 ) -> _Partial:
     try:
         results = reader.map(function, data)
@@ -120,7 +120,7 @@ def _reduce_batch(
     return _Partial([reduce(merge, results)] if results else [], fingerprint(data, reader.columns))
 
 
-def _group_levels(reader: Reader, nodes: Sequence[Node], _: Any, data: Data) -> list[Levels]:
+def _group_levels(reader: Reader, nodes: Sequence[Node], data: Data) -> list[Levels]:
     if not data.rows or not (frame := reader.frame(data)).count:
         return [Levels(frozenset())] * len(nodes)
     factors = (reader.group(data, node, frame.used, frame.count) for node in nodes)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -27,39 +27,11 @@ from glmkit.sources.model_data import (
     used_levels,
 )
 from glmkit.sources.model_frame import ModelFrame, Recipe, training_frame
-from glmkit.sources.source import SAMPLE_SHARE, Block, MemorySource, Totals
+from glmkit.sources.sampling import Sample
+from glmkit.sources.source import Block, MemorySource, Totals
 from glmkit.sources.streaming import BatchSource, Reader, check_unchanged, fingerprint
 
-MAX_SAMPLE_CELLS = 4_000_000
 _STAND_IN_ROWS = 64
-
-
-class _Sample(NamedTuple):
-    """Every `gap`-th row of the batches so far, as a narwhals frame."""
-
-    frame: Any
-    gap: int
-
-    def merge(self, other: "_Sample") -> "_Sample":
-        import narwhals as nw
-
-        gap = max(self.gap, other.gap)
-        parts = [
-            s.frame if s.gap == gap else _thinned(s.frame, gap // s.gap) for s in (self, other)
-        ]
-        frame = nw.concat(parts)
-        if len(frame) * len(frame.columns) > MAX_SAMPLE_CELLS:
-            return _Sample(_thinned(frame, 2), 2 * gap)
-        return _Sample(frame, gap)
-
-    def encoded(self, reader: Reader) -> MemorySource | None:
-        blocks = reader.map(lambda block: block, Data(self.frame.to_native()))
-        return MemorySource.of(Block.concatenate(blocks)) if blocks else None
-
-
-def _thinned(frame: Any, gap: int) -> Any:
-    # By a list of rows, which copies them: a strided view would keep the whole batch alive.
-    return frame[np.arange(0, len(frame), gap)]
 
 
 @dataclass(eq=False)
@@ -73,7 +45,7 @@ class _Survey:
     levels: dict[int, Levels] = field(default_factory=dict)
     outlines: dict[int, Value] = field(default_factory=dict)  # numbers: their least and greatest
     totals: Totals | None = None
-    sample: _Sample | None = None
+    sample: Sample | None = None
 
 
 def _outline(value: Value, frame: ModelFrame) -> Value:
@@ -88,7 +60,6 @@ def _survey_batch(
     learned: dict[str, Any],
     columns: list[str],
     local: bool,
-    native: Any,
     data: Data,
 ) -> _Survey:
     survey, memory = _Survey(fingerprint(data, columns)), BatchMemory(learned)
@@ -117,9 +88,7 @@ def _survey_batch(
             y[rows], *(v if v is None else v[rows] for v in (weights, offset))
         )
     if local:
-        import narwhals as nw
-
-        survey.sample = _Sample(_thinned(nw.from_native(native), SAMPLE_SHARE), SAMPLE_SHARE)
+        survey.sample = Sample.of(data, columns)
     return survey
 
 
@@ -204,6 +173,7 @@ def prepare_batches(recipe: Recipe, batches: Batches, header: Data) -> ModelData
     x = design.encode(design.conform(stand_in.predictors, None), slice(None), space)
     layout = measured(design, design.layout(), x)
     reader = Reader(recipe, learned, design, layout, classes, tuple(columns))
-    sample = survey.sample.encoded(reader) if survey.sample else None
+    blocks = reader.map(lambda block: block, survey.sample.data()) if survey.sample else []
+    sample = MemorySource.of(Block.concatenate(blocks)) if blocks else None
     source = BatchSource(batches, reader, survey.fingerprint, survey.totals, sample)
     return ModelData(recipe, design, layout, source, learned, classes, survey.counts["incomplete"])
