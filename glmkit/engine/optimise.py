@@ -8,7 +8,7 @@ from typing import NamedTuple
 from glmkit.arrays import Floats
 from glmkit.engine.irls import NEAR, R_ITERATIONS, Point, Solution, irls, least_squares
 from glmkit.engine.problem import Kernel, Problem
-from glmkit.engine.starts import constant_start, head_start, step_size, valid_start
+from glmkit.engine.starts import head_start, step_size, valid_start
 from glmkit.sources.source import Block, extent, widest
 
 _PATIENT_ITERATIONS = 200
@@ -25,7 +25,7 @@ class Optimum(NamedTuple):
 def optimise(problem: Problem, start: Floats | None = None) -> Optimum:
     """Minimise the problem's objective. A `start` that is not valid is passed over."""
     if problem.family.linear:
-        origin = problem.evaluate(constant_start(problem))
+        origin = problem.evaluate(_mean_start(problem))
         return Optimum(least_squares(problem, origin, problem.penalty is not None))
     if start is None and problem.large:
         start = head_start(problem)
@@ -45,6 +45,14 @@ def optimise(problem: Problem, start: Floats | None = None) -> Optimum:
     ):
         return _inside_barrier(problem, solution)
     return Optimum(solution if solution.converged else _patiently(problem, solution))
+
+
+def _mean_start(problem: Problem) -> Floats:
+    """Least squares needs no start, but loses fewer digits on residuals that are centred."""
+    theta, totals = problem.fixed.copy(), problem.source.totals
+    if problem.has_free_intercept:
+        theta[0] = totals.mean - totals.sum_offset / totals.weight
+    return theta
 
 
 def _r_start(problem: Problem) -> Point | None:

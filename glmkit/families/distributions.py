@@ -49,23 +49,22 @@ class Binomial(Family):
     def terms(self, y: Floats, eta: Floats) -> RowTerms:
         rest = 1 - y
         if self.canonical:
-            size = np.abs(eta)
-            odds = np.exp(-size)
-            likely = 1 / (1 + odds)
-            unlikely = odds * likely
+            odds = np.exp(np.copysign(eta, -1.0))
+            total = odds + 1
+            unlikely = odds / total
             # Measured from the nearer of 0 and 1, y - mu keeps its digits in both tails.
             gap = y - ~np.signbit(eta)
             deviance = np.log1p(odds)
             deviance -= gap * eta
             score = np.copysign(unlikely, eta)
             score += gap
-            weight = unlikely * likely
+            weight = np.divide(unlikely, total, out=total)
         else:
             tails = self.link.probabilities(eta)
             deviance = -(y * tails.log_p + rest * tails.log_q)
             score = y * tails.slope_over_p - rest * tails.slope_over_q
             weight = tails.slope_over_p * tails.slope_over_q
-        if y @ rest:
+        if y.dot(rest):
             deviance += y * _log(y) + rest * _log(rest)
         deviance *= 2
         return RowTerms(deviance, score, weight)

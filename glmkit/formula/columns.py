@@ -20,6 +20,10 @@ def library_of(thing: object) -> str:
 
 def to_value(column: Any, name: str) -> Value:
     """Numbers or a factor from a column, a matrix or a constant. `name` is for errors."""
+    if type(column) is np.ndarray:
+        return from_array(column, name)
+    if isinstance(column, pd.api.extensions.ExtensionArray):
+        return _from_pandas(column, name)
     if isinstance(column, pd.Series | pd.Index):
         if isinstance(column.dtype, np.dtype):
             return from_array(column.to_numpy(), name)
@@ -30,8 +34,6 @@ def to_value(column: Any, name: str) -> Value:
         return from_array(np.asarray(column), name)
     if isinstance(column, Numeric | Factor):
         return column
-    if isinstance(column, pd.api.extensions.ExtensionArray):
-        return _from_pandas(column, name)
     if isinstance(column, pd.DataFrame):
         names = tuple(map(str, column.columns))
         if all(dtype == np.float64 for dtype in column.dtypes):

@@ -200,9 +200,11 @@ class Design:
         start = int(self.terms.intercept)
         space[:start] = 1
         for term in dense:
-            factors = [piece.columns(values[piece.position]) for piece in term.pieces]
-            space[start : start + len(term.span)] = reduce(_products, factors)
-            start += len(term.span)
+            product = None
+            for piece in term.pieces:
+                columns = piece.columns(values[piece.position])
+                product = columns if product is None else _products(product, columns)
+            space[start : (start := start + len(term.span))] = product
         parts = []
         for term in coded:
             codes, numbers, stride = np.zeros(space.shape[1], dtype=np.int32), [], 1

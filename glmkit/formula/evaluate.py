@@ -103,11 +103,14 @@ class Scope:
 
     def _column(self, name: str) -> Value:
         """A column. New rows may bring as text, dates or datetimes what was another of those."""
-        value, memory, key = self.data.read(name), self.memory, f"kind of {name}"
+        value, memory = self.data.read(name), self.memory
         kind = value.kind if isinstance(value, Numeric) else "text"
+        if kind == "number":
+            return value
+        key = f"kind of {name}"
         if memory.replaying:
             trained = memory.learned.get(key, kind)
-            if trained != kind and kind not in ("number", "logical"):
+            if trained != kind and kind != "logical":
                 node = Name(name)
                 seconds = seconds_of(Site(call("as.Date", node), self), Argument(value, node, True))
                 return Numeric(np.asarray(seconds / (DAY if trained == "date" else 1)), trained)

@@ -65,7 +65,7 @@ class Data:
         """A column, matrix or constant as numbers or a factor."""
         value = self._cache.get(name)
         if value is None:
-            column = self._pins[name]() if name in self._pins else self._raw(name)
+            column = self._pins[name]() if name in self._pins else self._values(name)
             if self.index is None and isinstance(column, _LABELLED):
                 self.index = column.index
             value = self._cache[name] = to_value(column, name)
@@ -200,6 +200,13 @@ class Data:
         if isinstance(source, dict):
             return source[key]
         return source.column(position) if library_of(source) == "pyarrow" else source[key]
+
+    def _values(self, name: str) -> Any:
+        header = self._plain_header
+        if header is None or name not in header:
+            return self._raw(name)
+        # The public way, through a Series, would take a fifth of a small fit's time.
+        return self._source._get_column_array(header.get_loc(name))
 
     def _raw(self, name: str) -> Any:
         if self._plain_header is not None and name in self._plain_header:

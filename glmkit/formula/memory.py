@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
@@ -171,9 +172,11 @@ class Levels:
         occurs = np.zeros(len(factor.levels) + 1, dtype=bool)
         # The first rows usually show every level, and then the others need no look.
         for rows in (slice(_FIRST_ROWS), slice(_FIRST_ROWS, None)):
-            if len(codes := factor.codes[rows]) and not occurs[:-1].all():
-                occurs[codes if used is None else codes[used[rows]]] = True
-        seen = frozenset(factor.levels[code] for code in np.flatnonzero(occurs[:-1]).tolist())
+            codes = factor.codes[rows]
+            occurs[codes if used is None else codes[used[rows]]] = True
+            if all(found := occurs[:-1].tolist()):
+                break
+        seen = frozenset(compress(factor.levels, found))
         return cls(seen, order, factor.ordered)
 
     def merge(self, other: "Levels") -> "Levels":
@@ -182,7 +185,8 @@ class Levels:
 
     def result(self) -> list[Level]:
         declared = [level for level in self.order if level in self.seen]
-        return declared + _sorted(self.seen.difference(declared))
+        others = self.seen.difference(declared)
+        return declared + _sorted(others) if others else declared
 
 
 def _sorted(levels: Iterable[Level]) -> list[Level]:

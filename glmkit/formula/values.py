@@ -25,6 +25,10 @@ class Numeric:
     integer: bool = False  # R labels the integer 100000 in full, and the double as 1e+05
     zone: Any = None  # of datetimes: the time zone whose calendar they are read in
 
+    def holding(self, data: NDArray[np.float64]) -> "Numeric":
+        """Other numbers of the same kind."""
+        return Numeric(data, self.kind, self.names, self.integer, self.zone)
+
 
 @dataclass(slots=True, eq=False)
 class Factor:

@@ -153,7 +153,7 @@ class Layout:
         reach, centre = np.maximum(high, -low), None
         # Within a factor of two the subtraction is exact, so centring loses nothing.
         far = high - low < 0.5 * reach
-        if intercept and far[1:].any():
+        if intercept and np.count_nonzero(far) > 1:
             far[0] = False
             centre = np.where(far, (low + high) / 2, 0)
             reach = np.where(far, (high - low) / 2, reach)
@@ -168,9 +168,9 @@ class Layout:
             reach = self.contract(sizes)
         else:
             reach = (sparse.diags_array(sizes) @ abs(self.mix)).max(axis=0).toarray().ravel()
-        blank = reach == 0
-        reach = np.where(blank, 1, reach)
-        return replace(self, reach=reach, centre=centre, guessed=bool(blank.any()))
+        guessed = np.count_nonzero(reach) < len(reach)
+        reach = np.where(reach == 0, 1, reach) if guessed else reach
+        return replace(self, reach=reach, centre=centre, guessed=bool(guessed))
 
     def subtract_centre(self, x: Matrix) -> Matrix:
         """Centre a freshly encoded block, in place."""

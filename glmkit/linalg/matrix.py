@@ -116,6 +116,12 @@ class Matrix:
         return CrossProducts(square, cross, diagonal)
 
     def _dense_square(self, weights: Floats | None) -> Floats:
+        if (
+            weights is not None
+            and len(self.dense) <= 12
+            and self.dense.size * len(self.dense) < 1e6
+        ):
+            return np.dot(self.dense * weights, self.dense.T)  # BLAS has a kernel for small cases
         # A product of an array with its own transpose goes to syrk, at half the work.
         rooted = self.dense if weights is None else self.dense * np.sqrt(weights)
         return np.dot(rooted, rooted.T)

@@ -106,7 +106,7 @@ def factorise(gram: Gram, rows: Callable[[], Rows]) -> Root:
     rest, square, lead, diagonal = gram.rest, gram.square, gram.lead, gram.diagonal
     squares, empty = square.diagonal(), NO_INDICES
     cross = gram.cross if len(lead) else np.empty((0, len(rest)))
-    if not (squares.all() and diagonal.all()):
+    if np.count_nonzero(squares) + np.count_nonzero(diagonal) < len(rest) + len(lead):
         filled, lead_filled = squares > 0, diagonal > 0
         empty = np.concatenate([rest[~filled], lead[~lead_filled]])
         rest, squares, square = rest[filled], squares[filled], square[filled][:, filled]

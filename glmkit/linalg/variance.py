@@ -34,7 +34,7 @@ class Covariance:
     def variances(self, layout: Layout) -> Floats:
         """Of the user's coefficients."""
         factor = self.factor if layout.centre is None else layout.to_user(self.factor)
-        return np.einsum("kj,kj->j", self._signed(factor), factor) + self.diagonal
+        return np.vecdot(self._signed(factor).T, factor.T) + self.diagonal
 
     def matrix(self, layout: Layout) -> Floats:
         """Of the user's coefficients."""

@@ -80,7 +80,7 @@ class Model(ABC):
 
     @cached_property
     def _names(self) -> pd.Index:
-        return pd.Index(self._data.design.names)
+        return pd.Index(self._data.design.names, dtype=object)
 
     def _by_column(self, values: Floats, name: str | None = None) -> pd.Series:
         return pd.Series(values.copy(), self._names.view(), name=name, copy=False)

@@ -40,7 +40,7 @@ class _FromBlocks:
         if self.used is not None:
             kept, data = data, np.empty((len(self.used), *data.shape[1:]))
             data[self.used], data[~self.used] = kept, self.others.data
-        return replace(self.others, data=data)
+        return self.others.holding(data)
 
 
 def isolate(
@@ -59,8 +59,8 @@ def isolate(
         if isinstance(value, Factor):
             data.pin(name, _Copy(replace(value, codes=value.codes.copy())))
         elif name in alone and value.kind != "logical":
-            others = replace(value, data=value.data[unused].copy())
+            others = value.holding(value.data[unused].copy())
             data.pin(name, _FromBlocks(source, layout, alone[name], used, others))
         else:
-            data.pin(name, _Copy(replace(value, data=value.data.copy())))
+            data.pin(name, _Copy(value.holding(value.data.copy())))
     data.release()

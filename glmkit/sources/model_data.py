@@ -188,7 +188,7 @@ def _is_logical(factor: Factor) -> bool:
 def measured(design: Design, layout: Layout, sample: Matrix) -> Layout:
     """The layout with the columns' centres and sizes, from some rows that are not yet centred."""
     layout = layout.measured(sample, design.terms.intercept)
-    if design.size and not _SIZES[0] < layout.reach.min() <= layout.reach.max() < _SIZES[1]:
+    if not all(_SIZES[0] < size < _SIZES[1] for size in layout.reach.tolist()):
         column = int(np.abs(np.log(layout.reach)).argmax())
         raise DataError(
             f"{design.names[column]} has values of about {layout.reach[column]:.0e}, outside the "

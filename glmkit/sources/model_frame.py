@@ -1,7 +1,8 @@
 """A formula's variables evaluated on one frame, and which of the rows can be used."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import isfinite
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -92,7 +93,7 @@ class ModelFrame:
 def training_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
     """Evaluate on all rows, as R does, then leave out those not chosen, weightless or missing."""
     terms = recipe.terms
-    _read_ahead(scope.data, recipe.expressions)
+    _read_ahead(scope.data, lambda: recipe.expressions)
     pairs = zip(terms.labels, terms.variables, strict=True)
     predictors = [Entry(label, node, scope.evaluate(node)) for label, node in pairs]
     response = [] if terms.response is None else [_entry(scope, terms.response, "")]
@@ -127,7 +128,7 @@ def prediction_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
     if scope.data.rows is None:
         names = [name for node in recipe.inputs for name in names_in(node)]
         scope.data.spread([n for n in names if n in scope.data and n not in recipe.context])
-    _read_ahead(scope.data, list(nodes.values()))
+    _read_ahead(scope.data, nodes.values)
     predictors = {at: Entry(terms.labels[at], n, scope.evaluate(n)) for at, n in nodes.items()}
     entries = list(predictors.values())
     rows = _common_length(
@@ -139,10 +140,10 @@ def prediction_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
     return frame
 
 
-def _read_ahead(data: Data, nodes: Sequence[Node]) -> None:
+def _read_ahead(data: Data, nodes: Callable[[], Iterable[Node]]) -> None:
     """Converting text to codes is the slow part of reading, and threads can share it."""
     if (data.rows or 0) > 4 * BLOCK_ROWS:
-        names = dict.fromkeys(name for node in nodes for name in names_in(node) if name in data)
+        names = dict.fromkeys(name for node in nodes() for name in names_in(node) if name in data)
         list(in_parallel(data.read, list(names)))
 
 
@@ -261,15 +262,19 @@ def describe_rows(rows: Mask, data: Data) -> str:
 
 def _with_gaps(entries: Sequence[Entry], rows: int) -> list[Entry]:
     """The entries that may hold something other than finite numbers and known levels."""
-    arrays = [entry.array for entry in entries]
+    if rows > BLOCK_ROWS:
+        # By runs of rows, so that columns which lie side by side in memory are fetched once.
+        runs = block_slices(rows, len(entries) // 4)
+        found = in_parallel(lambda run: [_is_clean(e.array[run]) for e in entries], runs)
+        verdicts = map(all, zip(*found, strict=True))
+        return [entry for entry, clean in zip(entries, verdicts, strict=True) if not clean]
+    return [entry for entry in entries if not _is_clean(entry.array)]
 
-    def clean(piece: slice) -> list[bool]:
-        parts = (array[piece] for array in arrays)
-        return [p.min(initial=0) >= 0 if p.dtype.kind == "i" else p.sum() * 0 == 0 for p in parts]
 
-    # By runs of rows, so that columns which lie side by side in memory are fetched once.
-    verdicts = zip(*in_parallel(clean, block_slices(rows, len(arrays) // 4)), strict=True)
-    return [entry for entry, runs in zip(entries, verdicts, strict=True) if not all(runs)]
+def _is_clean(array: Any) -> bool:
+    if array.dtype.kind == "i":
+        return bool(array.min(initial=0) >= 0)
+    return isfinite(array.dot(array) if array.ndim == 1 else array.sum())
 
 
 def _by_row(flags: Mask) -> Mask:
