@@ -25,31 +25,81 @@ class GlmkitError(Exception):
 
 
 class FormulaError(GlmkitError, ValueError):
-    """The formula cannot be read, or names something that does not exist."""
+    """The formula cannot be read, or names something that does not exist.
+
+    >>> import glmkit as gk
+    >>> gk.lm("dist ~ sped", gk.dataset("cars"))
+    Traceback (most recent call last):
+    glmkit.errors.FormulaError: ... Did you mean 'speed'?...
+    """
 
 
 class DataError(GlmkitError, ValueError):
-    """The data cannot give the model that was asked for."""
+    """The data cannot give the model that was asked for.
+
+    >>> import glmkit as gk
+    >>> gk.glm("Species ~ Petal.Width", gk.dataset("iris"), family="binomial")
+    Traceback (most recent call last):
+    glmkit.errors.DataError: ...Species...
+    """
+
+
+class NoValidMeansError(DataError):
+    """No coefficients keep every mean in the family's range."""
 
 
 class OptionError(GlmkitError, ValueError):
-    """An argument has a value that the call does not take."""
+    """An argument has a value that the call does not take.
+
+    >>> import glmkit as gk
+    >>> gk.lm("dist ~ speed", gk.dataset("cars")).confint(level=95)
+    Traceback (most recent call last):
+    glmkit.errors.OptionError: level must lie between 0 and 1, such as 0.95, not 95.
+    """
 
 
 class InputTypeError(GlmkitError, TypeError):
-    """An argument is the wrong kind of object."""
+    """An argument is the wrong kind of object.
+
+    >>> import glmkit as gk
+    >>> gk.lm("dist ~ speed", gk.dataset("cars"), context=[])
+    Traceback (most recent call last):
+    glmkit.errors.InputTypeError: context must be a dict, not a list.
+    """
 
 
 class LimitError(GlmkitError, ValueError):
-    """The input is past one of the stated limits."""
+    """The input is past one of the stated limits.
+
+    >>> import glmkit as gk
+    >>> gk.lm("dist ~ poly(speed, 500)", gk.dataset("cars"))
+    Traceback (most recent call last):
+    glmkit.errors.LimitError: ...poly...
+    """
 
 
 class SavedFitError(GlmkitError, ValueError):
-    """A fit cannot be saved, or a file is not a whole saved fit that this release can read."""
+    """A fit cannot be saved, or a file is not a whole saved fit that this release can read.
+
+    >>> import glmkit as gk
+    >>> gk.load(gk.__file__)
+    Traceback (most recent call last):
+    glmkit.errors.SavedFitError: ...
+    """
 
 
 class MissingCodeError(SavedFitError):
-    """A saved fit needs a function, family or link of the user's that `load` was not given."""
+    """A saved fit needs a function, family or link of the user's that `load` was not given.
+
+    >>> import tempfile
+    >>> import glmkit as gk
+    >>> fit = gk.lm("dist ~ half(speed)", gk.dataset("cars"), context={"half": lambda x: x / 2})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fit.save(f"{folder}/cars.glmkit")
+    ...     gk.load(f"{folder}/cars.glmkit")
+    Traceback (most recent call last):
+    glmkit.errors.MissingCodeError: ...half...
+    """
 
 
 class MissingPackageError(GlmkitError, ImportError):
@@ -61,27 +111,74 @@ class NoBoundaryError(GlmkitError, AttributeError):
 
 
 class GlmkitWarning(UserWarning):
-    """The base of every warning that glmkit gives."""
+    """The base of every warning that glmkit gives.
+
+    >>> import warnings
+    >>> import glmkit as gk
+    >>> with warnings.catch_warnings(action="error", category=gk.GlmkitWarning):
+    ...     gk.lm("dist ~ speed", gk.dataset("cars")).nobs
+    50
+    """
 
 
 class ConvergenceWarning(GlmkitWarning):
-    """The fit stopped before it reached the optimum."""
+    """The fit stopped before it reached the optimum.
+
+    >>> import warnings
+    >>> import glmkit as gk
+    >>> with warnings.catch_warnings(action="error"):
+    ...     gk.perceptron("y ~ x", {"x": [1, 2, 3], "y": ["a", "b", "a"]})
+    Traceback (most recent call last):
+    glmkit.errors.ConvergenceWarning: ...
+    """
 
 
 class SeparationWarning(GlmkitWarning):
-    """Some coefficients are infinite: the predictors tell some responses exactly."""
+    """Some coefficients are infinite: the predictors tell some responses exactly.
+
+    >>> import warnings
+    >>> import glmkit as gk
+    >>> with warnings.catch_warnings(action="error"):
+    ...     gk.glm("y ~ x", {"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]}, family="binomial")
+    Traceback (most recent call last):
+    glmkit.errors.SeparationWarning: Separation: ...
+    """
 
 
 class BoundaryWarning(GlmkitWarning):
-    """The optimum puts some fitted means on the edge of their valid range."""
+    """The optimum puts some fitted means on the edge of their valid range.
+
+    >>> import warnings
+    >>> import glmkit as gk
+    >>> with warnings.catch_warnings(action="error"):
+    ...     gk.glm_nb("y ~ 1", {"y": [4, 5, 5, 6]})
+    Traceback (most recent call last):
+    glmkit.errors.BoundaryWarning: ...
+    """
 
 
 class NonIntegerWarning(GlmkitWarning):
-    """A family for counts was given fractions."""
+    """A family for counts was given fractions.
+
+    >>> import warnings
+    >>> import glmkit as gk
+    >>> with warnings.catch_warnings(action="error"):
+    ...     gk.glm("mpg ~ wt", gk.dataset("mtcars"), family="poisson")
+    Traceback (most recent call last):
+    glmkit.errors.NonIntegerWarning: The response mpg has values that are not whole...
+    """
 
 
 class LookalikeWarning(GlmkitWarning):
-    """Two levels of a text column differ only in spaces or in how a letter is encoded."""
+    """Two levels of a text column differ only in spaces or in how a letter is encoded.
+
+    >>> import warnings
+    >>> import glmkit as gk
+    >>> with warnings.catch_warnings(action="error"):
+    ...     gk.lm("y ~ g", {"g": ["a", "a ", "b", "b"], "y": [1, 2, 3, 5]})
+    Traceback (most recent call last):
+    glmkit.errors.LookalikeWarning: ...
+    """
 
 
 Concerns = list[tuple[str, type[GlmkitWarning]]]  # told both as warnings and in the summary

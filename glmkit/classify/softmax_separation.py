@@ -13,12 +13,10 @@ from scipy import sparse
 from glmkit.arrays import Floats, Mask
 from glmkit.classify.classes import positions
 from glmkit.classify.softmax import PairTest, Softmax, SoftmaxKernel, own_values
-from glmkit.engine.separation import uphill
-from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
+from glmkit.engine.separation import along_basis, open_directions, uphill
 from glmkit.linalg.layout import Layout
 from glmkit.sources.source import Block
 
-_ROUNDING = 1e-9  # beside the 1 that each direction has at its own column
 _FAR = np.log(1e9)  # the lead that a separated pair is given
 
 
@@ -72,10 +70,7 @@ def _suspect_leads(
         )
         for classes in (positions(block)[places], rivals)
     )
-    rows = (own - rival) @ basis
-    return [
-        sparse.csr_array(rows.multiply(abs(rows) > NEGLIGIBLE * (abs(own - rival) @ abs(basis))))
-    ]
+    return [along_basis(own - rival, basis)]
 
 
 def find_direction(problem: Softmax, theta: Floats, bound: float) -> Floats | None:
@@ -91,15 +86,11 @@ def find_direction(problem: Softmax, theta: Floats, bound: float) -> Floats | No
     root = _without(problem, suspects).evaluate(np.zeros(problem.size)).root()
     if not root.singular:
         return None
-    null = NullSpace.of(root, reach)
-    units = reach[null.columns]
-    basis = sparse.diags_array(1 / units) @ null.basis
-    # `uphill` scales each row up, so a row of nothing but rounding would bind like any other.
-    basis = sparse.csr_array(basis.multiply(abs(basis) @ sparse.diags_array(reach) > _ROUNDING))
+    basis, guess = open_directions(root, reach, theta)
     by_class = sparse.eye_array(problem.others + 1, problem.others, k=-1)
     stored = sparse.kron(by_class, layout.to_sparse()[:, problem.free], format="csr") @ basis.T
     leads = problem.source.reduce(partial(_suspect_leads, layout, suspects, stored))
-    weights = uphill(sparse.vstack(leads, format="csr"), theta[null.columns] * units)
+    weights = uphill(sparse.vstack(leads, format="csr"), guess)
     return None if weights is None else weights @ basis
 
 

@@ -17,6 +17,7 @@ from glmkit.engine.scales import Scales
 from glmkit.families.family import Family
 from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
 from glmkit.linalg.layout import Layout
+from glmkit.linalg.root import Root
 from glmkit.sources.source import Block
 
 _REACHED = 1e-9  # how near its edge, relatively, a separated row's mean is put
@@ -148,10 +149,26 @@ def suspect_rows(
 ) -> list[sparse.csr_array]:
     """Each suspect row in the null space's coordinates, signed so that positive is uphill."""
     places = np.flatnonzero(suspects(block))
-    x = kernel.layout.view(block.x).take(places).to_sparse()
-    rows = x @ basis
-    rows = rows.multiply(abs(rows) > NEGLIGIBLE * (abs(x) @ abs(basis)))
+    rows = along_basis(kernel.layout.view(block.x).take(places).to_sparse(), basis)
     return [sparse.csr_array(sparse.diags_array(_signs(kernel.family, block.y[places])) @ rows)]
+
+
+def open_directions(
+    root: Root, reach: Floats, guess: Floats | None
+) -> tuple[sparse.csr_array, Floats | None]:
+    """A singular root's null space on the columns' own scales, and a guess in its coordinates."""
+    null = NullSpace.of(root, reach)
+    units = reach[null.columns]
+    basis = sparse.csr_array(sparse.diags_array(1 / units) @ null.basis)
+    # A row that met only the rounding in a relation would seem to block it.
+    basis.data[np.abs(basis.data) * reach[basis.indices] < NEGLIGIBLE / 10] = 0
+    return basis, None if guess is None else guess[null.columns] * units
+
+
+def along_basis(x: sparse.csr_array, basis: sparse.sparray) -> sparse.csr_array:
+    """x @ basis, with zero where the sum is only rounding."""
+    rows = x @ basis
+    return sparse.csr_array(rows.multiply(abs(rows) > NEGLIGIBLE * (abs(x) @ abs(basis))))
 
 
 def find_direction(problem: Problem, suspects: RowTest, guess: Floats | None) -> Floats | None:
@@ -159,14 +176,10 @@ def find_direction(problem: Problem, suspects: RowTest, guess: Floats | None) ->
     root, layout = problem.varied(excluded=suspects).structure(), problem.layout
     if not root.singular:
         return None
-    null = NullSpace.of(root, layout.reach)
-    units = layout.reach[null.columns]
-    basis = sparse.csr_array(sparse.diags_array(1 / units) @ null.basis)
-    # A row that met only the rounding in a relation would seem to block it.
-    basis.data[np.abs(basis.data) * layout.reach[basis.indices] < NEGLIGIBLE / 10] = 0
+    basis, guess = open_directions(root, layout.reach, guess)
     function = partial(suspect_rows, problem.kernel, suspects, layout.to_sparse() @ basis.T)
     rows = sparse.vstack(problem.source.reduce(function), format="csr")
-    weights = uphill(rows, None if guess is None else guess[null.columns] * units)
+    weights = uphill(rows, guess)
     return None if weights is None else weights @ basis
 
 

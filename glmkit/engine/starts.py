@@ -10,7 +10,7 @@ from scipy import sparse
 from glmkit.arrays import Floats
 from glmkit.engine.irls import NEAR, SETTLED, Objective, Point, irls
 from glmkit.engine.problem import Kernel, Problem
-from glmkit.errors import DataError
+from glmkit.errors import NoValidMeansError
 from glmkit.linalg.root import Root
 from glmkit.sources.source import Block
 
@@ -38,7 +38,7 @@ def valid_start(problem: Problem) -> Point:
         point = problem.evaluate(_deepest(problem))
     if point.objective == inf:
         family, (low, high) = problem.family, problem.family.mean_range
-        raise DataError(
+        raise NoValidMeansError(
             f"No coefficients keep every mean of this {family.name} model between {low:g} and "
             f"{high:g} under the {family.link.name} link. Add an intercept or change the link."
         )

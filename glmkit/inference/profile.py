@@ -11,9 +11,8 @@ from glmkit.arrays import Floats, Indices, Mask
 from glmkit.engine import separation
 from glmkit.engine.estimate import estimate
 from glmkit.engine.problem import Problem
-from glmkit.errors import ConvergenceWarning, DataError, warn
+from glmkit.errors import ConvergenceWarning, DataError, NoValidMeansError, warn
 from glmkit.inference.regression import Regression
-from glmkit.inference.submodels import check_readable
 from glmkit.linalg.aliasing import NEGLIGIBLE, moves
 from glmkit.linalg.layout import Layout
 from glmkit.progress import progress
@@ -160,8 +159,7 @@ class _Profile:
         for first in (None, start):
             try:
                 refit = estimate(problem, first)
-            except DataError:  # no valid means have this coefficient
-                check_readable(self._regression)
+            except NoValidMeansError:  # the coefficient cannot take this value
                 return self._quantile, True
             if refit.objective - fitted.objective < rise:
                 rise, converged = refit.objective - fitted.objective, refit.converged

@@ -12,7 +12,7 @@ from glmkit.arrays import Floats, Indices
 from glmkit.engine.estimate import Estimate
 from glmkit.engine.firth import FirthProblem
 from glmkit.engine.problem import Problem
-from glmkit.errors import ConvergenceWarning, DataError, OptionError, warn
+from glmkit.errors import ConvergenceWarning, NoValidMeansError, OptionError, warn
 from glmkit.formula.design import Design
 from glmkit.formula.terms import Terms
 from glmkit.inference.regression import Regression
@@ -50,12 +50,6 @@ def check_plain_likelihood(regression: Regression, what: str) -> None:
             f"{what} cannot compare Firth fits, whose penalties differ from model to model. "
             "drop1() and anova() on the largest model give penalised likelihood ratio tests."
         )
-
-
-def check_readable(regression: Regression) -> None:
-    """After a refit has failed: raise the error again if the rows are at fault, not the model."""
-    with np.errstate(all="ignore"):
-        regression.problem.evaluate(regression.estimate.theta, curvature=False)
 
 
 class Submodel(NamedTuple):
@@ -100,8 +94,7 @@ class Submodels:
             return Submodel(self.own.deviance + rise, self.own.rank - df)
         try:
             return self._refitted(columns)[0]
-        except DataError:  # these columns give no valid means, as can happen without an intercept
-            check_readable(regression)
+        except NoValidMeansError:  # as can happen without an intercept
             return Submodel(nan, len(columns))
 
     def _estimate(self, columns: Indices) -> Estimate:

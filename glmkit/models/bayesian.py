@@ -21,6 +21,7 @@ from glmkit.errors import (
 )
 from glmkit.families import Family, Link, get_family
 from glmkit.models.call import Call, name_of, read
+from glmkit.models.means import response_kind
 from glmkit.models.penalised import PenalisedFit, checked_size
 from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
@@ -110,7 +111,7 @@ class BayesFit(PenalisedFit):
         table = pd.DataFrame({"Mean" if family.linear else "Mode": centre, "SD": spread})
         table["2.5 %"], table["97.5 %"] = centre - reach, centre + reach
         prior = f"Prior precision (alpha): {format_number(self.alpha, 4)}"
-        likelihood = f"Family: {family.name}, with the {family.link.name} link"
+        likelihood = self._family_line
         if family.linear:
             likelihood = (
                 f"Noise precision (beta): {format_number(1 / posterior.dispersion, 4)}, "
@@ -210,7 +211,7 @@ def bayes_glm(
     encoded = read(
         formula,
         data,
-        "proportions" if resolved.counts_trials else "numbers",
+        response_kind(resolved),
         weights=weights,
         offset=offset,
         subset=subset,

@@ -53,7 +53,9 @@ def read_classes(formula: str, data: Any, **options: Any) -> ModelData:
 
 
 class Classifier(Model):
-    """A subclass gives `_scorer` and `summary`, and `_probabilities` if the model has them."""
+    """What every classifier has."""
+
+    # A subclass gives `_scorer` and `summary`, and `_probabilities` if the model has them.
 
     @property
     @abstractmethod

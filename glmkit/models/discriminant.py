@@ -64,7 +64,7 @@ class Discriminant(Classifier):
 
 
 class LdaFit(Discriminant, LinearClassifier):
-    """The result of `lda`."""
+    """What `lda` returns."""
 
     _state: Fisher
 
@@ -88,7 +88,17 @@ class LdaFit(Discriminant, LinearClassifier):
         return pd.DataFrame(self._state.scaling, self._predictors, names, copy=True)
 
     def summary(self) -> Summary:
-        """What R prints for the fit."""
+        """What R prints for the fit.
+
+        >>> import glmkit as gk
+        >>> print(gk.lda("Species ~ .", gk.dataset("iris")).summary())
+        <BLANKLINE>
+        Call:
+        ...
+        Proportion of trace:
+           LD1    LD2
+        0.9912 0.0088
+        """
         scaling = self.scaling
         heading = "Coefficients of linear discriminants:"
         sections = [*self._sections, "", Table(scaling, heading=heading)]
@@ -110,7 +120,7 @@ class LdaFit(Discriminant, LinearClassifier):
 
 
 class QdaFit(Discriminant):
-    """The result of `qda`."""
+    """What `qda` returns."""
 
     _state: Quadratic
 
@@ -125,7 +135,16 @@ class QdaFit(Discriminant):
         return pd.DataFrame(np.vstack(list(self._state.covariances)), rows, self._predictors)
 
     def summary(self) -> Summary:
-        """What R prints for the fit."""
+        """What R prints for the fit.
+
+        >>> import glmkit as gk
+        >>> print(gk.qda("Species ~ .", gk.dataset("iris")).summary())
+        <BLANKLINE>
+        Call:
+        ...
+        Group means:
+        ...
+        """
         return Summary(self._sections)
 
     @property

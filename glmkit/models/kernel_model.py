@@ -161,6 +161,10 @@ class KernelClassifier(KernelModel, Classifier):
         """The training rows over each class's region, in the plane of two variables.
 
         Text has no plane, so a fit on text shows each class's rows along the score instead.
+
+        >>> import glmkit as gk
+        >>> gk.kernel_lda("Species ~ .", gk.dataset("iris")).plot("Petal.Width").get_xlabel()
+        'Petal.Width'
         """
         if not self.kernel.reads_text:
             return super().plot(x, y, ax=ax)

@@ -74,7 +74,16 @@ class KernelLdaFit(KernelClassifier):
         return self._predicted(newdata, function, _numbered("LD", len(self._state.separations)))
 
     def summary(self) -> Summary:
-        """The kernel, the penalty, the prior and how well each direction parts the classes."""
+        """The kernel, the penalty, the prior and how well each direction parts the classes.
+
+        >>> import glmkit as gk
+        >>> print(gk.kernel_lda("Species ~ .", gk.dataset("iris"), penalty=1).summary())
+        <BLANKLINE>
+        Call:
+        ...
+        Penalty: 1
+        ...
+        """
         squares = self._state.separations**2
         table = pd.DataFrame(
             [self._state.separations, squares / squares.sum()],
@@ -114,12 +123,26 @@ class KernelPcaFit(KernelModel):
         return pd.Series(self._state.variances, self._components, name="variances", copy=True)
 
     def predict(self, newdata: Any = None) -> pd.DataFrame:
-        """The scores of each row of `newdata`, or of each row used."""
+        """The scores of each row of `newdata`, or of each row used.
+
+        >>> import glmkit as gk
+        >>> gk.kernel_pca("~ . - Species", gk.dataset("iris")).predict().shape
+        (150, 2)
+        """
         function = partial(self._state.scores, self._data.layout)
         return self._predicted(newdata, function, self._components)
 
     def summary(self) -> Summary:
-        """The kernel, and each component's share of the variance in feature space."""
+        """The kernel, and each component's share of the variance in feature space.
+
+        >>> import glmkit as gk
+        >>> print(gk.kernel_pca("~ . - Species", gk.dataset("iris")).summary())
+        <BLANKLINE>
+        Call:
+        ...
+        Rows: 150
+        ...
+        """
         shares = self._state.variances / self._state.total_variance
         table = pd.DataFrame(
             [np.sqrt(self._state.variances), shares, shares.cumsum()],
@@ -130,7 +153,11 @@ class KernelPcaFit(KernelModel):
         return Summary([*self._described(), importance, ""])
 
     def plot(self, by: str | None = None, *, ax: Axes | None = None) -> Axes:
-        """The training rows' first two scores, coloured by the column or expression `by`."""
+        """The training rows' first two scores, coloured by the column or expression `by`.
+
+        >>> import glmkit as gk
+        >>> ax = gk.kernel_pca("~ . - Species", gk.dataset("iris")).plot(by="Species")
+        """
         data, scores = self._data, self.predict().to_numpy().T
         codes, names = None, []
         if by is not None:

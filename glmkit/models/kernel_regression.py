@@ -26,6 +26,7 @@ from glmkit.models import pictures
 from glmkit.models.call import Call, name_of
 from glmkit.models.checks import check_prediction, penalised_concerns
 from glmkit.models.kernel_model import KernelModel, Setting, read_training, shown_options
+from glmkit.models.means import MeanModel, response_kind
 from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
 from glmkit.sources.model_data import ModelData
@@ -41,7 +42,7 @@ _LIMITS = {
 }
 
 
-class KernelFit(KernelModel):
+class KernelFit(KernelModel, MeanModel):
     """What `kernel_lm` and `kernel_glm` return."""
 
     def __init__(
@@ -76,16 +77,6 @@ class KernelFit(KernelModel):
         return self._estimate.converged
 
     @property
-    def fitted_values(self) -> pd.Series:
-        """The fitted mean of each row used."""
-        return self.predict(type="response").rename("fitted_values")
-
-    @property
-    def linear_predictors(self) -> pd.Series:
-        """The fit of each row used on the link scale, offset included."""
-        return self.predict().rename("linear_predictors")
-
-    @property
     def residuals(self) -> pd.Series:
         """Deviance residuals; for `kernel_lm`, y less the fit."""
         return self._by_row(self._residuals, "residuals")
@@ -112,12 +103,18 @@ class KernelFit(KernelModel):
         return self._predicted(newdata, partial(self._on_scale, type), scale)
 
     def summary(self) -> Summary:
-        """The kernel, the penalty and the deviance explained."""
+        """The kernel, the penalty and the deviance explained.
+
+        >>> import glmkit as gk
+        >>> print(gk.kernel_lm("dist ~ speed", gk.dataset("cars"), penalty=1).summary())
+        <BLANKLINE>
+        Call:
+        ...
+        Penalty: 1
+        ...
+        """
         estimate, is_lm = self._estimate, self._call.function is kernel_lm
-        lines = [self._penalty_line(self.penalty)]
-        lines += [f"Family: {self.family.name}, with the {self.family.link.name} link"] * (
-            not is_lm
-        )
+        lines = [self._penalty_line(self.penalty), *([] if is_lm else [self._family_line])]
         with np.errstate(all="ignore"):
             share = 1 - np.divide(self.deviance, self.null_deviance)
         names = ("Null deviance", "Residual deviance", "Share of deviance explained")
@@ -133,20 +130,34 @@ class KernelFit(KernelModel):
         )
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
-        """The fitted curve over the data if there is one predictor, and else `plot_fitted`."""
+        """The fitted curve over the data if there is one predictor, and else `plot_fitted`.
+
+        >>> import glmkit as gk
+        >>> gk.kernel_lm("dist ~ speed", gk.dataset("cars"), penalty=1).plot().get_xlabel()
+        'speed'
+        """
         is_curve = self._data.design.size == 1 and not self.kernel.reads_text
         if is_curve and not self._data.recipe.offsets:
             return self.plot_effect(ax=ax)
         return self.plot_fitted(ax=ax)
 
     def plot_fitted(self, *, ax: Axes | None = None) -> Axes:
-        """The fitted values against their targets."""
+        """The fitted values against their targets.
+
+        >>> import glmkit as gk
+        >>> ax = gk.kernel_lm("dist ~ speed", gk.dataset("cars"), penalty=1).plot_fitted()
+        """
         return pictures.plot_fitted(self, ax=ax)
 
     def plot_effect(
         self, variable: str | None = None, by: str | None = None, *, ax: Axes | None = None
     ) -> Axes:
-        """The fitted mean along one variable, with the others at typical values."""
+        """The fitted mean along one variable, with the others at typical values.
+
+        >>> import glmkit as gk
+        >>> gk.kernel_lm("mpg ~ wt + hp", gk.dataset("mtcars")).plot_effect("hp").get_xlabel()
+        'hp'
+        """
         if self.kernel.reads_text:
             raise OptionError("Text has no typical value to draw a curve at. Use plot_fitted().")
         return pictures.plot_effect(self, variable, by, ax=ax, type="response")
@@ -182,7 +193,7 @@ def _fit(
 ) -> KernelFit:
     penalty = None if penalty is None else check_positive("penalty", penalty)
     penalize_intercept = check_flag("penalize_intercept", penalize_intercept)
-    kind: Any = "proportions" if family.counts_trials else "numbers"
+    kind = response_kind(family)
     encoded, setting, points, rows = read_training(
         formula, data, kind, kernel, *sizing, penalize_intercept=penalize_intercept, **options
     )

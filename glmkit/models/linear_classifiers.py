@@ -66,7 +66,7 @@ class LinearClassifier(Classifier):
 
 
 class ScoreFit(LinearClassifier):
-    """The result of `ls_classifier`."""
+    """What `ls_classifier` returns."""
 
     @property
     def coefficients(self) -> pd.DataFrame:
@@ -74,7 +74,15 @@ class ScoreFit(LinearClassifier):
         return self._by_class(self._rule.coefficients(self._data.layout), self._names.view())
 
     def summary(self) -> Summary:
-        """The call, and the coefficients of each class's score."""
+        """The call, and the coefficients of each class's score.
+
+        >>> import glmkit as gk
+        >>> print(gk.ls_classifier("Species ~ Petal.Width", gk.dataset("iris")).summary())
+        <BLANKLINE>
+        Call:
+        ...
+        versicolor ...
+        """
         return Summary([*self._opening, self._table], notes=self._aliasing_notes)
 
     @property
@@ -84,7 +92,7 @@ class ScoreFit(LinearClassifier):
 
 
 class PerceptronFit(ScoreFit):
-    """The result of `perceptron`."""
+    """What `perceptron` returns."""
 
     def __init__(self, call: Call, data: ModelData, state: Perceptron) -> None:
         super().__init__(call, data, state.rule)
@@ -101,7 +109,15 @@ class PerceptronFit(ScoreFit):
         return self._state.passes
 
     def summary(self) -> Summary:
-        """The call, the coefficients of each class's score, and whether the rule converged."""
+        """The call, the coefficients of each class's score, and whether the rule converged.
+
+        >>> import glmkit as gk
+        >>> print(gk.perceptron("y ~ x", {"x": [1, 2], "y": ["no", "yes"]}).summary())
+        <BLANKLINE>
+        Call:
+        ...
+        yes ...
+        """
         outcome = "Converged" if self.converged else "Stopped"
         return Summary(
             [*self._opening, self._table, "", f"{outcome} after {self.iterations:,} passes"],

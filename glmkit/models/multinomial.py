@@ -24,7 +24,7 @@ from glmkit.sources.model_data import ModelData
 
 
 class MultinomFit(LinearClassifier):
-    """The result of `multinom`. The scores are log odds against the first class."""
+    """What `multinom` returns. The scores are log odds against the first class."""
 
     def __init__(self, call: Call, data: ModelData, state: Multinomial) -> None:
         super().__init__(call, data, state.rule)
@@ -98,7 +98,15 @@ class MultinomFit(LinearClassifier):
         return pd.DataFrame(self._state.wald_tests(self._data.layout), self._pairs, columns)
 
     def summary(self) -> Summary:
-        """R's summary of the fit."""
+        """R's summary of the fit.
+
+        >>> import glmkit as gk
+        >>> print(gk.multinom("Species ~ Sepal.Width", gk.dataset("iris")).summary())
+        <BLANKLINE>
+        Call:
+        ...
+        AIC: 260.537...
+        """
         estimates = self._state.coefficients(self._data.layout)
         return Summary(
             [

@@ -18,7 +18,7 @@ from glmkit.sources.model_data import ModelData
 
 
 class NaiveBayesFit(Classifier):
-    """The result of `naive_bayes`. The scores are logs of the prior times the density."""
+    """What `naive_bayes` returns. The scores are logs of the prior times the density."""
 
     def __init__(self, call: Call, data: ModelData, state: NaiveBayes) -> None:
         super().__init__(call, data)
@@ -45,7 +45,16 @@ class NaiveBayesFit(Classifier):
         return tables
 
     def summary(self) -> Summary:
-        """The prior and each predictor's table, laid out as R prints them."""
+        """The prior and each predictor's table, laid out as R prints them.
+
+        >>> import glmkit as gk
+        >>> print(gk.naive_bayes("Species ~ Petal.Width", gk.dataset("iris")).summary())
+        <BLANKLINE>
+        Call:
+        ...
+        Conditional probabilities:
+        ...
+        """
         sections: list[str | Table] = [*self._opening, "A-priori probabilities:"]
         sections += [*self._class_lines(self._state.prior), "", "Conditional probabilities:"]
         for name, table in self.tables.items():

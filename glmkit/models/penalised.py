@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -24,7 +23,7 @@ from glmkit.inference.residuals import residuals
 from glmkit.models import pictures
 from glmkit.models.call import Call
 from glmkit.models.checks import check_prediction, check_vcov_size, penalised_concerns
-from glmkit.models.model import Model
+from glmkit.models.means import MeanModel
 from glmkit.report.summary import Summary, call_section, dropped_section
 from glmkit.report.table import Table
 from glmkit.sources.model_data import ModelData
@@ -54,7 +53,7 @@ def checked_size(name: str, value: Any, or_zero: bool = False) -> float | None:
     return size
 
 
-class PenalisedFit(Model):
+class PenalisedFit(MeanModel):
     """A fit whose coefficients have a normal prior and a normal posterior."""
 
     def __init__(self, call: Call, data: ModelData, posterior: Posterior) -> None:
@@ -85,16 +84,6 @@ class PenalisedFit(Model):
         return pd.DataFrame(matrix, names.view(), names.view(), copy=False)
 
     @property
-    def fitted_values(self) -> pd.Series:
-        """`predict(type="response")` for the rows used."""
-        return self.predict(type="response").rename("fitted_values")
-
-    @property
-    def linear_predictors(self) -> pd.Series:
-        """The fit of each row used on the link scale, offset included."""
-        return self.predict().rename("linear_predictors")
-
-    @property
     def residuals(self) -> pd.Series:
         """At `coefficients`: y less the fit for least squares, and deviance residuals otherwise."""
         stored = self._kernel.layout.expand(self._posterior.theta)
@@ -115,17 +104,6 @@ class PenalisedFit(Model):
     def converged(self) -> bool:
         """Whether the optimum was reached."""
         return self._posterior.converged
-
-    @abstractmethod
-    def predict(
-        self,
-        newdata: Any = None,
-        type: Literal["link", "response"] = "link",
-        interval: Literal["confidence", "prediction"] | None = None,
-        level: float = 0.95,
-        se_fit: bool = False,
-    ) -> Any:
-        """One prediction for each row of `newdata`, or for each row used."""
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """`plot_effect` if the model has one variable, and otherwise `plot_fitted`.

@@ -42,7 +42,7 @@ class Pictures(Reporting):
         drawn = panels(self._regression, eta, pearson, measures)
         return plot_panels(drawn, self._data.index, self._data.recipe.terms.text)
 
-    def plot_fitted(self, ax: Axes | None = None) -> Axes:
+    def plot_fitted(self, *, ax: Axes | None = None) -> Axes:
         """The fitted means against the response, with their correlation.
 
         >>> import glmkit as gk

@@ -9,6 +9,7 @@ from glmkit.bayes.posterior import ridge_posterior
 from glmkit.errors import check_flag, warn_of
 from glmkit.families import Family, Link, get_family
 from glmkit.models.call import Call, name_of, read
+from glmkit.models.means import response_kind
 from glmkit.models.penalised import PenalisedFit, checked_size
 from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
@@ -59,7 +60,7 @@ class RidgeFit(PenalisedFit):
         penalty = f"Penalty: {format_number(self.penalty, 4)}"
         lines = [
             penalty + ", with the intercept free" * posterior.free_intercept,
-            f"Family: {family.name}, with the {family.link.name} link",
+            self._family_line,
             f"Deviance: {format_number(self.deviance, 5)},  "
             f"dispersion: {format_number(self.dispersion, 4)}",
         ]
@@ -107,7 +108,7 @@ def ridge(
     encoded = read(
         formula,
         data,
-        "proportions" if resolved.counts_trials else "numbers",
+        response_kind(resolved),
         weights=weights,
         offset=offset,
         subset=subset,

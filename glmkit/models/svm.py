@@ -112,7 +112,16 @@ class SvmFit(KernelClassifier):
         return self._predicted(newdata, function, self._pairs)
 
     def summary(self) -> Summary:
-        """The kernel, the cost, the support vectors and the margins."""
+        """The kernel, the cost, the support vectors and the margins.
+
+        >>> import glmkit as gk
+        >>> print(gk.svm("Species ~ .", gk.dataset("iris")).summary())
+        <BLANKLINE>
+        Call:
+        ...
+        Rows: 150
+        ...
+        """
         state = self._state
         cost = f"Cost: {format_number(state.cost)}{' (a hard margin)' * (state.cost == inf)}"
         sections: list[str | Table] = [
