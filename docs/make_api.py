@@ -7,13 +7,18 @@ from functools import cached_property
 from pathlib import Path
 
 import glmkit as gk
-from glmkit.report.summary import Summary
+from glmkit.models.model import Model
 from glmkit.report.table import Table
 
 HEAD = """# API reference
 
 Made from the docstrings by `python docs/make_api.py`. `help()` on a name also shows its example.
-"""
+The exception classes are in [Errors, warnings and limits](errors.md).
+
+[Functions](#functions) · [Fits](#fits) · [Tables](#tables) · [Families](#families) ·
+[Kernels](#kernels)"""
+FITS = "Each heading names the functions whose fits have the attributes and methods below it."
+TABLES = "`anova`, `compare`, `drop1`, `margins` and the like return a table, which prints as in R."
 
 
 def prose(thing):
@@ -35,44 +40,58 @@ def members(cls):
     """A table row for each public attribute and method that the class itself defines."""
     for name, member in vars(cls).items():
         is_attribute = isinstance(member, property | cached_property)
-        if not name.startswith("_") and (is_attribute or inspect.isfunction(member)):
+        is_abstract = getattr(member, "__isabstractmethod__", False)
+        if name[0] != "_" and not is_abstract and (is_attribute or inspect.isfunction(member)):
             shown = name if is_attribute else call(name, member)
-            text = " ".join(prose(getattr(cls, name)).split()).replace("|", r"\|")
-            yield f"| `{shown}` | {text} |"
+            text = prose(getattr(cls, name)).replace("\n- ", "<br>").replace("|", r"\|")
+            yield f"| `{shown}` | {' '.join(text.split())} |"
 
 
-def own_bases(cls):
-    return [base for base in cls.__mro__ if base.__module__.startswith("glmkit.")]
+def table(rows):
+    return "\n".join(["| Name | Meaning |", "|---|---|", *rows])
 
 
-def result_section(cls):
-    bases = [f"[{base.__name__}](#{base.__name__.lower()})" for base in own_bases(cls)[1:]]
-    also = [f"It also has all of {', '.join(bases)}."] if bases else []
-    rows = list(members(cls))
-    table = ["\n".join(["| name | meaning |", "|---|---|", *rows])] if rows else []
-    return [f"### {cls.__name__}", prose(cls), *also, *table]
+def callables(module):
+    """The public functions and classes, but for exceptions, with the functions first."""
+    for name in sorted(module.__all__, key=lambda name: (name[0].isupper(), name)):
+        thing = getattr(module, name)
+        if callable(thing) and not (inspect.isclass(thing) and issubclass(thing, Exception)):
+            yield name, thing
 
 
-def entry(prefix, name, thing):
-    is_error = inspect.isclass(thing) and issubclass(thing, Exception)
-    signature = [] if is_error else [f"`{call(f'{prefix}.{name}', thing)}`"]
-    return [f"### {name}", *signature, prose(thing)]
+def entries(module):
+    prefix = module.__name__.replace("glmkit", "gk")
+    for name, thing in callables(module):
+        yield from (f"### {name}", f"`{call(f'{prefix}.{name}', thing)}`", prose(thing))
+
+
+def fits():
+    """The members of the fit classes, grouped by the functions whose results have them."""
+    makers, groups = {}, {}
+    for name, function in callables(gk):
+        returned = typing.get_type_hints(function).get("return")
+        is_fit = inspect.isclass(returned) and issubclass(returned, Model)
+        if is_fit and "formula" in inspect.signature(function).parameters:
+            for cls in returned.__mro__[::-1]:
+                makers.setdefault(cls, []).append(name)
+    for cls, names in makers.items():
+        if issubclass(cls, Model):
+            heading = "Every fit" if cls is Model else ", ".join(names)
+            groups.setdefault(heading, []).extend(members(cls))
+    for heading in sorted(groups, key=lambda text: (text != "Every fit", -len(groups[text]))):
+        if groups[heading]:
+            yield from (f"### {heading}", table(groups[heading]))
 
 
 def page():
-    sections, results = [HEAD.strip()], {}
-    for prefix, module in (("gk", gk), ("gk.families", gk.families), ("gk.kernels", gk.kernels)):
-        sections.append(f"## {prefix}")
-        for name in sorted(module.__all__, key=lambda name: (name[0].isupper(), name)):
-            if inspect.ismodule(thing := getattr(module, name)):
-                continue
-            sections += entry(prefix, name, thing)
-            returned = typing.get_type_hints(thing).get("return") if module is gk else None
-            if inspect.isclass(returned):
-                results.update(dict.fromkeys(reversed(own_bases(returned))))
-    sections.append("## Results")
-    for cls in {**results, Table: None, Summary: None}:
-        sections += result_section(cls)
+    sections = [
+        HEAD,
+        *("## Functions", *entries(gk)),
+        *("## Fits", FITS, *fits()),
+        *("## Tables", TABLES, table(members(Table))),
+        *("## Families", *entries(gk.families)),
+        *("## Kernels", *entries(gk.kernels)),
+    ]
     return "\n\n".join(sections) + "\n"
 
 
