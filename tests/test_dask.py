@@ -1,14 +1,25 @@
 import os
 from pathlib import Path
 
+import cloudpickle
 import dask
 import dask.dataframe as dd
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
-from large_data import MODELS, assert_same_fit, awkward_frame, pieces
+from large_data import (
+    ANALYSES,
+    MODELS,
+    SEPARATED,
+    assert_same_analysis,
+    assert_same_fit,
+    assert_same_separation,
+    awkward_frame,
+    pieces,
+)
 
 import glmkit as gk
+from glmkit.sources.batches import _Dask
 
 
 def partitioned(frame):
@@ -39,6 +50,62 @@ def on_cluster(client):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_fit_on_a_cluster_is_the_fit_in_memory(on_cluster, frame, name):
     assert_same_fit(MODELS[name](partitioned(frame)), MODELS[name](frame))
+
+
+@pytest.fixture(scope="module")
+def few():
+    return awkward_frame(1000)
+
+
+@pytest.mark.parametrize("name", ANALYSES)
+def test_an_analysis_on_a_cluster_is_the_one_in_memory(on_cluster, few, name):
+    assert_same_analysis(name, dd.from_pandas(few, npartitions=2), few)
+
+
+@pytest.mark.parametrize("name", SEPARATED)
+def test_separation_is_reported_as_in_memory(few, name):
+    assert_same_separation(name, partitioned(few), few)
+
+
+def test_unknown_categories_in_a_persisted_frame_with_empty_partitions(on_cluster, few):
+    rows = dd.from_pandas(few, npartitions=5).astype({"shop": "category", "region": "category"})
+    assert_same_fit(MODELS["lm"](rows[rows.x > 0].persist()), MODELS["lm"](few[few.x > 0]))
+
+
+def test_ordered_categories_from_parquet(few, tmp_path):
+    frame = few.assign(size=pd.Categorical(few["size"], [4, 1, 3, 2], ordered=True))
+    frame["size"] = frame["size"].cat.rename_categories(str)
+    dd.from_pandas(frame, npartitions=3).to_parquet(tmp_path)
+    stored = dd.read_parquet(tmp_path)
+    got, want = (gk.lm("amount ~ size", data) for data in (stored, frame))
+    assert_same_fit(got, want)
+    pd.testing.assert_series_equal(got.predict(stored).compute(), want.predict(frame))
+
+
+def test_only_small_things_go_to_and_from_workers(frame, monkeypatch):
+    sizes, reduce = [], _Dask.reduce
+
+    def measured(self, *task):
+        result = reduce(self, *task)
+        sizes.append(len(cloudpickle.dumps((task, result))))
+        return result
+
+    monkeypatch.setattr(_Dask, "reduce", measured)
+    context = {"unused": frame, "x": frame["x"], "edge": 0.5}
+    fit = gk.glm("count ~ x + I(z > edge)", partitioned(frame), family="poisson", context=context)
+    str(fit.robust(cluster="shop").summary())
+    fit.drop1()
+    assert 0 < max(sizes) < len(frame)
+
+
+@pytest.mark.parametrize("name", ["lm", "text response", "glm_nb", "learned state"])
+def test_a_fit_on_dask_is_saved_and_loaded(few, name, tmp_path):
+    fit = MODELS[name](partitioned(few))
+    fit.save(tmp_path / "fit.glmkit")
+    loaded = gk.load(tmp_path / "fit.glmkit")
+    assert str(loaded.summary()) == str(fit.summary())
+    lazy = loaded.predict(partitioned(few), interval="confidence")
+    pd.testing.assert_frame_equal(lazy.compute(), fit.predict(few, interval="confidence"))
 
 
 @pytest.mark.parametrize("scheduler", ["threads", "synchronous"])

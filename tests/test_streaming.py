@@ -1,4 +1,6 @@
+import itertools
 import pickle
+import sys
 
 import numpy as np
 import pandas as pd
@@ -7,9 +9,19 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
-from large_data import MODELS, assert_same_fit, awkward_frame, pieces
+from large_data import (
+    ANALYSES,
+    MODELS,
+    SEPARATED,
+    assert_same_analysis,
+    assert_same_fit,
+    assert_same_separation,
+    awkward_frame,
+    pieces,
+)
 
 import glmkit as gk
+from glmkit import progress
 from glmkit.sources import batches
 
 OPENERS = {"polars": lambda folder: pl.scan_parquet(folder / "*.parquet"), "arrow": ds.dataset}
@@ -49,6 +61,104 @@ def small(tmp_path, opened):
 def test_a_streamed_fit_is_the_fit_in_memory(stored, opened, name):
     frame, folder = stored
     assert_same_fit(MODELS[name](opened(folder)), MODELS[name](frame))
+
+
+@pytest.mark.parametrize("name", ANALYSES)
+def test_a_streamed_analysis_is_the_one_in_memory(small, name):
+    assert_same_analysis(name, small[1], small[0])
+
+
+@pytest.mark.parametrize("name", SEPARATED)
+def test_separation_is_reported_as_in_memory(small, name):
+    assert_same_separation(name, small[1], small[0])
+
+
+def test_a_query_with_a_filter_and_a_join_over_csv(tmp_path):
+    awkward_frame(1000).to_csv(tmp_path / "rows.csv", index=False)
+    rates = pl.LazyFrame({"size": [1, 2, 3], "rate": [0.1, 0.7, 0.2]})
+    query = pl.scan_csv(tmp_path / "rows.csv").filter(pl.col("x") > -1).join(rates, on="size")
+    query = query.with_columns(pl.col("z") + pl.col("rate"))
+    assert_same_fit(MODELS["poisson"](query), MODELS["poisson"](query.collect()))
+
+
+def test_a_filtered_dataset_with_hive_partitions(tmp_path):
+    frame, keys = awkward_frame(1000), {"partitioning": ["size"], "partitioning_flavor": "hive"}
+    ds.write_dataset(pa.table(frame), tmp_path, format="parquet", **keys)
+    folders = ds.HivePartitioning.discover(infer_dictionary=True)
+    chosen = ds.dataset(tmp_path, partitioning=folders).filter(ds.field("x") > 0)
+    model = MODELS["text response"]
+    assert_same_fit(model(chosen), model(frame[frame.x > 0]))
+
+
+def test_a_date_keeps_its_unit_when_new_rows_bring_datetimes():
+    frame = pl.from_pandas(awkward_frame(200)).cast({"day": pl.Date})
+    lazy = frame.lazy()
+    new = {"day": pd.to_datetime(["2021-03-04"])}
+    got, want = (gk.lm("amount ~ as.numeric(day)", d).predict(new) for d in (lazy, frame))
+    np.testing.assert_allclose(got, want)
+
+
+@pytest.mark.parametrize("term", ["rep(1:2, 100)", "gl(2, 100)", "I(1:200)", "log(v)", "rank(x)"])
+def test_values_that_go_by_row_order_are_refused_even_if_they_fit_each_batch(tmp_path, term):
+    files = ds.dataset(write(awkward_frame(1000), tmp_path))
+    with pytest.raises(gk.GlmkitError, match="Make it a column"):
+        gk.lm(f"amount ~ {term}", files, context={"v": np.arange(1.0, 201)})
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: x - x.mean(), np.cumsum, lambda x: np.where(x > np.median(x), "high", "low")],
+)
+def test_a_function_that_looks_at_other_rows_is_refused(small, function):
+    with pytest.raises(gk.GlmkitError, match=r"f\(w\): a row's value depends on the other rows"):
+        gk.lm("amount ~ x + f(w):z", small[1], context={"f": function})
+
+
+def test_functions_that_work_row_by_row_are_fitted(small):
+    context = {"side": np.vectorize(lambda x: "left" if x < 0 else "right"), "gap": np.subtract}
+    formula = "amount ~ side(x) + gap(z, mean(w))"
+    assert_same_fit(*(gk.lm(formula, data, context=context) for data in small))
+
+
+def test_a_constant_changed_after_the_fit_changes_nothing(small):
+    frame, lazy = small
+    context = {"edges": np.array([-2.0, 0, 2])}
+    got, want = (
+        gk.glm("count ~ cut(x, edges)", d, family="poisson", context=context) for d in (lazy, frame)
+    )
+    context["edges"][1] = 1
+    assert_same_fit(got, want)
+
+
+@pytest.mark.parametrize(
+    ("cluster", "words"), [("region", "missing in 201 of"), ("shpo", "Did you mean 'shop'")]
+)
+def test_a_bad_cluster_is_described_from_all_the_data(small, cluster, words):
+    with pytest.raises(gk.GlmkitError, match=words):
+        gk.lm("amount ~ x", small[1]).robust(cluster=cluster)
+
+
+@pytest.mark.parametrize("at_terminal", [True, False])
+def test_short_passes_show_progress_once_they_add_up(monkeypatch, capsys, at_terminal):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: at_terminal)
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+    monkeypatch.setattr(progress, "monotonic", itertools.count(step=0.3).__next__)
+    MODELS["poisson"](pl.from_pandas(awkward_frame(1000)).lazy())
+    shown = capsys.readouterr().err
+    assert "Pass 1," not in shown
+    assert "Pass 5," in shown if at_terminal else not shown
+
+
+def test_no_rows_are_refused(small):
+    lazy = small[1]
+    none = pl.col("x") > 9 if isinstance(lazy, pl.LazyFrame) else ds.field("x") > 9
+    with pytest.raises(gk.GlmkitError, match="no rows"):
+        gk.lm("amount ~ x", lazy.filter(none))
+
+
+def test_a_scanner_is_pointed_to_its_dataset():
+    with pytest.raises(gk.GlmkitError, match="Give a pyarrow Dataset"):
+        gk.lm("amount ~ x", ds.dataset(pa.table(awkward_frame(100))).scanner())
 
 
 def test_the_summary_is_the_same_and_counts_the_missing_rows(small):
@@ -114,7 +224,8 @@ def test_results_by_row_say_that_they_need_memory(small, use):
         ("amount ~ regoin", {}, "Did you mean 'region'"),
         ("amount ~ log(x)", {}, r"log\(x\) is not a number in rows 0, 1"),
         ("amount ~ x", {"weights": np.ones(1000)}, "not arrays"),
-        ("amount ~ x", {"subset": "1:10"}, "must be a condition"),
+        ("amount ~ x", {"subset": "1:10"}, "order of the rows"),
+        ("amount ~ x", {"subset": "size"}, "must be a condition"),
         ("amount ~ x", {"subset": "x > 5"}, "None of the 1,000 rows"),
     ],
 )
@@ -141,10 +252,29 @@ def test_a_one_shot_iterator_is_refused():
 )
 def test_data_that_changes_between_passes_is_an_error(tmp_path, change):
     frame = awkward_frame(1000)
-    fit = gk.glm("count ~ x + shop", OPENERS["polars"](write(frame, tmp_path)), family="poisson")
+    # Not polars, which keeps the files' old sizes and panics before a row is read.
+    fit = gk.glm("count ~ x + shop", ds.dataset(write(frame, tmp_path)), family="poisson")
     write(change(frame), tmp_path)
     with pytest.raises(gk.GlmkitError, match="changed between two passes"):
         fit.summary()
+
+
+def test_a_file_that_goes_between_passes_is_an_error(small, tmp_path):
+    fit = gk.glm("count ~ x", small[1], family="poisson")
+    (tmp_path / "3.parquet").unlink()
+    with pytest.raises(gk.GlmkitError, match="could not be read"):
+        fit.summary()
+
+
+def test_clusters_that_change_between_passes_are_an_error():
+    frame, shifts = pl.from_pandas(awkward_frame(1000)), itertools.count()
+    restless = frame.lazy().map_batches(
+        lambda rows: rows.with_columns((pl.int_range(1000) + next(shifts)).alias("size") % 7),
+        projection_pushdown=False,
+    )
+    fit = gk.lm("amount ~ x", restless)
+    with pytest.raises(gk.GlmkitError, match="changed between two passes"):
+        fit.robust(cluster="size")
 
 
 def test_a_streamed_fit_pickles(small):

@@ -10,7 +10,7 @@ import pandas as pd
 from glmkit.errors import DataError, InputTypeError
 from glmkit.formula.columns import library_of
 from glmkit.formula.frames import Data
-from glmkit.progress import clock, progress
+from glmkit.progress import Passes
 from glmkit.sources.threads import alone, in_parallel
 
 Result = TypeVar("Result")
@@ -27,6 +27,7 @@ class Batches(ABC):
 
     def __init__(self, native: Any) -> None:
         self.native = native
+        self._passes = Passes()
 
     @abstractmethod
     def header(self) -> Any:
@@ -64,7 +65,7 @@ class _Streamed(Batches):
         def numbered() -> Iterator[tuple[Any, int]]:
             start = 0
             try:
-                for frame in progress(self._read(columns), "Reading batches"):
+                for frame in self._passes.steps(self._read(columns), "reading batches"):
                     yield frame, start
                     start += len(frame)
             except Exception as error:
@@ -176,7 +177,7 @@ class _Dask(Batches):
         while len(level) > 1:
             groups = (level[at : at + _BRANCHES] for at in range(0, len(level), _BRANCHES))
             level = [dask.delayed(partial(_merged, merge))(*group) for group in groups]
-        with clock("Waiting for Dask"):
+        with self._passes.clock("waiting for Dask"):
             return level[0].compute()
 
     def lazily(
@@ -215,6 +216,11 @@ def as_batches(data: Any) -> Batches | None:
         return _Arrow(data)
     if library == "dask" and hasattr(data, "columns"):
         return _Dask(data)
+    if library == "pyarrow" and type(data).__name__ in ("Scanner", "ParquetDataset"):
+        raise InputTypeError(
+            f"Give a pyarrow Dataset in place of a {type(data).__name__}: "
+            "pyarrow.dataset.dataset(path), with .filter(condition) to choose rows."
+        )
     if isinstance(data, Iterator) or hasattr(data, "read_next_batch"):
         raise InputTypeError(
             f"A {type(data).__name__} can be read only once, and a fit takes several passes. Give "

@@ -30,7 +30,7 @@ class Sample(NamedTuple):
         if gap == self.gap:
             return self
         rows = np.arange(0, self.rows, gap // self.gap)
-        columns = {name: _taken(value, rows) for name, value in self.columns.items()}
+        columns = {name: rows_of(value, rows) for name, value in self.columns.items()}
         return Sample(columns, len(rows), gap)
 
     def merge(self, other: "Sample") -> "Sample":
@@ -50,7 +50,8 @@ class Sample(NamedTuple):
         return data
 
 
-def _taken(value: Value, rows: np.ndarray) -> Value:
+def rows_of(value: Value, rows: np.ndarray) -> Value:
+    """Some rows of a column or a matrix."""
     if isinstance(value, Factor):
         return replace(value, codes=value.codes[rows])
     return replace(value, data=value.data[rows])

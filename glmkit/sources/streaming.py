@@ -1,61 +1,32 @@
 """A source that reads and encodes its rows again on every pass."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import pandas as pd
 
-from glmkit.arrays import Mask
 from glmkit.errors import DataError
+from glmkit.formula.deparse import deparse
 from glmkit.formula.design import Design
 from glmkit.formula.evaluate import Scope
 from glmkit.formula.frames import Data
 from glmkit.formula.memory import Levels, Memory
 from glmkit.formula.syntax import Node, names_in
-from glmkit.formula.values import Factor, Level, Value
+from glmkit.formula.values import Level
 from glmkit.formula.variables import recoded
 from glmkit.linalg.layout import Layout
 from glmkit.sources import response
 from glmkit.sources.batches import Batches
 from glmkit.sources.encoding import Encoder
-from glmkit.sources.groups import group_codes
+from glmkit.sources.fingerprint import CHANGED, check_unchanged, fingerprint
+from glmkit.sources.groups import check_none_missing, group_codes, group_factor
+from glmkit.sources.learning import Lesson, learn, used_context
 from glmkit.sources.model_frame import ModelFrame, Recipe, training_frame
 from glmkit.sources.source import Block, MemorySource, Source, Totals, add
 
 Result = TypeVar("Result")
-
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
-_NAN_BITS = np.array([np.nan]).view(np.uint64)
-_LOOSE_BITS = np.uint64(20)  # a query's sums may round differently from one run to the next
-_CHANGED = "The data changed between two passes over it"
-
-
-def fingerprint(data: Data, columns: Sequence[str]) -> int:
-    """A sum of the rows' hashes, which their order and the batches' bounds do not change."""
-    hashes = np.ones(data.rows or 0, dtype=np.uint64)
-    for name in columns:
-        hashes *= _MIXER
-        hashes += _bits(data.read(name))
-    return int((hashes * (hashes >> np.uint64(29))).sum())
-
-
-def _bits(value: Value) -> Any:
-    if isinstance(value, Factor):
-        levels = pd.util.hash_array(np.array([str(level) for level in value.levels], dtype=object))
-        return (np.concatenate([levels, _NAN_BITS]) >> _LOOSE_BITS).take(value.codes)
-    bits = value.data.view(np.uint64) >> _LOOSE_BITS
-    return bits if bits.ndim == 1 else bits.sum(axis=1)
-
-
-def check_unchanged(found: int, expected: int) -> None:
-    if (found - expected) % 2**64:
-        raise DataError(
-            f"{_CHANGED}. A fit reads its data several times, so files must stay as they are and "
-            "a query must give the same rows each time."
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,17 +47,14 @@ class Reader:
             response.settle_response(self.recipe, frame, data)
         return frame
 
-    def group(self, data: Data, node: Node, used: Mask | None, rows: int) -> Factor:
-        return group_codes(Scope(data, Memory({}), self.recipe.context), node, used, rows)
-
     def map(self, function: Callable[[Block], Result], data: Data) -> list[Result]:
         """The function of each of the batch's blocks."""
         if not data.rows or not (frame := self.frame(data)).count:
             return []
-        codes = [
-            recoded(self.group(data, node, frame.used, frame.count), levels, "cluster", None).codes
-            for node, levels in self.groups
-        ]
+        scope, codes = Scope(data, Memory(self.learned), self.recipe.context), []
+        for node, levels in self.groups:
+            factor = group_codes(scope, node, frame.used, frame.count)
+            codes.append(recoded(factor, levels, deparse(node), None).codes)
 
         def grouped(block: Block) -> Result:
             rows = slice(block.start, block.start + len(block.y))
@@ -116,19 +84,30 @@ def _reduce_batch(
         results = reader.map(function, data)
     except DataError as error:
         # The survey accepted every row, so only other rows can be refused.
-        raise DataError(f"{_CHANGED}: {error}") from None
+        raise DataError(f"{CHANGED}: {error}") from None
     return _Partial([reduce(merge, results)] if results else [], fingerprint(data, reader.columns))
 
 
-def _group_levels(reader: Reader, nodes: Sequence[Node], data: Data) -> list[Levels]:
-    if not data.rows or not (frame := reader.frame(data)).count:
-        return [Levels(frozenset())] * len(nodes)
-    factors = (reader.group(data, node, frame.used, frame.count) for node in nodes)
-    return [Levels.of(replace(factor, declared=False)) for factor in factors]
+class _Groups(NamedTuple):
+    """For each column of groups: its levels in the used rows, and how many of those lack one."""
 
+    levels: list[Levels]
+    missing: np.ndarray
+    fingerprint: int  # of the model's own columns
 
-def _merge_levels(first: list[Levels], second: list[Levels]) -> list[Levels]:
-    return [a.merge(b) for a, b in zip(first, second, strict=True)]
+    @staticmethod
+    def of(reader: Reader, nodes: Sequence[Node], scope: Scope) -> "_Groups":
+        frame = reader.frame(scope.data)
+        factors = [group_factor(scope, node, frame.used, frame.count) for node in nodes]
+        return _Groups(
+            [Levels.of(replace(factor, declared=False, ordered=False)) for factor in factors],
+            np.array([np.count_nonzero(factor.codes < 0) for factor in factors]),
+            fingerprint(scope.data, reader.columns),
+        )
+
+    def merge(self, other: "_Groups") -> "_Groups":
+        levels = list(map(Levels.merge, self.levels, other.levels))
+        return _Groups(levels, self.missing + other.missing, self.fingerprint + other.fingerprint)
 
 
 @dataclass(eq=False)
@@ -137,6 +116,7 @@ class BatchSource(Source):
 
     batches: Batches
     reader: Reader
+    context: Mapping[str, Any]  # all of it; the reader has only the entries that it uses
     fingerprint: int
     known_totals: Totals | None = None
     known_sample: MemorySource | None = None
@@ -154,9 +134,10 @@ class BatchSource(Source):
         function: Callable[[Block], Result],
         merge: Callable[[Result, Result], Result] = add,
     ) -> Result:
-        columns = self._with_columns_of([node for node, _ in self.reader.groups])
         work = partial(_reduce_batch, self.reader, function, merge)
-        results, found = self.batches.reduce(columns, work, partial(_merge_partials, merge))
+        results, found = self.batches.reduce(
+            self.reader.columns, work, partial(_merge_partials, merge)
+        )
         check_unchanged(found, self.fingerprint)
         return results[0]
 
@@ -165,13 +146,24 @@ class BatchSource(Source):
 
     def grouped(self, nodes: Sequence[Node]) -> tuple["BatchSource", list[int]]:
         """This source with codes in its blocks' `groups`, and how many codes each has."""
-        work = partial(_group_levels, self.reader, nodes)
-        found = self.batches.reduce(self._with_columns_of(nodes), work, _merge_levels)
-        levels = [tuple(group.result()) for group in found]
-        reader = replace(self.reader, groups=tuple(zip(nodes, levels, strict=True)))
-        return replace(self, reader=reader, known_totals=self.totals), list(map(len, levels))
-
-    def _with_columns_of(self, nodes: Sequence[Node]) -> list[str]:
-        header = Data(self.batches.header()) if nodes else ()
+        reader, header = self.reader, Data(self.batches.header())
         more = (name for node in nodes for name in names_in(node) if name in header)
-        return list(dict.fromkeys([*self.reader.columns, *more]))
+        columns = tuple(dict.fromkeys([*reader.columns, *more]))
+        context = {**used_context(self.context, nodes, header), **reader.recipe.context}
+        lesson = Lesson(nodes, context, columns)
+        work = partial(_Groups.of, reader, nodes)
+        found, learned, wider = learn(self.batches, lesson, work, _Groups.merge)
+        check_unchanged(found.fingerprint if found else 0, self.fingerprint)
+        assert found
+        for node, missing in zip(nodes, found.missing, strict=True):
+            check_none_missing(deparse(node), missing)
+        levels = [tuple(group.result()) for group in found.levels]
+        reader = replace(
+            reader,
+            recipe=replace(reader.recipe, context=context),
+            learned=learned | reader.learned,
+            columns=columns,
+            groups=tuple(zip(nodes, levels, strict=True)),
+        )
+        source = BatchSource(self.batches, reader, self.context, wider, self.totals)
+        return source, list(map(len, levels))

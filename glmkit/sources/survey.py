@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -13,11 +12,12 @@ from glmkit.errors import DataError
 from glmkit.formula.design import MAX_COLUMNS, too_many_levels
 from glmkit.formula.evaluate import Scope
 from glmkit.formula.frames import Data
-from glmkit.formula.memory import BatchMemory, Levels, Partial, Unlearned, for_each
+from glmkit.formula.memory import Levels
 from glmkit.formula.syntax import names_in
 from glmkit.formula.values import Factor, Level, Numeric, Value
 from glmkit.sources import response
 from glmkit.sources.batches import Batches
+from glmkit.sources.learning import Lesson, learn, merged, merged_by_key, used_context
 from glmkit.sources.model_data import (
     RESPONSE,
     ModelData,
@@ -29,7 +29,7 @@ from glmkit.sources.model_data import (
 from glmkit.sources.model_frame import ModelFrame, Recipe, training_frame
 from glmkit.sources.sampling import Sample
 from glmkit.sources.source import Block, MemorySource, Totals
-from glmkit.sources.streaming import BatchSource, Reader, check_unchanged, fingerprint
+from glmkit.sources.streaming import BatchSource, Reader
 
 _STAND_IN_ROWS = 64
 
@@ -38,8 +38,6 @@ _STAND_IN_ROWS = 64
 class _Survey:
     """What some batches hold. But for the sample, its size does not depend on their rows."""
 
-    fingerprint: int = 0
-    pending: dict[str, Partial] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)  # rows, used and incomplete
     gaps: Counter[str] = field(default_factory=Counter)
     levels: dict[int, Levels] = field(default_factory=dict)
@@ -55,23 +53,8 @@ def _outline(value: Value, frame: ModelFrame) -> Value:
     return replace(value, data=np.array([data.min(axis=0), data.max(axis=0)]))
 
 
-def _survey_batch(
-    recipe: Recipe,
-    learned: dict[str, Any],
-    columns: list[str],
-    local: bool,
-    data: Data,
-) -> _Survey:
-    survey, memory = _Survey(fingerprint(data, columns)), BatchMemory(learned)
-    if not data.rows:
-        return survey
-    scope = Scope(data, memory, recipe.context)
-    try:
-        frame = training_frame(recipe, scope)
-    except Unlearned:
-        with suppress(Unlearned):
-            for_each(scope.evaluate, recipe.expressions)
-        return replace(survey, pending=memory.pending)
+def _survey_batch(recipe: Recipe, columns: list[str], local: bool, scope: Scope) -> _Survey:
+    survey, frame, data = _Survey(), training_frame(recipe, scope), scope.data
     if frame.count:
         response.settle_response(recipe, frame, data)
     survey.counts.update(rows=frame.rows, used=frame.count, incomplete=frame.incomplete)
@@ -92,38 +75,26 @@ def _survey_batch(
     return survey
 
 
-def _either(first: Any, second: Any) -> Any:
-    if first is None or second is None:
-        return second if first is None else first
-    return first.merge(second)
-
-
-def _joined(first: Mapping[Any, Any], second: Mapping[Any, Any]) -> dict[Any, Any]:
-    return {key: _either(first.get(key), second.get(key)) for key in {**first, **second}}
-
-
 def _merge(recipe: Recipe, first: _Survey, second: _Survey) -> _Survey:
-    merged = _Survey(
-        first.fingerprint + second.fingerprint,
-        _joined(first.pending, second.pending),
+    both = _Survey(
         first.counts + second.counts,
         first.gaps + second.gaps,
-        _joined(first.levels, second.levels),
+        merged_by_key(first.levels, second.levels),
         {**second.outlines, **first.outlines},
-        _either(first.totals, second.totals),
-        _either(first.sample, second.sample),
+        merged(first.totals, second.totals),
+        merged(first.sample, second.sample),
     )
     for at in first.outlines.keys() & second.outlines.keys():
         label = response.response_label(recipe) if at == RESPONSE else recipe.terms.labels[at]
         one, other = first.outlines[at], second.outlines[at]
         if isinstance(one, Numeric) and isinstance(other, Numeric):
             ends = np.concatenate([one.data, other.data])
-            merged.outlines[at] = replace(one, data=np.array([ends.min(axis=0), ends.max(axis=0)]))
+            both.outlines[at] = replace(one, data=np.array([ends.min(axis=0), ends.max(axis=0)]))
         elif isinstance(one, Numeric) or isinstance(other, Numeric):
             raise DataError(f"{label} holds numbers in some batches, and not in others.")
-        elif (count := len(merged.levels[at].seen)) > MAX_COLUMNS:
-            raise too_many_levels(label, count, merged.counts["used"])
-    return merged
+        elif (count := len(both.levels[at].seen)) > MAX_COLUMNS:
+            raise too_many_levels(label, count, both.counts["used"])
+    return both
 
 
 def _stand_in(survey: _Survey, levels: Mapping[int, tuple[Level, ...]]) -> ModelFrame:
@@ -151,19 +122,13 @@ def columns_read(nodes: list[Any], header: Data) -> list[str]:
 def prepare_batches(recipe: Recipe, batches: Batches, header: Data) -> ModelData:
     """Learn the design in one pass, and one more for each level of nested statistics."""
     response.check_sides(recipe)
-    # A name that is not a column fails here, with the whole header to suggest from.
-    with suppress(Unlearned, DataError):
-        for_each(Scope(header, BatchMemory({}), recipe.context).evaluate, recipe.expressions)
     columns = columns_read(recipe.expressions, header)
-    learned: dict[str, Any] = {}
-    survey, first = None, None
-    while survey is None or survey.pending:
-        work = partial(_survey_batch, recipe, dict(learned), columns, batches.is_local)
-        survey = batches.reduce(columns, work, partial(_merge, recipe))
-        first = survey.fingerprint if first is None else first
-        check_unchanged(survey.fingerprint, first)
-        learned.update({key: statistic.result() for key, statistic in survey.pending.items()})
-
+    context = used_context(recipe.context, recipe.expressions, header)
+    lesson, light = Lesson(recipe.expressions, context, columns), replace(recipe, context=context)
+    recipe = replace(recipe, context={**recipe.context, **context})
+    work = partial(_survey_batch, light, columns, batches.is_local)
+    found, learned, fingerprint = learn(batches, lesson, work, partial(_merge, light))
+    survey = found or _Survey()
     rows = survey.counts["used"]
     check_some_rows(rows, survey.counts["rows"], survey.gaps)
     levels = {at: tuple(found.result()) for at, found in survey.levels.items()}
@@ -172,8 +137,8 @@ def prepare_batches(recipe: Recipe, batches: Batches, header: Data) -> ModelData
     space = np.empty((design.floats_per_row, stand_in.rows))
     x = design.encode(design.conform(stand_in.predictors, None), slice(None), space)
     layout = measured(design, design.layout(), x)
-    reader = Reader(recipe, learned, design, layout, classes, tuple(columns))
+    reader = Reader(light, learned, design, layout, classes, tuple(columns))
     blocks = reader.map(lambda block: block, survey.sample.data()) if survey.sample else []
     sample = MemorySource.of(Block.concatenate(blocks)) if blocks else None
-    source = BatchSource(batches, reader, survey.fingerprint, survey.totals, sample)
+    source = BatchSource(batches, reader, recipe.context, fingerprint, survey.totals, sample)
     return ModelData(recipe, design, layout, source, learned, classes, survey.counts["incomplete"])
