@@ -112,3 +112,14 @@ def test_a_contrast_matrix_with_few_columns():
 def test_a_new_row_in_an_empty_cell_has_no_prediction():
     fit = gk.lm("amount ~ g * h", large())
     assert fit.predict({"g": ["b", "b"], "h": ["c", "d"]}).isna().tolist() == [True, False]
+
+
+@pytest.mark.parametrize("coding", ["contr.sum", "contr.helmert"])
+def test_a_wide_factor_gives_the_same_fit_under_any_coding(coding):
+    rng = np.random.default_rng(8)
+    g, x = rng.integers(0, 250, 30_000), rng.normal(size=30_000)
+    data = {"y": rng.poisson(np.exp(1 + x / 3 + np.sin(g) / 2)), "x": x + 100, "g": g}
+    plain = gk.glm("y ~ x + factor(g)", data, family="poisson")
+    coded = gk.glm("y ~ x + factor(g)", data, family="poisson", contrasts={"factor(g)": coding})
+    np.testing.assert_allclose(coded.fitted_values, plain.fitted_values, rtol=1e-6)
+    assert coded.std_errors["x"] == pytest.approx(plain.std_errors["x"], rel=1e-4)

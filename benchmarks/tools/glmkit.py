@@ -23,7 +23,8 @@ def fitted(data: Any, model: Model) -> Any:
 
 
 def estimates(fit: Any) -> Answer:
-    return Answer(fit.coefficients, fit.std_errors, fit.coefficients.index)
+    coefficients = fit.coefficients
+    return Answer(coefficients, fit.std_errors, coefficients.index)
 
 
 def _on_a_fit(operation: Callable, read: Callable = lambda answer: answer) -> Callable:

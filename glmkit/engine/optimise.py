@@ -5,12 +5,16 @@ from functools import partial
 from math import inf
 from typing import NamedTuple
 
+import numpy as np
+from scipy import sparse
+
 from glmkit.arrays import Floats
 from glmkit.engine.irls import NEAR, R_ITERATIONS, Point, Solution, irls, least_squares
 from glmkit.engine.problem import Kernel, Problem
 from glmkit.engine.starts import head_start, step_size, valid_start
 from glmkit.sources.source import Block, extent, widest
 
+_MANY_LEVELS = 200
 _PATIENT_ITERATIONS = 200
 _BARRIERS = [10.0**-power for power in range(1, 10)]
 
@@ -28,7 +32,8 @@ def optimise(problem: Problem, start: Floats | None = None) -> Optimum:
         origin = problem.evaluate(_mean_start(problem))
         return Optimum(least_squares(problem, origin, problem.penalty is not None))
     if start is None and problem.large:
-        start = head_start(problem)
+        start = _by_treatment_coding(problem)
+        start = head_start(problem) if start is None else start
     point = _r_start(problem) if start is None else problem.evaluate(problem.admitted(start))
     if point is None or point.objective == inf:
         point = valid_start(problem)
@@ -52,6 +57,31 @@ def _mean_start(problem: Problem) -> Floats:
     theta, totals = problem.fixed.copy(), problem.source.totals
     if problem.has_free_intercept:
         theta[0] = totals.mean - totals.sum_offset / totals.weight
+    return theta
+
+
+def _by_treatment_coding(problem: Problem) -> Floats | None:
+    """Start from the same model with its widest factor treatment-coded, if it is coded otherwise.
+
+    Only then is that factor's block diagonal, which makes each step cheap.
+    """
+    layout = problem.layout
+    if layout.mix is None or not layout.cells or layout.cells[-1] < _MANY_LEVELS:
+        return None
+    contrasts = sparse.csc_array(layout.mix[layout.others :])
+    columns = np.flatnonzero(np.diff(contrasts.indptr))
+    is_whole = len(problem.free) == layout.size and len(columns) == layout.cells[-1] - 1
+    if not is_whole or not problem.intercept or problem.penalty is not None:
+        return None
+    if (layout.picks[columns] >= 0).any():
+        return None
+    from scipy.sparse.linalg import lsqr
+
+    recoded = problem.varied(layout=layout.with_treatment_coding(columns))
+    theta = optimise(recoded).solution.theta.copy()
+    basis = sparse.hstack([np.ones((len(columns) + 1, 1)), contrasts[:, columns]])
+    mixed = lsqr(basis, np.append(0, theta[columns]), atol=1e-12, btol=1e-12)[0]
+    theta[0], theta[columns] = theta[0] + mixed[0], mixed[1:]
     return theta
 
 

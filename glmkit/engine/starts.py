@@ -106,6 +106,8 @@ def head_start(problem: Problem) -> Floats | None:
         return rough.theta
     # Where the prior outweighs a few dozen rows, the sample's curvature is not to be trusted.
     is_informed = (rough.root.variances * prior).max(initial=0) < 0.05
+    if not is_informed and problem.layout.dense <= 12 and problem.layout.others < 500:
+        return rough.theta  # Newton's steps cost so little more that they get there first
     return close_in(problem, rough.theta, rough.root if is_informed else None, share)
 
 
@@ -120,22 +122,27 @@ def close_in(problem: Objective, theta: Floats, root: Root | None, share: float 
     if root is None:
         root, share = point.root(), 1.0
     history: list[tuple[Floats, Floats]] = []
-    last_size = 0.0
+    last_size, last_decrement = 0.0, inf
     for _ in range(_MOST_CHEAP_STEPS):
         step = _bfgs_step(root, share, history, point.gradient)
-        size = step_size(problem, point, step, float(step @ point.gradient))
+        decrement = float(step @ point.gradient)
+        if decrement > last_decrement and len(history) > 3:
+            break
+        size = step_size(problem, point, step, decrement)
         shrinkage = min(size / last_size, 1.0) if last_size else 1.0
         if size * shrinkage < 0.5:
             return point.theta + step
         new = problem.evaluate(point.theta + step, curvature=False)
+        for _ in range(4):
+            if not new.objective < point.objective:
+                step = step / 4
+                new = problem.evaluate(point.theta + step, curvature=False)
         if not new.objective < point.objective:
             break
         change = point.gradient - new.gradient
         if step @ change > 0:
             history.append((step, change))
-        point, last_size = new, size
-        if shrinkage > 0.7 and len(history) > 3:
-            break
+        point, last_size, last_decrement = new, size, decrement
     return point.theta
 
 

@@ -69,7 +69,8 @@ def declared_factor(codes: NDArray[Any], categories: list[Any], ordered: bool = 
     types = set(map(type, categories))
     if len(types) > 1 or not types <= {str, int, float, bool}:
         categories = [_category_label(category) for category in categories]
-    levels = tuple(dict.fromkeys(c for c in categories if c is not None and c == c))
+    present = categories if types == {str} else [c for c in categories if c is not None and c == c]
+    levels = tuple(dict.fromkeys(present))
     if len(levels) < len(categories):
         position = {level: i for i, level in enumerate(levels)}
         codes = np.array([*(position.get(c, -1) for c in categories), -1]).take(codes)

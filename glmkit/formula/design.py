@@ -146,7 +146,7 @@ class Design:
         names = [INTERCEPT] if self.terms.intercept else []
         for term in self.columns:
             lists = [[p.variable.label + suffix for suffix in p.suffixes] for p in term.pieces]
-            names += reduce(lambda a, b: [f"{x}:{y}" for y in b for x in a], lists)
+            names += reduce(_joined, lists)
         return names
 
     @cached_property
@@ -217,6 +217,10 @@ class Design:
             products = np.array(reduce(_products, numbers), order="C") if numbers else [None]
             parts += [Coded(codes, term.cells, product) for product in products]
         return Matrix(space, tuple(parts))
+
+
+def _joined(first: list[str], second: list[str]) -> list[str]:
+    return [f"{a}:{b}" for b in second for a in first]
 
 
 def _products(first: Floats, second: Floats) -> Floats:

@@ -147,6 +147,16 @@ class Layout:
             parts=tuple(i if self.parts is None else self.parts[i] for i in kept),
         )
 
+    def with_treatment_coding(self, columns: Indices) -> "Layout":
+        """This layout with these columns picking the last part's cells, but for the first."""
+        assert self.mix is not None
+        cells, picks = np.arange(1, self.cells[-1]), self.picks.copy()
+        picks[columns] = self.others + cells
+        shape = (self.cells[-1], self.size)
+        lower = sparse.csc_array((np.ones(len(cells)), (cells, columns)), shape=shape)
+        mix = sparse.vstack([self.mix[: self.others], lower], format="csc")
+        return replace(self, picks=picks, mix=mix)
+
     def measured(self, sample: Matrix, intercept: bool) -> "Layout":
         """This layout with the centre and reach that a sample of uncentred rows suggests."""
         low, high = sample.dense.min(axis=1), sample.dense.max(axis=1)

@@ -79,6 +79,8 @@ class Matrix:
 
     def times(self, factors: Floats) -> Floats:
         """X times a vector, or times each row of a matrix. The result's last axis is X's rows."""
+        if not self.coded:
+            return factors @ self.dense
         product = factors[..., : len(self.dense)] @ self.dense
         for part, place in self._placed():
             # The codes are known to be in range, and checking them costs as much as the gather.
@@ -116,11 +118,8 @@ class Matrix:
         return CrossProducts(square, cross, diagonal)
 
     def _dense_square(self, weights: Floats | None) -> Floats:
-        if (
-            weights is not None
-            and len(self.dense) <= 12
-            and self.dense.size * len(self.dense) < 1e6
-        ):
+        columns = len(self.dense)
+        if weights is not None and columns <= 12 and columns * self.dense.size < 1e6:
             return np.dot(self.dense * weights, self.dense.T)  # BLAS has a kernel for small cases
         # A product of an array with its own transpose goes to syrk, at half the work.
         rooted = self.dense if weights is None else self.dense * np.sqrt(weights)

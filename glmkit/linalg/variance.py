@@ -24,9 +24,10 @@ class Covariance:
     @staticmethod
     def of(root: Root, scale: float = 1.0) -> "Covariance":
         """The inverse of the factorised matrix, times `scale`."""
-        diagonal = root.lead_variances
-        diagonal[root.lead] *= scale  # the zeros must stay, even if the scale is NaN
-        return Covariance(root.whitener * np.sqrt(scale), diagonal)
+        diagonal = np.zeros(root.size)
+        if len(root.lead):
+            diagonal[root.lead] = scale / root.diagonal
+        return Covariance(root.whitener * scale**0.5, diagonal)
 
     def _signed(self, factor: Floats) -> Floats:
         return factor if self.signs is None else factor * self.signs[:, None]

@@ -78,7 +78,7 @@ def read(
 ) -> ModelData:
     """The one path from a formula and its data to encoded rows, for every model."""
     for name, mapping in (("contrasts", contrasts), ("context", context)):
-        if not isinstance(mapping, Mapping | None):
+        if mapping is not None and not isinstance(mapping, Mapping):
             raise InputTypeError(f"{name} must be a dict, not a {type(mapping).__name__}.")
     given = [parse(v) if isinstance(v, str) else v for v in (weights, offset, subset)]
     if data is None:
