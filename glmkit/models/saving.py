@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,48 +34,48 @@ from glmkit.storage.formulas import read_terms, terms_facts
 from glmkit.storage.labels import label_facts, read_labels
 from glmkit.storage.record import Facts, Record
 
-# By the file's name for each kind: its function, its class, and the facts of what it has learned.
-_KINDS: dict[str, tuple[Callable[..., Any], Any, Callable[[Any], Facts]]] = {
-    "lm": (lm, LinearFit, lambda fit: regressions.regression_facts(fit._regression)),
-    "glm": (glm, GlmFit, lambda fit: regressions.regression_facts(fit._regression)),
-    "glm_nb": (
-        glm_nb,
-        NegativeBinomialFit,
-        lambda fit: regressions.regression_facts(fit._regression),
-    ),
-    "ridge": (ridge, RidgeFit, lambda fit: regressions.posterior_facts(fit._posterior)),
-    "bayes_lm": (bayes_lm, BayesLinearFit, lambda fit: regressions.posterior_facts(fit._posterior)),
-    "bayes_glm": (bayes_glm, BayesFit, lambda fit: regressions.posterior_facts(fit._posterior)),
-    "lda": (lda, LdaFit, lambda fit: classifiers.lda_facts(fit._state)),
-    "qda": (qda, QdaFit, lambda fit: classifiers.qda_facts(fit._state)),
-    "naive_bayes": (
-        naive_bayes,
-        NaiveBayesFit,
-        lambda fit: classifiers.naive_bayes_facts(fit._state),
-    ),
-    "multinom": (multinom, MultinomFit, lambda fit: classifiers.multinom_facts(fit._state)),
-    "ls_classifier": (ls_classifier, ScoreFit, lambda fit: classifiers.rule_facts(fit._rule)),
-    "perceptron": (perceptron, PerceptronFit, lambda fit: classifiers.perceptron_facts(fit._state)),
-    "kernel_lm": (kernel_lm, KernelFit, lambda fit: kernel_fits.estimate_facts(fit._estimate)),
-    "kernel_glm": (kernel_glm, KernelFit, lambda fit: kernel_fits.estimate_facts(fit._estimate)),
-    "kernel_lda": (
-        kernel_lda,
-        KernelLdaFit,
-        lambda fit: kernel_fits.discriminant_facts(fit._state),
-    ),
-    "kernel_pca": (kernel_pca, KernelPcaFit, lambda fit: kernel_fits.component_facts(fit._state)),
-    "svm": (svm, SvmFit, lambda fit: kernel_fits.machine_facts(fit._state)),
+
+class _Kind(NamedTuple):
+    function: Callable[..., Any]
+    fit_class: Any
+    attribute: str  # of the fit, which holds what it has learned
+    write: Callable[[Any], Facts]  # the facts of that
+
+
+# A file names its kind after the function.
+_KINDS = {
+    kind.function.__name__: kind
+    for kind in (
+        _Kind(lm, LinearFit, "_regression", regressions.regression_facts),
+        _Kind(glm, GlmFit, "_regression", regressions.regression_facts),
+        _Kind(glm_nb, NegativeBinomialFit, "_regression", regressions.regression_facts),
+        _Kind(ridge, RidgeFit, "_posterior", regressions.posterior_facts),
+        _Kind(bayes_lm, BayesLinearFit, "_posterior", regressions.posterior_facts),
+        _Kind(bayes_glm, BayesFit, "_posterior", regressions.posterior_facts),
+        _Kind(lda, LdaFit, "_state", classifiers.lda_facts),
+        _Kind(qda, QdaFit, "_state", classifiers.qda_facts),
+        _Kind(naive_bayes, NaiveBayesFit, "_state", classifiers.naive_bayes_facts),
+        _Kind(multinom, MultinomFit, "_state", classifiers.multinom_facts),
+        _Kind(ls_classifier, ScoreFit, "_rule", classifiers.rule_facts),
+        _Kind(perceptron, PerceptronFit, "_state", classifiers.perceptron_facts),
+        _Kind(kernel_lm, KernelFit, "_estimate", kernel_fits.estimate_facts),
+        _Kind(kernel_glm, KernelFit, "_estimate", kernel_fits.estimate_facts),
+        _Kind(kernel_lda, KernelLdaFit, "_state", kernel_fits.discriminant_facts),
+        _Kind(kernel_pca, KernelPcaFit, "_state", kernel_fits.component_facts),
+        _Kind(svm, SvmFit, "_state", kernel_fits.machine_facts),
+    )
 }
 
 
 def save(fit: Model, path: str | os.PathLike[str]) -> None:
     target = archive.checked_path(path)
-    kind = next(name for name, entry in _KINDS.items() if entry[0] is fit._call.function)
+    name = fit._call.function.__name__
+    kind = _KINDS[name]
     facts: Facts = {
-        "kind": kind,
+        "kind": name,
         "call": _call_facts(fit._call),
         "design": design_facts(fit._data),
-        "estimate": _KINDS[kind][2](fit),
+        "estimate": kind.write(getattr(fit, kind.attribute)),
     }
     if isinstance(fit, KernelModel):
         facts["kernel"] = _setting_facts(fit._setting)
@@ -117,7 +117,7 @@ def load(path: str | os.PathLike[str], context: Mapping[str, Any] | None = None)
 
 def _read_fit(record: Record, context: Mapping[str, Any]) -> Model:
     kind = record["kind"].choice(_KINDS)
-    function, build, _ = _KINDS[kind]
+    function, build = _KINDS[kind].function, _KINDS[kind].fit_class
     data = read_design(record["design"], context)
     if issubclass(build, KernelModel):
         setting = _read_setting(record["kernel"], data)
@@ -130,7 +130,9 @@ def _read_fit(record: Record, context: Mapping[str, Any]) -> Model:
     if isinstance(fit, Classifier):
         fit._labels = read_labels(record["labels"], classifiers.class_count(data))
     if isinstance(fit, SvmFit):
-        fit._saved_vectors = record["support_vectors"].maybe(kernel_fits.read_vectors, data)
+        fit._saved_vectors = record["support_vectors"].maybe(
+            kernel_fits.read_vectors, data, fit._names
+        )
     return fit
 
 

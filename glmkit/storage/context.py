@@ -7,9 +7,8 @@ import numpy as np
 
 from glmkit.errors import MissingCodeError, listing
 from glmkit.formula.columns import to_value
-from glmkit.formula.functions.arguments import array_of
 from glmkit.formula.syntax import Call, Name, Node, walk
-from glmkit.formula.values import Factor, Numeric, Value
+from glmkit.formula.values import Factor, Numeric, Value, array_of
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.streaming import BatchSource
 from glmkit.storage.record import Facts, Record

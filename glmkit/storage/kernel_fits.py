@@ -202,10 +202,10 @@ def vector_facts(vectors: pd.DataFrame, data: ModelData) -> Facts:
     }
 
 
-def read_vectors(record: Record, data: ModelData) -> pd.DataFrame:
+def read_vectors(record: Record, data: ModelData, names: pd.Index) -> pd.DataFrame:
     numbers = record["numbers"].floats(None, data.design.size)
     labels = read_labels(record["labels"], len(numbers))
-    vectors = pd.DataFrame(numbers, labels, pd.Index(data.design.names))
+    vectors = pd.DataFrame(numbers, labels, names)
     if isinstance(data, TextData):
         vectors[deparse(data.text)] = record["texts"].texts(len(numbers))
     return vectors
