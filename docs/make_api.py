@@ -17,6 +17,11 @@ The exception classes are in [Errors, warnings and limits](errors.md).
 
 [Functions](#functions) · [Fits](#fits) · [Tables](#tables) · [Families](#families) ·
 [Kernels](#kernels)"""
+MODELS = [  # in the order of their sections
+    *("lm", "glm", "glm_nb", "ridge", "bayes_lm", "bayes_glm"),
+    *("multinom", "lda", "qda", "naive_bayes", "ls_classifier", "perceptron"),
+    *("kernel_lm", "kernel_glm", "svm", "kernel_lda", "kernel_pca"),
+]
 FITS = "Each heading names the functions whose fits have the attributes and methods below it."
 TABLES = "`anova`, `compare`, `drop1`, `margins` and the like return a table, which prints as in R."
 
@@ -65,22 +70,24 @@ def entries(module):
         yield from (f"### {name}", f"`{call(f'{prefix}.{name}', thing)}`", prose(thing))
 
 
+def takes_formula(function):
+    return "formula" in inspect.signature(function).parameters
+
+
 def fits():
     """The members of the fit classes, grouped by the functions whose results have them."""
     makers, groups = {}, {}
-    for name, function in callables(gk):
-        returned = typing.get_type_hints(function).get("return")
-        is_fit = inspect.isclass(returned) and issubclass(returned, Model)
-        if is_fit and "formula" in inspect.signature(function).parameters:
-            for cls in returned.__mro__[::-1]:
+    models = [(name, function) for name, function in callables(gk) if takes_formula(function)]
+    for name, function in sorted(models, key=lambda model: MODELS.index(model[0])):
+        for cls in typing.get_type_hints(function)["return"].__mro__[::-1]:
+            if issubclass(cls, Model):
                 makers.setdefault(cls, []).append(name)
     for cls, names in makers.items():
-        if issubclass(cls, Model):
-            heading = "Every fit" if cls is Model else ", ".join(names)
-            groups.setdefault(heading, []).extend(members(cls))
-    for heading in sorted(groups, key=lambda text: (text != "Every fit", -len(groups[text]))):
-        if groups[heading]:
-            yield from (f"### {heading}", table(groups[heading]))
+        heading = "Every fit" if cls is Model else ", ".join(names)
+        groups.setdefault(heading, []).extend(members(cls))
+    for heading, rows in groups.items():
+        if rows:
+            yield from (f"### {heading}", table(rows))
 
 
 def page():
