@@ -4,6 +4,7 @@ from pathlib import Path
 import cloudpickle
 import dask
 import dask.dataframe as dd
+import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
@@ -142,3 +143,40 @@ def test_the_fit_survives_the_death_of_a_worker(on_cluster, frame, tmp_path):
     fragile = partitioned(frame).map_partitions(die_in_third_pass, meta=frame.iloc[:0])
     assert_same_fit(MODELS["poisson"](fragile), MODELS["poisson"](frame))
     assert before - set(on_cluster.run(os.getpid).values())
+
+
+def test_separation_brings_back_no_more_rows_from_more_data(monkeypatch):
+    sizes, reduce = {}, _Dask.reduce
+
+    def measured(self, *task):
+        result = reduce(self, *task)
+        sizes[rows] = max(sizes.get(rows, 0), len(cloudpickle.dumps(result)))
+        return result
+
+    monkeypatch.setattr(_Dask, "reduce", measured)
+    for rows in (4000, 16_000):
+        frame = awkward_frame(rows)
+        assert_same_separation("a combination", dd.from_pandas(frame, npartitions=2), frame)
+    assert sizes[16_000] < 1.2 * sizes[4000]
+
+
+def test_lazy_predictions_send_only_the_context_in_use_and_spare_it_empty_partitions(few):
+    context = {"square": np.vectorize(lambda x: x * x), "unused": (row for row in few)}
+    fit = gk.lm("amount ~ square(x)", few, context=context)
+    lazy = cloudpickle.loads(cloudpickle.dumps(fit.predict(partitioned(few))))
+    pd.testing.assert_series_equal(lazy.compute(), fit.predict(few))
+
+
+def test_what_works_only_in_memory_says_so(few):
+    with pytest.raises(gk.GlmkitError, match="in memory"):
+        gk.kernel_lm("amount ~ x", partitioned(few))
+    with pytest.raises(gk.GlmkitError, match="in memory"):
+        gk.lm("amount ~ x", few).augment(partitioned(few))
+
+
+def test_the_limits_of_all_coefficients_share_their_passes(frame, monkeypatch):
+    fit = gk.glm("count ~ x + shop", partitioned(frame), family="poisson")
+    passes, reduce = [], _Dask.reduce
+    monkeypatch.setattr(_Dask, "reduce", lambda *task: passes.append(1) or reduce(*task))
+    fit.confint()
+    assert len(passes) <= 5

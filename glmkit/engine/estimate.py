@@ -73,7 +73,7 @@ class Estimate:
 def estimate(problem: Problem, start: Floats | None = None) -> Estimate:
     """Fit a problem, from the engine's coefficients `start` if they are given."""
     with np.errstate(all="ignore"), blas_for(problem.source.totals.rows, problem.layout.others):
-        if suspects := separation.early_suspects(problem):
+        if suspects := separation.early_suspects(problem, start is None):
             return _with_separation(*without_aliased(problem, problem.structure()), suspects, start)
         optimum, aliasing = optimise(problem, start), None
         # Vanishing weights can hide aliasing as well as mimic it; the prior weights decide.

@@ -1,5 +1,6 @@
 """Firth's penalised likelihood, whose optimum is finite even under separation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from math import inf
@@ -46,6 +47,9 @@ class FirthProblem(Problem):
         # The steps ignore the prior's curvature and shrink slowly, and R has no path to follow.
         assert self.model
         return replace(self.model.scales, fixed_unit=self.model.scales.unit(0) / 1000)
+
+    def slopes(self, thetas: Sequence[Floats]) -> list[Point]:
+        return [self.evaluate(theta, curvature=False) for theta in thetas]
 
     def evaluate(self, theta: Floats, curvature: bool = True) -> Point:
         assert self.model

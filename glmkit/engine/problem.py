@@ -1,6 +1,6 @@
 """A likelihood to maximise: rows, a family, a penalty, and which coefficients are free."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import inf, isfinite
@@ -113,6 +113,10 @@ class Kernel:
 
 
 RowWeights = Callable[[Block], Floats | None]
+
+
+def _sums_at_each(kernel: Kernel, stored: Sequence[Floats], block: Block) -> tuple[_Sums, ...]:
+    return tuple(kernel.sums(each, False, block) for each in stored)
 
 
 def _sizes(layout: Layout, block: Block) -> Floats:
@@ -256,6 +260,13 @@ class Problem:
         stored = self.layout.expand(theta)
         sums = self.source.reduce(partial(self.kernel.sums, stored, curvature))
         return self._point(theta, sums, partial(self.kernel.weights, stored))
+
+    def slopes(self, thetas: Sequence[Floats]) -> list[Point]:
+        """`evaluate` without curvature at several points, in one pass."""
+        stored = [self.layout.expand(theta) for theta in thetas]
+        sums = self.source.reduce(partial(_sums_at_each, self.kernel, stored))
+        weights = (partial(self.kernel.weights, each) for each in stored)
+        return list(map(self._point, thetas, sums, weights))
 
     def first_point(self) -> Point:
         """Where R starts: a step from here regresses the working response of the first means."""

@@ -4,8 +4,10 @@ Some rows are suspected, cheaply. Any such direction leaves all other rows as th
 lies in their null space, which is small. The program only has to search that.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -18,10 +20,11 @@ from glmkit.families.family import Family
 from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.root import Root
-from glmkit.sources.source import Block
+from glmkit.sources.source import Block, Source
 
 _REACHED = 1e-9  # how near its edge, relatively, a separated row's mean is put
 _ROWS_PER_PROGRAM = 2000
+_LIFTED = 1 - 1e-6
 _NARROWEST_GAP = 1e-12  # between the classes, as a share of the columns' sizes
 
 
@@ -110,7 +113,7 @@ def on_edge(problem: Problem) -> RowTest:
     return partial(_on_edge, problem.family)
 
 
-def early_suspects(problem: Problem) -> RowTest | None:
+def early_suspects(problem: Problem, is_cold: bool) -> RowTest | None:
     """The suspects before a fit, where it pays to decide separation first."""
     family = problem.family
     if not (problem.can_separate and family.closed):
@@ -118,7 +121,7 @@ def early_suspects(problem: Problem) -> RowTest | None:
     if family.bounded:
         # A barrier at the other end of eta's range would push separated rows for ever.
         return on_edge(problem)
-    if problem.large and problem.layout.cells and problem.penalty is None:
+    if is_cold and problem.large and problem.layout.cells and problem.penalty is None:
         return _pure_cells(problem)
     return None
 
@@ -128,13 +131,10 @@ def _pure_cells(problem: Problem) -> RowTest | None:
 
     Setting them aside first spares the dozen passes in which their coefficients would drift.
     """
-    sample, kernel = problem.source.sample, problem.kernel
-    if sample is None:
-        return None
-    coded = problem.layout.view(sample.blocks[0].x).coded
-    parts = [at for at, part in enumerate(coded) if part.values is None]
-    counts = sample.reduce(partial(_cell_counts, kernel, parts))
-    parts = [at for at, count in zip(parts, counts, strict=True) if not count.all()]
+    kernel, parts = problem.kernel, list(range(len(problem.layout.cells)))
+    if sample := problem.source.sample:
+        counts = sample.reduce(partial(_cell_counts, kernel, parts))
+        parts = [at for at, count in zip(parts, counts, strict=True) if not count.all()]
     counts = problem.source.reduce(partial(_cell_counts, kernel, parts)) if parts else ()
     pure = {
         at: (count[:-1] == 0).any(axis=0) & (count[-1] > 0)
@@ -178,9 +178,47 @@ def find_direction(problem: Problem, suspects: RowTest, guess: Floats | None) ->
         return None
     basis, guess = open_directions(root, layout.reach, guess)
     function = partial(suspect_rows, problem.kernel, suspects, layout.to_sparse() @ basis.T)
-    rows = sparse.vstack(problem.source.reduce(function), format="csr")
-    weights = uphill(rows, guess)
+    if problem.source.in_memory:
+        weights = uphill(sparse.vstack(problem.source.reduce(function), format="csr"), guess)
+    else:
+        weights = _uphill_in_passes(problem.source, function, basis.shape[0], guess)
     return None if weights is None else weights @ basis
+
+
+def _uphill_in_passes(
+    source: Source, rows_of: Callable[[Block], Any], width: int, guess: Floats | None
+) -> Floats | None:
+    """`uphill` for rows that cannot all be held: each pass adds those that the answer fails."""
+    held, weights, free = sparse.csr_array((0, width)), np.zeros(width), np.eye(width)
+    while True:
+        function = partial(_not_lifted, rows_of, weights, free)
+        more = source.reduce(function, partial(_lowest, weights))
+        if not more.shape[0]:
+            return weights if weights.any() else None
+        held = sparse.vstack([held, more], format="csr")
+        found = uphill(held, guess)
+        weights = np.zeros(width) if found is None else found
+        # No direction can move these rows, nor any row that they span.
+        level = held[held @ weights < _LIFTED]
+        sizes, axes = np.linalg.eigh((level.T @ level).toarray())
+        free = axes[:, sizes <= NEGLIGIBLE**2 * sizes.max()]
+
+
+def _not_lifted(
+    rows_of: Callable[[Block], Any], weights: Floats, free: Floats, block: Block
+) -> sparse.csr_array:
+    (rows,) = rows_of(block)
+    probe = free @ np.random.default_rng(0).normal(size=free.shape[1])
+    can_move = np.abs(rows @ probe) > 100 * NEGLIGIBLE * abs(rows).sum(axis=1)
+    return _lowest(weights, rows[can_move & (rows @ weights < _LIFTED)])
+
+
+def _lowest(weights: Floats, *parts: sparse.csr_array) -> sparse.csr_array:
+    """The distinct rows that the weights lift least, as many as one program takes."""
+    rows = sparse.vstack(parts, format="csr")
+    keys = rows @ np.random.default_rng(0).normal(size=len(weights))
+    rows = rows[np.unique(np.sin(1e3 * keys), return_index=True)[1]]  # shuffled, for the ties
+    return rows[np.argsort(rows @ weights, kind="stable")[:_ROWS_PER_PROGRAM]]
 
 
 def uphill(rows: sparse.csr_array, guess: Floats | None = None) -> Floats | None:

@@ -264,6 +264,11 @@ def _other_frame(source: Any) -> Any:
 
     frame = nw.from_native(source, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
+        if any(hasattr(source, name) for name in ("sink_parquet", "get_fragments", "npartitions")):
+            raise InputTypeError(
+                "data must be in memory for this, and it is lazy. If it fits, call its "
+                "collect(), to_table() or compute(); otherwise take a sample."
+            )
         raise InputTypeError(
             "data must be a pandas, polars or pyarrow frame, or a mapping of columns, "
             f"not a {type(source).__name__}.{_HINTS.get(type(source), '')}"

@@ -1,5 +1,6 @@
 """Confidence intervals by profile likelihood."""
 
+from collections.abc import Generator
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from math import inf, isfinite, nan, sqrt
@@ -10,6 +11,7 @@ from scipy import sparse, special
 from glmkit.arrays import Floats, Indices, Mask
 from glmkit.engine import separation
 from glmkit.engine.estimate import estimate
+from glmkit.engine.irls import Point
 from glmkit.engine.problem import Problem
 from glmkit.errors import ConvergenceWarning, DataError, NoValidMeansError, warn
 from glmkit.inference.regression import Regression
@@ -20,6 +22,7 @@ from glmkit.sources.source import Block
 
 SIDES = (-1, 1)
 _CHEAP_STEPS = 30
+_TOGETHER = 32  # coefficients whose searches share their passes over the rows
 _DOUBLINGS = 30  # a profile that is still low this far out is taken to stay so
 
 
@@ -35,8 +38,10 @@ def intervals(regression: Regression, columns: Indices, level: float, wald: bool
         if not regression.estimate.converged:
             raise DataError('The fit did not converge, so it has no profile. Try method="wald".')
         profile, aliased = _Profile(regression, quantile), regression.estimate.aliased
-        for row in progress(np.flatnonzero(~aliased[columns]), "confint"):
-            limits[row] = [profile.limit(int(columns[row]), side) for side in SIDES]
+        rows = np.flatnonzero(~aliased[columns])
+        for at in progress(range(0, len(rows), _TOGETHER), "confint"):
+            some = rows[at : at + _TOGETHER]
+            limits[some] = np.reshape(profile.limits(columns[some].tolist()), (-1, 2))
     return limits
 
 
@@ -58,12 +63,33 @@ class _Profile:
         self._regression, self._fitted, self._quantile = regression, regression.estimate, quantile
         self._infinite, self._coefficients = self._fitted.infinite, self._fitted.coefficients
 
-    def limit(self, column: int, side: int) -> float:
-        if self._infinite[column]:
-            if self._runs_off(column, side):
-                return side * inf
-        elif not self._fitted.on_boundary and isfinite(found := self._by_slopes(column, side)):
-            return found
+    def limits(self, columns: list[int]) -> list[float]:
+        """The lower and upper limit of each column in turn."""
+        ends = [(column, side) for column in columns for side in SIDES]
+        plain = [end for end in ends if not (self._infinite[end[0]] or self._fitted.on_boundary)]
+        found = self._in_step(plain)
+        return [
+            found[end] if isfinite(found.get(end, nan)) else self._hard_limit(*end)
+            for end in progress(ends, "limits")
+        ]
+
+    def _in_step(self, ends: list[tuple[int, int]]) -> dict[tuple[int, int], float]:
+        """Run `_by_slopes` for each end, with one pass for a step of them all."""
+        searches = {end: self._by_slopes(*end) for end in ends}
+        asked, found = {end: next(search) for end, search in searches.items()}, {}
+        while asked:
+            points = self._finite_part[0].slopes(list(asked.values()))
+            for end, point in zip(list(asked), points, strict=True):
+                try:
+                    asked[end] = searches[end].send(point)
+                except StopIteration as stop:
+                    found[end] = stop.value
+                    del asked[end]
+        return found
+
+    def _hard_limit(self, column: int, side: int) -> float:
+        if self._infinite[column] and self._runs_off(column, side):
+            return side * inf
         return self._by_refits(column, side)
 
     def _root_of(self, rise: float) -> float:
@@ -87,12 +113,12 @@ class _Profile:
             problem = problem.varied(excluded=_Moved(problem.layout, witness))
         return problem, problem.evaluate(self._fitted.theta, curvature=False).objective
 
-    def _by_slopes(self, column: int, side: int) -> float:
+    def _by_slopes(self, column: int, side: int) -> Generator[Floats, Point, float]:
         """Move the limit and the other coefficients together, with the fit's own curvature.
 
-        A step costs one pass without cross-products. NaN if the steps do not shrink.
+        It yields each point that it needs evaluated. NaN if the steps do not shrink.
         """
-        (problem, lowest), root = self._finite_part, self._fitted.root
+        lowest, root = self._finite_part[1], self._fitted.root
         scale, contrast = self._regression.dispersion, self._contrast(column)
         trace = root.solve(contrast)
         variance = float(contrast @ trace)
@@ -100,7 +126,7 @@ class _Profile:
         shift, last = side * self._quantile * sqrt(variance * scale), inf
         theta = self._fitted.theta + shift * trace
         for _ in range(_CHEAP_STEPS):
-            point = problem.evaluate(theta, curvature=False)
+            point = yield theta
             step = root.solve(point.gradient)
             step -= trace * (contrast @ step)
             decrement = float(step @ point.gradient)

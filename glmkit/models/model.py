@@ -3,6 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,6 +15,7 @@ from glmkit.formula.frames import Data
 from glmkit.models.call import Call
 from glmkit.report.summary import Summary
 from glmkit.sources.batches import as_batches
+from glmkit.sources.learning import used_context
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 from glmkit.sources.survey import columns_read
@@ -102,6 +104,8 @@ class Model(ABC):
                 return _labelled(self._data.source.gather(function), self._data.index, columns)
         if batches := as_batches(newdata):
             header, data = Data(batches.header()), self._data.without_rows()
+            context = used_context(data.recipe.context, data.recipe.inputs, header)
+            data = replace(data, recipe=replace(data.recipe, context=context))
             predict = partial(_predict_rows, data, function, columns)
             return batches.lazily(
                 columns_read(data.recipe.inputs, header), predict, predict(header)

@@ -69,14 +69,9 @@ def learn(
 
 def _check_names(lesson: Lesson, header: Data) -> None:
     """Fail before any pass, and with the whole header to suggest a name from."""
-
-    def skipped(*arguments: Any, **named: Any) -> None:
-        raise DataError("A user's function need not work on no rows.")
-
-    context = {name: skipped if callable(v) else v for name, v in lesson.context.items()}
     for node in lesson.nodes:
         with suppress(Unlearned, DataError):
-            Scope(header, BatchMemory({}), context).evaluate(node)
+            Scope(header, BatchMemory({}), lesson.context).evaluate(node)
 
 
 def _on_batch(

@@ -33,7 +33,10 @@ def call_user_function(
     memory = site.scope.memory
     if f"statistics of {site.label}" in memory.learned:
         return Numeric(np.array(site.learn_whole(column, list, ""))), False
-    value, rows = run(), len(array_of(column.value))
+    if not (rows := len(array_of(column.value))):
+        # A lazy frame's header, or an empty batch. Many functions fail on no rows.
+        return Factor(np.empty(0, dtype=np.intp), ()), True
+    value = run()
     if array_of(value).shape[:1] == (rows,):
         return value, True
     if isinstance(value, Factor) or memory.replaying:
