@@ -290,3 +290,9 @@ def test_lazy_classes_keep_their_type_where_a_batch_is_all_missing(small, respon
     got = result.collect().to_arrow() if isinstance(result, pl.LazyFrame) else result.read_all()
     want = fit.predict(frame).to_numpy(dtype=object, na_value=None).tolist()
     assert repr(got["class"].to_pylist()) == repr(want)
+
+
+def test_a_polars_that_hides_read_errors_is_refused(monkeypatch):
+    monkeypatch.setattr(pl, "__version__", "1.36.1")
+    with pytest.raises(gk.GlmkitError, match=r"polars 1\.37"):
+        gk.lm("y ~ x", pl.LazyFrame({"y": [1.0, 2, 4], "x": [1, 2, 3]}))

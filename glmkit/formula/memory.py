@@ -172,7 +172,7 @@ class Levels:
         occurs = np.zeros(len(factor.levels) + 1, dtype=bool)
         # The first rows usually show every level, and then the others need no look.
         for rows in (slice(_FIRST_ROWS), slice(_FIRST_ROWS, None)):
-            codes = factor.codes[rows]
+            codes = np.atleast_1d(factor.codes)[rows]
             occurs[codes if used is None else codes[used[rows]]] = True
             if all(found := occurs[:-1].tolist()):
                 break

@@ -14,12 +14,12 @@ from glmkit.inference.prediction import Predictor
 from glmkit.inference.regression import Regression
 from glmkit.models.call import Call
 from glmkit.models.checks import check_prediction, check_vcov_size
-from glmkit.models.model import Model
+from glmkit.models.means import MeanModel
 from glmkit.report.summary import Summary, call_section
 from glmkit.report.table import Table
 
 
-class Fit(Model):
+class Fit(MeanModel):
     """A fitted `lm` or `glm`."""
 
     _GLANCE: tuple[str, ...] = ()
@@ -49,16 +49,6 @@ class Fit(Model):
         check_vcov_size(len(self._names))
         names = self._names
         return pd.DataFrame(self._regression.vcov(), names.view(), names.view(), copy=False)
-
-    @property
-    def fitted_values(self) -> pd.Series:
-        """The fitted mean of each row used."""
-        return self.predict(type="response").rename("fitted_values")
-
-    @property
-    def linear_predictors(self) -> pd.Series:
-        """The fit of each row used on the link scale, offset included."""
-        return self.predict().rename("linear_predictors")
 
     @property
     def residuals(self) -> pd.Series:

@@ -11,6 +11,7 @@ from glmkit.inference.regression import Regression
 from glmkit.models.call import Call, name_of, read
 from glmkit.models.comparisons import Comparisons
 from glmkit.models.diagnostics import Diagnostics
+from glmkit.models.means import response_kind
 from glmkit.models.pictures import Pictures
 from glmkit.report.summary import Summary, glm_summary
 from glmkit.sources.response import response_label
@@ -101,7 +102,7 @@ def glm(
     encoded = read(
         formula,
         data,
-        "proportions" if resolved.counts_trials else "numbers",
+        response_kind(resolved),
         weights=weights,
         offset=offset,
         subset=subset,

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import pandas as pd
 
-from glmkit.errors import DataError, InputTypeError
+from glmkit.errors import DataError, InputTypeError, MissingPackageError
 from glmkit.formula.columns import library_of
 from glmkit.formula.frames import Data
 from glmkit.progress import Passes
@@ -89,6 +89,13 @@ class _Polars(_Streamed):
         return self.native.collect_schema().to_frame()
 
     def _read(self, columns: Sequence[str]) -> Iterable[Any]:
+        import polars as pl
+
+        if tuple(map(int, pl.__version__.split(".")[:2])) < (1, 37):
+            raise MissingPackageError(
+                "A LazyFrame needs polars 1.37 or later: earlier releases end a pass without a "
+                "word when a file cannot be read. Run pip install --upgrade polars."
+            )
         return self._selected(columns).collect_batches(chunk_size=BATCH_ROWS)
 
     def _selected(self, columns: Sequence[str]) -> Any:
