@@ -146,11 +146,16 @@ def _from_polars(column: Any, name: str) -> Value:
         return declared_factor(_polars_codes(column), dtype.categories.to_list())
     if dtype == pl.String and column.null_count() < len(column) <= _SHORT:
         return from_array(np.array(column.to_list(), dtype=object), name)
-    if dtype in (pl.String, pl.Categorical):
-        text = column.cast(pl.String)
-        levels = text.unique().drop_nulls()
-        codes = _polars_codes(text.cast(pl.Enum(levels)))
-        return sorted_factor(codes, levels.to_list(), from_text=dtype == pl.String)
+    if dtype == pl.String:
+        levels = column.unique().drop_nulls()
+        return sorted_factor(_polars_codes(column.cast(pl.Enum(levels))), levels.to_list(), True)
+    if dtype == pl.Categorical:
+        # Its codes number every category that the process has met, in any column.
+        levels = column.unique().drop_nulls()
+        numbers = levels.to_physical().to_numpy()
+        places = np.full(int(numbers.max(initial=0)) + 2, -1)
+        places[numbers] = np.arange(len(numbers))
+        return sorted_factor(places.take(_polars_codes(column)), levels.to_list(), False)
     if dtype.is_decimal() or dtype == pl.Int128 or dtype == pl.Null:
         column = column.cast(pl.Float64)
     elif (dtype.is_integer() or dtype == pl.Boolean) and column.null_count():

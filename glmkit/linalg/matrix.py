@@ -11,6 +11,7 @@ from scipy import sparse
 from glmkit.arrays import Floats, Indices
 
 _NOTHING: Floats = np.empty(0)
+_NARROW = 12  # dense columns; up to here syrk saves no time over a plain product
 
 
 @lru_cache(maxsize=8)
@@ -98,10 +99,11 @@ class Matrix:
         """X'WX for weights that are not negative."""
         if not self.coded:
             return CrossProducts(self._dense_square(weights), _NOTHING, _NOTHING)
-        corner = self._dense_square(weights)
         weights = np.ones(self.rows) if weights is None else weights
         weighted = np.empty(self.dense.shape[::-1])
         np.multiply(self.dense, weights, out=weighted.T)
+        is_narrow = len(self.dense) <= _NARROW
+        corner = np.dot(self.dense, weighted) if is_narrow else self._dense_square(weights)
         width, last = self.width - self.coded[-1].cells, self.coded[-1]
         square, cross = np.zeros((width, width)), np.empty((last.cells, width))
         square[: len(corner), : len(corner)] = corner
@@ -119,7 +121,7 @@ class Matrix:
 
     def _dense_square(self, weights: Floats | None) -> Floats:
         columns = len(self.dense)
-        if weights is not None and columns <= 12 and columns * self.dense.size < 1e6:
+        if weights is not None and columns <= _NARROW and columns * self.dense.size < 1e6:
             return np.dot(self.dense * weights, self.dense.T)  # BLAS has a kernel for small cases
         # A product of an array with its own transpose goes to syrk, at half the work.
         rooted = self.dense if weights is None else self.dense * np.sqrt(weights)
@@ -182,7 +184,7 @@ def _table(first: Coded, second: Coded, weights: Floats) -> Floats:
     weights = second.scaled(weights)
     if first.codes is second.codes:
         return np.diag(first.totals(weights))
-    pairs = first.codes * second.cells
+    pairs = np.multiply(first.codes, second.cells, dtype=np.intp)
     pairs += second.codes
     cells = first.cells * second.cells
     return np.bincount(pairs, first.scaled(weights), cells).reshape(first.cells, second.cells)

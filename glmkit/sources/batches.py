@@ -42,6 +42,10 @@ class Batches(ABC):
     ) -> Result:
         """One pass: the function of each batch, merged in order."""
 
+    def thinned(self, columns: Sequence[str], gap: int) -> "Batches | None":
+        """Every `gap`-th row, held where the rows are, if that is not this process."""
+        return None
+
     @abstractmethod
     def lazily(
         self, columns: Sequence[str], function: Callable[[Data], Labelled], like: Labelled
@@ -160,6 +164,20 @@ class _Arrow(_Streamed):
 
 class _Dask(Batches):
     is_local = False
+    _thinned: tuple[Any, "_Dask"] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_thinned": None}
+
+    def thinned(self, columns: Sequence[str], gap: int) -> "_Dask":
+        from dask.base import get_scheduler
+
+        # What a Client holds is gone once it closes, and the fit may outlive it.
+        key = (get_scheduler(), tuple(columns), gap)
+        if self._thinned is None or self._thinned[0] != key:
+            rows = self._selected(columns).map_partitions(_every, gap)
+            self._thinned = key, _Dask(rows.repartition(npartitions=1).persist())
+        return self._thinned[1]
 
     def header(self) -> Any:
         from dask.dataframe.utils import make_meta
@@ -196,6 +214,10 @@ class _Dask(Batches):
 
 def _on_partition(function: Callable[[Data], Result], frame: Any) -> Result:
     return alone(function, Data(frame))
+
+
+def _every(frame: pd.DataFrame, gap: int) -> pd.DataFrame:
+    return frame.iloc[::gap].copy()
 
 
 def _merged(merge: Callable[[Result, Result], Result], *results: Result) -> Result:

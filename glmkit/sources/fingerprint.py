@@ -18,19 +18,24 @@ CHANGED = "The data changed between two passes over it"
 
 def fingerprint(data: Data, columns: Sequence[str]) -> int:
     """A sum of the rows' hashes, which their order and the batches' bounds do not change."""
-    hashes = np.ones(data.rows or 0, dtype=np.uint64)
+    # In place, since on a Dask worker each new array costs more in page faults than in arithmetic.
+    hashes, bits = np.ones((2, data.rows or 0), dtype=np.uint64)
     for name in columns:
         hashes *= _MIXER
-        hashes += _bits(data.read(name))
-    return int((hashes * (hashes >> np.uint64(29))).sum())
+        _write_bits(data.read(name), bits)
+        hashes += bits
+    return int(np.dot(hashes, np.right_shift(hashes, np.uint64(29), out=bits)))
 
 
-def _bits(value: Value) -> Any:
+def _write_bits(value: Value, out: Any) -> None:
     if isinstance(value, Factor):
         levels = pd.util.hash_array(np.array([str(level) for level in value.levels], dtype=object))
-        return (np.concatenate([levels, _NAN_BITS]) >> _LOOSE_BITS).take(value.codes)
-    bits = value.data.view(np.uint64) >> _LOOSE_BITS
-    return bits if bits.ndim == 1 else bits.sum(axis=1)
+        table = np.concatenate([levels, _NAN_BITS]) >> _LOOSE_BITS
+        table.take(value.codes, out=out, mode="wrap")
+    elif value.data.ndim == 1:
+        np.right_shift(value.data.view(np.uint64), _LOOSE_BITS, out=out)
+    else:
+        (value.data.view(np.uint64) >> _LOOSE_BITS).sum(axis=1, out=out)
 
 
 def check_unchanged(found: int, expected: int) -> None:

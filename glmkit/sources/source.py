@@ -42,7 +42,7 @@ class Block:
 
     def total(self, values: Floats) -> float:
         """The sum of row values under the prior weights."""
-        return float(values.sum() if self.weights is None else values @ self.weights)
+        return float(values.sum() if self.weights is None else values.dot(self.weights))
 
     @staticmethod
     def concatenate(blocks: Sequence["Block"]) -> "Block":
@@ -73,8 +73,10 @@ class Totals(NamedTuple):
             len(y),
             len(y) if weights is None else float(weights.sum()),
             float(weighted.sum()),
-            float(weighted @ y),
-            0.0 if offset is None else float(offset.sum() if weights is None else offset @ weights),
+            float(weighted.dot(y)),
+            0.0
+            if offset is None
+            else float(offset.sum() if weights is None else offset.dot(weights)),
             int(np.count_nonzero(y != np.rint(y))),
             extent(y),
             (0.0, 0.0) if offset is None else extent(offset),
@@ -123,7 +125,7 @@ class Source(ABC):
 
     @property
     @abstractmethod
-    def sample(self) -> "MemorySource | None":
+    def sample(self) -> "Source | None":
         """Rows from all over the data, for a first guess. Nothing may depend on which they are."""
 
     @abstractmethod

@@ -24,7 +24,8 @@ from glmkit.sources.fingerprint import CHANGED, check_unchanged, fingerprint
 from glmkit.sources.groups import check_none_missing, group_codes, group_factor
 from glmkit.sources.learning import Lesson, learn, used_context
 from glmkit.sources.model_frame import ModelFrame, Recipe, training_frame
-from glmkit.sources.source import Block, MemorySource, Source, Totals, add
+from glmkit.sources.sampling import MAX_SAMPLE_CELLS
+from glmkit.sources.source import SAMPLE_SHARE, Block, MemorySource, Source, Totals, add
 
 Result = TypeVar("Result")
 
@@ -62,7 +63,7 @@ class Reader:
             return function(block)
 
         vectors = response.coded_response(self.recipe, frame, self.classes)
-        return Encoder(self.design, self.layout, frame, vectors).map(grouped)
+        return list(map(grouped, Encoder(self.design, self.layout, frame, vectors).blocks()))
 
 
 class _Partial(NamedTuple):
@@ -126,8 +127,14 @@ class BatchSource(Source):
         return self.known_totals or self.reduce(Totals.of_block, Totals.merge)
 
     @property
-    def sample(self) -> MemorySource | None:
-        return self.known_sample
+    def sample(self) -> Source | None:
+        columns = self.reader.columns
+        gap = max(SAMPLE_SHARE, self.totals.rows * len(columns) // MAX_SAMPLE_CELLS)
+        if not (thinned := self.batches.thinned(columns, gap)):
+            return self.known_sample
+        work = partial(_reduce_batch, self.reader, Totals.of_block, Totals.merge)
+        totals, found = thinned.reduce(columns, work, partial(_merge_partials, Totals.merge))
+        return BatchSource(thinned, self.reader, self.context, found, *totals) if totals else None
 
     def reduce(
         self,
