@@ -135,3 +135,9 @@ def test_an_offset_that_underflows_every_weight():
     fit = gk.glm("y ~ g + offset(o)", data, family="binomial")
     assert fit.converged
     np.testing.assert_allclose(fit.fitted_values.groupby(data["g"]).sum(), 2, atol=1e-5)
+
+
+def test_running_to_a_pole_of_the_link_is_not_called_convergence_or_separation():
+    data = {"y": [7, 8, 4, 6, 8, 6], "x": [3, 2, 2, -1, 3, -3], "z": [1, 2, 2, 0, -1, -1]}
+    with pytest.warns(ConvergenceWarning):
+        assert not gk.glm("y ~ 0 + x + z", data, link="inverse").converged

@@ -53,6 +53,13 @@ DESIGNS = [
         ["fixest"],
         model={"coding": "C({}, contr.sum)"},
     ),
+    Workload(
+        "sum contrasts, 2,000 levels, 1M rows",
+        MANY_LEVELS,
+        ["fixest"],
+        model={"coding": "C({}, contr.sum)"},
+    ),
+    Workload("factor x number, 2,000 levels, 1M rows", MANY_LEVELS, [], model={"terms": ["x1:f1"]}),
     Workload("10,000 levels, 1M rows", replace(MANY_LEVELS, levels=(10_000,)), ["fixest"]),
     Workload("2,000 levels, 1M rows", MANY_LEVELS, ["fixest"]),
     Workload(

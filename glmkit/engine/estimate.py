@@ -171,11 +171,13 @@ def _packed(problem: Problem, aliasing: NullSpace | None, optimum: Optimum) -> E
     solution = optimum.solution
     # With the aliased columns gone, only rows that have lost all weight leave a null space.
     runaway = NullSpace.of(solution.root, problem.layout.reach) if solution.root.singular else None
+    # Without an edge to reach, such rows have run to a pole of the link, which proves nothing.
+    is_lost = runaway is not None and not problem.family.edges
     return Estimate(
         problem,
         *solution[:5],
         solution.iterations,
-        solution.converged,
+        solution.converged and not is_lost,
         optimum.on_boundary,
         aliasing,
         runaway,
