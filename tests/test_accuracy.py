@@ -40,3 +40,16 @@ def test_longley():
     coefficients, variances = exact(np.asarray(fit.model_matrix()), data.Employed)
     assert_allclose(fit.coefficients, coefficients, rtol=1e-10)
     assert_allclose(fit.std_errors / fit.sigma, np.sqrt(variances), rtol=1e-9)
+
+
+@pytest.mark.parametrize("rows", [100, 30_000])
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_column_that_is_constant_but_for_rounding_is_aliased(rows, family):
+    rng = np.random.default_rng(0)
+    total = rng.dirichlet(np.ones(5), rows).sum(axis=1)
+    data = {"y": rng.poisson(3, rows), "x": rng.normal(size=rows), "total": total}
+    assert np.ptp(total) > 0
+    fit, without = (gk.glm(formula, data, family) for formula in ("y ~ total + x", "y ~ x"))
+    assert np.isnan(fit.coefficients["total"])
+    np.testing.assert_allclose(fit.coefficients.dropna(), without.coefficients, atol=1e-6)
+    np.testing.assert_allclose(fit.predict(data), without.predict(), atol=1e-6)

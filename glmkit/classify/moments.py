@@ -175,7 +175,8 @@ class Scatter:
     def root(self) -> Root:
         """Its vectors have the whole model's length."""
         gram = Gram(self.layout.size, self.columns, self.square)
-        return factorise(gram.plus_diagonal(np.full(gram.size, self.penalty)), lambda: self)
+        gram = gram.plus_diagonal(np.full(gram.size, self.penalty))
+        return factorise(gram, lambda: self, self.layout.centre is not None)
 
     def triangle(self, combinations: Floats) -> Floats:
         stored = self.layout.expand(combinations)

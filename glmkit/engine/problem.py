@@ -289,7 +289,7 @@ class Problem:
         gram = self.layout.gram(products, self.free)
         if self.penalty is not None:
             gram = gram.plus_diagonal(self.penalty)
-        return factorise(gram, partial(_WeightedRows, self, weigh))
+        return factorise(gram, partial(_WeightedRows, self, weigh), self.layout.centre is not None)
 
     def structure(self) -> Root:
         """The root of X'WX under the prior weights alone, which shows what is aliased."""

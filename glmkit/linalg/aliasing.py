@@ -73,4 +73,7 @@ class NullSpace:
 def moves(direction: Floats, layout: Layout, x: Matrix) -> np.ndarray:
     """The rows of a viewed block whose linear predictor a witness changes by more than rounding."""
     stored = layout.expand(direction)
-    return np.abs(x.times(stored)) > 10 * NEGLIGIBLE * (1 + x.absolute().times(np.abs(stored)))
+    rounding = 10 * NEGLIGIBLE * (1 + x.absolute().times(np.abs(stored)))
+    if layout.centre is not None:
+        rounding += 4e-15 * np.abs(direction) @ np.abs(layout.centre)
+    return np.abs(x.times(stored)) > rounding

@@ -101,8 +101,11 @@ class Root:
         return sparse.vstack([units, sparse.csr_array(self.relations)], format="csr")
 
 
-def factorise(gram: Gram, rows: Callable[[], Rows]) -> Root:
-    """Factorise X'WX, dropping each column that depends on the lead or on earlier ones."""
+def factorise(gram: Gram, rows: Callable[[], Rows], is_centred: bool = False) -> Root:
+    """Factorise X'WX, dropping each column that depends on the lead or on earlier ones.
+
+    Centring can leave a column nothing but its rounding, which looks well conditioned.
+    """
     rest, square, lead, diagonal = gram.rest, gram.square, gram.lead, gram.diagonal
     squares, empty = square.diagonal(), NO_INDICES
     cross = gram.cross if len(lead) else np.empty((0, len(rest)))
@@ -120,7 +123,10 @@ def factorise(gram: Gram, rows: Callable[[], Rows]) -> Root:
     triangle, failed = lapack.dpotrf(square) if len(rest) else (square, 0)
     if not failed:
         inverse, inflation = _inverted(triangle, squares)
-        if inflation < _MOST_INFLATION:
+        is_sound = inflation < _MOST_INFLATION
+        if is_sound and is_centred:
+            is_sound = bool((triangle.diagonal() > rows().tolerances(gram.norms())[rest]).all())
+        if is_sound:
             return Root(
                 gram.size, rest, inverse, lead, diagonal, slopes, inflation, empty, NO_INDICES
             )
@@ -147,7 +153,8 @@ def factorise(gram: Gram, rows: Callable[[], Rows]) -> Root:
             relations if len(dropped) else None,
         )
 
-    kept, dropped = _independent(square, squares / _MOST_INFLATION, _cholesky_step)
+    floors = np.maximum(squares / _MOST_INFLATION, tolerances**2)
+    kept, dropped = _independent(square, floors, _cholesky_step)
     triangle, failed = lapack.dpotrf(square[kept][:, kept]) if len(kept) else (square[:0, :0], 0)
     if len(dropped) and not failed:
         shared = _inverted(triangle, squares[kept])[0].T @ square[kept][:, dropped]
