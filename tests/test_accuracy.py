@@ -53,3 +53,22 @@ def test_a_column_that_is_constant_but_for_rounding_is_aliased(rows, family):
     assert np.isnan(fit.coefficients["total"])
     np.testing.assert_allclose(fit.coefficients.dropna(), without.coefficients, atol=1e-6)
     np.testing.assert_allclose(fit.predict(data), without.predict(), atol=1e-6)
+
+
+@pytest.mark.parametrize("rows", [300, 25_000])
+@pytest.mark.parametrize("formula", ["y ~ x * z", "y ~ x * g", "y ~ 0 + g + x"])
+def test_seconds_apart_timestamps_converge_where_they_cannot_be_centred(rows, formula):
+    rng = np.random.default_rng(2)
+    x, z = rng.normal(size=(2, rows))
+    data = {"y": rng.poisson(np.exp(x / 3)), "x": x, "z": z, "g": rng.choice(list("abcde"), rows)}
+    plain, shifted = (gk.glm(formula, data | {"x": x + s}, "poisson") for s in (0, 1.7e9))
+    assert shifted.converged
+    assert shifted.deviance == pytest.approx(plain.deviance, rel=1e-7)
+    assert gk.lm(formula, data | {"x": x + 1.7e9}).rank == plain.rank
+
+
+def test_one_overflowing_value_among_many_rows_is_named():
+    x = np.linspace(0, 1, 50_000)
+    x[77] = 1e300
+    with pytest.raises(gk.GlmkitError, match=r"x is over 1e\+150 in row 77"):
+        gk.lm("y ~ x", {"y": np.sin(np.arange(50_000)), "x": x})

@@ -85,6 +85,8 @@ def irls(
             converged = decrement < 1e-10 * unit or (
                 is_flat and _is_near(root, following, point, new, decrement, unit)
             )
+        if not converged and decrement < (NEAR / 10) ** 2 * unit:
+            converged = decrement < scales.information * scales.noise(new.theta) ** 2
         solution = Solution(*new[:3], root, point.theta, following, iteration, converged)
         if converged:
             break
@@ -108,15 +110,21 @@ def _extrapolated(point: Point, root: Root, step: Floats, decrement: float, coun
 
 
 def _descend(problem: Objective, point: Point, step: Floats, decrement: float) -> Point | None:
-    rounding = 1e-14 * (abs(point.objective) + problem.scales.size)
-    # A rise that rounding can explain is allowed only when the fall would be as hard to see.
-    ceiling = point.objective + (rounding if decrement < 100 * rounding else 0.0)
     for _ in range(_HALVINGS):
         new = problem.evaluate(point.theta + step)
-        if new.objective <= ceiling:
+        rise = new.objective - point.objective
+        if rise <= 0 or rise <= _allowed_rise(problem.scales, point, decrement):
             return new
         step = step / 2
     return None
+
+
+def _allowed_rise(scales: Scales, point: Point, decrement: float) -> float:
+    """A rise that rounding can explain is allowed only when the fall would be as hard to see."""
+    rounding = 1e-14 * (abs(point.objective) + scales.size)
+    if decrement < (slight := 1e-3 * scales.unit(point.deviance)):
+        rounding += min(scales.information * scales.noise(point.theta), slight)
+    return rounding if decrement < 100 * rounding else 0.0
 
 
 def least_squares(problem: Objective, point: Point, penalised: bool) -> Solution:

@@ -50,6 +50,10 @@ class Scales:
         unit = deviance / self.degrees if self.fixed_unit is None else self.fixed_unit
         return max(unit, 1e-20 * self.size)
 
+    def noise(self, theta: Floats) -> float:
+        """The relative rounding error in a mean. It is large where big columns nearly cancel."""
+        return 1e-15 * self.movement(theta)
+
     def is_moving(self, step: Floats) -> bool:
         """Whether a step still changes some mean, however little the deviance feels it."""
         return self.movement(step) > 1e-3

@@ -153,7 +153,9 @@ class Design:
     def _storage(self) -> tuple[int, list[Columns], list[Columns]]:
         """The count of dense columns, the dense terms, and the coded terms by width."""
         dense = [term for term in self.columns if not term.cells]
-        coded = sorted((term for term in self.columns if term.cells), key=lambda term: term.cells)
+        coded = [term for term in self.columns if term.cells]
+        # The last is eliminated first, so on a tie it is g and not x:g, as in R's order.
+        coded.sort(key=lambda term: (term.cells, -len(term.pieces)))
         return self.terms.intercept + sum(len(term.span) for term in dense), dense, coded
 
     @property

@@ -23,6 +23,7 @@ from glmkit.sources.threads import in_parallel
 
 ResponseKind = Literal["numbers", "proportions", "classes", "none"]
 
+_LARGEST = 1e150
 _NAMES_OF_NA = {Name(name) for name in ("NA", "NA_real_", "NA_integer_", "NA_character_", "None")}
 
 
@@ -274,7 +275,7 @@ def _with_gaps(entries: Sequence[Entry], rows: int) -> list[Entry]:
 def _is_clean(array: Any) -> bool:
     if array.dtype.kind == "i":
         return bool(array.min(initial=0) >= 0)
-    return isfinite(array.dot(array) if array.ndim == 1 else array.sum())
+    return isfinite(array.dot(array)) if array.ndim == 1 else bool(abs(array.sum()) < _LARGEST)
 
 
 def _by_row(flags: Mask) -> Mask:
@@ -311,6 +312,12 @@ def _leave_out_missing(frame: ModelFrame, entries: Sequence[Entry], scope: Scope
             raise DataError(
                 f"{entry.label} is {fault} in {describe_rows(rows, scope.data)}{cause}. "
                 f"{cure}, or leave the rows out with subset=."
+            )
+    for entry in suspects:
+        if (rows := _by_row(np.abs(entry.array) > _LARGEST) & used).any():
+            raise DataError(
+                f"{entry.label} is over {_LARGEST:.0e} in {describe_rows(rows, scope.data)}, too "
+                "large to square. Change its unit, or mark such values as missing."
             )
     frame.used, frame.incomplete = used, int(np.count_nonzero(wanted) - np.count_nonzero(used))
 
