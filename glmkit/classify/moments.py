@@ -187,9 +187,5 @@ class Scatter:
     def tolerances(self, norms: Floats) -> Floats:
         if self.penalty:
             return np.zeros(len(norms))
-        tolerances = np.maximum(LM_TOLERANCE * self.layout.spread, 1e-13) * norms
-        if self.layout.centre is None:
-            return tolerances
-        # Centring is exact, but the data was rounded at its full size.
-        rounding = 2e-15 * np.sqrt(self.classes.weights[self.members].sum())
-        return np.maximum(tolerances, rounding * np.abs(self.layout.centre))
+        weight = self.classes.weights[self.members].sum()
+        return self.layout.tolerances(LM_TOLERANCE, norms, np.sqrt(weight))

@@ -154,11 +154,7 @@ class _WeightedRows:
         return stack_triangles(triangle, (combinations * np.sqrt(penalty)).T)
 
     def tolerances(self, norms: Floats) -> Floats:
-        layout = self.problem.layout
-        tolerances = np.maximum(self.problem.tolerance * layout.spread, 1e-13) * norms
-        if layout.centre is not None:
-            # Centring is exact, but the data was rounded at its full size.
-            tolerances = np.maximum(tolerances, 2e-15 * np.abs(layout.centre) * norms[0])
+        tolerances = self.problem.layout.tolerances(self.problem.tolerance, norms, norms[0])
         if (penalty := self.problem.penalty) is not None:
             np.minimum(tolerances, np.sqrt(penalty) / 2, where=penalty > 0, out=tolerances)
         return tolerances

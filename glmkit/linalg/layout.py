@@ -182,6 +182,14 @@ class Layout:
         reach = np.where(reach == 0, 1, reach) if guessed else reach
         return replace(self, reach=reach, centre=centre, guessed=bool(guessed))
 
+    def tolerances(self, share: float, norms: Floats, norm_of_ones: float) -> Floats:
+        """Per column, the length of what is new in it below which it counts as aliased."""
+        tolerances = np.maximum(share * self.spread, 1e-13) * norms
+        if self.centre is None:
+            return tolerances
+        # Centring is exact, but the data was rounded at its full size.
+        return np.maximum(tolerances, 2e-15 * np.abs(self.centre) * norm_of_ones)
+
     def subtract_centre(self, x: Matrix) -> Matrix:
         """Centre a freshly encoded block, in place."""
         if self.centre is not None:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from glmkit.errors import check_choice, check_level
+from glmkit.errors import ConvergenceWarning, check_choice, check_level
 from glmkit.families.family import Family
 from glmkit.inference import residuals
 from glmkit.inference.fitting import concerns
@@ -220,13 +220,12 @@ class Fit(MeanModel):
         return str(Summary(sections, alerts=self._alerts()))
 
     def _alerts(self) -> list[str]:
-        return [message for message, _ in concerns(self._data, self._estimate)][
-            : not self.converged
-        ]
+        found = concerns(self._data, self._estimate)
+        return [message for message, kind in found if kind is ConvergenceWarning]
 
     def _notes(self) -> list[str]:
-        notes = [message for message, _ in concerns(self._data, self._estimate)]
-        notes = notes[not self.converged :]
+        found = concerns(self._data, self._estimate)
+        notes = [message for message, kind in found if kind is not ConvergenceWarning]
         is_exact = self.deviance < 1e-28 * self._estimate.problem.scales.size
         if is_exact and self.df_residual and self.family.dispersion is None:
             notes.append("The fit is exact but for rounding, so its tests mean nothing.")
