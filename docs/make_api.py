@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 import glmkit as gk
+from glmkit.immutable import cached
 from glmkit.models.model import Model
 from glmkit.report.table import Table
 
@@ -44,7 +45,7 @@ def call(name, function):
 def members(cls):
     """A table row for each public attribute and method that the class itself defines."""
     for name, member in vars(cls).items():
-        is_attribute = isinstance(member, property | cached_property)
+        is_attribute = isinstance(member, property | cached_property | cached)
         is_abstract = getattr(member, "__isabstractmethod__", False)
         if name[0] != "_" and not is_abstract and (is_attribute or inspect.isfunction(member)):
             shown = name if is_attribute else call(name, member)

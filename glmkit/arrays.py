@@ -1,4 +1,4 @@
-"""Names for the array types used throughout."""
+"""Names for the array types used throughout, and extremes that are quick on short vectors."""
 
 from typing import Any
 
@@ -10,3 +10,13 @@ Indices = NDArray[np.signedinteger[Any]]
 Mask = NDArray[np.bool_]
 
 NO_INDICES: Indices = np.empty(0, dtype=np.intp)
+
+
+def least(vector: NDArray[Any], if_empty: float = np.inf) -> float:
+    """The least value, or NaN if there is one. `argmin` starts in a quarter of `min`'s time."""
+    return vector.item(vector.argmin()) if vector.size else if_empty
+
+
+def greatest(vector: NDArray[Any], if_empty: float = -np.inf) -> float:
+    """The greatest value, or NaN if there is one."""
+    return vector.item(vector.argmax()) if vector.size else if_empty

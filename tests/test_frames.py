@@ -153,8 +153,7 @@ def test_frames(make):
     assert "x" in data
     assert "z" not in data
     assert data.read("x") is data.read("x")
-    data.pin("g", lambda: to_value(["u", "v"], "g"))
-    data.release()
+    data.detach({"g": lambda: to_value(["u", "v"], "g")})
     for each in (data, pickle.loads(pickle.dumps(data))):
         assert labels(each.read("g")) == each.column("g").tolist() == ["u", "v"]
         assert each.to_pandas().to_dict("list") == columns | {"g": ["u", "v"]}
@@ -164,6 +163,7 @@ def test_frames(make):
 def test_the_snapshot_ignores_later_columns(make):
     frame = make({"x": [1.0], "z": [2.0]})
     data = Data(frame)
+    data.detach({})
     if make is pl.DataFrame:
         frame.drop_in_place("z")
     else:
@@ -177,7 +177,7 @@ def test_a_pin_outlasts_changes_in_place(dtype):
     array = np.array([1, 0]).astype(dtype)
     want = pd.Series(array, copy=True)
     data, kept = Data({"x": array}), to_value(array.copy(), "x")
-    data.pin("x", lambda: kept)
+    data.detach({"x": lambda: kept})
     assert data.column("x").dtype == dtype
     array[:] = array[1]
     assert data.to_pandas()["x"].tolist() == want.tolist()

@@ -6,8 +6,6 @@ the posterior covariance, so one fit gives it at every L. That is exact for leas
 families fit again at the chosen L, with new working weights, until it settles.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
 from math import exp, inf, log
 from typing import Literal, NamedTuple
 
@@ -18,6 +16,7 @@ from glmkit.engine.optimise import optimise
 from glmkit.engine.problem import Problem
 from glmkit.engine.starts import valid_start
 from glmkit.errors import DataError
+from glmkit.immutable import cached, immutable
 from glmkit.linalg.root import Root
 from glmkit.linalg.variance import Covariance
 from glmkit.progress import progress
@@ -81,7 +80,7 @@ class TooFewRows(DataError):
     """The evidence is the same for a whole range of penalties."""
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class _Search:
     problem: Problem
     shape: Floats
@@ -171,7 +170,7 @@ class _Values(NamedTuple):
     df: Floats  # that the penalised coefficients use
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class _Curve:
     """The evidence as a function of a move: the log of a factor on the penalty of one fit."""
 
@@ -201,7 +200,7 @@ class _Curve:
         loss += np.log(precisions / ratio[:, None]).sum(axis=1)
         return _Values(loss, dispersion, ((1 - self.shares) / precisions).sum(axis=1))
 
-    @cached_property
+    @cached
     def _grid(self) -> _Values:
         return self._at(_MOVES)
 

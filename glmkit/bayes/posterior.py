@@ -1,6 +1,6 @@
 """A penalised fit as a normal distribution of the coefficients."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import nan
 
 import numpy as np
@@ -12,17 +12,17 @@ from glmkit.engine.optimise import optimise
 from glmkit.engine.problem import Kernel, Problem
 from glmkit.errors import DataError, listing
 from glmkit.families.family import Family
+from glmkit.immutable import immutable
 from glmkit.inference.fitting import problem_of, warn_of_concerns
 from glmkit.inference.regression import Regression
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.variance import Covariance
 from glmkit.sources.model_data import ModelData
-from glmkit.sources.response import response_label
 
 _MOST_INFLATION = 1e22  # of a variance: where glm calls a column aliased
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Posterior:
     """All that a ridge or Bayesian fit has learned. It holds no rows."""
 
@@ -85,8 +85,8 @@ def prepared(data: ModelData, family: Family, penalize_intercept: bool) -> tuple
     shape, (least, most) = penalty_shape(problem, penalize_intercept), data.source.totals.y_range
     if not shape.all() and any(least == most == edge.mean for edge in family.edges):
         raise DataError(
-            f"Every value of {response_label(data.recipe)} is {least:g}, so a free intercept is "
-            "infinite. penalize_intercept=True keeps it finite."
+            f"Every value of {data.recipe.terms.response_label} is {least:g}, so a free intercept "
+            "is infinite. penalize_intercept=True keeps it finite."
         )
     return problem, shape
 

@@ -1,13 +1,12 @@
 """Predictions averaged over the posterior of the coefficients."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import special
 
 from glmkit.arrays import Floats
 from glmkit.bayes.posterior import Posterior
 from glmkit.families.links import Link
+from glmkit.immutable import immutable
 from glmkit.inference.prediction import Predictor
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.variance import Covariance, RowVariance
@@ -39,7 +38,7 @@ def averaged_mean(link: Link, eta: Floats, variance: Floats) -> Floats:
     return np.minimum(means, 1.0)
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Predictive:
     """A `Predictor` whose fit may be the posterior's mean response, not the mode's."""
 

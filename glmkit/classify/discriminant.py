@@ -1,7 +1,7 @@
 """Gaussian classes: Fisher's linear discriminant, and the quadratic one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from glmkit.classify.moments import Classes, Scatter
 from glmkit.errors import DataError, FormulaError, LimitError, OptionError, listing
 from glmkit.formula.collation import level_label
 from glmkit.formula.values import Level
+from glmkit.immutable import immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.root import Root
 from glmkit.sources.source import Block, Source
@@ -26,7 +27,7 @@ class SingularCovarianceError(DataError):
     """Some columns are constant or collinear within classes."""
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Gaussians:
     """The classes as normal distributions, over the model's columns less any intercept."""
 
@@ -35,7 +36,7 @@ class Gaussians:
     covariances: Floats  # (one, or one for each class) x columns x columns
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Fisher(Gaussians):
     """The rule's scores are log posteriors, but for a constant in each row."""
 
@@ -51,7 +52,7 @@ class Fisher(Gaussians):
         return self.separations**2 / (self.separations @ self.separations)
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Quadratic(Gaussians):
     """Each class's score is its constant less half of |whitener x - centre|^2."""
 
@@ -64,7 +65,7 @@ class Quadratic(Gaussians):
         return _Distances(layout, stored, self.centres, self.constants)
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class _Distances:
     layout: Layout
     stored: Floats

@@ -1,7 +1,5 @@
 """Scores that are linear in the columns."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from glmkit.arrays import Floats, Indices, Mask
@@ -9,6 +7,7 @@ from glmkit.classify.classes import Scorer
 from glmkit.engine.estimate import without_aliased
 from glmkit.engine.problem import Problem
 from glmkit.families import get_family
+from glmkit.immutable import immutable
 from glmkit.linalg.aliasing import NullSpace, moves
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.root import Root
@@ -16,7 +15,7 @@ from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class LinearRule:
     """Each class's score is theta'x + bias, in the engine's coefficients."""
 
@@ -39,7 +38,7 @@ class LinearRule:
         return (w[1:], float(w0 + w[0])) if intercept else (w, float(w0))
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class _Scores:
     layout: Layout
     stored: Floats
@@ -55,7 +54,7 @@ class _Scores:
         return scores
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Span:
     """The model's columns under the prior weights: their cross-products, and which are aliased."""
 

@@ -1,6 +1,5 @@
 """Each class's mean, and the scatter of the rows about those means."""
 
-from dataclasses import dataclass
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ import numpy as np
 from glmkit.arrays import Floats, Indices, Mask
 from glmkit.classify.classes import positions
 from glmkit.engine.problem import LM_TOLERANCE
+from glmkit.immutable import immutable
 from glmkit.linalg.layout import Gram, Layout
 from glmkit.linalg.matrix import CrossProducts, Matrix
 from glmkit.linalg.root import Root, factorise, stack_triangles
@@ -139,7 +139,7 @@ def _triangle(layout: Layout, stored: Floats, means: Floats, members: Mask, bloc
     return triangle
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Scatter:
     """The sums of squares and products about the class means, over the `members` classes."""
 

@@ -1,6 +1,6 @@
 """Softmax regression: the estimate, its covariance, and which coefficients are infinite."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,6 +15,7 @@ from glmkit.engine.irls import Point, Solution, irls
 from glmkit.engine.problem import GLM_TOLERANCE, LARGE_ROWS
 from glmkit.engine.starts import close_in, step_size
 from glmkit.errors import FormulaError, LimitError
+from glmkit.immutable import immutable
 from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.root import Root
@@ -28,7 +29,7 @@ _SEARCHES = (1e-2, 1e-9, 1e-9)
 _FADING = 10.0 ** -np.arange(8)
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Multinomial:
     """The maximum likelihood estimate. Arrays by class leave out the first, but for the rule's."""
 

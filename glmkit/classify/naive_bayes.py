@@ -1,6 +1,5 @@
 """Predictors that are independent within each class: normal for numbers, a table for a factor."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -11,6 +10,7 @@ from glmkit.classify.moments import ROUNDING, class_sums, deviations
 from glmkit.errors import DataError, FormulaError
 from glmkit.formula.design import Columns, Design
 from glmkit.formula.variables import FactorVariable
+from glmkit.immutable import immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Coded, Matrix
 from glmkit.sources.model_data import ModelData
@@ -29,7 +29,7 @@ def numeric_columns(design: Design) -> Indices:
     return np.array([column for span in spans for column in span], dtype=np.intp)
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class _Levels:
     """Finds a factor's levels in a block, where they are codes or the columns of its contrasts."""
 
@@ -56,7 +56,7 @@ class _Levels:
         return Coded(nearness.argmax(axis=1), len(self.patterns))
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class _Reader:
     """Turns a block into its numeric columns and one coded part for each factor."""
 
@@ -78,7 +78,7 @@ class _Reader:
         return Matrix(block.x.dense[self.numbers], tuple(read(block.x) for read in self.factors))
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class NaiveBayes:
     """What each class is like."""
 

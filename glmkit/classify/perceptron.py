@@ -3,7 +3,6 @@
 So the result depends neither on the order of the rows nor on the columns' units.
 """
 
-from dataclasses import dataclass
 from functools import partial
 from math import inf
 
@@ -14,6 +13,7 @@ from glmkit.classify.classes import positions
 from glmkit.classify.linear import LinearRule, Span
 from glmkit.classify.moments import transposed_times
 from glmkit.engine.problem import LM_TOLERANCE
+from glmkit.immutable import immutable
 from glmkit.linalg.layout import Layout
 from glmkit.progress import progress
 from glmkit.sources.model_data import ModelData
@@ -22,7 +22,7 @@ from glmkit.sources.source import Block
 _TIE = 1e-9  # scores start near 1, and rounding must not decide between equal ones
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Perceptron:
     """The weights that made the fewest mistakes."""
 

@@ -4,8 +4,7 @@ The first class's coefficients are zero. The others' free ones lie end to end in
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import combinations_with_replacement
 from math import inf, isfinite
 
@@ -17,6 +16,7 @@ from glmkit.classify.moments import transposed_times, whole_square
 from glmkit.engine.irls import Point
 from glmkit.engine.problem import GLM_TOLERANCE
 from glmkit.engine.scales import Scales
+from glmkit.immutable import cached, immutable
 from glmkit.linalg.layout import Gram, Layout
 from glmkit.linalg.matrix import CrossProducts
 from glmkit.linalg.root import Root, factorise, stack_triangles
@@ -25,7 +25,7 @@ from glmkit.sources.source import Block, Source
 PairTest = Callable[[Block], Mask]  # as (classes, rows); never true of a row's own class
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class SoftmaxKernel:
     """The arithmetic on one block."""
 
@@ -80,7 +80,7 @@ def _pairs(count: int) -> list[tuple[int, int]]:
     return list(combinations_with_replacement(range(count), 2))
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Softmax:
     """Minimise deviance + sum(penalty * (theta - anchor)^2)."""
 
@@ -98,7 +98,7 @@ class Softmax:
     def for_each_class(self, by_column: Floats) -> Floats:
         return np.tile(by_column[self.free], self.others)
 
-    @cached_property
+    @cached
     def scales(self) -> Scales:
         rows, weight = self.source.totals[:2]
         unit, reach = min(1.0, weight / rows), self.for_each_class(self.kernel.layout.reach)
@@ -136,7 +136,7 @@ class Softmax:
         return factorise(Gram(self.size, np.arange(self.size), square), lambda: _Rows(self, stored))
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class _Rows:
     """The rows at some coefficients, as `factorise` asks for them."""
 

@@ -4,7 +4,7 @@ Where a binomial fit has a row, this has a pair of a row and a class that the ro
 separating direction widens the own class's lead in some pairs, and leaves the others as they are.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +14,7 @@ from glmkit.arrays import Floats, Mask
 from glmkit.classify.classes import positions
 from glmkit.classify.softmax import PairTest, Softmax, SoftmaxKernel, own_values
 from glmkit.engine.separation import along_basis, open_directions, uphill
+from glmkit.immutable import immutable
 from glmkit.linalg.layout import Layout
 from glmkit.sources.source import Block
 
@@ -35,7 +36,7 @@ def _along(layout: Layout, stored: Floats, block: Block) -> Mask:
     return _leads(layout, stored, block) > 0.5
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class _Unlikely:
     """The pairs whose weighted probability is below a bound."""
 

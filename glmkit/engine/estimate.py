@@ -1,7 +1,7 @@
 """From a problem to its estimate, with aliased and infinite coefficients told apart."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from glmkit.engine import separation
 from glmkit.engine.optimise import Optimum, optimise, past_plateau
 from glmkit.engine.problem import Problem
 from glmkit.engine.starts import close_in
+from glmkit.immutable import immutable
 from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
 from glmkit.linalg.root import Root
 from glmkit.sources.threads import blas_for
@@ -17,7 +18,7 @@ from glmkit.sources.threads import blas_for
 Fitter = Callable[[Problem, Floats | None], Optimum]
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Estimate:
     """The optimum of a problem. Aliased columns are no longer free in `problem`, and are zero."""
 

@@ -1,8 +1,8 @@
 """Firth's penalised likelihood, whose optimum is finite even under separation."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
+from dataclasses import fields, replace
+from functools import partial
 from math import inf
 
 import numpy as np
@@ -12,6 +12,7 @@ from glmkit.engine.estimate import Estimate, estimate, without_aliased
 from glmkit.engine.irls import Point
 from glmkit.engine.problem import Kernel, Problem
 from glmkit.engine.scales import Scales
+from glmkit.immutable import cached, immutable
 from glmkit.linalg.variance import RowVariance
 from glmkit.sources.source import Block
 
@@ -24,7 +25,7 @@ def _pull(kernel: Kernel, stored: Floats, variance: RowVariance, block: Block) -
     return x.transposed_times(variance(x) * (above - below) / 4e-5)
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class FirthProblem(Problem):
     """Minimise the deviance less the log-determinant of the information: Jeffreys's prior.
 
@@ -42,7 +43,7 @@ class FirthProblem(Problem):
     def large(self) -> bool:
         return False
 
-    @cached_property
+    @cached
     def scales(self) -> Scales:
         # The steps ignore the prior's curvature and shrink slowly, and R has no path to follow.
         assert self.model

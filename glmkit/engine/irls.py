@@ -68,7 +68,7 @@ def irls(
         root = point.root()
         step = root.solve(point.gradient)
         # The fall in the objective if it is quadratic: the step's squared length in errors.
-        decrement = max(float(step @ point.gradient), 0.0)
+        decrement = max(float(step.dot(point.gradient)), 0.0)
         unit = scales.unit(point.deviance)
         if is_last and is_last(point, step, decrement):
             return _extrapolated(point, root, step, decrement, iteration)
@@ -96,9 +96,9 @@ def irls(
 
 def _is_near(root: Root, step: Floats, old: Point, new: Point, before: float, unit: float) -> bool:
     """Whether `step` and all that would follow it move no coefficient by `NEAR` errors."""
-    decrement = max(float(step @ new.gradient), 0.0)
+    decrement = max(float(step.dot(new.gradient)), 0.0)
     # Steps that shrink by a constant factor add up to the first over one less that factor.
-    shrinkage = min(sqrt(decrement / before), 0.99) if step @ old.gradient > 0 else 0.0
+    shrinkage = min(sqrt(decrement / before), 0.99) if step.dot(old.gradient) > 0 else 0.0
     bound = unit * (NEAR * (1 - shrinkage)) ** 2
     return decrement < bound or bool((step * step <= bound * root.variances).all())
 
@@ -132,7 +132,7 @@ def least_squares(problem: Objective, point: Point, penalised: bool) -> Solution
     root = point.root()
     for refinements in range(4):
         step = root.solve(point.gradient)
-        decrement = max(float(step @ point.gradient), 0.0)
+        decrement = max(float(step.dot(point.gradient)), 0.0)
         is_accurate = root.inflation * decrement <= 1e4 * (point.objective - decrement)
         # Under a penalty, only a pass can tell how much of the objective is deviance.
         if is_accurate and (refinements or not penalised):

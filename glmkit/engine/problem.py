@@ -1,8 +1,8 @@
 """A likelihood to maximise: rows, a family, a penalty, and which coefficients are free."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from math import inf, isfinite
 from typing import Any, NamedTuple, Self
 
@@ -12,6 +12,7 @@ from glmkit.arrays import Floats, Indices, Mask
 from glmkit.engine.irls import Point
 from glmkit.engine.scales import Scales
 from glmkit.families.family import Family, RowTerms
+from glmkit.immutable import cached, immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import CrossProducts, Matrix
 from glmkit.linalg.root import Root, factorise, stack_triangles
@@ -31,7 +32,7 @@ class _Sums(NamedTuple):
     products: CrossProducts | None
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Kernel:
     """The arithmetic on one block. It holds no rows, so it is cheap to send to a worker."""
 
@@ -138,7 +139,7 @@ def _triangle(layout: Layout, weigh: RowWeights, stored: Floats, block: Block) -
     return triangle
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class _WeightedRows:
     """The rows under one set of weights, as `factorise` asks for them."""
 
@@ -160,7 +161,7 @@ class _WeightedRows:
         return tolerances
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Problem:
     """Minimise deviance + sum(penalty * coefficient^2) over the `free` coefficients.
 
@@ -213,7 +214,7 @@ class Problem:
     def has_free_intercept(self) -> bool:
         return bool(self.intercept and len(self.free) and self.free[0] == 0)
 
-    @cached_property
+    @cached
     def scales(self) -> Scales:
         return Scales.of(self.family, self.source.totals, len(self.free), self.layout.reach)
 
@@ -276,7 +277,9 @@ class Problem:
             pull = self.penalty * theta
             gradient, objective = gradient - pull, objective + float(pull @ theta)
         products = sums.products
-        check = gradient.sum() + (0 if products is None else products.square.trace())
+        check = sum(gradient.tolist())
+        if products is not None:
+            check += sum(products.square.diagonal().tolist())
         objective = objective if isfinite(objective + check) else inf
         root = None if products is None else partial(self._root, products, weigh)
         return Point(theta, deviance, objective, gradient, root)

@@ -1,16 +1,16 @@
 """The sizes by which convergence is judged, so that no test depends on the response's unit."""
 
-from dataclasses import dataclass
 from math import inf, isfinite
 
 import numpy as np
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, greatest
 from glmkit.families.family import Family
+from glmkit.immutable import immutable
 from glmkit.sources.source import Totals
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Scales:
     """A typical mean, and what counts as a small change near it."""
 
@@ -60,4 +60,4 @@ class Scales:
 
     def movement(self, step: Floats) -> float:
         """About the most that a step in any one coefficient changes a mean, relatively."""
-        return float(np.abs(step * self.reach).max(initial=0)) / self.eta_unit
+        return greatest(np.abs(step * self.reach), 0.0) / self.eta_unit

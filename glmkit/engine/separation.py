@@ -5,7 +5,6 @@ lies in their null space, which is small. The program only has to search that.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,6 +16,7 @@ from glmkit.engine.irls import Solution
 from glmkit.engine.problem import Kernel, Problem, RowTest
 from glmkit.engine.scales import Scales
 from glmkit.families.family import Family
+from glmkit.immutable import immutable
 from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.root import Root
@@ -45,7 +45,7 @@ def _signs(family: Family, y: Floats) -> Floats:
     return signs
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Along:
     """The rows that a separating direction moves."""
 
@@ -61,7 +61,7 @@ def remainder(problem: Problem, direction: Floats) -> Problem:
     return problem.varied(excluded=Along(problem.layout, problem.layout.expand(direction)))
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class _AtEdge:
     """The rows whose fitted means have all but reached their responses on an edge."""
 
@@ -84,7 +84,7 @@ def at_edge(problem: Problem, solution: Solution) -> RowTest:
     return _AtEdge(problem.kernel, stored, scales.unit(solution.deviance), scales.mean)
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class _InCells:
     layout: Layout
     pure: dict[int, Mask]  # by coded part

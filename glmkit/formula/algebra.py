@@ -18,7 +18,8 @@ OPERATORS = frozenset({"+", "-", "(", ":", "*", "/", "%in%", "^"})
 _INTERCEPT = {"TRUE": 1.0, "True": 1.0, "FALSE": 0.0, "False": 0.0}
 _TERM_OVERHEAD = 4  # making a term costs about as much as handling this many variables
 
-TermSet = Collection[Any]  # of formulaic's terms, in order and without repeats
+# Terms in order and without repeats. Each is the ascending positions of its variables.
+TermSet = Collection[tuple[int, ...]]
 
 
 class Expansion:
@@ -28,14 +29,11 @@ class Expansion:
     """
 
     def __init__(self, side: Node, dot: tuple[Name, ...] | Node) -> None:
-        self.variables: dict[Node, Any] = {}  # each with its term, in order of first appearance
+        self.variables: dict[Node, int] = {}  # with their positions, in order of first appearance
         self.intercept = True
         self._dot = dot
         self._work = 0
-        self.terms = [
-            tuple(sorted(int(factor.expr) for factor in term.factors))
-            for term in self._expand(side, adding=True)
-        ]
+        self.terms = list(self._expand(side, adding=True))
 
     def _expand(self, node: Node, adding: bool) -> TermSet:
         if node == DOT:
@@ -83,15 +81,12 @@ class Expansion:
         self.intercept = bool(value) == adding
         return []
 
-    def _variable(self, node: Node) -> Any:
-        if node not in self.variables:
-            types = _formulaic()
-            self.variables[node] = types.Term([types.Factor(str(len(self.variables)))])
-        return self.variables[node]
+    def _variable(self, node: Node) -> tuple[int, ...]:
+        return (self.variables.setdefault(node, len(self.variables)),)
 
     def _sum(self, node: Call, adding: bool) -> TermSet:
         # formulaic's + and - copy the left side each time, which is quadratic in a long sum.
-        total: dict[Any, None] = {}
+        total: dict[tuple[int, ...], None] = {}
         for sign, part in summands(node):
             terms = self._expand(part, adding == (sign == "+"))
             self._spend(len(terms), node)
@@ -136,15 +131,14 @@ class Expansion:
     def _merged(self, terms: TermSet, node: Node) -> TermSet:
         """The one term that holds every variable of these."""
         self._spend(_size(terms), node)
-        return [_formulaic().Term(factor for term in terms for factor in term.factors)]
+        return [tuple(sorted({at for term in terms for at in term}))]
 
     def _product(self, symbol: str, left: TermSet, right: TermSet, node: Node) -> TermSet:
         if symbol != "+":
             pairs = len(left) * len(right)
             sizes = _size(left) * len(right) + _size(right) * len(left)
             self._spend(sizes + pairs * _TERM_OVERHEAD, node)
-        ordered_set = _formulaic().OrderedSet
-        terms = _operators()[symbol](ordered_set(left), ordered_set(right))
+        terms = _combined(symbol, left, right)
         self._check_count(len(terms), node)
         return terms
 
@@ -164,7 +158,7 @@ class Expansion:
 
 
 def _size(terms: TermSet) -> int:
-    return sum(len(term.factors) for term in terms)
+    return sum(map(len, terms))
 
 
 def _brief(node: Node) -> str:
@@ -180,15 +174,18 @@ def _needs_protection(node: Call) -> FormulaError:
     )
 
 
+def _combined(symbol: str, *sides: TermSet) -> TermSet:
+    # The import takes a sixth of a new process's time, and a plain sum does without it.
+    from formulaic.parser.types import Factor, OrderedSet, Term
+
+    factors = {at: Factor(str(at)) for at in {at for side in sides for term in side for at in term}}
+    operands = (OrderedSet(Term(map(factors.get, term)) for term in side) for side in sides)
+    terms = _operators()[symbol](*operands)
+    return [tuple(sorted(int(factor.expr) for factor in term.factors)) for term in terms]
+
+
 @cache
-def _formulaic() -> Any:
-    from formulaic.parser import types
-
-    return types
-
-
-@cache
-def _operators() -> dict[str, Callable[..., TermSet]]:
+def _operators() -> dict[str, Callable[..., Any]]:
     from formulaic.parser import DefaultOperatorResolver
 
     operators = DefaultOperatorResolver().operators

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from glmkit.arrays import greatest, least
 from glmkit.errors import DataError
 from glmkit.formula.collation import WORTH_SORTING, level_label, sort_levels
 from glmkit.formula.values import Factor, Level, Numeric, Value
@@ -64,6 +65,15 @@ def sorted_factor(codes: NDArray[Any], levels: Sequence[Level], from_text: bool)
     return Factor(recode.take(codes), tuple([levels[i] for i in order]), from_text=from_text)
 
 
+def short_factor(texts: list[Any], from_text: bool) -> Factor:
+    """A factor from a short list of strings, with None where one is missing."""
+    found = list(set(texts).difference([None]))
+    levels = tuple([found[at] for at in sort_levels(found)])
+    places = {level: at for at, level in enumerate(levels)} | {None: -1}
+    codes = np.array(list(map(places.__getitem__, texts)), _code_type(len(levels)))
+    return Factor(codes, levels, from_text=from_text)
+
+
 def declared_factor(codes: NDArray[Any], categories: list[Any], ordered: bool = False) -> Factor:
     """A factor from codes into categories of any type, which keep their order."""
     types = set(map(type, categories))
@@ -101,8 +111,9 @@ def _category_label(category: object) -> str | None:
 
 def _from_integers(values: NDArray[Any], name: str) -> Numeric:
     data = values.astype(np.float64)
-    large = values.itemsize == 8 and data.size and max(data.max(), -data.min()) >= _EXACT_INTEGERS
-    if large and len(pd.unique(data.ravel())) < len(pd.unique(values.ravel())):
+    flat = data.ravel(order="K")
+    large = values.itemsize == 8 and max(greatest(flat), -least(flat)) >= _EXACT_INTEGERS
+    if large and len(pd.unique(flat)) < len(pd.unique(values.ravel())):
         raise DataError(
             f"{name} holds integers such as {values.ravel()[np.abs(data).argmax()]} that are too "
             "long to tell apart as floats. Convert it to text if they are codes; if they are "

@@ -6,10 +6,16 @@ import numpy as np
 import pandas as pd
 
 from glmkit.errors import DataError
-from glmkit.formula.arrays import declared_factor, from_array, sorted_factor, unsupported
+from glmkit.formula.arrays import (
+    declared_factor,
+    from_array,
+    short_factor,
+    sorted_factor,
+    unsupported,
+)
 from glmkit.formula.values import Factor, Numeric, Value
 
-_SHORT = 1_000  # rows; up to here a query costs polars more than Python strings do
+_SHORT = 1_000  # rows; up to here Python codes strings sooner than polars or pandas can start
 _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
 
 
@@ -24,6 +30,9 @@ def to_value(column: Any, name: str) -> Value:
         return from_array(column, name)
     if isinstance(column, pd.api.extensions.ExtensionArray):
         return _from_pandas(column, name)
+    library = library_of(column)
+    if library == "polars" and hasattr(column, "dtype"):
+        return _from_polars(column, name)
     if isinstance(column, pd.Series | pd.Index):
         if isinstance(column.dtype, np.dtype):
             return from_array(column.to_numpy(), name)
@@ -39,11 +48,8 @@ def to_value(column: Any, name: str) -> Value:
         if all(dtype == np.float64 for dtype in column.dtypes):
             return Numeric(column.to_numpy(dtype=np.float64), names=names)
         return _matrix([series for _, series in column.items()], names, name)
-    library = library_of(column)
     if library == "polars" and hasattr(column, "get_columns"):
         return _matrix(column.get_columns(), tuple(column.columns), name)
-    if library == "polars" and hasattr(column, "dtype"):
-        return _from_polars(column, name)
     if library == "pyarrow" and hasattr(column, "column_names"):
         return _matrix(column.columns, tuple(column.column_names), name)
     if library == "pyarrow" and hasattr(column, "null_count"):
@@ -88,6 +94,11 @@ def _polars_to_pandas(column: Any, name: str) -> Any:
 
 
 def _from_python(column: Any, name: str) -> Value:
+    types = set(map(type, column if type(column) is list else [column]))
+    if types <= {int, float, np.int64, np.float64}:
+        return from_array(np.array(column), name)
+    if types == {str} and type(column) is list and len(column) <= _SHORT:
+        return short_factor(column, from_text=True)
     if isinstance(column, list | tuple | range) or pd.api.types.is_scalar(column):
         try:
             return from_array(np.array(column, dtype=object), name)
@@ -122,11 +133,13 @@ def _in_zone(value: Value, zone: Any) -> Value:
 
 def _from_pandas(array: Any, name: str) -> Value:
     dtype = array.dtype
+    if isinstance(array, pd.arrays.ArrowStringArray) and len(array) <= _SHORT:
+        return short_factor(_listed(array), from_text=True)
     if isinstance(dtype, pd.StringDtype):
         codes, levels = array.factorize()
-        return sorted_factor(codes, levels.tolist(), from_text=True)
+        return sorted_factor(codes, _listed(levels), from_text=True)
     if isinstance(dtype, pd.CategoricalDtype):
-        return declared_factor(array.codes, dtype.categories.tolist(), bool(dtype.ordered))
+        return declared_factor(array.codes, _listed(dtype.categories), bool(dtype.ordered))
     if isinstance(dtype, pd.ArrowDtype):
         return _from_arrow(array.__arrow_array__(), name)
     if isinstance(dtype, pd.DatetimeTZDtype):
@@ -138,14 +151,23 @@ def _from_pandas(array: Any, name: str) -> Value:
     return from_array(np.asarray(array), name)
 
 
+def _listed(levels: Any) -> list[Any]:
+    array = levels.array if isinstance(levels, pd.Index) else levels
+    if isinstance(array, pd.arrays.ArrowStringArray):
+        return array.__arrow_array__().to_pylist()  # pandas' own way goes through NumPy
+    return levels.tolist()
+
+
 def _from_polars(column: Any, name: str) -> Value:
     import polars as pl
 
     dtype = column.dtype
+    if dtype.is_float():
+        return from_array(column.to_numpy(), name)
     if dtype == pl.Enum:
         return declared_factor(_polars_codes(column), dtype.categories.to_list())
-    if dtype == pl.String and column.null_count() < len(column) <= _SHORT:
-        return from_array(np.array(column.to_list(), dtype=object), name)
+    if len(column) <= _SHORT and dtype in (pl.String, pl.Categorical):
+        return short_factor(column.to_list(), from_text=dtype == pl.String)
     if dtype == pl.String:
         levels = column.unique().drop_nulls()
         return sorted_factor(_polars_codes(column.cast(pl.Enum(levels))), levels.to_list(), True)

@@ -1,10 +1,9 @@
 """From a formula's terms and its variables' values to the columns of R's model matrix."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, reduce
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +16,7 @@ from glmkit.formula.diagnosis import check_not_measurements
 from glmkit.formula.terms import Terms
 from glmkit.formula.values import Factor, Value
 from glmkit.formula.variables import FactorVariable, NumericVariable, Variable
+from glmkit.immutable import cached, immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Coded, Matrix
 
@@ -26,7 +26,8 @@ MAX_LEVELS_OF_AN_ID = 5_000  # when there are fewer than two rows to a level
 INTERCEPT = "(Intercept)"
 
 
-class Piece(NamedTuple):
+@immutable
+class Piece:
     """A variable's part in one term."""
 
     position: int
@@ -43,6 +44,9 @@ class Piece(NamedTuple):
         if isinstance(self.variable, FactorVariable) and not self.contrasted:
             return [level_label(level) for level in self.variable.levels]
         return self.variable.suffixes
+
+    def names(self) -> list[str]:
+        return [self.variable.label + suffix for suffix in self.suffixes]
 
     @property
     def contrasts(self) -> Any:
@@ -65,7 +69,8 @@ class Piece(NamedTuple):
         return table.T.take(values, axis=1)
 
 
-class Columns(NamedTuple):
+@immutable
+class Columns:
     """One term's columns. Within a term the first variable varies fastest, as in R."""
 
     label: str
@@ -79,7 +84,7 @@ class Columns(NamedTuple):
         return prod(piece.stored for piece in self.pieces) // self.cells
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Design:
     """Encodes any rows as the training rows were encoded."""
 
@@ -93,14 +98,9 @@ class Design:
         terms: Terms, values: Mapping[int, Value], contrasts: Mapping[str, Any] | None, rows: int
     ) -> "Design":
         """From some values of each variable in a term, whose factors have only used levels."""
+        if contrasts:
+            _check_named_factors(contrasts, terms, values)
         contrasts = contrasts or {}
-        factors = [terms.labels[at] for at, value in values.items() if isinstance(value, Factor)]
-        for name in contrasts:
-            if name not in factors:
-                raise OptionError(
-                    f"contrasts names {name!r}, which is not a factor in the formula."
-                    + suggestion(str(name), factors)
-                )
         variables = {
             at: _variable(terms.labels[at], value, contrasts.get(terms.labels[at]), rows)
             for at, value in values.items()
@@ -115,7 +115,7 @@ class Design:
     @staticmethod
     def of(terms: Terms, variables: dict[int, Variable], rows: int) -> "Design":
         """Lay out the columns, with the storage that suits this many rows."""
-        columns, start = [], int(terms.intercept)
+        columns, start, is_coded = [], int(terms.intercept), False
         stands_for_intercept = not terms.intercept
         for term in terms.terms:
             pieces, cells, width = [], 1, 1
@@ -132,31 +132,36 @@ class Design:
             coded = cells > (4 if rows > 4000 else 40)
             span = range(start, start + width)
             columns.append(Columns(term.label, tuple(pieces), span, cells if coded else 0))
-            start += width
-        _check_size(columns, start)
+            start, is_coded = start + width, is_coded or coded
+        if start >= 1000 or is_coded:
+            _check_size(columns, start)
         return Design(terms, variables, tuple(columns), np.ones(start))
 
     @property
     def size(self) -> int:
         return len(self.spread)
 
-    @cached_property
+    @cached
     def names(self) -> list[str]:
         """R's name for each column."""
         names = [INTERCEPT] if self.terms.intercept else []
         for term in self.columns:
-            lists = [[p.variable.label + suffix for suffix in p.suffixes] for p in term.pieces]
-            names += reduce(_joined, lists)
+            names += reduce(_joined, map(Piece.names, term.pieces))
         return names
 
-    @cached_property
+    @cached
     def _storage(self) -> tuple[int, list[Columns], list[Columns]]:
         """The count of dense columns, the dense terms, and the coded terms by width."""
-        dense = [term for term in self.columns if not term.cells]
-        coded = [term for term in self.columns if term.cells]
+        count, dense, coded = int(self.terms.intercept), [], []
+        for term in self.columns:
+            if term.cells:
+                coded.append(term)
+            else:
+                dense.append(term)
+                count += len(term.span)
         # The last is eliminated first, so on a tie it is g and not x:g, as in R's order.
         coded.sort(key=lambda term: (term.cells, -len(term.pieces)))
-        return self.terms.intercept + sum(len(term.span) for term in dense), dense, coded
+        return count, dense, coded
 
     @property
     def floats_per_row(self) -> int:
@@ -221,7 +226,7 @@ class Design:
         return Matrix(space, tuple(parts))
 
 
-def _joined(first: list[str], second: list[str]) -> list[str]:
+def _joined(first: Iterable[str], second: Iterable[str]) -> list[str]:
     return [f"{a}:{b}" for b in second for a in first]
 
 
@@ -238,6 +243,16 @@ def _stored_places(term: Columns, picked_only: bool) -> Indices:
         places = (steps[:, None] + places).ravel()
         strides[is_factor] *= piece.stored
     return places
+
+
+def _check_named_factors(names: Iterable[str], terms: Terms, values: Mapping[int, Value]) -> None:
+    factors = [terms.labels[at] for at, value in values.items() if isinstance(value, Factor)]
+    for name in names:
+        if name not in factors:
+            raise OptionError(
+                f"contrasts names {name!r}, which is not a factor in the formula."
+                + suggestion(str(name), factors)
+            )
 
 
 def _variable(label: str, value: Value, contrast: Any, rows: int) -> Variable:
@@ -266,8 +281,6 @@ def too_many_levels(label: str, count: int, rows: int) -> LimitError:
 
 
 def _check_size(columns: Sequence[Columns], size: int) -> None:
-    if size < 1000 and not any(term.cells for term in columns):
-        return
     stored = [term.cells * term.copies if term.cells else len(term.span) for term in columns]
     diagonal = [t.cells for t in columns if all(piece.contrasts is None for piece in t.pieces)]
     widest = max((term.cells for term in columns), default=0)

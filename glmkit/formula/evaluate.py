@@ -53,14 +53,14 @@ class Scope:
         self.data = data
         self.memory = memory
         self.context = context
-        self.columns: dict[str, None] = {}  # the names read from the data, in order
+        self.columns: dict[str, Value] = {}  # those read from the data, in order
         self.borrowed: dict[str, Any] = {}  # the entries of the context that were used
 
     def evaluate(self, node: Node) -> Value:
         """The expression's value. NaN and infinity that it makes are for the caller to judge."""
         if isinstance(node, Name) and node.name in self.data:
-            self.columns[node.name] = None
-            return self._column(node.name)
+            value = self.columns[node.name] = self._column(node.name)
+            return value
         with np.errstate(all="ignore"):
             return self.argument(node).value
 
@@ -122,7 +122,7 @@ class Scope:
         if name in self.data:
             column = self._column(name)
             if array_of(column).ndim:
-                self.columns[name] = None
+                self.columns[name] = column
                 return column, True
             self.borrowed[name] = _plain(column)
             return column, False

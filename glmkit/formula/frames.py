@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from glmkit.errors import DataError, InputTypeError, listing
 from glmkit.formula.columns import library_of, to_series, to_value
 from glmkit.formula.diagnosis import unknown_name
 from glmkit.formula.values import Factor, Numeric, Value, array_of, taken
+from glmkit.immutable import cached
+from glmkit.labelled import values_at
 
 _LABELLED = (pd.Series, pd.DataFrame)
 _PREVIEW_ROWS, _PREVIEW_COLUMNS = 8, 50
@@ -25,19 +27,18 @@ _HINTS = {
 
 
 class Data:
-    """A shallow snapshot of a frame or mapping, whose columns are read only when asked for."""
+    """A frame or mapping, whose columns are read only when asked for."""
 
     def __init__(self, source: Any) -> None:
         self.rows: int | None = None  # a mapping's columns may differ in length
         self.index: pd.Index | None = None  # of a mapping: that of the first Series read
         self._cache: dict[str, Value] = {}
         self._pins: dict[str, Callable[[], Value]] = {}
-        self._lengths: dict[str, int | None] = {}  # of what was read; None for a constant
+        self._lengths: dict[str, int | None] = {}  # of a mapping's entries; None for a constant
         self._source: Any
         if isinstance(source, pd.DataFrame):
-            self._source = source.copy(deep=False)
-            self.index = self._source.index
-            self.rows = len(source)
+            self._source, self.index = source, source.index
+            self.rows = len(self.index)
         elif isinstance(source, Mapping):
             self._source = dict(source)
         elif isinstance(source, np.ndarray) and source.dtype.names:
@@ -49,7 +50,7 @@ class Data:
             self._source = _other_frame(source)
             self.rows = len(self._source)
 
-    @cached_property
+    @cached
     def names(self) -> list[str]:
         """The names of the columns, as text."""
         return list(map(str, self._keys))
@@ -66,10 +67,11 @@ class Data:
         value = self._cache.get(name)
         if value is None:
             column = self._pins[name]() if name in self._pins else self._values(name)
-            if self.index is None and isinstance(column, _LABELLED):
-                self.index = column.index
             value = self._cache[name] = to_value(column, name)
-            self._lengths[name] = _length(value)
+            if self.rows is None:
+                self._lengths[name] = _length(value)
+                if self.index is None and isinstance(column, _LABELLED):
+                    self.index = column.index
         return value
 
     def vector(self, obj: Any, what: str) -> Value:
@@ -86,10 +88,15 @@ class Data:
             raise DataError(f"{what} has {length:,} values, but the data has {self.rows:,} rows.")
         return value
 
-    def pin(self, name: str, getter: Callable[[], Value]) -> None:
-        """From now on take this column from `getter`, whatever happens to the user's memory."""
-        self._pins[name] = getter
-        self._cache.pop(name, None)
+    def detach(self, pins: Mapping[str, Callable[[], Value]]) -> None:
+        """Outlast changes to the user's frame: keep a shallow copy, and read these from `pins`."""
+        self._pins.update(pins)
+        self._cache = {}
+        if isinstance(self._source, pd.DataFrame):
+            self._source = self._source.copy(deep=False)
+            self.index = self._source.index
+        elif hasattr(self._source, "clone"):
+            self._source = self._source.clone()
 
     def spread(self, names: Sequence[str]) -> None:
         """Repeat a mapping's single values down its rows, as R's data.frame() does."""
@@ -102,16 +109,12 @@ class Data:
                 self._cache[name] = taken(value, np.zeros(lengths[0] if lengths else 1, dtype=int))
 
     def fork(self) -> "Data":
-        """The same snapshot, for another fit to read and pin."""
+        """The same data, for another fit to read and pin."""
         fork = object.__new__(Data)
         vars(fork).update(
             vars(self), _cache={}, _pins=dict(self._pins), _lengths=dict(self._lengths)
         )
         return fork
-
-    def release(self) -> None:
-        """Forget the values that were read."""
-        self._cache = {}
 
     def column(self, name: str) -> pd.Series:
         """A copy of one column as a Series."""
@@ -166,7 +169,7 @@ class Data:
         shape = {"rows": self.rows, "index": self.index, "_lengths": self._lengths}
         return shape | {"_source": source, "_pins": pins, "_cache": {}}
 
-    @cached_property
+    @cached
     def _plain_header(self) -> pd.Index | None:
         """A pandas frame's names, if all are distinct text: then they need not be listed."""
         if not isinstance(self._source, pd.DataFrame):
@@ -174,7 +177,7 @@ class Data:
         header = self._source.columns
         return header if header.inferred_type == "string" and header.is_unique else None
 
-    @cached_property
+    @cached
     def _keys(self) -> list[Any]:
         source = self._source
         if isinstance(source, pd.DataFrame):
@@ -183,11 +186,11 @@ class Data:
             return list(source)
         return source.column_names if library_of(source) == "pyarrow" else source.columns
 
-    @cached_property
+    @cached
     def _positions(self) -> dict[str, int]:
         return dict(zip(self.names, range(len(self.names)), strict=True))
 
-    @cached_property
+    @cached
     def _repeats(self) -> dict[str, int]:
         counts = Counter(self.names if len(self._positions) < len(self.names) else ())
         return {name: count for name, count in counts.items() if count > 1}
@@ -205,8 +208,7 @@ class Data:
         header = self._plain_header
         if header is None or name not in header:
             return self._raw(name)
-        # The public way, through a Series, would take a fifth of a small fit's time.
-        return self._source._get_column_array(header.get_loc(name))
+        return values_at(self._source, header.get_loc(name))
 
     def _raw(self, name: str) -> Any:
         if self._plain_header is not None and name in self._plain_header:
@@ -262,6 +264,8 @@ def _is_column(entry: object) -> bool:
 def _other_frame(source: Any) -> Any:
     import narwhals as nw
 
+    if nw.dependencies.is_polars_dataframe(source):
+        return source
     frame = nw.from_native(source, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         if any(hasattr(source, name) for name in ("sink_parquet", "get_fragments", "npartitions")):
@@ -273,9 +277,7 @@ def _other_frame(source: Any) -> Any:
             "data must be a pandas, polars or pyarrow frame, or a mapping of columns, "
             f"not a {type(source).__name__}.{_HINTS.get(type(source), '')}"
         )
-    if frame.implementation.is_polars():
-        return frame.clone().to_native()
-    return frame.to_pandas()
+    return frame.to_native() if frame.implementation.is_polars() else frame.to_pandas()
 
 
 def _length(value: Value) -> int | None:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from glmkit.errors import DataError, listing
 from glmkit.formula.collation import sort_levels
 from glmkit.formula.values import Factor, Level
+from glmkit.immutable import immutable
 
 T = TypeVar("T")
 
@@ -152,7 +153,7 @@ class Moments:
         }
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Levels:
     """The levels that occur in some rows: in their declared order, or else sorted."""
 
@@ -172,12 +173,11 @@ class Levels:
         occurs = np.zeros(len(factor.levels) + 1, dtype=bool)
         # The first rows usually show every level, and then the others need no look.
         for rows in (slice(_FIRST_ROWS), slice(_FIRST_ROWS, None)):
-            codes = np.atleast_1d(factor.codes)[rows]
-            occurs[codes if used is None else codes[used[rows]]] = True
-            if all(found := occurs[:-1].tolist()):
+            codes = factor.codes.reshape(-1)[rows]
+            occurs.put(codes if used is None else codes[used[rows]], True)
+            if all(found := occurs.tolist()[:-1]):
                 break
-        seen = frozenset(compress(factor.levels, found))
-        return cls(seen, order, factor.ordered)
+        return cls(frozenset(compress(factor.levels, found)), order, factor.ordered)
 
     def merge(self, other: "Levels") -> "Levels":
         ordered = self.ordered or other.ordered

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from operator import and_
 
@@ -35,7 +35,7 @@ class Term:
     contrasted: tuple[bool, ...]  # for each: as a factor it gets contrasts, not every level
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Terms:
     """What a formula says before any data is read."""
 
@@ -47,6 +47,15 @@ class Terms:
     terms: tuple[Term, ...]
     intercept: bool
     offsets: tuple[Node, ...]  # the whole offset(...) calls
+
+    @cached_property
+    def in_terms(self) -> tuple[int, ...]:
+        """The positions of the variables that some term uses."""
+        return tuple(sorted({at for term in self.terms for at in term.variables}))
+
+    @cached_property
+    def response_label(self) -> str:
+        return "" if self.response is None else deparse(self.response)
 
 
 def terms_of(formula: str, columns: Callable[[], Sequence[str]]) -> Terms:

@@ -41,6 +41,12 @@ class Factor:
     contrast: Any = None  # set by C(): whatever `contrasts=` takes for one variable
     from_text: bool = False  # read from text and not passed through factor() or its kin
 
+    def holding(self, codes: NDArray[np.signedinteger[Any]]) -> "Factor":
+        """Other rows of the same factor."""
+        return Factor(
+            codes, self.levels, self.ordered, self.declared, self.contrast, self.from_text
+        )
+
 
 Value = Numeric | Factor
 
@@ -52,5 +58,5 @@ def array_of(value: Value) -> NDArray[Any]:
 def taken(value: Value, picks: NDArray[Any]) -> Value:
     """The entries at some positions."""
     if isinstance(value, Factor):
-        return replace(value, codes=value.codes.reshape(-1)[picks, ...])
+        return value.holding(value.codes.reshape(-1)[picks, ...])
     return replace(value, data=value.data.ravel(order="F")[picks, ...], names=None)

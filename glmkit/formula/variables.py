@@ -1,6 +1,6 @@
 """What is remembered of each variable, so that new data is read as the training data was."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,12 @@ from glmkit.errors import DataError, listing
 from glmkit.formula.collation import level_label
 from glmkit.formula.diagnosis import check_not_measurements
 from glmkit.formula.values import Factor, Kind, Level, Numeric, Value
+from glmkit.immutable import immutable
 
 _SECONDS_PER_DAY = {("datetime", "date"): 86400.0, ("date", "datetime"): 1 / 86400}
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class NumericVariable:
     """A vector of numbers, or a matrix with a name suffix for each column."""
 
@@ -48,7 +49,7 @@ class NumericVariable:
         return columns * unit if unit else columns
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class FactorVariable:
     """The levels that the fit saw, and their contrasts."""
 

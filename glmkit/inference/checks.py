@@ -5,7 +5,6 @@ model is left in peace at any size.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from math import inf, sqrt
 from typing import NamedTuple
@@ -16,6 +15,7 @@ from scipy import special
 from glmkit.arrays import Floats
 from glmkit.errors import BoundaryWarning, ConvergenceWarning, SeparationWarning, listing
 from glmkit.formula.syntax import Call, Name, names_in
+from glmkit.immutable import immutable
 from glmkit.inference.collinearity import log_inflations
 from glmkit.inference.fitting import concerns
 from glmkit.inference.influence import Influence, LastSolve
@@ -210,7 +210,7 @@ def _variance_sums(
     return columns @ columns.T, x.transposed_times(rooted * squares), x.transposed_times(rooted)
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class _Influential:
     """Finds the rows that sway the fit more than any row of a sound model would."""
 

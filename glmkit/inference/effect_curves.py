@@ -1,7 +1,7 @@
 """A model's predictions along one variable, with the data to set beside them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,14 @@ from glmkit.formula.evaluate import Scope
 from glmkit.formula.frames import Data
 from glmkit.formula.syntax import Node, Number
 from glmkit.formula.values import Numeric
+from glmkit.immutable import immutable
 from glmkit.inference.grid import Axis, Grid
 from glmkit.sources.model_data import ModelData
-from glmkit.sources.response import response_label
 
 MAX_CURVES = 20
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class EffectCurves:
     """One curve along `axis` for each value of a second variable, or else just one."""
 
@@ -69,7 +69,7 @@ def effect_curves(
             "still, because some coefficients are aliased. Remove the terms that have them."
         )
     heights = predicted.reshape(len(names), len(x), -1).transpose(0, 2, 1)[:, :3]
-    targets, response = data.source.gather(lambda block: block.y), response_label(data.recipe)
+    targets, response = data.source.gather(lambda block: block.y), data.recipe.terms.response_label
     if data.classes:
         response = f"P({response} = {level_label(data.classes[1])})"
     if link in ("log", "identity") and (shift := _offset_shift(data, grid, list(varied))).any():

@@ -22,7 +22,6 @@ from glmkit.errors import (
 )
 from glmkit.families.family import Family
 from glmkit.sources.model_data import ModelData
-from glmkit.sources.response import response_label
 
 _LARGEST_RESPONSE = 1e100
 
@@ -39,7 +38,7 @@ def _check_response(data: ModelData, family: Family) -> None:
     size = max(most, -least)
     if is_inside and (1 / _LARGEST_RESPONSE < size < _LARGEST_RESPONSE or not size):
         return
-    name = f"The response {response_label(data.recipe)}"
+    name = f"The response {data.recipe.terms.response_label}"
     if is_inside:
         raise DataError(f"{name} has values of about {size:.0e}. Change its unit.")
     if family.counts_trials:
@@ -118,7 +117,7 @@ def warn_of_concerns(data: ModelData, fitted: Estimate) -> None:
         warn(message, category)
     family, totals = fitted.problem.family, data.source.totals
     if family.closed and family.dispersion is not None and totals.fractions:
-        label = response_label(data.recipe)
+        label = data.recipe.terms.response_label
         if not family.counts_trials:
             advice = "The quasipoisson family, or an offset for rates, may suit it better."
         elif totals.weight == totals.rows:

@@ -1,8 +1,7 @@
 """New rows in which one or two variables vary, and the others are held at typical values."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,12 @@ from glmkit.formula.collation import level_label
 from glmkit.formula.columns import to_series
 from glmkit.formula.values import Factor, Numeric, Value
 from glmkit.formula.variables import FactorVariable
+from glmkit.immutable import cached, immutable
 from glmkit.inference.inputs import Inputs, taken
 from glmkit.sources.model_data import ModelData
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Axis:
     """A column of the data, or of a matrix in it. A factor's values are its codes."""
 
@@ -33,19 +33,19 @@ class Axis:
             return self.whole.codes
         return self.whole.data if self.place is None else self.whole.data[:, self.place]
 
-    @cached_property
+    @cached
     def distinct(self) -> Floats:
         """The values that occur, in order."""
         return np.unique(self._present)
 
-    @cached_property
+    @cached
     def is_discrete(self) -> bool:
         """Whether it has levels, as a factor does and as `cyl` does in `factor(cyl)`."""
         if isinstance(self.whole, Factor) or self.whole.kind == "logical":
             return True
         return self.groups > 0 and len(self.distinct) <= self.groups
 
-    @cached_property
+    @cached
     def typical(self) -> float:
         """The commonest level, or the mean."""
         if self.is_discrete:
@@ -92,7 +92,7 @@ class Axis:
             return [level_label(float(value)) for value in values]
         return [f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.3g}" for value in values]
 
-    @cached_property
+    @cached
     def _present(self) -> Floats:
         """A row may be used though a column is missing in it, as with `is.na(x)`."""
         values = self.values

@@ -1,12 +1,12 @@
 """How much each row sways the fit, by R's definitions."""
 
-from dataclasses import dataclass
 from math import nan
 
 import numpy as np
 
 from glmkit.arrays import Floats
 from glmkit.engine.problem import Kernel
+from glmkit.immutable import immutable
 from glmkit.inference.regression import Regression
 from glmkit.inference.residuals import residuals, working_residuals
 from glmkit.linalg.variance import RowVariance
@@ -15,7 +15,7 @@ from glmkit.sources.source import Block
 COLUMNS = ["hat", "cooks_distance", "rstandard", "rstudent", "dffits"]
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class LastSolve:
     """The weighted least squares problem that gave the estimate and its covariance."""
 
@@ -55,7 +55,7 @@ class LastSolve:
         return residuals(self.kernel, self.stored, kind, block)
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Influence:
     """Turns a block into the rows of COLUMNS, which are NaN where the leverage is one."""
 

@@ -1,8 +1,7 @@
 """The data's columns behind a model's terms, and the terms' columns at other values of them."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from glmkit.formula.frames import Data
 from glmkit.formula.syntax import Call, Name, Node, names_in, walk
 from glmkit.formula.values import Factor, Numeric, Value
 from glmkit.formula.variables import as_factor
+from glmkit.immutable import cached, immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix
 from glmkit.sources.model_data import ModelData
@@ -35,7 +35,7 @@ def taken(value: Value, rows: Any) -> Value:
     return replace(value, data=value.data[rows])
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Inputs:
     """The columns that the terms and offsets read, on all the frame's rows."""
 
@@ -54,7 +54,7 @@ class Inputs:
     def read_by(self, node: Node) -> list[str]:
         return [name for name in names_in(node) if name in self.values]
 
-    @cached_property
+    @cached
     def readers(self) -> dict[str, list[int]]:
         """For each column in some term, the positions of the model's variables that read it."""
         readers: dict[str, list[int]] = {}
@@ -115,7 +115,7 @@ def offsets_of(data: ModelData) -> list[Node]:
     return [offset for offset in data.recipe.offsets if not isinstance(offset, Numeric)]
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Part:
     """Some of a model's terms, encoded alone and without centring."""
 
@@ -127,7 +127,7 @@ class Part:
     def of(whole: Design, terms: Iterable[Columns]) -> "Part":
         moved, columns = [], list[int]()
         for term in terms:
-            moved.append(term._replace(span=range(len(columns), len(columns) + len(term.span))))
+            moved.append(replace(term, span=range(len(columns), len(columns) + len(term.span))))
             columns += term.span
         variables = {piece.position: piece.variable for term in moved for piece in term.pieces}
         bare = replace(whole.terms, intercept=False)

@@ -1,6 +1,6 @@
 """The numbers in R's four diagnostic panels."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import special
 
 from glmkit.arrays import Floats, Indices
+from glmkit.immutable import immutable
 from glmkit.inference.grid import Grid
 from glmkit.inference.lowess import lowess
 from glmkit.inference.regression import Regression
@@ -17,7 +18,7 @@ COOK_LEVELS = (0.5, 1.0)
 _LABELLED = 3
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Panel:
     """A point for each row used, and what is drawn over them."""
 

@@ -1,18 +1,17 @@
 """Predictions with their standard errors and intervals."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from glmkit.arrays import Floats
 from glmkit.engine.estimate import Estimate
 from glmkit.engine.problem import Kernel
+from glmkit.immutable import immutable
 from glmkit.linalg.aliasing import moves
 from glmkit.linalg.variance import Covariance, RowVariance
 from glmkit.sources.source import Block
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Predictor:
     """Turns a block into rows of `columns`: the fit and, as asked, its interval and error."""
 

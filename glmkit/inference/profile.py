@@ -1,8 +1,7 @@
 """Confidence intervals by profile likelihood."""
 
 from collections.abc import Generator
-from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from math import inf, isfinite, nan, sqrt
 
 import numpy as np
@@ -14,6 +13,7 @@ from glmkit.engine.estimate import estimate
 from glmkit.engine.irls import Point
 from glmkit.engine.problem import Problem
 from glmkit.errors import ConvergenceWarning, DataError, NoValidMeansError, warn
+from glmkit.immutable import cached, immutable
 from glmkit.inference.regression import Regression
 from glmkit.linalg.aliasing import NEGLIGIBLE, moves
 from glmkit.linalg.layout import Layout
@@ -45,7 +45,7 @@ def intervals(regression: Regression, columns: Indices, level: float, wald: bool
     return limits
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class _Moved:
     """The rows that a direction of the coefficients moves."""
 
@@ -104,7 +104,7 @@ class _Profile:
         contrast[column] = 1
         return contrast
 
-    @cached_property
+    @cached
     def _finite_part(self) -> tuple[Problem, float]:
         """The problem and its optimum without separated rows, which finite coefficients ignore."""
         problem, runaway = self._fitted.problem, self._fitted.runaway
@@ -194,7 +194,7 @@ class _Profile:
                 break
         return min(self._root_of(rise) - self._quantile, 10 * self._quantile), converged
 
-    @cached_property
+    @cached
     def _cone(self) -> tuple[sparse.csr_array, sparse.csr_array]:
         """The directions that only separated rows see, and those rows in their coordinates."""
         problem, runaway = self._fitted.problem, self._fitted.runaway

@@ -1,7 +1,7 @@
 """A fitted lm or glm as plain numbers, each computed when it is first asked for."""
 
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from dataclasses import KW_ONLY, field
+from functools import partial
 from math import inf, log, nan
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from glmkit.engine.estimate import Estimate, estimate
 from glmkit.engine.problem import Kernel, Problem
 from glmkit.engine.starts import constant_start
 from glmkit.families.family import Family
+from glmkit.immutable import cached, immutable
 from glmkit.inference.quadratic import inverse_products
 from glmkit.inference.residuals import residuals, working_residuals
 from glmkit.linalg.variance import Covariance
@@ -21,7 +22,7 @@ from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block, Source
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Robust:
     """A covariance that stands in for the model's own."""
 
@@ -37,7 +38,7 @@ class ResidualDigest(NamedTuple):
     weighted: bool  # whether their weights differ
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Regression:
     """The training data and the estimate. Vectors have the whole model's length."""
 
@@ -63,14 +64,14 @@ class Regression:
     def df_null(self) -> int:
         return self.data.rows - self.problem.intercept
 
-    @cached_property
+    @cached
     def dispersion(self) -> float:
         """The family's own, or else Pearson's chi-square over its degrees of freedom."""
         if self.family.dispersion is not None:
             return self.family.dispersion
         return self.pearson / self.df_residual if self.df_residual else nan
 
-    @cached_property
+    @cached
     def pearson(self) -> float:
         """As in R, the final working residuals under the weights of the last solve."""
         if self.family.linear:
@@ -80,7 +81,7 @@ class Regression:
         with np.errstate(all="ignore"):
             return self.problem.source.reduce(function)
 
-    @cached_property
+    @cached
     def covariance(self) -> Covariance:
         """The one covariance behind every standard error, test and interval."""
         if self.robust:
@@ -92,7 +93,7 @@ class Regression:
         """The degrees of freedom of Wald statistics; infinite where they are normal."""
         return self.df_residual if self.family.dispersion is None else inf
 
-    @cached_property
+    @cached
     def coefficients(self) -> Floats:
         """The user's, NaN where aliased."""
         coefficients = self.estimate.coefficients
@@ -100,7 +101,7 @@ class Regression:
             coefficients[self.estimate.aliased] = nan
         return coefficients
 
-    @cached_property
+    @cached
     def std_errors(self) -> Floats:
         """NaN where aliased, and infinite where the coefficient is."""
         with np.errstate(invalid="ignore"):
@@ -132,7 +133,7 @@ class Regression:
         df, upper = self.test_df if df is None else df, (1 + level) / 2
         return float(special.ndtri(upper) if df == inf else special.stdtrit(df, upper))
 
-    @cached_property
+    @cached
     def null_deviance(self) -> float:
         """Of the intercept alone, if there is one, and the offset."""
         whole = self.problem
@@ -145,11 +146,11 @@ class Regression:
                 return null.evaluate(constant_start(null), curvature=False).deviance
         return estimate(null).deviance
 
-    @cached_property
+    @cached
     def loglik(self) -> float:
         return log_likelihood(self.problem.source, self.family, self.estimate.deviance)
 
-    @cached_property
+    @cached
     def residual_digest(self) -> ResidualDigest | None:
         """None if the rows were read in batches."""
         source, kernel = self.data.source, self.problem.kernel
@@ -215,10 +216,11 @@ class Regression:
         )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@immutable
 class SavedRegression(Regression):
     """It is given the results that it has no rows to compute."""
 
+    _: KW_ONLY
     covariance: Covariance = field()
     dispersion: float = field()
     null_deviance: float = field()

@@ -5,7 +5,6 @@ only ever taken between Z and D, so a factor with many levels needs no square ma
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from math import nan, prod
@@ -20,6 +19,7 @@ from glmkit.errors import DataError, LimitError, listing
 from glmkit.formula.design import MAX_CROSS_PRODUCTS
 from glmkit.formula.syntax import Node
 from glmkit.formula.values import Value
+from glmkit.immutable import immutable
 from glmkit.inference import clusters
 from glmkit.inference.clusters import ClusterSums
 from glmkit.inference.influence import LastSolve
@@ -45,7 +45,7 @@ class _Meat(NamedTuple):
     rows: Floats
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class _Bread:
     solve: LastSolve
     whitens_rows: bool

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
 from math import nan
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from glmkit.engine.problem import Problem
 from glmkit.errors import ConvergenceWarning, NoValidMeansError, OptionError, warn
 from glmkit.formula.design import Design
 from glmkit.formula.terms import Terms
+from glmkit.immutable import cached
 from glmkit.inference.regression import Regression
 from glmkit.inference.wald import wald_test
 from glmkit.linalg.variance import Covariance
@@ -72,7 +72,7 @@ class Submodels:
         self._columns = np.union1d(fitted.problem.free, np.flatnonzero(fitted.aliased))
         self._refits = {self._columns.tobytes(): (self.own, fitted.coefficients)}
 
-    @cached_property
+    @cached
     def _whole(self) -> Problem:
         """With the aliased columns free again: they may be needed once others are gone."""
         problem, data = self.regression.problem, self.regression.data
@@ -80,7 +80,7 @@ class Submodels:
             return problem
         return replace(problem, free=np.arange(data.layout.size)).varied(layout=data.layout)
 
-    @cached_property
+    @cached
     def _unscaled(self) -> Covariance:
         return Covariance.of(self.regression.estimate.root)
 

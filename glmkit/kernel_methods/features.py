@@ -8,6 +8,7 @@ from scipy.linalg import lapack, solve_triangular
 
 from glmkit.arrays import Floats, Indices
 from glmkit.errors import DataError, LimitError, check_whole
+from glmkit.immutable import immutable
 from glmkit.kernel_methods.space import MAX_ENTRIES, Expansion, Space
 from glmkit.kernels import Linear, Points
 from glmkit.linalg.layout import Layout
@@ -66,7 +67,7 @@ def pivoted_root(gram: Floats) -> tuple[Floats, Indices]:
     return root, order[:rank]
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Features:
     """A row's features are K(row, landmarks) @ inverse(triangle)'."""
 

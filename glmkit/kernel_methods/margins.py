@@ -1,7 +1,6 @@
 """Support vector machines: one for each pair of classes, which then vote."""
 
 import warnings
-from dataclasses import dataclass
 from itertools import combinations, count
 from math import inf
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ import numpy as np
 
 from glmkit.arrays import Floats, Indices
 from glmkit.errors import DataError, LimitError, MissingPackageError
+from glmkit.immutable import immutable
 from glmkit.kernel_methods.features import MAX_EXACT_ROWS, Features, Sketch, pivoted_root
 from glmkit.kernel_methods.space import Expansion, Space
 from glmkit.kernels import Points
@@ -34,7 +34,7 @@ class _Machine(NamedTuple):
     converged: bool = True
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Machines:
     """A decision function for each of `pairs(classes)`."""
 

@@ -1,7 +1,7 @@
 """Directions in a kernel's feature space: of most variance, or that best part the classes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import eigh
@@ -13,6 +13,7 @@ from glmkit.classify.discriminant import SingularCovarianceError, fisher
 from glmkit.engine.problem import Problem
 from glmkit.errors import DataError
 from glmkit.families import get_family
+from glmkit.immutable import immutable
 from glmkit.kernel_methods.features import ROUNDING, Features, Sketch
 from glmkit.kernel_methods.space import Expansion, Space
 from glmkit.kernels import Points
@@ -20,7 +21,7 @@ from glmkit.linalg.layout import Layout
 from glmkit.sources.source import Block, MemorySource
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Components:
     """Principal components, the largest first."""
 
@@ -63,7 +64,7 @@ def _leading(x: Floats, count: int) -> tuple[Floats, Floats]:
     return values[::-1], vectors[:, ::-1]
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Discriminant:
     """Fisher's discriminant in feature space."""
 

@@ -1,6 +1,6 @@
 """Minimising deviance + penalty * a'Ka over eta = Ka + w0."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -13,6 +13,7 @@ from glmkit.engine.optimise import optimise
 from glmkit.engine.problem import Problem
 from glmkit.errors import OptionError
 from glmkit.families.family import Family
+from glmkit.immutable import immutable
 from glmkit.kernel_methods.features import ROUNDING, Features, Sketch, plain_layout
 from glmkit.kernel_methods.space import Expansion, Space
 from glmkit.kernels import Linear, Points
@@ -23,7 +24,7 @@ from glmkit.sources.source import Block, MemorySource
 _DIRECT = 1e-8  # below this share of k(x, x), a penalty leaves K + penalty I too ill-conditioned
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class KernelEstimate:
     """A fitted kernel regression."""
 

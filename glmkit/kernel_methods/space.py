@@ -1,7 +1,6 @@
 """A kernel with the standardisation of its inputs, and functions made of its values."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from glmkit.arrays import Floats, Mask
 from glmkit.errors import DataError, FormulaError, LimitError, listing
 from glmkit.formula.design import Design
 from glmkit.formula.variables import FactorVariable
+from glmkit.immutable import immutable
 from glmkit.kernel_methods.text import text_of, training_text
 from glmkit.kernels import Gaussian, Kernel, Linear, Points
 from glmkit.linalg.layout import Layout
@@ -20,7 +20,7 @@ MAX_ENTRIES = 500_000_000  # of the rows x columns, or the rows x rank, held at 
 _PIECE = 2**20  # kernel values computed at a time
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Space:
     """The kernel compares (model columns - centre) / spread."""
 
@@ -117,7 +117,7 @@ def _check_columns(data: ModelData, kernel: Kernel) -> None:
         )
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Expansion:
     """Functions of a row: K(row, landmarks) @ coefficients + intercepts."""
 

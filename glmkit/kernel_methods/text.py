@@ -1,7 +1,7 @@
 """A text column carried beside the encoded rows, where it is strings and not a factor."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from glmkit.formula.frames import Data
 from glmkit.formula.syntax import Node
 from glmkit.formula.terms import Terms
 from glmkit.formula.values import Factor
+from glmkit.immutable import immutable
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.model_frame import prediction_frame
 from glmkit.sources.source import Block, MemorySource
@@ -33,10 +34,11 @@ def _fields(record: Any) -> dict[str, Any]:
     return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@immutable
 class TextData(ModelData):
     """Its blocks are TextBlocks. `text` is one of the recipe's variables, but is in no term."""
 
+    _: KW_ONLY
     text: Node
 
     @staticmethod

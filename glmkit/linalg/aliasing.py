@@ -1,11 +1,12 @@
 """Which columns R would report as NA, and which new rows can still be estimated."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
 from glmkit.arrays import Floats, Indices
+from glmkit.immutable import immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix
 from glmkit.linalg.root import Root, generic_weights
@@ -14,7 +15,7 @@ from glmkit.linalg.root import Root, generic_weights
 NEGLIGIBLE = 1e-7
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class NullSpace:
     """The directions that move no fitted value."""
 

@@ -1,13 +1,13 @@
 """How a model's columns are made from the columns that a Matrix stores."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from glmkit.arrays import NO_INDICES, Floats, Indices, Mask
+from glmkit.immutable import immutable
 from glmkit.linalg.matrix import CrossProducts, Matrix
 
 
@@ -32,7 +32,7 @@ class Gram(NamedTuple):
         return np.sqrt(squares)
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Layout:
     """Maps coefficients to stored columns, and sums over stored columns back.
 
@@ -51,23 +51,13 @@ class Layout:
     restore: Floats | None = None  # per dense column: a centre to put back
     guessed: bool = False  # some column was constant in the rows measured, so its reach is a guess
 
-    @property
-    def size(self) -> int:
-        return len(self.picks)
-
-    @cached_property
-    def width(self) -> int:
-        return self.dense + sum(self.cells)
-
-    @property
-    def others(self) -> int:
-        """The stored columns outside the widest coded part: the size of a factorisation."""
-        return self.width - (self.cells[-1] if self.cells else 0)
-
-    @cached_property
-    def _is_plain(self) -> bool:
-        """Whether the model's columns are the stored ones, in order."""
-        return not self.cells and self.dense == self.size and self.parts is None
+    def __post_init__(self) -> None:
+        self.size = len(self.picks)
+        self.width = self.dense + sum(self.cells)
+        # The stored columns outside the widest coded part: the size of a factorisation.
+        self.others = self.dense + sum(self.cells[:-1])
+        # Whether the model's columns are the stored ones, in order.
+        self._is_plain = not self.cells and self.dense == self.size and self.parts is None
 
     def view(self, x: Matrix) -> Matrix:
         """The part of a stored block that this layout reads."""
@@ -178,9 +168,10 @@ class Layout:
             reach = self.contract(sizes)
         else:
             reach = (sparse.diags_array(sizes) @ abs(self.mix)).max(axis=0).toarray().ravel()
-        guessed = np.count_nonzero(reach) < len(reach)
+        guessed = bool(np.count_nonzero(reach) < len(reach))
         reach = np.where(reach == 0, 1, reach) if guessed else reach
-        return replace(self, reach=reach, centre=centre, guessed=bool(guessed))
+        shape = self.dense, self.cells, self.picks, self.mix, self.spread
+        return Layout(*shape, reach, centre, self.parts, self.restore, guessed)
 
     def tolerances(self, share: float, norms: Floats, norm_of_ones: float) -> Floats:
         """Per column, the length of what is new in it below which it counts as aliased."""

@@ -1,15 +1,14 @@
 """The square root of X'WX: by Cholesky where that is accurate, else by QR of the rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack, solve_triangular
 
-from glmkit.arrays import NO_INDICES, Floats, Indices
+from glmkit.arrays import NO_INDICES, Floats, Indices, greatest
+from glmkit.immutable import cached, immutable
 from glmkit.linalg.layout import Gram
 
 # Cholesky loses as many digits as the largest variance inflation has; eight must remain.
@@ -26,7 +25,7 @@ class Rows(Protocol):
         """Per column, the length of what is new in it below which it counts as aliased."""
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Root:
     """A factorisation of H = X'WX that gives a generalised inverse when H is singular.
 
@@ -64,13 +63,13 @@ class Root:
     def solve(self, vector: Floats) -> Floats:
         """H^-1 times a vector, zero at the columns left out."""
         if len(self.kept) == self.size:
-            return self.inverse @ (vector @ self.inverse)
+            return self.inverse.dot(vector.dot(self.inverse))
         solution, reduced = np.zeros(self.size), vector[self.kept] - vector[self.lead] @ self.slopes
         solution[self.kept] = rest = self.inverse @ (reduced @ self.inverse)
         solution[self.lead] = vector[self.lead] / self.diagonal - self.slopes @ rest
         return solution
 
-    @cached_property
+    @cached
     def whitener(self) -> Floats:
         """Z, kept x size, such that H^-1 = Z'Z + diag(`lead_variances`)."""
         if len(self.kept) == self.size:
@@ -189,7 +188,7 @@ def _inverted(triangle: Floats, squares: Floats) -> tuple[Floats, float]:
     if not len(triangle):
         return triangle, 1.0
     inverse = lapack.dtrtri(triangle)[0]
-    return inverse, float((np.vecdot(inverse, inverse) * squares).max())
+    return inverse, greatest(np.vecdot(inverse, inverse) * squares)
 
 
 # Takes a matrix and the least squared pivots. Gives how many leading columns reach theirs, the

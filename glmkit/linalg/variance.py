@@ -1,16 +1,15 @@
 """A covariance of the coefficients, kept as a factor so that it stays accurate and small."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from glmkit.arrays import Floats
+from glmkit.immutable import immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix
 from glmkit.linalg.root import Root
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Covariance:
     """V = F' diag(signs) F + diag(diagonal), for the engine's coefficients.
 
@@ -54,7 +53,7 @@ class Covariance:
         return RowVariance(layout.expand(self.factor), diagonal, self.signs)
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class RowVariance:
     """x'Vx for each row x of a block that a layout has viewed."""
 

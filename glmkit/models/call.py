@@ -1,7 +1,7 @@
 """A user's call, from its arguments to encoded data and to the text that a summary shows."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from glmkit.formula.frames import Data
 from glmkit.formula.syntax import Node, names_in, parse
 from glmkit.formula.terms import Terms, terms_of
 from glmkit.formula.values import Factor, Numeric
+from glmkit.immutable import immutable
 from glmkit.sources.batches import as_batches
 from glmkit.sources.model_data import ModelData, prepare
 from glmkit.sources.model_frame import Recipe, ResponseKind
@@ -20,7 +21,7 @@ from glmkit.sources.survey import prepare_batches
 ROW_OPTIONS = ("weights", "offset", "subset")
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Call:
     """How a fit was made. `options` are the function's own, apart from those in the recipe."""
 
@@ -62,7 +63,10 @@ def name_of(data: Any) -> str | None:
         return None
     # A copy, since another thread may be binding names.
     variables = tuple(caller()[0].f_locals.items())
-    return next((name for name, v in variables if v is data and name[0] != "_"), "data")
+    for name, value in variables:
+        if value is data and name[0] != "_":
+            return name
+    return "data"
 
 
 def read(
@@ -92,10 +96,7 @@ def read(
             'columns, such as weights="n", and not arrays.'
         )
     terms = terms_of(formula, lambda: table.names)
-    weights, offset, subset = (
-        _row_option(value, name, table, terms)
-        for name, value in zip(ROW_OPTIONS, given, strict=True)
-    )
+    weights, offset, subset = map(partial(_row_option, table, terms), ROW_OPTIONS, given)
     recipe = Recipe(terms, response, weights, offset, subset, contrasts, context or {})
     with np.errstate(all="ignore"):
         return prepare_batches(recipe, batches, table) if batches else prepare(recipe, table)
@@ -121,7 +122,7 @@ def callers_variables(nodes: Iterable[Any], context: Mapping[str, Any]) -> dict[
     return {n: v for n, v in visible.items() if n in names and n not in context}
 
 
-def _row_option(value: Any, name: str, table: Data, terms: Terms) -> Node | Numeric | None:
+def _row_option(table: Data, terms: Terms, name: str, value: Any) -> Node | Numeric | None:
     """An expression as it is, and an array or a Series as private numbers in the data's order."""
     if value is None or isinstance(value, Node | Numeric):
         return value

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -24,6 +24,7 @@ from glmkit.formula.columns import to_value
 from glmkit.formula.deparse import deparse
 from glmkit.formula.frames import Data
 from glmkit.formula.variables import as_factor, recoded
+from glmkit.immutable import cached
 from glmkit.inference.grid import Grid
 from glmkit.models.call import read
 from glmkit.models.model import Model
@@ -35,7 +36,6 @@ from glmkit.report.summary import call_section, dropped_section
 from glmkit.report.table import Table
 from glmkit.sources.batches import as_batches
 from glmkit.sources.model_data import ModelData
-from glmkit.sources.response import response_label
 from glmkit.sources.source import add
 from glmkit.sources.survey import columns_read
 
@@ -151,7 +151,7 @@ class Classifier(Model):
         >>> gk.qda("Species ~ .", gk.dataset("iris")).plot("Petal.Length").get_ylabel()
         'Sepal.Length'
         """
-        grid, response = Grid(self._data), response_label(self._data.recipe)
+        grid, response = Grid(self._data), self._data.recipe.terms.response_label
         sides, names = chosen_sides(grid, x, y), self._class_names
         rows = grid.rows({side.name: side.values for side in sides})
         best = self._predicted(rows, partial(winners, self._scorer), "class").to_numpy()
@@ -192,10 +192,10 @@ class Classifier(Model):
         like = pd.Series(choices[:1], name="class")
         return batches.lazily(columns_read(data.recipe.inputs, header), predict, like)
 
-    @cached_property
+    @cached
     def _labels(self) -> pd.Index:
         """The classes in the response's own type."""
-        data, name = self._data, response_label(self._data.recipe)
+        data, name = self._data, self._data.recipe.terms.response_label
         assert data.classes
         if data.data is not None and name in data.data:
             with suppress(DataError):  # a matrix of one column has no type to take

@@ -14,7 +14,6 @@ from glmkit.models.diagnostics import Diagnostics
 from glmkit.models.means import response_kind
 from glmkit.models.pictures import Pictures
 from glmkit.report.summary import Summary, glm_summary
-from glmkit.sources.response import response_label
 
 
 class GlmFit(Comparisons, Diagnostics, Pictures):
@@ -60,7 +59,7 @@ class GlmFit(Comparisons, Diagnostics, Pictures):
         notes = super()._notes()
         if classes := self._data.classes:
             failure, success = map(level_label, classes)
-            label = response_label(self._data.recipe)
+            label = self._data.recipe.terms.response_label
             notes.append(f'The model is for {label} = "{success}", against "{failure}".')
         if self._call.options.get("method") == "firth":
             notes.append("Fitted by Firth's penalised likelihood; the deviance is unpenalised.")

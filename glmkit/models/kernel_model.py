@@ -1,7 +1,6 @@
 """What the kernel fits share: how they read a formula, and how they describe their kernel."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from glmkit.classify.classes import check_class_count, positions
@@ -11,6 +10,7 @@ from glmkit.formula.frames import Data
 from glmkit.formula.syntax import Call as Operation
 from glmkit.formula.syntax import Node, Number, call, parse
 from glmkit.formula.terms import Terms, terms_of
+from glmkit.immutable import cached, immutable
 from glmkit.kernel_methods.features import Sketch, responses
 from glmkit.kernel_methods.space import Space
 from glmkit.kernel_methods.text import TextData, text_variable
@@ -23,14 +23,14 @@ from glmkit.report.plots.regions import plot_scores
 from glmkit.report.summary import call_section, dropped_section
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.model_frame import Recipe, ResponseKind
-from glmkit.sources.response import check_sides, response_label
+from glmkit.sources.response import check_sides
 from glmkit.sources.source import Block
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Setting:
     """The recipe's formula has lost its intercept and any text term; `terms` is the user's."""
 
@@ -127,7 +127,7 @@ class KernelModel(Model):
         """The formula, with any `.` written out."""
         return self._setting.terms.expanded
 
-    @cached_property
+    @cached
     def _call_text(self) -> str:
         return self._call.text(replace(self._data.recipe, terms=self._setting.terms))
 
@@ -180,6 +180,6 @@ class KernelClassifier(KernelModel, Classifier):
             names,
             xlabel=labels[0],
             ylabel="".join(labels[1:]),
-            legend=response_label(self._data.recipe),
+            legend=self._data.recipe.terms.response_label,
             ax=ax,
         )

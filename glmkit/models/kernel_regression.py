@@ -30,7 +30,6 @@ from glmkit.models.means import MeanModel, response_kind
 from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
 from glmkit.sources.model_data import ModelData
-from glmkit.sources.response import response_label
 from glmkit.sources.source import Block
 
 if TYPE_CHECKING:
@@ -201,8 +200,8 @@ def _fit(
     null = null_estimate(rows, family, setting.terms.intercept)
     if null.runaway and not penalize_intercept:
         raise DataError(
-            f"The response {response_label(encoded.recipe)} is {rows.y[0]:g} in every row used, "
-            "so a free intercept is infinite. penalize_intercept=True keeps it finite."
+            f"The response {encoded.recipe.terms.response_label} is {rows.y[0]:g} in every row "
+            "used, so a free intercept is infinite. penalize_intercept=True keeps it finite."
         )
     if not null.runaway:
         warn_of_concerns(encoded, null)

@@ -4,7 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ import pandas as pd
 
 from glmkit.arrays import Floats
 from glmkit.formula.frames import Data
+from glmkit.immutable import cached
+from glmkit.labelled import index_of, series_of
 from glmkit.models.call import Call
 from glmkit.report.summary import Summary
 from glmkit.sources.batches import as_batches
@@ -80,17 +82,17 @@ class Model(ABC):
     def _call_text(self) -> str:
         return self._call.text(self._data.recipe)
 
-    @cached_property
+    @cached
     def _names(self) -> pd.Index:
-        return pd.Index(self._data.design.names, dtype=object)
+        return index_of(self._data.design.names)
 
     def _by_column(self, values: Floats, name: str | None = None) -> pd.Series:
-        return pd.Series(values.copy(), self._names.view(), name=name, copy=False)
+        return series_of(values.copy(), self._names, name)
 
     def _by_row(self, function: Callable[[Block], Floats], name: str) -> pd.Series:
         with np.errstate(all="ignore"):
             values = self._data.source.gather(function)
-        return pd.Series(values, self._data.index.view(), name=name, copy=False)
+        return series_of(values, self._data.index, name)
 
     def _predicted(
         self, newdata: Any, function: Callable[[Block], Floats], columns: Sequence[Any] | str
@@ -122,5 +124,5 @@ def _predict_rows(
 
 def _labelled(values: Floats, index: pd.Index, columns: Sequence[Any] | str) -> Any:
     if isinstance(columns, str):
-        return pd.Series(values[0], index.view(), name=columns, copy=False)
+        return series_of(values[0], index, columns)
     return pd.DataFrame(values.T, index.view(), columns, copy=False)

@@ -1,6 +1,7 @@
 """Naive Bayes, as in e1071."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -37,7 +38,7 @@ class NaiveBayesFit(Classifier):
         normals, factors = iter(np.stack([means.T, state.deviations.T], axis=2)), iter(state.tables)
         for term in design.columns:
             if is_factor(term):
-                levels = term.pieces[0]._replace(contrasted=False).suffixes
+                levels = replace(term.pieces[0], contrasted=False).suffixes
                 tables[term.label] = self._by_class(next(factors), levels)
             else:
                 for column in term.span:

@@ -27,7 +27,6 @@ from glmkit.models.means import MeanModel
 from glmkit.report.summary import Summary, call_section, dropped_section
 from glmkit.report.table import Table
 from glmkit.sources.model_data import ModelData
-from glmkit.sources.response import response_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -167,7 +166,7 @@ class PenalisedFit(MeanModel):
             notes.append(_LIMITS[self._posterior.limit])
         if classes := self._data.classes:
             failure, success = map(level_label, classes)
-            label = response_label(self._data.recipe)
+            label = self._data.recipe.terms.response_label
             notes.append(f'The model is for {label} = "{success}", against "{failure}".')
         sections: list[str | Table] = [
             *call_section(self._call_text),

@@ -17,7 +17,6 @@ from glmkit.models.model import Model
 from glmkit.models.reporting import Reporting
 from glmkit.report.plots import curves
 from glmkit.report.plots.diagnostics import plot_panels
-from glmkit.sources.response import response_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -118,7 +117,9 @@ def plot_fitted(model: Any, fitted: Any = None, *, ax: Axes | None = None) -> Ax
     # Means that differ only by rounding have no correlation with anything.
     varies = all(np.ptp(v) > 1e-13 * np.abs(v).max() for v in (targets, means))
     correlation = float(np.corrcoef(targets, means)[0, 1]) if varies else np.nan
-    return curves.plot_fitted(targets, means, correlation, response_label(model._data.recipe), ax)
+    return curves.plot_fitted(
+        targets, means, correlation, model._data.recipe.terms.response_label, ax
+    )
 
 
 def plot_effect(

@@ -17,7 +17,6 @@ from glmkit.inference.ratios import ratio_name, references
 from glmkit.models.fit import Fit
 from glmkit.report.publication import Column, ratio_table, side_by_side
 from glmkit.report.table import Table
-from glmkit.sources.response import response_label
 
 _DECIMALS = range(1, 11)
 
@@ -92,7 +91,7 @@ def _reading_notes(design: Design) -> Iterator[str]:
 
 
 def _response(fit: Fit) -> str:
-    label, classes = response_label(fit._data.recipe), fit._data.classes
+    label, classes = fit._data.recipe.terms.response_label, fit._data.classes
     return f"{label} = {level_label(classes[1])}" if classes else label
 
 

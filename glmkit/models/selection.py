@@ -22,7 +22,6 @@ from glmkit.models.comparisons import (
 from glmkit.models.refitting import encode, on_same_rows
 from glmkit.report import comparisons as tables
 from glmkit.report.table import Table
-from glmkit.sources.response import response_label
 from glmkit.sources.threads import single_threaded_blas
 
 Fitted = TypeVar("Fitted", bound=Comparisons)
@@ -59,7 +58,8 @@ def anova(
         _check_fit(each, "anova")
     check_choice("test", test, (None, "F", "Chisq", "LRT", "Rao", "Cp", "Wald", False))
     check_choice("type", type, _TYPES)
-    number, regression, response = _TYPES[type], fit._regression, response_label(fit._data.recipe)
+    number, regression = _TYPES[type], fit._regression
+    response = fit._data.recipe.terms.response_label
     if others:
         if number != 1:
             raise OptionError(f"type={type!r} tests the terms of one fit, but several were given.")

@@ -1,13 +1,13 @@
 """The one table renderer."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from glmkit.errors import check_choice
+from glmkit.immutable import cached
 from glmkit.report import markup, styles
 from glmkit.report.layout import Grid, grid_lines, visible, visible_lines, wrapped
 from glmkit.report.numbers import LEGEND, stars
@@ -112,7 +112,7 @@ class Table:
     def _legend(self) -> list[str]:
         return [LEGEND] if self._grid.starred else []
 
-    @cached_property
+    @cached
     def _grid(self) -> Grid:
         frame, plain = self._shown, self._style == "plain"
         headers = [_label(name) for name in frame.columns.tolist()]

@@ -236,11 +236,13 @@ def _columns_of(result: Labelled) -> dict[str, Any]:
 
 def as_batches(data: Any) -> Batches | None:
     """The data as batches, or None if it is not of a kind that is read in pieces."""
-    if isinstance(data, Batches | pd.DataFrame | None):
-        return data if isinstance(data, Batches) else None
+    if data is None or isinstance(data, pd.DataFrame | dict):
+        return None
+    if isinstance(data, Batches):
+        return data
     library = library_of(data)
-    if library == "polars" and hasattr(data, "collect_schema") and hasattr(data, "sink_parquet"):
-        return _Polars(data)
+    if library == "polars" and hasattr(data, "collect_schema"):
+        return _Polars(data) if hasattr(data, "sink_parquet") else None
     if library == "pyarrow" and hasattr(data, "get_fragments"):
         return _Arrow(data)
     if library == "dask" and hasattr(data, "columns"):

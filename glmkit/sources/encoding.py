@@ -23,7 +23,8 @@ class Encoder:
         self._design, self._layout, self._vectors = design, layout, vectors
         self._arrays = design.conform(frame.predictors, frame.used)
         self._places = None if frame.used is None else np.flatnonzero(frame.used)
-        self._width = design.floats_per_row + sum(vector is not None for vector in vectors)
+        self._dense = design.floats_per_row
+        self._width = self._dense + len([vector for vector in vectors if vector is not None])
         table_size = layout.width * layout.others if layout.cells else 0
         self._runs = block_slices(frame.count, self._width, table_size)
 
@@ -31,14 +32,16 @@ class Encoder:
         shape = (self._width, run.stop - run.start)
         space = np.empty(shape) if space is None else space.reshape(shape)
         rows = run if self._places is None else self._places[run]
-        line = self._design.floats_per_row
+        line = self._dense
         x = self._layout.subtract_centre(self._design.encode(self._arrays, rows, space[:line]))
         copies: list[Any] = []
         for vector in self._vectors:
-            if vector is not None:
+            if vector is None:
+                copies.append(None)
+            else:
                 space[line] = vector[rows]
-            copies.append(None if vector is None else space[line])
-            line += vector is not None
+                copies.append(space[line])
+                line += 1
         block = Block(x, *copies)
         block.start = run.start
         return block

@@ -1,10 +1,11 @@
 """Keeping a fit's view of its columns fixed, whatever the caller later does to the frame."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from glmkit.arrays import Floats, Mask
+from glmkit.arrays import NO_INDICES, Floats, Mask
 from glmkit.formula.design import Design
 from glmkit.formula.evaluate import Scope
 from glmkit.formula.syntax import Name
@@ -53,14 +54,14 @@ def isolate(
         for term in design.columns
         if len(term.pieces) == 1 and isinstance(node := variables[term.pieces[0].position], Name)
     }
-    unused = slice(0) if used is None else np.flatnonzero(~used)
-    for name in scope.columns:
-        value = data.read(name)
+    unused = NO_INDICES if used is None else np.flatnonzero(~used)
+    pins: dict[str, Callable[[], Value]] = {}
+    for name, value in scope.columns.items():
         if isinstance(value, Factor):
-            data.pin(name, _Copy(replace(value, codes=value.codes.copy())))
+            pins[name] = _Copy(value.holding(value.codes.copy()))
         elif name in alone and value.kind != "logical":
-            others = value.holding(value.data[unused].copy())
-            data.pin(name, _FromBlocks(source, layout, alone[name], used, others))
+            others = value.holding(value.data[unused])
+            pins[name] = _FromBlocks(source, layout, alone[name], used, others)
         else:
-            data.pin(name, _Copy(value.holding(value.data.copy())))
-    data.release()
+            pins[name] = _Copy(value.holding(value.data.copy()))
+    data.detach(pins)

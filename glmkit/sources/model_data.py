@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glmkit.arrays import Floats, Mask
+from glmkit.arrays import Floats, Mask, greatest, least
 from glmkit.errors import DataError, listing
 from glmkit.formula.design import Design
 from glmkit.formula.diagnosis import warn_of_lookalikes
@@ -18,6 +17,7 @@ from glmkit.formula.frames import Data
 from glmkit.formula.memory import Levels, Memory
 from glmkit.formula.syntax import Node
 from glmkit.formula.values import Factor, Level, Numeric, Value
+from glmkit.immutable import cached, immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix
 from glmkit.sources import response
@@ -34,7 +34,7 @@ _SIZES = (1e-100, 1e100)
 _MEASURED_ROWS = 2000
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class ModelData:
     """The encoded training rows, and all that is needed to encode others alike."""
 
@@ -52,7 +52,7 @@ class ModelData:
     def rows(self) -> int:
         return self.source.totals.rows
 
-    @cached_property
+    @cached
     def index(self) -> pd.Index:
         """The labels of the rows used."""
         if not self.source.in_memory:
@@ -188,7 +188,7 @@ def _is_logical(factor: Factor) -> bool:
 def measured(design: Design, layout: Layout, sample: Matrix) -> Layout:
     """The layout with the columns' centres and sizes, from some rows that are not yet centred."""
     layout = layout.measured(sample, design.terms.intercept)
-    if not all(_SIZES[0] < size < _SIZES[1] for size in layout.reach.tolist()):
+    if not (_SIZES[0] < least(layout.reach) and greatest(layout.reach) < _SIZES[1]):
         column = int(np.abs(np.log(layout.reach)).argmax())
         raise DataError(
             f"{design.names[column]} has values of about {layout.reach[column]:.0e}, outside the "

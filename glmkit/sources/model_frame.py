@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import isfinite
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
-from glmkit.arrays import Floats, Mask
+from glmkit.arrays import Floats, Mask, least
 from glmkit.errors import DataError, FormulaError, listing
 from glmkit.formula.deparse import deparse
 from glmkit.formula.design import MAX_COLUMNS, too_many_levels
@@ -18,6 +18,7 @@ from glmkit.formula.syntax import Name, Node, names_in, walk
 from glmkit.formula.terms import Terms
 from glmkit.formula.values import Factor, Numeric, Value, array_of
 from glmkit.formula.variables import as_factor
+from glmkit.immutable import immutable
 from glmkit.sources.source import BLOCK_ROWS, block_slices
 from glmkit.sources.threads import in_parallel
 
@@ -27,7 +28,7 @@ _LARGEST = 1e150
 _NAMES_OF_NA = {Name(name) for name in ("NA", "NA_real_", "NA_integer_", "NA_character_", "None")}
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Recipe:
     """Everything that says which rows and columns a model has, apart from the data."""
 
@@ -44,14 +45,9 @@ class Recipe:
         return [*self.terms.offsets, *([] if self.offset is None else [self.offset])]
 
     @property
-    def in_terms(self) -> list[int]:
-        """The positions of the variables that some term uses."""
-        return sorted({at for term in self.terms.terms for at in term.variables})
-
-    @property
     def inputs(self) -> list[Node]:
         """All that is evaluated to predict."""
-        nodes = [self.terms.variables[at] for at in self.in_terms]
+        nodes = [self.terms.variables[at] for at in self.terms.in_terms]
         return nodes + [offset for offset in self.offsets if isinstance(offset, Node)]
 
     @property
@@ -61,16 +57,12 @@ class Recipe:
         return [part for part in parts + self.offsets if not isinstance(part, Numeric | None)]
 
 
-class Entry(NamedTuple):
+class Entry:
     """An evaluated expression, or an array that was given in place of one."""
 
-    label: str
-    node: Node | None
-    value: Value
-
-    @property
-    def array(self) -> Any:
-        return array_of(self.value)
+    def __init__(self, label: str, node: Node | None, value: Value) -> None:
+        self.label, self.node, self.value = label, node, value
+        self.array: Any = array_of(value)
 
 
 @dataclass(eq=False)
@@ -97,7 +89,8 @@ def training_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
     _read_ahead(scope.data, lambda: recipe.expressions)
     pairs = zip(terms.labels, terms.variables, strict=True)
     predictors = [Entry(label, node, scope.evaluate(node)) for label, node in pairs]
-    response = [] if terms.response is None else [_entry(scope, terms.response, "")]
+    left = terms.response
+    response = [] if left is None else [Entry(terms.response_label, left, scope.evaluate(left))]
     weights = [] if recipe.weights is None else [_numbers(scope, recipe.weights, "weights")]
     rows = _common_length(response + predictors + weights, scope.data.rows)
     offsets = [_offset(scope, offset, rows) for offset in recipe.offsets]
@@ -108,7 +101,7 @@ def training_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
         wanted = _both(wanted, _positive(prior, wanted, weights[0].label, scope.data))
     frame = ModelFrame(rows, {}, _summed(offsets), wanted, None, prior)
     _leave_out_missing(frame, response + predictors + weights + offsets, scope)
-    frame.predictors = {at: _predictor(predictors[at]) for at in recipe.in_terms}
+    frame.predictors = {at: _predictor(predictors[at]) for at in terms.in_terms}
     if scope.memory.has_all_rows:
         classes = [] if recipe.response == "numbers" else response
         for entry in classes + [predictors[at] for at in frame.predictors]:
@@ -125,7 +118,7 @@ def prediction_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
             "The offset was given as an array, so new data has none. Fit with the offset as an "
             'expression, such as offset="log(exposure)", to predict for other rows.'
         )
-    nodes = {at: terms.variables[at] for at in recipe.in_terms}
+    nodes = {at: terms.variables[at] for at in terms.in_terms}
     if scope.data.rows is None:
         names = [name for node in recipe.inputs for name in names_in(node)]
         scope.data.spread([n for n in names if n in scope.data and n not in recipe.context])
@@ -163,14 +156,14 @@ def _numbers(scope: Scope, given: Node | Numeric, role: str) -> Entry:
     if entry.array.ndim == 2 and entry.array.shape[1] != 1:
         raise DataError(f"{entry.label} must be one column, not {entry.array.shape[1]}.")
     flat = entry.array[:, 0] if entry.array.ndim == 2 else entry.array
-    return entry._replace(value=Numeric(flat, entry.value.kind))
+    return Entry(entry.label, entry.node, Numeric(flat, entry.value.kind))
 
 
 def _offset(scope: Scope, given: Node | Numeric, rows: int) -> Entry:
     is_term = getattr(given, "function", "").endswith("offset")
     entry = _numbers(scope, given, "" if is_term else "offset")
     if not entry.array.ndim:
-        return entry._replace(value=Numeric(np.full(rows, entry.array)))
+        return Entry(entry.label, entry.node, Numeric(np.full(rows, entry.array)))
     _common_length([entry], rows)
     return entry
 
@@ -242,7 +235,7 @@ def _subset(scope: Scope, given: Node | Numeric, rows: int) -> Mask:
 
 
 def _positive(weights: Floats, wanted: Mask | None, label: str, data: Data) -> Mask | None:
-    if weights.min(initial=1) > 0:
+    if least(weights) > 0:
         return None
     negative = weights < 0 if wanted is None else (weights < 0) & wanted
     if negative.any():
@@ -274,7 +267,7 @@ def _with_gaps(entries: Sequence[Entry], rows: int) -> list[Entry]:
 
 def _is_clean(array: Any) -> bool:
     if array.dtype.kind == "i":
-        return bool(array.min(initial=0) >= 0)
+        return least(array) >= 0
     return isfinite(array.dot(array)) if array.ndim == 1 else bool(abs(array.sum()) < _LARGEST)
 
 

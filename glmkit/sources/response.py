@@ -7,7 +7,6 @@ import numpy as np
 from glmkit.arrays import Floats
 from glmkit.errors import DataError, FormulaError, listing
 from glmkit.formula.collation import level_label
-from glmkit.formula.deparse import deparse
 from glmkit.formula.diagnosis import check_not_measurements
 from glmkit.formula.frames import Data
 from glmkit.formula.values import Factor, Level, Numeric
@@ -24,10 +23,6 @@ class Response(NamedTuple):
     trials: Floats | None = None
 
 
-def response_label(recipe: Recipe) -> str:
-    return "" if recipe.terms.response is None else deparse(recipe.terms.response)
-
-
 def check_sides(recipe: Recipe) -> None:
     """Refuse a formula that lacks the response the model needs, or has one it cannot use."""
     if (recipe.terms.response is None) != (recipe.response == "none"):
@@ -39,7 +34,7 @@ def check_sides(recipe: Recipe) -> None:
 
 def settle_response(recipe: Recipe, frame: ModelFrame, data: Data) -> None:
     """Check the response's type, make classes a factor, and leave out rows with no trials."""
-    value, label = frame.response, response_label(recipe)
+    value, label = frame.response, recipe.terms.response_label
     if isinstance(value, Numeric) and value.data.ndim == 2 and value.data.shape[1] == 1:
         frame.response = value = Numeric(value.data[:, 0], value.kind)
     if isinstance(value, Factor):
@@ -70,12 +65,12 @@ def check_classes(recipe: Recipe, levels: tuple[Level, ...]) -> None:
     """Refuse a count of classes that the model cannot fit."""
     shown = listing(repr(level_label(level)) for level in levels)
     if len(levels) < 2:
-        raise DataError(f"The response {response_label(recipe)} has only one class, {shown}.")
+        raise DataError(f"The response {recipe.terms.response_label} has only one class, {shown}.")
     if recipe.response == "proportions" and len(levels) > 2:
         raise DataError(
-            f"A binomial response has two labels, but {response_label(recipe)} has "
+            f"A binomial response has two labels, but {recipe.terms.response_label} has "
             f"{len(levels):,}: {shown}. Correct them, name the success as in "
-            f'{response_label(recipe)} == "{level_label(levels[-1])}", or use multinom.'
+            f'{recipe.terms.response_label} == "{level_label(levels[-1])}", or use multinom.'
         )
 
 
@@ -85,7 +80,7 @@ def coded_response(recipe: Recipe, frame: ModelFrame, levels: tuple[Level, ...] 
     if value is None:
         return Response(np.zeros(frame.rows), weights, offset)
     if isinstance(value, Factor):
-        codes = recoded(value, levels or (), response_label(recipe), frame.used).codes
+        codes = recoded(value, levels or (), recipe.terms.response_label, frame.used).codes
         return Response(codes.astype(float), weights, offset)
     if value.data.ndim == 1:
         return Response(value.data, weights, offset)

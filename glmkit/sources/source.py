@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from glmkit.arrays import Floats, Indices
+from glmkit.arrays import Floats, Indices, greatest, least
 from glmkit.errors import DataError
+from glmkit.immutable import cached, immutable
 from glmkit.linalg.matrix import Matrix
 from glmkit.sources.threads import in_parallel
 
@@ -97,7 +98,7 @@ class Totals(NamedTuple):
 
 def extent(values: Floats) -> tuple[float, float]:
     """The least and the greatest value."""
-    return float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
+    return least(values), greatest(values)
 
 
 def widest(first: tuple[float, float], second: tuple[float, float]) -> tuple[float, float]:
@@ -171,11 +172,11 @@ class MemorySource(Source):
             blocks[-1].start = rows.start
         return MemorySource(blocks)
 
-    @cached_property
+    @cached
     def totals(self) -> Totals:
         return self.reduce(Totals.of_block, Totals.merge)
 
-    @cached_property
+    @cached
     def sample(self) -> "MemorySource":
         rows = sum(len(block.y) for block in self.blocks)
         wanted = max(rows // SAMPLE_SHARE, 25 * len(self.blocks[0].x.dense), 2000)
@@ -200,7 +201,7 @@ class MemorySource(Source):
         return list(in_parallel(function, self.blocks))
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class AbsentSource(Source):
     """Stands for the training rows in a fit that has none, such as one loaded from a file."""
 
@@ -240,5 +241,7 @@ def block_slices(rows: int, width: int, table_size: int = 0) -> list[slice]:
     They do not depend on the number of threads, so neither does any result.
     """
     length = max(min(BLOCK_ROWS, 2**20 // max(width, 1)), BLOCK_ROWS // 8, table_size // 2)
-    count = 1 if rows < BLOCK_ROWS // 2 and rows <= length else 2 * -(-rows // (2 * length))
+    if rows < BLOCK_ROWS // 2 and rows <= length:
+        return [slice(0, rows)]
+    count = 2 * -(-rows // (2 * length))
     return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,6 +16,7 @@ from glmkit.formula.memory import Levels, Memory
 from glmkit.formula.syntax import Node, names_in
 from glmkit.formula.values import Level
 from glmkit.formula.variables import recoded
+from glmkit.immutable import cached, immutable
 from glmkit.linalg.layout import Layout
 from glmkit.sources import response
 from glmkit.sources.batches import Batches
@@ -30,7 +31,7 @@ from glmkit.sources.source import SAMPLE_SHARE, Block, MemorySource, Source, Tot
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Reader:
     """Turns a batch into blocks. It holds no rows, so it is cheap to send to a worker."""
 
@@ -122,7 +123,7 @@ class BatchSource(Source):
     known_totals: Totals | None = None
     known_sample: MemorySource | None = None
 
-    @cached_property
+    @cached
     def totals(self) -> Totals:
         return self.known_totals or self.reduce(Totals.of_block, Totals.merge)
 

@@ -85,7 +85,7 @@ def _merge(recipe: Recipe, first: _Survey, second: _Survey) -> _Survey:
         merged(first.sample, second.sample),
     )
     for at in first.outlines.keys() & second.outlines.keys():
-        label = response.response_label(recipe) if at == RESPONSE else recipe.terms.labels[at]
+        label = recipe.terms.response_label if at == RESPONSE else recipe.terms.labels[at]
         one, other = first.outlines[at], second.outlines[at]
         if isinstance(one, Numeric) and isinstance(other, Numeric):
             ends = np.concatenate([one.data, other.data])

@@ -3,10 +3,11 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
+from operator import length_hint
 from typing import Any, TypeVar
 
 import numpy as np
@@ -81,17 +82,22 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> It
     Few items are under way at once, so an iterator is not read far ahead, and an interruption
     does not have long to wait.
     """
-    is_listed = isinstance(items, Sized)
-    if getattr(_thread, "is_worker", False) or (isinstance(items, Sized) and len(items) < 2):
-        yield from map(function, items)
-        return
+    is_listed = hasattr(items, "__len__")
+    if (is_listed and length_hint(items) < 2) or getattr(_thread, "is_worker", False):
+        return map(function, items)
+    return _on_pool(function, items, 4 if is_listed else 1)
+
+
+def _on_pool(
+    function: Callable[[Item], Result], items: Iterable[Item], queue: int
+) -> Iterator[Result]:
     with single_threaded_blas() as threads:
         pool = _pool(threads, os.getpid())
         waiting: deque[Future[Result]] = deque()
         try:
             for item in items:
                 waiting.append(pool.submit(function, item))
-                if len(waiting) > threads * (4 if is_listed else 1):
+                if len(waiting) > threads * queue:
                     yield waiting.popleft().result()
             while waiting:
                 yield waiting.popleft().result()

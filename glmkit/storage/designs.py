@@ -41,7 +41,7 @@ def design_facts(data: ModelData) -> Facts:
         ],
         "context": context_facts(data),
         "learned": data.learned,
-        "variables": [_variable_facts(data.design.variables[at]) for at in recipe.in_terms],
+        "variables": [_variable_facts(data.design.variables[at]) for at in recipe.terms.in_terms],
         "centres": data.layout.centre,
         "sizes": data.layout.reach,
         "rows": _row_facts(data.source.totals, data.incomplete),
@@ -58,13 +58,13 @@ def read_design(record: Record, context: Mapping[str, Any]) -> ModelData:
         subset=record["subset"].maybe(_read_option),
         context=read_context(record["context"], context),
     )
-    entries = zip(recipe.in_terms, record["variables"].each(len(recipe.in_terms)), strict=True)
+    entries = zip(terms.in_terms, record["variables"].each(len(terms.in_terms)), strict=True)
     variables = {at: _read_variable(entry, terms.labels[at]) for at, entry in entries}
     design = Design.of(terms, variables, totals.rows)
     centre = record["centres"].maybe(Record.floats, design.size)
     if centre is not None:
         # Only a dense column can be centred.
-        columns = (t._replace(cells=0) if centre[t.span].any() else t for t in design.columns)
+        columns = (replace(t, cells=0) if centre[t.span].any() else t for t in design.columns)
         design = replace(design, columns=tuple(columns))
     parts: dict[str, Any] = {
         "recipe": replace(recipe, contrasts=_read_contrasts(record["contrasts"], design)),

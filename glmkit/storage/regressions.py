@@ -1,7 +1,7 @@
 """What lm, glm, ridge and Bayesian fits have learned."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from math import nan
 from typing import Any, NoReturn, cast
 
@@ -12,6 +12,7 @@ from glmkit.bayes.posterior import Posterior
 from glmkit.engine.estimate import Estimate
 from glmkit.engine.firth import FirthProblem
 from glmkit.engine.problem import Problem
+from glmkit.immutable import immutable
 from glmkit.inference.regression import Regression, ResidualDigest, Robust, SavedRegression
 from glmkit.linalg.aliasing import NullSpace
 from glmkit.linalg.layout import Layout
@@ -48,7 +49,7 @@ def regression_facts(regression: Regression) -> Facts:
     }
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class _AbsentRoot:
     """Stands for the factorised rows, which only refits and diagnostics read."""
 

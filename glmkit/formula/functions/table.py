@@ -8,7 +8,6 @@ parameter's annotation says what it is handed: an `Argument`, an unevaluated `No
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,6 +17,7 @@ from glmkit.formula.functions.arguments import Argument, Array, Site
 from glmkit.formula.memory import for_each
 from glmkit.formula.syntax import Name, Node
 from glmkit.formula.values import Factor, Numeric, Value, array_of
+from glmkit.immutable import cached
 
 Body = TypeVar("Body", bound=Callable[..., Value])
 Parameter = inspect.Parameter
@@ -88,15 +88,15 @@ class Function:
     summary: bool
     tags: bool
 
-    @cached_property
+    @cached
     def parameters(self) -> list[Parameter]:
         return list(inspect.signature(self.body).parameters.values())[1:]
 
-    @cached_property
+    @cached
     def by_name(self) -> dict[str, Parameter]:
         return {p.name: p for p in self.parameters if p.kind != p.VAR_POSITIONAL}
 
-    @cached_property
+    @cached
     def dots(self) -> Parameter | None:
         return next((p for p in self.parameters if p.kind == p.VAR_POSITIONAL), None)
 

@@ -1,0 +1,27 @@
+"""Objects that never change once they are made, without the price of enforcing that."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar, dataclass_transform
+
+T = TypeVar("T")
+
+
+@dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
+def immutable(cls: type[T]) -> type[T]:
+    """A dataclass that only mypy holds frozen. A truly frozen one is slow to define and to fill."""
+    return dataclass(eq=False, repr=False)(cls)
+
+
+class cached(Generic[T]):
+    """`functools.cached_property` without Python 3.11's lock, which all instances share."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute, self._name, self.__doc__ = compute, compute.__name__, compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = self._compute(instance)
+        setattr(instance, self._name, value)
+        return value
