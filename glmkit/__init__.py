@@ -1,6 +1,9 @@
 """R's lm and glm for Python: an R formula in, R's numbers and summary out."""
 
-from glmkit import families, kernels
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from glmkit import families
 from glmkit.datasets import dataset
 from glmkit.errors import (
     BoundaryWarning,
@@ -18,21 +21,24 @@ from glmkit.errors import (
     SavedFitError,
     SeparationWarning,
 )
-from glmkit.models.bayesian import bayes_glm, bayes_lm, model_posterior
-from glmkit.models.discriminant import lda, qda
 from glmkit.models.generalised import glm
-from glmkit.models.kernel_projections import kernel_lda, kernel_pca
-from glmkit.models.kernel_regression import kernel_glm, kernel_lm
 from glmkit.models.linear import lm
-from glmkit.models.linear_classifiers import ls_classifier, perceptron
-from glmkit.models.multinomial import multinom
-from glmkit.models.naive_bayes import naive_bayes
-from glmkit.models.negative_binomial import glm_nb
-from glmkit.models.reporting import compare
-from glmkit.models.ridge import ridge
-from glmkit.models.saving import load
-from glmkit.models.selection import anova, step
-from glmkit.models.svm import svm
+
+if TYPE_CHECKING:
+    from glmkit import kernels
+    from glmkit.models.bayesian import bayes_glm, bayes_lm, model_posterior
+    from glmkit.models.discriminant import lda, qda
+    from glmkit.models.kernel_projections import kernel_lda, kernel_pca
+    from glmkit.models.kernel_regression import kernel_glm, kernel_lm
+    from glmkit.models.linear_classifiers import ls_classifier, perceptron
+    from glmkit.models.multinomial import multinom
+    from glmkit.models.naive_bayes import naive_bayes
+    from glmkit.models.negative_binomial import glm_nb
+    from glmkit.models.reporting import compare
+    from glmkit.models.ridge import ridge
+    from glmkit.models.saving import load
+    from glmkit.models.selection import anova, step
+    from glmkit.models.svm import svm
 
 __version__ = "0.1.0"
 
@@ -77,3 +83,40 @@ __all__ = [
     "step",
     "svm",
 ]
+
+# Imported on first use, so that a script which fits one lm or glm starts sooner.
+_MODULE_OF = {
+    "anova": "selection",
+    "bayes_glm": "bayesian",
+    "bayes_lm": "bayesian",
+    "compare": "reporting",
+    "glm_nb": "negative_binomial",
+    "kernel_glm": "kernel_regression",
+    "kernel_lda": "kernel_projections",
+    "kernel_lm": "kernel_regression",
+    "kernel_pca": "kernel_projections",
+    "lda": "discriminant",
+    "load": "saving",
+    "ls_classifier": "linear_classifiers",
+    "model_posterior": "bayesian",
+    "multinom": "multinomial",
+    "naive_bayes": "naive_bayes",
+    "perceptron": "linear_classifiers",
+    "qda": "discriminant",
+    "ridge": "ridge",
+    "step": "selection",
+    "svm": "svm",
+}
+
+if not TYPE_CHECKING:  # a type checker would take every misspelt name for one of these
+
+    def __getattr__(name: str) -> Any:
+        if name == "kernels":
+            return import_module("glmkit.kernels")
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'glmkit' has no attribute {name!r}")
+        return getattr(import_module(f"glmkit.models.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
