@@ -3,7 +3,7 @@
 import difflib
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from math import inf
 from numbers import Real
 from types import FrameType
@@ -223,10 +223,12 @@ def listing(items: Iterable[object], most: int = 6) -> str:
     return ", ".join(texts[:most]) + rest
 
 
-def check_choice(option: str, value: object, choices: Iterable[object]) -> None:
+_PLAIN = (str, int, np.bool_, np.integer, type(None))  # an array would compare cell by cell
+
+
+def check_choice(option: str, value: object, choices: Collection[object]) -> None:
     """Refuse a value that is not one of an option's choices."""
-    choices = list(choices)
-    if not isinstance(value, str | int | np.bool_ | np.integer | None) or value not in choices:
+    if not isinstance(value, _PLAIN) or value not in choices:
         allowed = ", ".join(map(repr, choices))
         raise OptionError(f"{option} must be one of {allowed}, not {value!r}.")
 

@@ -8,14 +8,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.core.internals.managers import SingleBlockManager
+from pandas.core.internals.managers import BlockManager, SingleBlockManager
 
 from glmkit.arrays import Floats
 
 
-def values_at(frame: pd.DataFrame, position: int) -> Any:
-    """The array behind one column. It is the frame's own memory."""
-    return frame._get_column_array(position)
+def values_of(frame: pd.DataFrame, name: str) -> Any:
+    """The frame's own array for a name that is not repeated, or None if it has no such column."""
+    try:
+        return frame._get_column_array(frame.columns.get_loc(name))
+    except KeyError:
+        return None
+
+
+def shallow_copy(frame: pd.DataFrame) -> pd.DataFrame:
+    """`frame.copy(deep=False)`."""
+    blocks = tuple([block.copy(deep=False) for block in frame._mgr.blocks])
+    axes = [frame.columns.view(), frame.index.view()]
+    manager = BlockManager(blocks, axes, verify_integrity=False)
+    return frame._constructor_from_mgr(manager, axes).__finalize__(frame, method="copy")
 
 
 def index_of(names: Sequence[str]) -> pd.Index:

@@ -194,13 +194,8 @@ class Problem:
         size, kernel = layout.size, Kernel(layout, family)
         return cls(source, kernel, intercept, np.arange(size), np.zeros(size), None, tolerance)
 
-    @property
-    def layout(self) -> Layout:
-        return self.kernel.layout
-
-    @property
-    def family(self) -> Family:
-        return self.kernel.family
+    def __post_init__(self) -> None:
+        self.layout, self.family = self.kernel.layout, self.kernel.family
 
     @property
     def large(self) -> bool:

@@ -116,12 +116,12 @@ class Family:
         """Whether the dispersion counts as a parameter in the AIC."""
         return self.dispersion is None
 
-    @property
+    @cached_property
     def canonical(self) -> bool:
         """Whether Fisher scoring is Newton's method."""
         return self.link.name == self.canonical_link
 
-    @property
+    @cached_property
     def linear(self) -> bool:
         """Whether the deviance is a sum of squares in eta."""
         return self.canonical and self.link.name == "identity"

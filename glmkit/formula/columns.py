@@ -16,6 +16,7 @@ from glmkit.formula.arrays import (
 from glmkit.formula.values import Factor, Numeric, Value
 
 _SHORT = 1_000  # rows; up to here Python codes strings sooner than polars or pandas can start
+_FLOAT = np.dtype(np.float64)
 _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
 
 
@@ -27,7 +28,8 @@ def library_of(thing: object) -> str:
 def to_value(column: Any, name: str) -> Value:
     """Numbers or a factor from a column, a matrix or a constant. `name` is for errors."""
     if type(column) is np.ndarray:
-        return from_array(column, name)
+        is_ready = column.dtype is _FLOAT and column.ndim == 1
+        return Numeric(column) if is_ready else from_array(column, name)
     if isinstance(column, pd.api.extensions.ExtensionArray):
         return _from_pandas(column, name)
     library = library_of(column)

@@ -1,7 +1,7 @@
 """From a formula's terms and its variables' values to the columns of R's model matrix."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from math import prod
 from typing import Any
 
@@ -45,9 +45,6 @@ class Piece:
             return [level_label(level) for level in self.variable.levels]
         return self.variable.suffixes
 
-    def names(self) -> list[str]:
-        return [self.variable.label + suffix for suffix in self.suffixes]
-
     @property
     def contrasts(self) -> Any:
         """The matrix that mixes the stored columns, or None if they are only picked from."""
@@ -64,7 +61,7 @@ class Piece:
         if isinstance(self.variable, NumericVariable):
             return values
         if self.contrasts is None:
-            return values == np.arange(self.contrasted, self.stored)[:, None]
+            return values == _level_codes(self.contrasted, len(self.variable.levels), values.dtype)
         table = self.contrasts.toarray() if sparse.issparse(self.contrasts) else self.contrasts
         return table.T.take(values, axis=1)
 
@@ -101,10 +98,13 @@ class Design:
         if contrasts:
             _check_named_factors(contrasts, terms, values)
         contrasts = contrasts or {}
-        variables = {
-            at: _variable(terms.labels[at], value, contrasts.get(terms.labels[at]), rows)
-            for at, value in values.items()
-        }
+        variables: dict[int, Variable] = {}
+        for at, value in values.items():
+            label = terms.labels[at]
+            if isinstance(value, Factor):
+                variables[at] = _factor_variable(label, value, contrasts.get(label), rows)
+            else:
+                variables[at] = NumericVariable.of(label, value)
         design = Design.of(terms, variables, rows)
         for term in design.columns:
             # A lone column beside an intercept is centred instead.
@@ -119,10 +119,10 @@ class Design:
         stands_for_intercept = not terms.intercept
         for term in terms.terms:
             pieces, cells, width = [], 1, 1
-            for at, contrasted in zip(term.variables, term.contrasted, strict=True):
+            for place, at in enumerate(term.variables):
                 variable = variables[at]
                 if isinstance(variable, FactorVariable):
-                    contrasted = contrasted and not stands_for_intercept
+                    contrasted = term.contrasted[place] and not stands_for_intercept
                     stands_for_intercept, cells = False, cells * len(variable.levels)
                     width *= len(variable.suffixes if contrasted else variable.levels)
                 else:
@@ -146,7 +146,11 @@ class Design:
         """R's name for each column."""
         names = [INTERCEPT] if self.terms.intercept else []
         for term in self.columns:
-            names += reduce(_joined, map(Piece.names, term.pieces))
+            stems, joint = [""], ""
+            for piece in term.pieces:
+                label, joint = joint + piece.variable.label, ":"
+                stems = [stem + label + suffix for suffix in piece.suffixes for stem in stems]
+            names += stems
         return names
 
     @cached
@@ -226,8 +230,10 @@ class Design:
         return Matrix(space, tuple(parts))
 
 
-def _joined(first: Iterable[str], second: Iterable[str]) -> list[str]:
-    return [f"{a}:{b}" for b in second for a in first]
+@lru_cache(maxsize=64)
+def _level_codes(first: int, count: int, dtype: np.dtype[Any]) -> Indices:
+    """As a column, in the type of the rows' codes so that comparing them needs no cast."""
+    return np.arange(first, count, dtype=dtype)[:, None]
 
 
 def _products(first: Floats, second: Floats) -> Floats:
@@ -255,9 +261,7 @@ def _check_named_factors(names: Iterable[str], terms: Terms, values: Mapping[int
             )
 
 
-def _variable(label: str, value: Value, contrast: Any, rows: int) -> Variable:
-    if not isinstance(value, Factor):
-        return NumericVariable.of(label, value)
+def _factor_variable(label: str, value: Factor, contrast: Any, rows: int) -> FactorVariable:
     count = len(value.levels)
     if value.from_text:
         check_not_measurements(value, label)

@@ -58,9 +58,9 @@ class Scope:
 
     def evaluate(self, node: Node) -> Value:
         """The expression's value. NaN and infinity that it makes are for the caller to judge."""
-        if isinstance(node, Name) and node.name in self.data:
-            value = self.columns[node.name] = self._column(node.name)
-            return value
+        if isinstance(node, Name) and (column := self._column(node.name)) is not None:
+            self.columns[node.name] = column
+            return column
         with np.errstate(all="ignore"):
             return self.argument(node).value
 
@@ -101,13 +101,13 @@ class Scope:
             total = Argument(add_or_subtract(site, total, y), site.node, total.per_row or y.per_row)
         return total.value, total.per_row
 
-    def _column(self, name: str) -> Value:
+    def _column(self, name: str) -> Value | None:
         """A column. New rows may bring as text, dates or datetimes what was another of those."""
-        value, memory = self.data.read(name), self.memory
-        kind = value.kind if isinstance(value, Numeric) else "text"
-        if kind == "number":
+        value = self.data.get(name)
+        if value is None or (isinstance(value, Numeric) and value.kind == "number"):
             return value
-        key = f"kind of {name}"
+        kind = value.kind if isinstance(value, Numeric) else "text"
+        key, memory = f"kind of {name}", self.memory
         if memory.replaying:
             trained = memory.learned.get(key, kind)
             if trained != kind and kind != "logical":
@@ -119,8 +119,7 @@ class Scope:
         return value
 
     def _look_up(self, name: str) -> tuple[Value, bool]:
-        if name in self.data:
-            column = self._column(name)
+        if (column := self._column(name)) is not None:
             if array_of(column).ndim:
                 self.columns[name] = column
                 return column, True

@@ -14,7 +14,7 @@ from glmkit.formula.columns import library_of, to_series, to_value
 from glmkit.formula.diagnosis import unknown_name
 from glmkit.formula.values import Factor, Numeric, Value, array_of, taken
 from glmkit.immutable import cached
-from glmkit.labelled import values_at
+from glmkit.labelled import shallow_copy, values_of
 
 _LABELLED = (pd.Series, pd.DataFrame)
 _PREVIEW_ROWS, _PREVIEW_COLUMNS = 8, 50
@@ -64,14 +64,29 @@ class Data:
 
     def read(self, name: str) -> Value:
         """A column, matrix or constant as numbers or a factor."""
-        value = self._cache.get(name)
+        value = self.get(name)
         if value is None:
-            column = self._pins[name]() if name in self._pins else self._values(name)
-            value = self._cache[name] = to_value(column, name)
-            if self.rows is None:
-                self._lengths[name] = _length(value)
-                if self.index is None and isinstance(column, _LABELLED):
-                    self.index = column.index
+            raise unknown_name(name, self)
+        return value
+
+    def get(self, name: str) -> Value | None:
+        """As `read`, but None if the data has no such name."""
+        if name in self._cache:
+            return self._cache[name]
+        if name in self._pins:
+            column = self._pins[name]()
+        elif self._plain_header is not None:
+            if (column := values_of(self._source, name)) is None:
+                return None
+        elif name in self._positions:
+            column = self._raw(name)
+        else:
+            return None
+        value = self._cache[name] = to_value(column, name)
+        if self.rows is None:
+            self._lengths[name] = _length(value)
+            if self.index is None and isinstance(column, _LABELLED):
+                self.index = column.index
         return value
 
     def vector(self, obj: Any, what: str) -> Value:
@@ -93,7 +108,7 @@ class Data:
         self._pins.update(pins)
         self._cache = {}
         if isinstance(self._source, pd.DataFrame):
-            self._source = self._source.copy(deep=False)
+            self._source = shallow_copy(self._source)
             self.index = self._source.index
         elif hasattr(self._source, "clone"):
             self._source = self._source.clone()
@@ -192,8 +207,9 @@ class Data:
 
     @cached
     def _repeats(self) -> dict[str, int]:
-        counts = Counter(self.names if len(self._positions) < len(self.names) else ())
-        return {name: count for name, count in counts.items() if count > 1}
+        if len(self._positions) == len(self.names):
+            return {}
+        return {name: count for name, count in Counter(self.names).items() if count > 1}
 
     def _at(self, position: int) -> Any:
         source, key = self._source, self._keys[position]
@@ -203,12 +219,6 @@ class Data:
         if isinstance(source, dict):
             return source[key]
         return source.column(position) if library_of(source) == "pyarrow" else source[key]
-
-    def _values(self, name: str) -> Any:
-        header = self._plain_header
-        if header is None or name not in header:
-            return self._raw(name)
-        return values_at(self._source, header.get_loc(name))
 
     def _raw(self, name: str) -> Any:
         if self._plain_header is not None and name in self._plain_header:

@@ -38,6 +38,8 @@ class NumericVariable:
                 example = value.levels[value.codes.max()]
                 raise DataError(f"{self.label} was numeric in the fit, but here holds {example!r}.")
             return np.full((len(self.suffixes), len(value.codes)), np.nan)
+        if value.data.ndim == 1 and value.kind == self.kind and self.suffixes == ("",):
+            return value.data[None]
         columns = value.data[None] if value.data.ndim == 1 else value.data.T
         if len(columns) != len(self.suffixes):
             raise DataError(

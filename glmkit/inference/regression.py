@@ -54,7 +54,7 @@ class Regression:
 
     @property
     def family(self) -> Family:
-        return self.problem.family
+        return self.estimate.problem.family
 
     @property
     def df_residual(self) -> int:

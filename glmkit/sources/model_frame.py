@@ -16,7 +16,7 @@ from glmkit.formula.evaluate import Scope
 from glmkit.formula.frames import Data
 from glmkit.formula.syntax import Name, Node, names_in, walk
 from glmkit.formula.terms import Terms
-from glmkit.formula.values import Factor, Numeric, Value, array_of
+from glmkit.formula.values import Factor, Numeric, Value
 from glmkit.formula.variables import as_factor
 from glmkit.immutable import immutable
 from glmkit.sources.source import BLOCK_ROWS, block_slices
@@ -62,7 +62,7 @@ class Entry:
 
     def __init__(self, label: str, node: Node | None, value: Value) -> None:
         self.label, self.node, self.value = label, node, value
-        self.array: Any = array_of(value)
+        self.array: Any = value.data if isinstance(value, Numeric) else value.codes
 
 
 @dataclass(eq=False)
@@ -101,12 +101,16 @@ def training_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
         wanted = _both(wanted, _positive(prior, wanted, weights[0].label, scope.data))
     frame = ModelFrame(rows, {}, _summed(offsets), wanted, None, prior)
     _leave_out_missing(frame, response + predictors + weights + offsets, scope)
-    frame.predictors = {at: _predictor(predictors[at]) for at in terms.in_terms}
-    if scope.memory.has_all_rows:
-        classes = [] if recipe.response == "numbers" else response
-        for entry in classes + [predictors[at] for at in frame.predictors]:
-            _refuse_id(entry.value, entry.label, frame)
     frame.response = response[0].value if response else None
+    if isinstance(frame.response, Factor) and recipe.response != "numbers":
+        _refuse_id(frame.response, terms.response_label, frame, scope)
+    for at in terms.in_terms:
+        value = predictors[at].value
+        if isinstance(value, Factor):
+            _refuse_id(value, terms.labels[at], frame, scope)
+        elif value.kind == "logical" and value.data.ndim == 1:
+            value = as_factor(value, terms.labels[at])
+        frame.predictors[at] = value
     return frame
 
 
@@ -118,18 +122,19 @@ def prediction_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
             "The offset was given as an array, so new data has none. Fit with the offset as an "
             'expression, such as offset="log(exposure)", to predict for other rows.'
         )
-    nodes = {at: terms.variables[at] for at in terms.in_terms}
     if scope.data.rows is None:
         names = [name for node in recipe.inputs for name in names_in(node)]
         scope.data.spread([n for n in names if n in scope.data and n not in recipe.context])
-    _read_ahead(scope.data, nodes.values)
-    predictors = {at: Entry(terms.labels[at], n, scope.evaluate(n)) for at, n in nodes.items()}
-    entries = list(predictors.values())
+    _read_ahead(scope.data, lambda: recipe.inputs)
+    entries, predictors = [], {}
+    for at in terms.in_terms:
+        predictors[at] = scope.evaluate(terms.variables[at])
+        entries.append(Entry(terms.labels[at], terms.variables[at], predictors[at]))
     rows = _common_length(
         entries or [_entry(scope, o, "") for o in recipe.offsets], scope.data.rows
     )
     offsets = [_offset(scope, offset, rows) for offset in recipe.offsets]
-    frame = ModelFrame(rows, {at: e.value for at, e in predictors.items()}, _summed(offsets), None)
+    frame = ModelFrame(rows, predictors, _summed(offsets), None)
     _leave_out_missing(frame, entries + offsets, scope)
     return frame
 
@@ -172,15 +177,9 @@ def _summed(offsets: Sequence[Entry]) -> Floats | None:
     return sum((entry.array for entry in offsets[1:]), offsets[0].array) if offsets else None
 
 
-def _predictor(entry: Entry) -> Value:
-    value = entry.value
-    is_logical = isinstance(value, Numeric) and value.kind == "logical" and value.data.ndim == 1
-    return as_factor(value, entry.label) if is_logical else value
-
-
-def _refuse_id(value: Value, label: str, frame: ModelFrame) -> None:
+def _refuse_id(value: Factor, label: str, frame: ModelFrame, scope: Scope) -> None:
     """Ahead of the design's own check, since sorting a million levels takes seconds."""
-    if isinstance(value, Factor) and len(value.levels) > MAX_COLUMNS:
+    if len(value.levels) > MAX_COLUMNS and scope.memory.has_all_rows:
         codes = value.codes if frame.used is None else value.codes[frame.used]
         if (count := np.count_nonzero(np.bincount(codes))) > MAX_COLUMNS:
             if value.from_text:

@@ -1,0 +1,68 @@
+"""The short cuts into pandas must give what its public calls give."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from glmkit.labelled import index_of, series_of, shallow_copy, values_of
+
+INDEXES = {
+    "range": pd.RangeIndex(3, name="row"),
+    "text": pd.Index(["c", "a", "a"]),
+    "dates": pd.date_range("2020-01-01", periods=3, tz="UTC"),
+    "levels": pd.MultiIndex.from_tuples([(1, "a"), (1, "b"), (2, "a")]),
+}
+
+
+class Subclass(pd.DataFrame):
+    @property
+    def _constructor(self):
+        return Subclass
+
+
+def frame(index=None):
+    columns = {
+        "x": [1.0, 2, 3],
+        "g": pd.Categorical(list("uvu")),
+        "z": [4.0, 5, 6],
+        "s": list("abc"),
+    }
+    return Subclass(columns, index=index)
+
+
+@pytest.mark.parametrize("names", [[], ["(Intercept)"], ["1", "x:z", "é"]])
+def test_an_index_of_names(names):
+    pd.testing.assert_index_equal(index_of(names), pd.Index(names, dtype=object))
+
+
+@pytest.mark.parametrize("kind", INDEXES)
+def test_a_series_is_an_ordinary_one(kind):
+    index = INDEXES[kind].copy()
+    made, want = series_of(np.arange(3.0), index, "v"), pd.Series(np.arange(3.0), index, name="v")
+    for use in (pd.Series.copy, pd.Series.cumsum, lambda s: pickle.loads(pickle.dumps(s))):
+        pd.testing.assert_series_equal(use(made), use(want))
+    assert repr(made) == repr(want)
+    made.iloc[0], made.index.names = 9, ["p", "q"][: index.nlevels]
+    assert made.tolist() == [9, 1, 2]
+    assert index.names == INDEXES[kind].names
+
+
+@pytest.mark.parametrize("kind", INDEXES)
+def test_a_shallow_copy_is_pandas_own(kind):
+    original = frame(INDEXES[kind].copy())
+    original.attrs["unit"] = "kg"
+    made, want = shallow_copy(original), original.copy(deep=False)
+    original.iloc[0, 0] = 9
+    original.insert(0, "new", 0)
+    del original["z"]
+    original.index.names, original.columns.name = ["p", "q"][: made.index.nlevels], "renamed"
+    pd.testing.assert_frame_equal(made, want)
+    assert (type(made), made.attrs) == (Subclass, want.attrs)
+
+
+def test_the_values_of_a_column():
+    data = frame()
+    assert [list(values_of(data, name)) for name in data] == [data[name].tolist() for name in data]
+    assert values_of(data, "absent") is None
