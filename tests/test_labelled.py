@@ -54,6 +54,7 @@ def test_a_shallow_copy_is_pandas_own(kind):
     original = frame(INDEXES[kind].copy())
     original.attrs["unit"] = "kg"
     made, want = shallow_copy(original), original.copy(deep=False)
+    want.index, want.columns = want.index.copy(), want.columns.copy()  # pandas 2 shares them
     original.iloc[0, 0] = 9
     original.insert(0, "new", 0)
     del original["z"]
