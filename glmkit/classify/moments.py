@@ -9,7 +9,8 @@ from glmkit.arrays import Floats, Indices, Mask
 from glmkit.classify.classes import positions
 from glmkit.engine.problem import LM_TOLERANCE
 from glmkit.immutable import immutable
-from glmkit.linalg.layout import Gram, Layout
+from glmkit.linalg.gram import Gram
+from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import CrossProducts, Matrix
 from glmkit.linalg.root import Root, factorise, stack_triangles
 from glmkit.sources.source import Block, Source, add

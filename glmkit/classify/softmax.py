@@ -17,7 +17,8 @@ from glmkit.engine.irls import Point
 from glmkit.engine.problem import GLM_TOLERANCE
 from glmkit.engine.scales import Scales
 from glmkit.immutable import cached, immutable
-from glmkit.linalg.layout import Gram, Layout
+from glmkit.linalg.gram import Gram
+from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import CrossProducts
 from glmkit.linalg.root import Root, factorise, stack_triangles
 from glmkit.sources.source import Block, Source

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from glmkit.arrays import Floats, Mask
+from glmkit.arrays import NO_INDICES, Floats, Mask
 from glmkit.engine import separation
 from glmkit.engine.optimise import Optimum, optimise, past_plateau
 from glmkit.engine.problem import Problem
@@ -102,9 +102,7 @@ def _cleared(
     solution = optimum.solution
     if set(solution.root.dropped) != set(aliasing.columns):
         return optimise(problem, aliasing.cleared(solution.theta) if problem.large else start)
-    root = replace(
-        solution.root, empty=problem.free[:0], dependent=problem.free[:0], relations=None
-    )
+    root = solution.root.dropping(NO_INDICES, NO_INDICES, None)
     theta, weights_at = aliasing.cleared(solution.theta), aliasing.cleared(solution.weights_at)
     solution = solution._replace(theta=theta, weights_at=weights_at, root=root)
     return optimum._replace(solution=solution)

@@ -5,16 +5,12 @@ from functools import partial
 from math import inf
 from typing import NamedTuple
 
-import numpy as np
-from scipy import sparse
-
 from glmkit.arrays import Floats
 from glmkit.engine.irls import NEAR, R_ITERATIONS, Point, Solution, irls, least_squares
 from glmkit.engine.problem import Kernel, Problem
 from glmkit.engine.starts import head_start, step_size, valid_start
 from glmkit.sources.source import Block, extent, widest
 
-_MANY_LEVELS = 200
 _PATIENT_ITERATIONS = 200
 _BARRIERS = [10.0**-power for power in range(1, 10)]
 
@@ -63,26 +59,14 @@ def _mean_start(problem: Problem) -> Floats:
 def _by_treatment_coding(problem: Problem) -> Floats | None:
     """Start from the same model with its widest factor treatment-coded, if it is coded otherwise.
 
-    Only then is that factor's block diagonal, which makes each step cheap.
+    Only then is that factor's block diagonal under the prior that a fit to a sample needs.
     """
     layout = problem.layout
-    if layout.mix is None or not layout.cells or layout.cells[-1] < _MANY_LEVELS:
+    is_whole = len(problem.free) == layout.size and problem.intercept and problem.penalty is None
+    if not is_whole or not layout.recoding:
         return None
-    contrasts = sparse.csc_array(layout.mix[layout.others :])
-    columns = np.flatnonzero(np.diff(contrasts.indptr))
-    is_whole = len(problem.free) == layout.size and len(columns) == layout.cells[-1] - 1
-    if not is_whole or not problem.intercept or problem.penalty is not None:
-        return None
-    if (layout.picks[columns] >= 0).any():
-        return None
-    from scipy.sparse.linalg import lsqr
-
-    recoded = problem.varied(layout=layout.with_treatment_coding(columns))
-    theta = optimise(recoded).solution.theta.copy()
-    basis = sparse.hstack([np.ones((len(columns) + 1, 1)), contrasts[:, columns]])
-    mixed = lsqr(basis, np.append(0, theta[columns]), atol=1e-12, btol=1e-12)[0]
-    theta[0], theta[columns] = theta[0] + mixed[0], mixed[1:]
-    return theta
+    theta = head_start(problem.varied(layout=layout.recoding.layout))
+    return None if theta is None else layout.recoding.basis.to_model(theta)
 
 
 def _r_start(problem: Problem) -> Point | None:

@@ -15,7 +15,8 @@ from glmkit.families.family import Family, RowTerms
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import CrossProducts, Matrix
-from glmkit.linalg.root import Root, factorise, stack_triangles
+from glmkit.linalg.rebased import Information
+from glmkit.linalg.root import Root, stack_triangles
 from glmkit.sources.source import Block, Source, add, extent
 
 # Below this many rows IRLS takes R's steps from R's start, to give R's digits.
@@ -74,7 +75,7 @@ class Kernel:
         """A block's share of the deviance, its gradient and perhaps its curvature."""
         x, eta = self.layout.view(block.x), self.eta(stored, block)
         deviance, score, weight = self.terms(block, eta)
-        products = x.cross_products(weight) if curvature else None
+        products = x.cross_products(weight, self.layout.nested) if curvature else None
         barrier = self._barrier(block, eta)
         return _Sums(float(deviance.sum()), barrier, x.transposed_times(score), products)
 
@@ -101,7 +102,9 @@ class Kernel:
         x, (eta, (deviance, score, weight)) = self.layout.view(block.x), self._first_terms(block)
         gap = eta - self.eta(stored, block)
         gradient = x.transposed_times(score + (gap if weight is None else weight * gap))
-        return _Sums(float(deviance.sum()), 0.0, gradient, x.cross_products(weight))
+        return _Sums(
+            float(deviance.sum()), 0.0, gradient, x.cross_products(weight, self.layout.nested)
+        )
 
     def first_weights(self, block: Block) -> Floats | None:
         return self._first_terms(block)[1].weight
@@ -125,7 +128,7 @@ def _sizes(layout: Layout, block: Block) -> Floats:
 
 
 def _cross_products(layout: Layout, weigh: RowWeights, block: Block) -> CrossProducts:
-    return layout.view(block.x).cross_products(weigh(block))
+    return layout.view(block.x).cross_products(weigh(block), layout.nested)
 
 
 def _triangle(layout: Layout, weigh: RowWeights, stored: Floats, block: Block) -> Floats:
@@ -280,10 +283,9 @@ class Problem:
         return Point(theta, deviance, objective, gradient, root)
 
     def _root(self, products: CrossProducts, weigh: RowWeights) -> Root:
-        gram = self.layout.gram(products, self.free)
-        if self.penalty is not None:
-            gram = gram.plus_diagonal(self.penalty)
-        return factorise(gram, partial(_WeightedRows, self, weigh), self.layout.centre is not None)
+        rows = partial(_WeightedRows, self, weigh)
+        information = Information(self.layout, products, self.penalty, rows)
+        return information.root(self.free, self.has_free_intercept)
 
     def structure(self) -> Root:
         """The root of X'WX under the prior weights alone, which shows what is aliased."""

@@ -1,6 +1,7 @@
 """From a formula's terms and its variables' values to the columns of R's model matrix."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache, reduce
 from math import prod
 from typing import Any
@@ -17,11 +18,10 @@ from glmkit.formula.terms import Terms
 from glmkit.formula.values import Factor, Value
 from glmkit.formula.variables import FactorVariable, NumericVariable, Variable
 from glmkit.immutable import cached, immutable
-from glmkit.linalg.layout import Layout
-from glmkit.linalg.matrix import Coded, Matrix
+from glmkit.linalg.layout import Layout, Shape
+from glmkit.linalg.matrix import MAX_CROSS_PRODUCTS, Coded, Matrix
 
 MAX_COLUMNS = 50_000
-MAX_CROSS_PRODUCTS = 150_000_000  # entries, less the diagonal block of the widest factor
 MAX_LEVELS_OF_AN_ID = 5_000  # when there are fewer than two rows to a level
 INTERCEPT = "(Intercept)"
 
@@ -79,6 +79,11 @@ class Columns:
     def copies(self) -> int:
         """How many coded parts it takes: one for each product of its numeric columns."""
         return prod(piece.stored for piece in self.pieces) // self.cells
+
+    @property
+    def shape(self) -> Shape:
+        factors = [piece for piece in self.pieces if isinstance(piece.variable, FactorVariable)]
+        return Shape({p.position: p.stored for p in factors}, len(factors) < len(self.pieces))
 
 
 @immutable
@@ -180,25 +185,24 @@ class Design:
             return Layout(count, (), picks, None, self.spread, self.spread)
         ordinary = [0] * self.terms.intercept + [column for term in dense for column in term.span]
         picks[ordinary] = np.arange(count)
-        start, mixtures = count, []
+        start, entries = count, []
         for term in coded:
-            if any(piece.contrasts is not None for piece in term.pieces):
-                picks[term.span] = -1
-                mixtures.append((term, start))
+            places, columns, values = _entries(term)
+            places, columns = start + places, term.span.start + columns
+            if _are_picks(places, columns, values, len(term.span)):
+                picks[columns] = places
             else:
-                picks[term.span] = start + _stored_places(term, picked_only=True)
+                picks[term.span] = -1
+                entries.append((values, (places, columns)))
             start += term.cells * term.copies
         cells = tuple(term.cells for term in coded for _ in range(term.copies))
-        layout = Layout(count, cells, picks, None, self.spread, self.spread)
-        if not mixtures:
-            return layout
-        mix = layout.to_sparse()
-        for term, first in mixtures:
-            maps = [piece.sparse_map() for piece in reversed(term.pieces)]
-            block = sparse.coo_array(reduce(lambda a, b: sparse.kron(a, b, format="coo"), maps))
-            places = first + _stored_places(term, picked_only=False)[block.row]
-            mix += sparse.csc_array((block.data, (places, block.col + term.span.start)), mix.shape)
-        return Layout(count, cells, picks, mix, self.spread, self.spread)
+        shapes = tuple(term.shape for term in coded for _ in range(term.copies))
+        layout = Layout(count, cells, picks, None, self.spread, self.spread, shapes=shapes)
+        if entries:
+            mix = layout.to_sparse()
+            mix = sum((sparse.csc_array(each, mix.shape) for each in entries), mix)
+            layout = replace(layout, mix=mix)
+        return layout
 
     def conform(self, values: Mapping[int, Value], used: Mask | None) -> dict[int, Any]:
         """Each variable as an array whose last axis is the rows, ready for `encode`."""
@@ -238,6 +242,25 @@ def _level_codes(first: int, count: int, dtype: np.dtype[Any]) -> Indices:
 
 def _products(first: Floats, second: Floats) -> Floats:
     return (second[:, None] * first[None]).reshape(len(first) * len(second), first.shape[1])
+
+
+def _entries(term: Columns) -> tuple[Indices, Indices, Floats]:
+    """A coded term's stored x model matrix, as the row, column and value of each entry."""
+    if all(piece.contrasts is None for piece in term.pieces):
+        count = len(term.span)
+        return _stored_places(term, picked_only=True), np.arange(count), np.ones(count)
+    maps = [piece.sparse_map() for piece in reversed(term.pieces)]
+    block = sparse.coo_array(reduce(lambda a, b: sparse.kron(a, b, format="coo"), maps))
+    return _stored_places(term, picked_only=False)[block.row], block.col, block.data
+
+
+def _are_picks(places: Indices, columns: Indices, values: Floats, count: int) -> bool:
+    """Whether each model column is a stored column of its own, as under any treatment coding."""
+    if len(values) != count or (values != 1).any():
+        return False
+    return bool(
+        np.bincount(places).max(initial=0) <= 1 and np.bincount(columns).max(initial=0) <= 1
+    )
 
 
 def _stored_places(term: Columns, picked_only: bool) -> Indices:
@@ -286,9 +309,14 @@ def too_many_levels(label: str, count: int, rows: int) -> LimitError:
 
 def _check_size(columns: Sequence[Columns], size: int) -> None:
     stored = [term.cells * term.copies if term.cells else len(term.span) for term in columns]
-    diagonal = [t.cells for t in columns if all(piece.contrasts is None for piece in t.pieces)]
-    widest = max((term.cells for term in columns), default=0)
-    entries = sum(stored) * (sum(stored) - (widest if widest in diagonal else 0))
+    # The widest term is eliminated through its sparse block, and so are those nested in it.
+    widest = max(columns, key=lambda term: term.cells).shape.levels.keys()
+    nested = [
+        n
+        for t, n in zip(columns, stored, strict=True)
+        if t.cells and t.shape.levels.keys() <= widest
+    ]
+    entries = sum(stored) * (sum(stored) - sum(nested))
     if size > MAX_COLUMNS or entries > MAX_CROSS_PRODUCTS:
         term = columns[stored.index(max(stored))]
         raise LimitError(

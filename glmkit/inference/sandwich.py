@@ -16,7 +16,6 @@ from scipy.linalg import lapack
 
 from glmkit.arrays import Floats, Indices
 from glmkit.errors import DataError, LimitError, listing
-from glmkit.formula.design import MAX_CROSS_PRODUCTS
 from glmkit.formula.syntax import Node
 from glmkit.formula.values import Value
 from glmkit.immutable import immutable
@@ -24,7 +23,7 @@ from glmkit.inference import clusters
 from glmkit.inference.clusters import ClusterSums
 from glmkit.inference.influence import LastSolve
 from glmkit.inference.regression import Regression, Robust
-from glmkit.linalg.matrix import CrossProducts, Matrix
+from glmkit.linalg.matrix import MAX_CROSS_PRODUCTS, CrossProducts, Matrix
 from glmkit.linalg.variance import Covariance
 from glmkit.sources.source import Block, add
 
@@ -48,6 +47,7 @@ class _Meat(NamedTuple):
 @immutable
 class _Bread:
     solve: LastSolve
+    factor: Floats  # Z, for the stored columns
     whitens_rows: bool
     cells: Indices  # the lead columns' places in the last coded part
 
@@ -55,30 +55,34 @@ class _Bread:
     def of(regression: Regression) -> "_Bread":
         root, layout = regression.estimate.root, regression.problem.layout
         cells = layout.picks[root.lead] - (layout.width - sum(layout.cells[-1:]))
-        return _Bread(LastSolve.of(regression), root.inflation > _MOST_INFLATION, cells)
+        factor = layout.expand(root.whitener)
+        return _Bread(LastSolve.of(regression), factor, root.inflation > _MOST_INFLATION, cells)
 
     def columns(self, block: Block) -> Matrix:
         """What the meat is summed over."""
         x = self.solve.kernel.layout.view(block.x)
-        return Matrix(x.times(self.solve.variance.factor), x.coded[-1:]) if self.whitens_rows else x
+        return Matrix(x.times(self.factor), x.coded[-1:]) if self.whitens_rows else x
 
     def whitener(self, width: int) -> Floats:
         """Z, in terms of `columns`."""
-        factor = self.solve.variance.factor
-        return np.eye(len(factor), width) if self.whitens_rows else factor
+        return np.eye(len(self.factor), width) if self.whitens_rows else self.factor
 
 
 def heteroskedastic(regression: Regression, type: str) -> Robust:
     """R's `vcovHC`."""
     bread, power = _Bread.of(regression), _LEVERAGE_POWERS.get(type, 0)
     function = partial(_row_products, bread, power, regression.dispersion if power else nan)
-    (square, cross, diagonal), exact = regression.problem.source.reduce(function, add)
+    products, exact = regression.problem.source.reduce(function, add)
+    (square, cross, diagonal, ties), layout = products, regression.problem.layout
     whitener = bread.whitener(len(square) + len(diagonal))
     first, last = np.split(whitener, [len(square)], axis=1)
     cross = cross.reshape(len(diagonal), len(square))
     below = cross @ first.T + diagonal[:, None] * last.T
+    if len(ties):
+        below += layout.ties(products) @ last.T
     inner = first @ (square @ first.T + cross.T @ last.T) + last @ below
-    meat = _Meat(inner, below[bread.cells], diagonal[bread.cells], np.empty((0, len(bread.cells))))
+    lead = len(diagonal) - sum(layout.cells[-1:]) + bread.cells
+    meat = _Meat(inner, below[lead], diagonal[lead], np.empty((0, len(lead))))
     scale = regression.data.rows / regression.df_residual if type == "HC1" else 1.0
     caveats = [
         f"{type} is undefined for the {exact:,} row{'s' * (exact > 1)} of leverage 1, so the "
@@ -98,7 +102,8 @@ def _row_products(
         rest = 1 - bread.solve.leverages(block, weights)
         squares = np.where(rest > 0, squares / rest**power, dispersion * weights)
         exact = int(np.count_nonzero(rest == 0))
-    return bread.columns(block).cross_products(squares), exact
+    nested = 1 if bread.whitens_rows else bread.solve.kernel.layout.nested
+    return bread.columns(block).cross_products(squares, nested), exact
 
 
 def clustered(

@@ -1,11 +1,10 @@
 """Which columns R would report as NA, and which new rows can still be estimated."""
 
-from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
-from glmkit.arrays import Floats, Indices
+from glmkit.arrays import NO_INDICES, Floats, Indices
 from glmkit.immutable import immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix
@@ -28,11 +27,9 @@ class NullSpace:
         if root.relations is None:
             return NullSpace(root.empty, root.null_space())
         relations, columns = root.relations * reach, root.dependent.copy()
-        # Without lead columns the root went through the columns in R's order already.
-        waiting = np.arange(len(columns) if len(root.lead) else 0)
+        waiting = NO_INDICES if root.is_in_order else np.flatnonzero(_latest(relations) != columns)
         while len(waiting):
-            sizes = np.abs(relations[waiting])
-            sizes /= sizes.max(axis=1, keepdims=True)
+            sizes = _shares(relations[waiting])
             latest = np.flatnonzero(sizes.max(axis=0) > NEGLIGIBLE)[-1]
             row = waiting[sizes[:, latest].argmax()]
             multiples = relations[:, latest] / relations[row, latest]
@@ -59,16 +56,25 @@ class NullSpace:
         relations = self.basis[np.flatnonzero(~lone)].toarray()
         if root.relations is not None:
             relations = np.vstack([relations, root.relations])
-        return replace(
-            root,
-            empty=np.append(self.columns[lone], root.empty),
-            dependent=np.append(self.columns[~lone], root.dependent),
-            relations=relations if len(relations) else None,
+        return root.dropping(
+            np.append(self.columns[lone], root.empty),
+            np.append(self.columns[~lone], root.dependent),
+            relations if len(relations) else None,
         )
 
     def witness(self, reach: Floats) -> Floats:
         """One direction that, but for a coincidence, moves whatever any of them moves."""
         return (generic_weights(len(self.columns)) / reach[self.columns]) @ self.basis
+
+
+def _shares(relations: Floats) -> Floats:
+    sizes = np.abs(relations)
+    return sizes / sizes.max(axis=1, keepdims=True)
+
+
+def _latest(relations: Floats) -> Indices:
+    """The last column that each relation involves."""
+    return relations.shape[1] - 1 - (_shares(relations) > NEGLIGIBLE)[:, ::-1].argmax(axis=1)
 
 
 def moves(direction: Floats, layout: Layout, x: Matrix) -> np.ndarray:

@@ -1,35 +1,42 @@
 """How a model's columns are made from the columns that a Matrix stores."""
 
 from dataclasses import replace
+from itertools import combinations
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from glmkit.arrays import NO_INDICES, Floats, Indices, Mask
-from glmkit.immutable import immutable
-from glmkit.linalg.matrix import CrossProducts, Matrix
+from glmkit.arrays import Floats, Indices, Mask
+from glmkit.immutable import cached, immutable
+from glmkit.linalg.basis import Basis, treatment_basis
+from glmkit.linalg.gram import Gram
+from glmkit.linalg.matrix import CrossProducts, Matrix, check_cross_products
+
+_MANY_CELLS = 150  # below this, a dense factorisation is the quicker
 
 
-class Gram(NamedTuple):
-    """X'WX over some of the model's columns. The `lead` columns have a diagonal block."""
+class Shape(NamedTuple):
+    """What the cells of a coded part stand for."""
 
-    size: int  # of the whole model
-    rest: Indices
-    square: Floats  # rest x rest
-    lead: Indices = NO_INDICES
-    cross: Floats = np.empty((0, 0))  # lead x rest
-    diagonal: Floats = np.empty(0)
+    levels: dict[int, int]  # of each factor, by its position; the first varies fastest
+    is_scaled: bool  # by a numeric variable
 
-    def plus_diagonal(self, addition: Floats) -> "Gram":
-        square = self.square + np.diag(addition[self.rest])
-        return self._replace(square=square, diagonal=self.diagonal + addition[self.lead])
+    def cells_within(self, coarse: "Shape") -> Indices:
+        """For each cell, the one that holds it in a part with some of the same factors."""
+        cells, sizes = np.arange(prod(self.levels.values())), list(self.levels.values())
+        digits = dict(zip(self.levels, np.unravel_index(cells, sizes, "F"), strict=True))
+        shared = [digits[at] for at in coarse.levels]
+        return np.asarray(np.ravel_multi_index(shared, list(coarse.levels.values()), order="F"))
 
-    def norms(self) -> Floats:
-        """Each model column's weighted length; zero for the columns left out."""
-        squares = np.zeros(self.size)
-        squares[self.rest], squares[self.lead] = self.square.diagonal(), self.diagonal
-        return np.sqrt(squares)
+
+class Recoding(NamedTuple):
+    """A wide factor that has other contrasts, treatment-coded."""
+
+    columns: Indices
+    layout: "Layout"
+    basis: Basis
 
 
 @immutable
@@ -50,14 +57,38 @@ class Layout:
     parts: tuple[int, ...] | None = None  # the coded parts in use, if not all
     restore: Floats | None = None  # per dense column: a centre to put back
     guessed: bool = False  # some column was constant in the rows measured, so its reach is a guess
+    shapes: tuple[Shape, ...] = ()  # of the coded parts
 
     def __post_init__(self) -> None:
         self.size = len(self.picks)
         self.width = self.dense + sum(self.cells)
-        # The stored columns outside the widest coded part: the size of a factorisation.
-        self.others = self.dense + sum(self.cells[:-1])
+        # How many of the last coded parts are eliminated through their sparse block.
+        self.nested = self._count_nested() if len(self.cells) > 1 else 1
+        # The stored columns outside those parts: the size of a factorisation.
+        self.others = self.dense + sum(self.cells[: -self.nested])
         # Whether the model's columns are the stored ones, in order.
         self._is_plain = not self.cells and self.dense == self.size and self.parts is None
+
+    def _count_nested(self) -> int:
+        count, factors = 1, [shape.levels.keys() for shape in self.shapes]
+        while count < len(factors) and factors[-count - 1] <= factors[-count]:
+            count += 1
+        if sum(self.cells[-count:-1]) < _MANY_CELLS:
+            return 1
+        edge = self.width - sum(self.cells[-count:])
+        is_picked = self.mix is None or self.mix[edge:].nnz == np.count_nonzero(self.picks >= edge)
+        return count if is_picked else 1
+
+    def ties(self, products: CrossProducts) -> sparse.csr_array:
+        """The block of the nested parts' stored columns, but for its diagonal."""
+        starts, rows, columns = np.cumsum([0, *self.cells[-self.nested :]]), [], []
+        shapes = self.shapes[-self.nested :]
+        for coarse, fine in combinations(range(self.nested), 2):
+            rows.append(np.arange(starts[fine], starts[fine + 1]))
+            columns.append(starts[coarse] + shapes[fine].cells_within(shapes[coarse]))
+        places = np.concatenate(rows), np.concatenate(columns)
+        half = sparse.csr_array((products.ties, places), shape=(starts[-1], starts[-1]))
+        return half + half.T
 
     def view(self, x: Matrix) -> Matrix:
         """The part of a stored block that this layout reads."""
@@ -96,23 +127,29 @@ class Layout:
 
     def gram(self, products: CrossProducts, columns: Indices) -> Gram:
         """X'WX for some model columns."""
-        square, cross, diagonal = products
+        square, cross, diagonal, ties = products
         if self._is_plain and len(columns) == self.size:
             return Gram(self.size, columns, square)
         edge, picks = len(square), self.picks[columns]
         leads = picks >= edge
         lead, rest, cells = columns[leads], columns[~leads], picks[leads] - edge
+        check_cross_products(len(columns), len(rest))
         cross = cross.reshape(len(diagonal), edge)
         if self.mix is None:
             others = picks[~leads]
             square, cross = square[others][:, others], cross[cells][:, others]
-            return Gram(self.size, rest, square, lead, cross, diagonal[cells])
-        upper, lower = self.mix[:edge, rest], self.mix[edge:, rest]
-        mixed, square = cross @ upper, upper.T @ (square @ upper)
-        if lower.nnz:
-            both = lower.T @ mixed
-            square += both + both.T + (lower.T @ sparse.diags_array(diagonal) @ lower).toarray()
-        return Gram(self.size, rest, square, lead, mixed[cells], diagonal[cells])
+        else:
+            upper, lower = self.mix[:edge, rest], self.mix[edge:, rest]
+            cross, square = cross @ upper, upper.T @ (square @ upper)
+            if lower.nnz:
+                both = lower.T @ cross
+                square += both + both.T + (lower.T @ sparse.diags_array(diagonal) @ lower).toarray()
+            cross = cross[cells]
+        gram = Gram(self.size, rest, square, lead, cross, diagonal[cells])
+        if not len(ties):
+            return gram
+        stages = np.repeat(np.arange(self.nested), self.cells[-self.nested :])
+        return gram._replace(ties=self.ties(products)[cells][:, cells], stages=stages[cells])
 
     def narrowed(self, used: Mask) -> "Layout":
         """A layout that skips the stored columns which the `used` model columns do not need."""
@@ -135,17 +172,25 @@ class Layout:
             picks=moved[self.picks],
             mix=None if self.mix is None else self.mix[stored],
             parts=tuple(i if self.parts is None else self.parts[i] for i in kept),
+            shapes=tuple(self.shapes[i] for i in kept),
         )
 
-    def with_treatment_coding(self, columns: Indices) -> "Layout":
-        """This layout with these columns picking the last part's cells, but for the first."""
-        assert self.mix is not None
-        cells, picks = np.arange(1, self.cells[-1]), self.picks.copy()
+    @cached
+    def recoding(self) -> Recoding | None:
+        """For a model with an intercept whose last part is one wide factor under contrasts."""
+        if self.mix is None or not self.cells or self.cells[-1] < _MANY_CELLS:
+            return None
+        count, upper, lower = self.cells[-1], self.mix[: self.others], self.mix[self.others :]
+        columns = np.flatnonzero(np.diff(lower.indptr))
+        is_whole = len(columns) == count - 1 and not upper[:, columns].nnz
+        if not is_whole or self.shapes[-1].is_scaled or (self.picks[columns] >= 0).any():
+            return None
+        basis = treatment_basis(sparse.csr_array(lower[:, columns]), columns, self.size)
+        cells, picks = np.arange(count - 1), self.picks.copy()
         picks[columns] = self.others + cells
-        shape = (self.cells[-1], self.size)
-        lower = sparse.csc_array((np.ones(len(cells)), (cells, columns)), shape=shape)
-        mix = sparse.vstack([self.mix[: self.others], lower], format="csc")
-        return replace(self, picks=picks, mix=mix)
+        lower = sparse.csc_array((np.ones(count - 1), (cells, columns)), shape=lower.shape)
+        layout = replace(self, picks=picks, mix=sparse.vstack([upper, lower], format="csc"))
+        return Recoding(columns, layout, basis) if basis else None
 
     def measured(self, sample: Matrix, intercept: bool) -> "Layout":
         """This layout with the centre and reach that a sample of uncentred rows suggests."""
@@ -171,7 +216,7 @@ class Layout:
         guessed = bool(np.count_nonzero(reach) < len(reach))
         reach = np.where(reach == 0, 1, reach) if guessed else reach
         shape = self.dense, self.cells, self.picks, self.mix, self.spread
-        return Layout(*shape, reach, centre, self.parts, self.restore, guessed)
+        return Layout(*shape, reach, centre, self.parts, self.restore, guessed, self.shapes)
 
     def tolerances(self, share: float, norms: Floats, norm_of_ones: float) -> Floats:
         """Per column, the length of what is new in it below which it counts as aliased."""

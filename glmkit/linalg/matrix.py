@@ -3,12 +3,16 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from glmkit.arrays import Floats, Indices
+from glmkit.errors import LimitError
+
+MAX_CROSS_PRODUCTS = 150_000_000
 
 _NOTHING: Floats = np.empty(0)
 _NARROW = 12  # dense columns; up to here syrk saves no time over a plain product
@@ -46,11 +50,22 @@ class Coded:
 
 
 class CrossProducts(NamedTuple):
-    """X'WX, cut at the last coded part, whose own block is diagonal and may be huge."""
+    """X'WX, cut before the last coded parts, whose own block is sparse and may be huge."""
 
     square: Floats  # the other columns with each other
-    cross: Floats  # the last part's columns with the others
+    cross: Floats  # the last parts' columns with the others
     diagonal: Floats
+    ties: Floats = _NOTHING  # for each pair of last parts, the finer's cells with those they lie in
+
+
+def check_cross_products(rows: int, columns: int) -> None:
+    """Refuse to write out a block of X'WX that is too large to factorise."""
+    if rows * columns > MAX_CROSS_PRODUCTS:
+        raise LimitError(
+            f"This takes {rows:,} x {columns:,} cross-products of the model's columns, and the "
+            f"limit is {MAX_CROSS_PRODUCTS:,}. Use fewer levels, or treatment contrasts and no "
+            "interaction for the widest factor."
+        )
 
 
 @dataclass(slots=True, eq=False)
@@ -95,29 +110,35 @@ class Matrix:
             return product
         return np.concatenate([product, *(part.totals(vector) for part in self.coded)])
 
-    def cross_products(self, weights: Floats | None) -> CrossProducts:
-        """X'WX for weights that are not negative."""
+    def cross_products(self, weights: Floats | None, nested: int = 1) -> CrossProducts:
+        """X'WX for weights that are not negative.
+
+        Among the last `nested` parts, each cell of a later part must lie in one of an earlier part.
+        """
         if not self.coded:
             return CrossProducts(self._dense_square(weights), _NOTHING, _NOTHING)
+        last, first = self.coded[-nested:], len(self.coded) - nested
+        width = self.width - sum(part.cells for part in last)
+        check_cross_products(self.width, width)
         weights = np.ones(self.rows) if weights is None else weights
         weighted = np.empty(self.dense.shape[::-1])
         np.multiply(self.dense, weights, out=weighted.T)
         is_narrow = len(self.dense) <= _NARROW
         corner = np.dot(self.dense, weighted) if is_narrow else self._dense_square(weights)
-        width, last = self.width - self.coded[-1].cells, self.coded[-1]
-        square, cross = np.zeros((width, width)), np.empty((last.cells, width))
-        square[: len(corner), : len(corner)] = corner
+        products, diagonals = np.zeros((self.width, width)), []
+        products[: len(corner), : len(corner)] = corner
         placed = list(self._placed())
         for position, (part, place) in enumerate(placed):
-            strip = cross if part is last else square[place, : place.start]
-            strip[:, : len(corner)] = part.totals(weighted)
-            for other, other_place in placed[:position]:
-                strip[:, other_place] = _table(part, other, weights)
-            diagonal = part.totals(part.scaled(weights))
-            if part is not last:
-                square[: place.start, place] = strip.T
-                np.fill_diagonal(square[place, place], diagonal)
-        return CrossProducts(square, cross, diagonal)
+            products[place, : len(corner)] = part.totals(weighted)
+            for other, other_place in placed[: min(position, first)]:
+                products[place, other_place] = _table(part, other, weights)
+            diagonals.append(part.totals(part.scaled(weights)))
+            if position < first:
+                products[: place.start, place] = products[place, : place.start].T
+                np.fill_diagonal(products[place, place], diagonals.pop())
+        ties = [fine.totals(coarse.scaled(weights)) for coarse, fine in combinations(last, 2)]
+        diagonal, tied = np.concatenate(diagonals), np.concatenate([_NOTHING, *ties])
+        return CrossProducts(products[:width], products[width:], diagonal, tied)
 
     def _dense_square(self, weights: Floats | None) -> Floats:
         columns = len(self.dense)

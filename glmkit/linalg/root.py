@@ -1,7 +1,8 @@
 """The square root of X'WX: by Cholesky where that is accurate, else by QR of the rows."""
 
 from collections.abc import Callable
-from typing import Protocol
+from copy import copy
+from typing import Protocol, Self
 
 import numpy as np
 from scipy import sparse
@@ -9,10 +10,10 @@ from scipy.linalg import lapack, solve_triangular
 
 from glmkit.arrays import NO_INDICES, Floats, Indices, greatest
 from glmkit.immutable import cached, immutable
-from glmkit.linalg.layout import Gram
+from glmkit.linalg.gram import Gram
 
 # Cholesky loses as many digits as the largest variance inflation has; eight must remain.
-_MOST_INFLATION = 1e8
+MOST_INFLATION = 1e8
 
 
 class Rows(Protocol):
@@ -54,6 +55,17 @@ class Root:
     @property
     def singular(self) -> bool:
         return bool(len(self.empty) or len(self.dependent))
+
+    @property
+    def is_in_order(self) -> bool:
+        """Whether each dependent column is the latest in its relation, as R would find it."""
+        return not len(self.lead)
+
+    def dropping(self, empty: Indices, dependent: Indices, relations: Floats | None) -> Self:
+        """The same factorisation, with another account of the columns that it leaves out."""
+        root = copy(self)
+        vars(root).update(empty=empty, dependent=dependent, relations=relations)
+        return root
 
     @property
     def log_determinant(self) -> float:
@@ -122,7 +134,7 @@ def factorise(gram: Gram, rows: Callable[[], Rows], is_centred: bool = False) ->
     triangle, failed = lapack.dpotrf(square) if len(rest) else (square, 0)
     if not failed:
         inverse, inflation = _inverted(triangle, squares)
-        is_sound = inflation < _MOST_INFLATION
+        is_sound = inflation < MOST_INFLATION
         if is_sound and is_centred:
             is_sound = bool((triangle.diagonal() > rows().tolerances(gram.norms())[rest]).all())
         if is_sound:
@@ -152,7 +164,7 @@ def factorise(gram: Gram, rows: Callable[[], Rows], is_centred: bool = False) ->
             relations if len(dropped) else None,
         )
 
-    floors = np.maximum(squares / _MOST_INFLATION, tolerances**2)
+    floors = np.maximum(squares / MOST_INFLATION, tolerances**2)
     kept, dropped = _independent(square, floors, _cholesky_step)
     triangle, failed = lapack.dpotrf(square[kept][:, kept]) if len(kept) else (square[:0, :0], 0)
     if len(dropped) and not failed:
@@ -163,7 +175,7 @@ def factorise(gram: Gram, rows: Callable[[], Rows], is_centred: bool = False) ->
         mixture = generic_weights(len(dropped)) / tolerances[dropped]
         assert root.relations is not None
         probe = (mixture @ root.relations)[None]
-        if root.inflation < _MOST_INFLATION and abs(source.triangle(probe)[0, 0]) < 1:
+        if root.inflation < MOST_INFLATION and abs(source.triangle(probe)[0, 0]) < 1:
             return root
 
     triangle = source.triangle(residuals)

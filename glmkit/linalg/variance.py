@@ -1,11 +1,13 @@
 """A covariance of the coefficients, kept as a factor so that it stays accurate and small."""
 
 import numpy as np
+from scipy import sparse
 
 from glmkit.arrays import Floats
-from glmkit.immutable import immutable
+from glmkit.immutable import cached, immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix
+from glmkit.linalg.rebased import RebasedRoot
 from glmkit.linalg.root import Root
 
 
@@ -23,6 +25,8 @@ class Covariance:
     @staticmethod
     def of(root: Root, scale: float = 1.0) -> "Covariance":
         """The inverse of the factorised matrix, times `scale`."""
+        if isinstance(root, RebasedRoot):
+            return _RebasedCovariance(root, scale)
         diagonal = np.zeros(root.size)
         if len(root.lead):
             diagonal[root.lead] = scale / root.diagonal
@@ -53,6 +57,34 @@ class Covariance:
         return RowVariance(layout.expand(self.factor), diagonal, self.signs)
 
 
+class _RebasedCovariance(Covariance):
+    """Gives variances from the cheap root, and has a factor only if that is asked for."""
+
+    def __init__(self, root: RebasedRoot, scale: float) -> None:
+        self._root, self._scale = root, scale
+
+    @cached
+    def _plain(self) -> Covariance:
+        return Covariance.of(self._root.plain, self._scale)
+
+    factor = property(lambda self: self._plain.factor)
+    diagonal = property(lambda self: self._plain.diagonal)
+
+    def variances(self, layout: Layout) -> Floats:
+        variances = self._root.variances
+        if layout.centre is not None:
+            intercept = np.append(1, -layout.centre[1:])
+            variances[0] = intercept @ self._root.solve(intercept)
+        return self._scale * variances
+
+    def by_row(self, layout: Layout) -> "RowVariance":
+        inner, mix = Covariance.of(self._root.inner, self._scale), self._root.mix
+        lead = mix[layout.others :] @ sparse.diags_array(np.sqrt(inner.diagonal))
+        return RowVariance(
+            (mix @ inner.factor.T).T, None, None, sparse.csr_array(lead), layout.nested
+        )
+
+
 @immutable
 class RowVariance:
     """x'Vx for each row x of a block that a layout has viewed."""
@@ -60,6 +92,8 @@ class RowVariance:
     factor: Floats
     diagonal: Floats | None
     signs: Floats | None
+    sparse_factor: sparse.csr_array | None = None  # transposed, for the last `nested` coded parts
+    nested: int = 1
 
     @staticmethod
     def of(root: Root, layout: Layout) -> "RowVariance":
@@ -74,4 +108,7 @@ class RowVariance:
         if self.diagonal is not None:
             last = x.coded[-1]
             variances += last.scaled(last.scaled(self.diagonal[-last.cells :][last.codes]))
+        if self.sparse_factor is not None:
+            lead = Matrix(x.dense[:0], x.coded[-self.nested :]).to_sparse()
+            variances += (lead @ self.sparse_factor).power(2).sum(axis=1)
         return variances

@@ -1,0 +1,100 @@
+"""Other columns for the same model, chosen so that a wide factor's block of X'WX is diagonal."""
+
+from math import log
+
+import numpy as np
+from scipy import sparse
+
+from glmkit.arrays import Floats, Indices
+from glmkit.immutable import immutable
+from glmkit.linalg.gram import Gram
+from glmkit.linalg.root import MOST_INFLATION
+
+
+@immutable
+class Basis:
+    """The columns X T, for T = `matrix` + outer(`common`, `shares`)."""
+
+    matrix: sparse.csr_array
+    common: Floats
+    shares: Floats
+    log_determinant: float = 0.0
+
+    @staticmethod
+    def of(matrix: sparse.sparray, log_determinant: float = 0.0) -> "Basis":
+        zeros = np.zeros(matrix.shape[0])
+        return Basis(sparse.csr_array(matrix), zeros, zeros, log_determinant)
+
+    def to_model(self, coefficients: Floats) -> Floats:
+        """The model's coefficients from those of the new columns, along the last axis."""
+        moved = (self.matrix @ coefficients.T).T
+        return moved + np.multiply.outer(coefficients @ self.shares, self.common)
+
+    def to_new(self, sums: Floats) -> Floats:
+        """Sums over the new columns from those over the model's."""
+        return sums @ self.matrix + (sums @ self.common) * self.shares
+
+    def holds(self, columns: Indices) -> bool:
+        """Whether these coefficients are the same in both bases."""
+        is_apart = self.matrix[columns].count_nonzero() == len(columns)
+        is_itself = (self.matrix.diagonal()[columns] == 1).all()
+        return bool(is_apart and is_itself and not self.common[columns].any())
+
+    def variances(self, independent: Floats) -> Floats:
+        """Of the model's coefficients, if the new ones are independent with these variances."""
+        shared = independent * self.shares
+        common = self.common * (2 * (self.matrix @ shared) + self.common * (shared @ self.shares))
+        return self.matrix.power(2) @ independent + common
+
+
+def orthogonalised(gram: Gram) -> tuple[Gram, Basis]:
+    """The tied lead columns made orthogonal, the finest part's first, and their new X'WX.
+
+    A column's ties stay within one level of the coarsest factor, so all of this is sparse.
+    """
+    assert gram.ties is not None
+    block = sparse.csr_array(gram.ties + sparse.diags_array(gram.diagonal))
+    change, left = sparse.eye_array(len(gram.lead), format="csr"), block
+    for stage in range(gram.stages.max(initial=0), 0, -1):
+        pivots = left.diagonal()
+        is_pivot = (gram.stages == stage) & (pivots * MOST_INFLATION > gram.diagonal)
+        scales = np.divide(1, pivots, out=np.zeros(len(pivots)), where=is_pivot)
+        slopes = sparse.diags_array(scales) @ left @ sparse.diags_array(1.0 * (gram.stages < stage))
+        change = change - change @ slopes
+        left = change.T @ block @ change
+    # A column with next to nothing of its own joins the rest as it was: `factorise` will judge it.
+    is_weak = (left.diagonal() * MOST_INFLATION <= gram.diagonal) & (gram.diagonal > 0)
+    change = change @ sparse.diags_array(1.0 * ~is_weak) + sparse.diags_array(1.0 * is_weak)
+    block = sparse.csr_array(change.T @ block @ change)
+    new = gram._replace(cross=change.T @ gram.cross, diagonal=block.diagonal())
+    moves = sparse.coo_array(change - sparse.eye_array(len(gram.lead)))
+    entries = moves.data, (gram.lead[moves.row], gram.lead[moves.col])
+    matrix = sparse.eye_array(gram.size) + sparse.csr_array(entries, (gram.size, gram.size))
+    return new.demoted(is_weak, block), Basis.of(matrix)
+
+
+def treatment_basis(contrasts: sparse.csr_array, columns: Indices, size: int) -> Basis | None:
+    """The indicators of all levels but the last, in place of a factor's `columns`.
+
+    Column 0 must be the intercept. None if the contrasts do not span the levels soundly.
+    """
+    count, places = contrasts.shape[0], np.append(0, columns)
+    sums = sparse.vstack([sparse.eye_array(count - 1), -np.ones((1, count - 1))])
+    if not (contrasts - sums).count_nonzero():
+        # The mean of the levels' effects moves from each of them to the intercept.
+        common, shares = np.zeros(size), np.zeros(size)
+        common[columns], common[0], shares[columns] = -1, 1, 1 / count
+        return Basis(sparse.eye_array(size, format="csr"), common, shares, -log(count))
+    whole = np.column_stack([np.ones(count), contrasts.toarray()])
+    sign, log_determinant = np.linalg.slogdet(whole)
+    if not sign:
+        return None
+    inverse = np.linalg.inv(whole)
+    if (np.vecdot(inverse, inverse) * np.vecdot(whole.T, whole.T)).max() > MOST_INFLATION**0.5:
+        return None
+    others = np.ones(size)
+    others[columns] = 0
+    block = sparse.coo_array(inverse[:, :-1])
+    entries = block.data, (places[block.row], columns[block.col])
+    matrix = sparse.diags_array(others) + sparse.csr_array(entries, (size, size))
+    return Basis.of(matrix, -log_determinant)

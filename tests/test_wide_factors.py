@@ -1,0 +1,156 @@
+"""Slopes, interactions and contrasts on many levels, against dense algebra on the model matrix."""
+
+import pickle
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from compared import simulated, streamed
+from numpy.testing import assert_allclose
+
+import glmkit as gk
+from glmkit.linalg import matrix
+from glmkit.linalg.rebased import Information, RebasedRoot
+
+LEVELS = 160
+TERMS = [
+    "z + x * group",
+    "year + group / x",
+    "z + year * group",
+    "0 + group * poly(x, 2)",
+    "year + a * group",
+    "x * a + a:group + x:group",
+    "ordered(w) + x * group",
+    "x * C(group, contr.treatment(160, base = 7))",
+    "x + year + a + C(group, contr.sum)",
+    "year + C(group, contr.helmert)",
+]
+
+
+@cache
+def data(rows=9000):
+    return simulated(rows, LEVELS)
+
+
+@cache
+def fitted(terms):
+    return gk.glm(f"count ~ {terms}", data(), "quasipoisson", weights="w", offset="z / 9")
+
+
+def whitened(fit, weights):
+    """The rows X R^-1, and R^-1, for the R of a QR of the weighted model matrix."""
+    x = fit.model_matrix().to_numpy()
+    inverse = np.linalg.inv(np.linalg.qr(x * np.sqrt(weights)[:, None], mode="r"))
+    return x @ inverse, inverse
+
+
+@pytest.mark.parametrize("terms", TERMS)
+def test_a_fit_and_its_errors(terms):
+    fit = fitted(terms)
+    assert isinstance(fit._estimate.root, RebasedRoot)
+    # As in R, the covariance has the weights from before the last step.
+    earlier = fit._estimate.problem.layout.to_user(fit._estimate.weights_at)
+    weights = (data()["w"] * np.exp(fit.model_matrix() @ earlier + data()["z"] / 9)).to_numpy()
+    white, inverse = whitened(fit, weights)
+    scores = (data()["w"] * fit.resid("response")).to_numpy()
+    assert np.abs(scores @ white).max() < 1e-4
+    covariance, squares = fit.dispersion * inverse @ inverse.T, (white**2).sum(axis=1)
+    errors = np.sqrt(covariance.diagonal())
+    assert_allclose(fit.std_errors, errors, rtol=1e-7)
+    assert_allclose(
+        fit.vcov / errors / errors[:, None], covariance / errors / errors[:, None], 0, 1e-7
+    )
+    assert_allclose(fit.influence()["hat"], weights * squares, rtol=1e-7)
+    assert_allclose(fit.predict(data(), se_fit=True)["se_fit"] ** 2, fit.dispersion * squares, 1e-7)
+
+
+@pytest.mark.parametrize("terms", TERMS)
+def test_sandwiches(terms):
+    fit = gk.lm(f"y ~ {terms}", data(), weights="w")
+    white, inverse = whitened(fit, weights := data()["w"].to_numpy())
+    shares = pd.DataFrame((white @ inverse.T) * (weights * fit.residuals.to_numpy())[:, None])
+    left = 1 - weights * (white**2).sum(axis=1)
+    assert_allclose(fit.robust("HC0").std_errors ** 2, (shares**2).sum(), rtol=1e-6)
+    assert_allclose(fit.robust("HC2").std_errors ** 2, (shares**2).T @ (1 / left), rtol=1e-6)
+    sums = shares.groupby(clusters := np.arange(len(shares)) % 70).sum()
+    clustered = fit.robust("HC0", cluster=[clusters])
+    assert_allclose(clustered.std_errors**2, (sums**2).sum() * 70 / 69, rtol=1e-6)
+
+
+@pytest.mark.parametrize("terms", ["year + x * group", "x + C(group, contr.sum)"])
+def test_many_rows_streamed_saved_and_pickled(terms, tmp_path):
+    frame = data(30_000)
+    fit = gk.glm(f"hit ~ {terms}", frame, "binomial")
+    means = fit.fitted_values.to_numpy()
+    white, inverse = whitened(fit, means * (1 - means))
+    assert np.abs((frame["hit"] - means) @ white).max() < 2e-3
+    assert_allclose(fit.std_errors, np.linalg.norm(inverse, axis=1), rtol=1e-4)
+    fit.save(tmp_path / "fit")
+    want = fit.predict(frame.head(), se_fit=True)
+    for copy in (gk.load(tmp_path / "fit"), pickle.loads(pickle.dumps(fit))):
+        assert_allclose(copy.std_errors, fit.std_errors, rtol=1e-9)
+        assert_allclose(copy.predict(frame.head(), se_fit=True), want, rtol=1e-9)
+    assert_allclose(streamed(fit).robust("HC3").std_errors, fit.robust("HC3").std_errors)
+
+
+def test_the_slope_of_a_lone_row_and_empty_cells_are_aliased_as_in_r():
+    frame, group = data(), data()["group"]
+    lone = frame[(group != 5) | ~group.duplicated()]
+    assert gk.lm("y ~ x * group", lone).coefficients.isna().loc[lambda s: s].index == ["x:group5"]
+    # Without its baseline cell, a level's last cell is the sum of its other columns.
+    gaps = frame[~((group == 5) & (frame["a"] == "a")) & ~((group == 9) & (frame["a"] == "b"))]
+    fit = gk.lm("y ~ a * group", gaps)
+    assert list(fit.coefficients.isna().loc[lambda s: s].index) == ["ac:group5", "ab:group9"]
+    means = gaps.groupby(["a", "group"], observed=True)["y"].transform("mean")
+    assert_allclose(fit.fitted_values, means, atol=1e-9)
+
+
+def test_a_separated_level_leaves_the_others_as_they_are_without_it():
+    frame = data().assign(count=data()["count"] * (data()["group"] != 5))
+    with pytest.warns(gk.SeparationWarning, match="group5"):
+        fit = gk.glm("count ~ z + x * group", frame, "poisson")
+    rest = gk.glm("count ~ z + x * group", frame, "poisson", subset="group != 5")
+    assert_allclose(fit.coefficients[rest.coefficients.index], rest.coefficients, atol=1e-5)
+    assert_allclose(fit.std_errors[rest.std_errors.index], rest.std_errors, rtol=1e-4)
+
+
+def test_a_penalty_and_its_evidence():
+    fit = gk.bayes_lm("y ~ x * group", data(), alpha=3, beta=2, penalize_intercept=True)
+    x, y = fit.model_matrix().to_numpy(), data()["y"].to_numpy()
+    precision = 3 * np.eye(x.shape[1]) + 2 * x.T @ x
+    mean = np.linalg.solve(precision, 2 * x.T @ y)
+    loss = 2 * np.sum((y - x @ mean) ** 2) + 3 * mean @ mean + np.linalg.slogdet(precision)[1]
+    evidence = (x.shape[1] * np.log(3) + len(y) * np.log(2 / (2 * np.pi)) - loss) / 2
+    assert_allclose(fit.coefficients, mean, atol=1e-9)
+    assert_allclose(fit.vcov, np.linalg.inv(precision), atol=1e-10)
+    assert fit.log_evidence == pytest.approx(evidence, rel=1e-10)
+
+
+@pytest.mark.parametrize("coding", ["contr.sum", "contr.helmert"])
+def test_the_determinant_under_contrasts(coding):
+    fit = gk.lm("y ~ x + group", data(), contrasts={"group": coding})
+    x = fit.model_matrix().to_numpy()
+    assert fit._estimate.root.log_determinant == pytest.approx(np.linalg.slogdet(x.T @ x)[1])
+
+
+@pytest.mark.parametrize("terms", ["year + x * group", "a * group", "x + C(group, contr.sum)"])
+def test_a_summary_and_predictions_write_out_no_wide_block(terms, monkeypatch):
+    def narrow_only(self, columns, *rest):
+        assert len(columns) < 5
+        return plain_root(self, columns, *rest)
+
+    plain_root = Information.plain_root
+    monkeypatch.setattr(Information, "plain_root", narrow_only)
+    fit = gk.glm(f"count ~ {terms}", data(), "poisson")
+    assert "Residual deviance" in str(fit.summary())
+    assert fit.predict(data(), interval="confidence").notna().all(axis=None)
+    assert len(fit.augment()) == fit.nobs
+
+
+def test_what_needs_the_wide_block_is_refused_past_the_limit(monkeypatch):
+    monkeypatch.setattr(matrix, "MAX_CROSS_PRODUCTS", 10_000)
+    fit = gk.lm("y ~ x * group", data())
+    assert fit.std_errors.notna().all()
+    with pytest.raises(gk.LimitError, match="320 x 161 cross-products"):
+        fit.robust()
