@@ -11,6 +11,7 @@ MATRIX = Simulated("gaussian", 500_000, 20)
 MANY_LEVELS = Simulated("poisson", 1_000_000, 5, (2_000,))
 NEW_ROWS = Simulated("binomial", 1_000_000, 8, (10,))
 SPLINES = {"numbers": LOGIT.number_names[2:], "terms": ["bs(x1, df = 6)", "bs(x2, df = 6)"]}
+SLOPES = {"terms": ["x1:f1"], "options": {"absorbed": "x2 + x3 + x4 + x5 | f1[x1]"}}
 
 FAMILIES = [
     Workload(
@@ -59,7 +60,37 @@ DESIGNS = [
         ["fixest"],
         model={"coding": "C({}, contr.sum)"},
     ),
-    Workload("factor x number, 2,000 levels, 1M rows", MANY_LEVELS, [], model={"terms": ["x1:f1"]}),
+    Workload(
+        "sum contrasts, 10,000 levels, 1M rows",
+        replace(MANY_LEVELS, levels=(10_000,)),
+        ["fixest"],
+        model={"coding": "C({}, contr.sum)"},
+    ),
+    Workload(
+        "Helmert contrasts, 1,000 levels, 1M rows",
+        replace(MANY_LEVELS, levels=(1_000,)),
+        ["fixest"],
+        model={"coding": "C({}, contr.helmert)"},
+    ),
+    Workload("factor x number, 2,000 levels, 1M rows", MANY_LEVELS, ["fixest"], model=SLOPES),
+    Workload(
+        "lm, factor x number, 10,000 levels, 1M rows",
+        replace(MANY_LEVELS, family="gaussian", levels=(10_000,)),
+        ["fixest"],
+        model=SLOPES,
+    ),
+    Workload(
+        "factor x factor, 1,000 x 4 levels, 1M rows",
+        replace(MANY_LEVELS, levels=(1_000, 4)),
+        ["fixest"],
+        model={"terms": ["f1:f2"], "options": {"absorbed": "x1 + x2 + x3 + x4 + x5 | f1^f2"}},
+    ),
+    Workload(
+        "2,000 + 1,000 levels, 1M rows", replace(MANY_LEVELS, levels=(2_000, 1_000)), ["fixest"]
+    ),
+    Workload(
+        "10,000 + 500 levels, 1M rows", replace(MANY_LEVELS, levels=(10_000, 500)), ["fixest"]
+    ),
     Workload("10,000 levels, 1M rows", replace(MANY_LEVELS, levels=(10_000,)), ["fixest"]),
     Workload("2,000 levels, 1M rows", MANY_LEVELS, ["fixest"]),
     Workload(
@@ -150,6 +181,15 @@ OPERATIONS = [
         Simulated("poisson", 200, 4, (4,)),
         ["statsmodels"],
         "first_summary",
+        large=False,
+        memory=None,
+    ),
+    Workload(
+        "new process, with an interaction",
+        Simulated("poisson", 200, 4, (4,)),
+        ["statsmodels"],
+        "first_summary",
+        {"terms": ["x1:f1"]},
         large=False,
         memory=None,
     ),

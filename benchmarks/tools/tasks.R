@@ -99,7 +99,8 @@ with_fixest <- function(operation, read = identity) function(data, model) {
   as_columns <- fixest_way(as.formula(model$formula), "columns")
   if (!length(model$factors)) return(list(as_columns))
   sums <- vapply(model[c("numbers", "factors")], paste, "", collapse = " + ")
-  absorbed <- fixest_way(as.formula(paste("y ~", sums[1], "|", sums[2])), "absorbed",
+  parts <- if (length(model$options$absorbed)) model$options$absorbed else paste(sums, collapse = " | ")
+  absorbed <- fixest_way(as.formula(paste("y ~", parts)), "absorbed",
                          "factors absorbed, so no estimates for their levels")
   levels <- sum(lengths(lapply(data[model$factors], unique)))
   if (levels < 10 && model$coding == "{}") list(absorbed, as_columns) else list(absorbed)

@@ -17,6 +17,11 @@ from glmkit.linalg.matrix import CrossProducts, Matrix, check_cross_products
 _MANY_CELLS = 150  # below this, a dense factorisation is the quicker
 
 
+def _block(matrix: Floats, rows: Indices, columns: Indices) -> Floats:
+    is_run = len(rows) and (np.diff(rows) == 1).all()  # then a view saves one copy
+    return matrix[slice(rows[0], rows[-1] + 1) if is_run else rows].take(columns, axis=1)
+
+
 class Shape(NamedTuple):
     """What the cells of a coded part stand for."""
 
@@ -137,7 +142,7 @@ class Layout:
         cross = cross.reshape(len(diagonal), edge)
         if self.mix is None:
             others = picks[~leads]
-            square, cross = square[others][:, others], cross[cells][:, others]
+            square, cross = _block(square, others, others), _block(cross, cells, others)
         else:
             upper, lower = self.mix[:edge, rest], self.mix[edge:, rest]
             cross, square = cross @ upper, upper.T @ (square @ upper)

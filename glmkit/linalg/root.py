@@ -6,7 +6,7 @@ from typing import Protocol, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import blas, lapack, solve_triangular
 
 from glmkit.arrays import NO_INDICES, Floats, Indices, greatest
 from glmkit.immutable import cached, immutable
@@ -87,7 +87,9 @@ class Root:
         if len(self.kept) == self.size:
             return self.inverse.T
         whitener = np.zeros((self.size, len(self.kept)))
-        whitener[self.kept], whitener[self.lead] = self.inverse, -self.slopes @ self.inverse
+        whitener[self.kept] = self.inverse
+        if self.slopes.size:
+            whitener[self.lead] = blas.dtrmm(-1.0, self.inverse, self.slopes.T, trans_a=True).T
         return whitener.T
 
     @property
@@ -128,8 +130,11 @@ def factorise(gram: Gram, rows: Callable[[], Rows], is_centred: bool = False) ->
         cross = cross[lead_filled][:, filled]
     slopes = cross
     if len(lead):
-        slopes = cross / diagonal[:, None]
-        square = square - cross.T @ slopes
+        # A product of an array with its own transpose goes to syrk, at half the work.
+        scales = diagonal[:, None] ** -0.5
+        slopes = cross * scales
+        square = square - slopes.T @ slopes
+        slopes *= scales
 
     triangle, failed = lapack.dpotrf(square) if len(rest) else (square, 0)
     if not failed:
