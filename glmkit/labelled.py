@@ -16,7 +16,7 @@ from glmkit.arrays import Floats
 def values_of(frame: pd.DataFrame, name: str) -> Any:
     """The frame's own array for a name that is not repeated, or None if it has no such column."""
     try:
-        return frame._get_column_array(frame.columns.get_loc(name))
+        return frame._mgr.iget_values(frame.columns.get_loc(name))
     except KeyError:
         return None
 

@@ -9,7 +9,7 @@ from glmkit.arrays import Floats, Indices, Mask
 from glmkit.classify.classes import positions
 from glmkit.engine.problem import LM_TOLERANCE
 from glmkit.immutable import immutable
-from glmkit.linalg.gram import Gram
+from glmkit.linalg.gram import Gram, gram_of
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import CrossProducts, Matrix
 from glmkit.linalg.root import Root, factorise, stack_triangles
@@ -47,7 +47,7 @@ def transposed_times(x: Matrix, vectors: Floats) -> Floats:
 
 def whole_square(layout: Layout, products: CrossProducts, columns: Indices) -> Floats:
     """X'WX for some model columns, in increasing order, as one matrix."""
-    gram = layout.gram(products, columns)
+    gram = gram_of(layout, products, columns)
     if not len(gram.lead):
         return gram.square
     order = np.argsort(np.concatenate([gram.rest, gram.lead]))

@@ -8,7 +8,8 @@ from glmkit.arrays import Floats, Indices
 from glmkit.classify.classes import Scorer, class_names, positions
 from glmkit.classify.moments import ROUNDING, class_sums, deviations
 from glmkit.errors import DataError, FormulaError
-from glmkit.formula.design import Columns, Design
+from glmkit.formula.design import Design
+from glmkit.formula.pieces import Columns
 from glmkit.formula.variables import FactorVariable
 from glmkit.immutable import immutable
 from glmkit.linalg.layout import Layout

@@ -61,12 +61,10 @@ def _by_treatment_coding(problem: Problem) -> Floats | None:
 
     Only then is that factor's block diagonal under the prior that a fit to a sample needs.
     """
-    layout = problem.layout
-    is_whole = len(problem.free) == layout.size and problem.intercept and problem.penalty is None
-    if not is_whole or not layout.recoding:
+    if not problem.recoding:
         return None
-    theta = head_start(problem.varied(layout=layout.recoding.layout))
-    return None if theta is None else layout.recoding.basis.to_model(theta)
+    theta = head_start(problem.varied(layout=problem.recoding.layout))
+    return None if theta is None else problem.recoding.basis.to_model(theta)
 
 
 def _r_start(problem: Problem) -> Point | None:

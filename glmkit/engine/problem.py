@@ -13,6 +13,7 @@ from glmkit.engine.irls import Point
 from glmkit.engine.scales import Scales
 from glmkit.families.family import Family, RowTerms
 from glmkit.immutable import cached, immutable
+from glmkit.linalg.basis import Recoding, recoding_of
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import CrossProducts, Matrix
 from glmkit.linalg.rebased import Information
@@ -216,6 +217,14 @@ class Problem:
     def scales(self) -> Scales:
         return Scales.of(self.family, self.source.totals, len(self.free), self.layout.reach)
 
+    @cached
+    def recoding(self) -> Recoding | None:
+        """The widest factor's treatment coding, if it has another and the model is the same."""
+        if self.layout.mix is None or self.penalty is not None or not self.has_free_intercept:
+            return None
+        recoding = recoding_of(self.layout)
+        return recoding if recoding and np.isin(recoding.columns, self.free).all() else None
+
     def select(self, columns: Iterable[int]) -> Self:
         """The model with only these of the free columns."""
         free = np.intersect1d(self.free, np.fromiter(columns, dtype=np.intp))
@@ -285,7 +294,7 @@ class Problem:
     def _root(self, products: CrossProducts, weigh: RowWeights) -> Root:
         rows = partial(_WeightedRows, self, weigh)
         information = Information(self.layout, products, self.penalty, rows)
-        return information.root(self.free, self.has_free_intercept)
+        return information.root(self.free, self.recoding)
 
     def structure(self) -> Root:
         """The root of X'WX under the prior weights alone, which shows what is aliased."""

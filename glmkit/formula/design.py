@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache, reduce
-from math import prod
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,76 +13,17 @@ from glmkit.errors import DataError, LimitError, OptionError, suggestion
 from glmkit.formula.collation import level_label
 from glmkit.formula.contrasts import contrast_matrix
 from glmkit.formula.diagnosis import check_not_measurements
+from glmkit.formula.pieces import Columns, Piece
 from glmkit.formula.terms import Terms
 from glmkit.formula.values import Factor, Value
 from glmkit.formula.variables import FactorVariable, NumericVariable, Variable
 from glmkit.immutable import cached, immutable
-from glmkit.linalg.layout import Layout, Shape
+from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import MAX_CROSS_PRODUCTS, Coded, Matrix
 
 MAX_COLUMNS = 50_000
 MAX_LEVELS_OF_AN_ID = 5_000  # when there are fewer than two rows to a level
 INTERCEPT = "(Intercept)"
-
-
-@immutable
-class Piece:
-    """A variable's part in one term."""
-
-    position: int
-    variable: Variable
-    contrasted: bool
-
-    @property
-    def stored(self) -> int:
-        variable = self.variable
-        return len(variable.levels if isinstance(variable, FactorVariable) else variable.suffixes)
-
-    @property
-    def suffixes(self) -> Sequence[str]:
-        if isinstance(self.variable, FactorVariable) and not self.contrasted:
-            return [level_label(level) for level in self.variable.levels]
-        return self.variable.suffixes
-
-    @property
-    def contrasts(self) -> Any:
-        """The matrix that mixes the stored columns, or None if they are only picked from."""
-        return self.variable.contrasts if self.contrasted else None  # type: ignore[union-attr]
-
-    def sparse_map(self) -> sparse.csc_array:
-        if self.contrasts is not None:
-            return sparse.csc_array(self.contrasts)
-        shape = (self.stored, self.stored - self.contrasted)
-        return sparse.eye_array(*shape, k=-int(self.contrasted), format="csc")
-
-    def columns(self, values: Any) -> Floats:
-        """The dense (columns, rows) for the variable's conformed values."""
-        if isinstance(self.variable, NumericVariable):
-            return values
-        if self.contrasts is None:
-            return values == _level_codes(self.contrasted, len(self.variable.levels), values.dtype)
-        table = self.contrasts.toarray() if sparse.issparse(self.contrasts) else self.contrasts
-        return table.T.take(values, axis=1)
-
-
-@immutable
-class Columns:
-    """One term's columns. Within a term the first variable varies fastest, as in R."""
-
-    label: str
-    pieces: tuple[Piece, ...]
-    span: range
-    cells: int  # the combinations of its factors' levels if it is stored as codes, else 0
-
-    @property
-    def copies(self) -> int:
-        """How many coded parts it takes: one for each product of its numeric columns."""
-        return prod(piece.stored for piece in self.pieces) // self.cells
-
-    @property
-    def shape(self) -> Shape:
-        factors = [piece for piece in self.pieces if isinstance(piece.variable, FactorVariable)]
-        return Shape({p.position: p.stored for p in factors}, len(factors) < len(self.pieces))
 
 
 @immutable
@@ -185,22 +125,22 @@ class Design:
             return Layout(count, (), picks, None, self.spread, self.spread)
         ordinary = [0] * self.terms.intercept + [column for term in dense for column in term.span]
         picks[ordinary] = np.arange(count)
-        start, entries = count, []
+        start, mixtures = count, []
         for term in coded:
-            places, columns, values = _entries(term)
-            places, columns = start + places, term.span.start + columns
-            if _are_picks(places, columns, values, len(term.span)):
+            entries = term.entries()
+            places, columns = start + entries.places, term.span.start + entries.columns
+            if entries.are_picks(len(term.span)):
                 picks[columns] = places
             else:
                 picks[term.span] = -1
-                entries.append((values, (places, columns)))
+                mixtures.append((entries.values, (places, columns)))
             start += term.cells * term.copies
         cells = tuple(term.cells for term in coded for _ in range(term.copies))
         shapes = tuple(term.shape for term in coded for _ in range(term.copies))
         layout = Layout(count, cells, picks, None, self.spread, self.spread, shapes=shapes)
-        if entries:
+        if mixtures:
             mix = layout.to_sparse()
-            mix = sum((sparse.csc_array(each, mix.shape) for each in entries), mix)
+            mix = sum((sparse.csc_array(each, mix.shape) for each in mixtures), mix)
             layout = replace(layout, mix=mix)
         return layout
 
@@ -208,18 +148,24 @@ class Design:
         """Each variable as an array whose last axis is the rows, ready for `encode`."""
         return {at: variable.conform(values[at], used) for at, variable in self.variables.items()}
 
-    def encode(self, arrays: Mapping[int, Any], rows: Indices | slice, space: Floats) -> Matrix:
-        """Some complete rows, written into `space`, which is (floats_per_row, rows)."""
+    def encode(
+        self, arrays: Mapping[int, Any], rows: Indices | slice | None, space: Floats
+    ) -> Matrix:
+        """Some complete rows, or all, written into `space`, which is (floats_per_row, rows)."""
         _, dense, coded = self._storage
-        values = {at: array[..., rows] for at, array in arrays.items()}
-        start = int(self.terms.intercept)
-        space[:start] = 1
+        values = arrays if rows is None else {at: array[..., rows] for at, array in arrays.items()}
+        strips: list[Any] = []
         for term in dense:
             product = None
             for piece in term.pieces:
-                columns = piece.columns(values[piece.position])
+                columns = values[piece.position]
+                if isinstance(piece.variable, FactorVariable):
+                    columns = piece.columns(columns)
                 product = columns if product is None else _products(product, columns)
-            space[start : (start := start + len(term.span))] = product
+            strips.append(product)
+        space[: self.terms.intercept] = 1
+        if strips:
+            np.concatenate(strips, out=space[self.terms.intercept :])
         parts = []
         for term in coded:
             codes, numbers, stride = np.zeros(space.shape[1], dtype=np.int32), [], 1
@@ -234,44 +180,8 @@ class Design:
         return Matrix(space, tuple(parts))
 
 
-@lru_cache(maxsize=64)
-def _level_codes(first: int, count: int, dtype: np.dtype[Any]) -> Indices:
-    """As a column, in the type of the rows' codes so that comparing them needs no cast."""
-    return np.arange(first, count, dtype=dtype)[:, None]
-
-
 def _products(first: Floats, second: Floats) -> Floats:
     return (second[:, None] * first[None]).reshape(len(first) * len(second), first.shape[1])
-
-
-def _entries(term: Columns) -> tuple[Indices, Indices, Floats]:
-    """A coded term's stored x model matrix, as the row, column and value of each entry."""
-    if all(piece.contrasts is None for piece in term.pieces):
-        count = len(term.span)
-        return _stored_places(term, picked_only=True), np.arange(count), np.ones(count)
-    maps = [piece.sparse_map() for piece in reversed(term.pieces)]
-    block = sparse.coo_array(reduce(lambda a, b: sparse.kron(a, b, format="coo"), maps))
-    return _stored_places(term, picked_only=False)[block.row], block.col, block.data
-
-
-def _are_picks(places: Indices, columns: Indices, values: Floats, count: int) -> bool:
-    """Whether each model column is a stored column of its own, as under any treatment coding."""
-    if len(values) != count or (values != 1).any():
-        return False
-    return bool(
-        np.bincount(places).max(initial=0) <= 1 and np.bincount(columns).max(initial=0) <= 1
-    )
-
-
-def _stored_places(term: Columns, picked_only: bool) -> Indices:
-    """Where each combination of the pieces' stored columns is kept, in R's order of columns."""
-    places, strides = np.zeros(1, dtype=np.intp), {True: 1, False: term.cells}
-    for piece in term.pieces:
-        is_factor = isinstance(piece.variable, FactorVariable)
-        steps = np.arange(picked_only and piece.contrasted, piece.stored) * strides[is_factor]
-        places = (steps[:, None] + places).ravel()
-        strides[is_factor] *= piece.stored
-    return places
 
 
 def _check_named_factors(names: Iterable[str], terms: Terms, values: Mapping[int, Value]) -> None:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from glmkit.arrays import Floats, Indices
-from glmkit.formula.design import Columns, Design
+from glmkit.formula.design import Design
 from glmkit.formula.frames import Data
+from glmkit.formula.pieces import Columns
 from glmkit.formula.syntax import Call, Name, Node, names_in, walk
 from glmkit.formula.values import Factor, Numeric, Value
 from glmkit.formula.variables import as_factor

@@ -23,6 +23,7 @@ from glmkit.inference import clusters
 from glmkit.inference.clusters import ClusterSums
 from glmkit.inference.influence import LastSolve
 from glmkit.inference.regression import Regression, Robust
+from glmkit.linalg.gram import ties_of
 from glmkit.linalg.matrix import MAX_CROSS_PRODUCTS, CrossProducts, Matrix
 from glmkit.linalg.variance import Covariance
 from glmkit.sources.source import Block, add
@@ -79,7 +80,7 @@ def heteroskedastic(regression: Regression, type: str) -> Robust:
     cross = cross.reshape(len(diagonal), len(square))
     below = cross @ first.T + diagonal[:, None] * last.T
     if len(ties):
-        below += layout.ties(products) @ last.T
+        below += ties_of(layout, products) @ last.T
     inner = first @ (square @ first.T + cross.T @ last.T) + last @ below
     lead = len(diagonal) - sum(layout.cells[-1:]) + bread.cells
     meat = _Meat(inner, below[lead], diagonal[lead], np.empty((0, len(lead))))

@@ -13,7 +13,8 @@ from glmkit.engine.estimate import estimate
 from glmkit.engine.firth import firth
 from glmkit.engine.problem import Problem
 from glmkit.errors import DataError, listing
-from glmkit.formula.design import Design, Piece
+from glmkit.formula.design import Design
+from glmkit.formula.pieces import Piece
 from glmkit.formula.variables import FactorVariable
 from glmkit.inference.regression import Regression
 from glmkit.inference.submodels import is_firth

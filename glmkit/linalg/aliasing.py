@@ -1,6 +1,5 @@
 """Which columns R would report as NA, and which new rows can still be estimated."""
 
-
 import numpy as np
 from scipy import sparse
 

@@ -1,6 +1,8 @@
 """Other columns for the same model, chosen so that a wide factor's block of X'WX is diagonal."""
 
+from dataclasses import replace
 from math import log
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -8,6 +10,7 @@ from scipy import sparse
 from glmkit.arrays import Floats, Indices
 from glmkit.immutable import immutable
 from glmkit.linalg.gram import Gram
+from glmkit.linalg.layout import MANY_CELLS, Layout
 from glmkit.linalg.root import MOST_INFLATION
 
 
@@ -73,7 +76,32 @@ def orthogonalised(gram: Gram) -> tuple[Gram, Basis]:
     return new.demoted(is_weak, block), Basis.of(matrix)
 
 
-def treatment_basis(contrasts: sparse.csr_array, columns: Indices, size: int) -> Basis | None:
+class Recoding(NamedTuple):
+    """A wide factor that has other contrasts, treatment-coded."""
+
+    columns: Indices
+    layout: Layout
+    basis: Basis
+
+
+def recoding_of(layout: Layout) -> Recoding | None:
+    """For a model with an intercept whose last part is one wide factor under contrasts."""
+    if layout.mix is None or not layout.cells or layout.cells[-1] < MANY_CELLS:
+        return None
+    count, upper, lower = layout.cells[-1], layout.mix[: layout.others], layout.mix[layout.others :]
+    columns = np.flatnonzero(np.diff(lower.indptr))
+    is_whole = len(columns) == count - 1 and not upper[:, columns].nnz
+    if not is_whole or layout.shapes[-1].is_scaled or (layout.picks[columns] >= 0).any():
+        return None
+    basis = _treatment_basis(sparse.csr_array(lower[:, columns]), columns, layout.size)
+    cells, picks = np.arange(count - 1), layout.picks.copy()
+    picks[columns] = layout.others + cells
+    lower = sparse.csc_array((np.ones(count - 1), (cells, columns)), shape=lower.shape)
+    treatment = replace(layout, picks=picks, mix=sparse.vstack([upper, lower], format="csc"))
+    return Recoding(columns, treatment, basis) if basis else None
+
+
+def _treatment_basis(contrasts: sparse.csr_array, columns: Indices, size: int) -> Basis | None:
     """The indicators of all levels but the last, in place of a factor's `columns`.
 
     Column 0 must be the intercept. None if the contrasts do not span the levels soundly.

@@ -1,12 +1,14 @@
 """X'WX over a model's columns, with the block of its widest factor kept sparse."""
 
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from glmkit.arrays import NO_INDICES, Floats, Indices, Mask
-from glmkit.linalg.matrix import check_cross_products
+from glmkit.linalg.layout import Layout
+from glmkit.linalg.matrix import CrossProducts, check_cross_products
 
 
 class Gram(NamedTuple):
@@ -57,3 +59,47 @@ class Gram(NamedTuple):
             cross[:, order],
             self.diagonal[staying],
         )
+
+
+def gram_of(layout: Layout, products: CrossProducts, columns: Indices) -> Gram:
+    """X'WX for some model columns."""
+    square, cross, diagonal, ties = products
+    if layout._is_plain and len(columns) == layout.size:
+        return Gram(layout.size, columns, square)
+    edge, picks = len(square), layout.picks[columns]
+    leads = picks >= edge
+    lead, rest, cells = columns[leads], columns[~leads], picks[leads] - edge
+    check_cross_products(len(columns), len(rest))
+    cross = cross.reshape(len(diagonal), edge)
+    if layout.mix is None:
+        others = picks[~leads]
+        square, cross = _block(square, others, others), _block(cross, cells, others)
+    else:
+        upper, lower = layout.mix[:edge, rest], layout.mix[edge:, rest]
+        cross, square = cross @ upper, upper.T @ (square @ upper)
+        if lower.nnz:
+            both = lower.T @ cross
+            square += both + both.T + (lower.T @ sparse.diags_array(diagonal) @ lower).toarray()
+        cross = cross[cells]
+    gram = Gram(layout.size, rest, square, lead, cross, diagonal[cells])
+    if not len(ties):
+        return gram
+    stages = np.repeat(np.arange(layout.nested), layout.cells[-layout.nested :])
+    return gram._replace(ties=ties_of(layout, products)[cells][:, cells], stages=stages[cells])
+
+
+def ties_of(layout: Layout, products: CrossProducts) -> sparse.csr_array:
+    """The block of the nested parts' stored columns, but for its diagonal."""
+    starts, rows, columns = np.cumsum([0, *layout.cells[-layout.nested :]]), [], []
+    shapes = layout.shapes[-layout.nested :]
+    for coarse, fine in combinations(range(layout.nested), 2):
+        rows.append(np.arange(starts[fine], starts[fine + 1]))
+        columns.append(starts[coarse] + shapes[fine].cells_within(shapes[coarse]))
+    places = np.concatenate(rows), np.concatenate(columns)
+    half = sparse.csr_array((products.ties, places), shape=(starts[-1], starts[-1]))
+    return half + half.T
+
+
+def _block(matrix: Floats, rows: Indices, columns: Indices) -> Floats:
+    is_run = len(rows) and (np.diff(rows) == 1).all()  # then a view saves one copy
+    return matrix[slice(rows[0], rows[-1] + 1) if is_run else rows].take(columns, axis=1)

@@ -1,7 +1,6 @@
 """How a model's columns are made from the columns that a Matrix stores."""
 
 from dataclasses import replace
-from itertools import combinations
 from math import prod
 from typing import NamedTuple
 
@@ -9,17 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from glmkit.arrays import Floats, Indices, Mask
-from glmkit.immutable import cached, immutable
-from glmkit.linalg.basis import Basis, treatment_basis
-from glmkit.linalg.gram import Gram
-from glmkit.linalg.matrix import CrossProducts, Matrix, check_cross_products
+from glmkit.immutable import immutable
+from glmkit.linalg.matrix import Matrix
 
-_MANY_CELLS = 150  # below this, a dense factorisation is the quicker
-
-
-def _block(matrix: Floats, rows: Indices, columns: Indices) -> Floats:
-    is_run = len(rows) and (np.diff(rows) == 1).all()  # then a view saves one copy
-    return matrix[slice(rows[0], rows[-1] + 1) if is_run else rows].take(columns, axis=1)
+MANY_CELLS = 150  # below this, a dense factorisation is the quicker
 
 
 class Shape(NamedTuple):
@@ -34,14 +26,6 @@ class Shape(NamedTuple):
         digits = dict(zip(self.levels, np.unravel_index(cells, sizes, "F"), strict=True))
         shared = [digits[at] for at in coarse.levels]
         return np.asarray(np.ravel_multi_index(shared, list(coarse.levels.values()), order="F"))
-
-
-class Recoding(NamedTuple):
-    """A wide factor that has other contrasts, treatment-coded."""
-
-    columns: Indices
-    layout: "Layout"
-    basis: Basis
 
 
 @immutable
@@ -78,22 +62,11 @@ class Layout:
         count, factors = 1, [shape.levels.keys() for shape in self.shapes]
         while count < len(factors) and factors[-count - 1] <= factors[-count]:
             count += 1
-        if sum(self.cells[-count:-1]) < _MANY_CELLS:
+        if sum(self.cells[-count:-1]) < MANY_CELLS:
             return 1
         edge = self.width - sum(self.cells[-count:])
         is_picked = self.mix is None or self.mix[edge:].nnz == np.count_nonzero(self.picks >= edge)
         return count if is_picked else 1
-
-    def ties(self, products: CrossProducts) -> sparse.csr_array:
-        """The block of the nested parts' stored columns, but for its diagonal."""
-        starts, rows, columns = np.cumsum([0, *self.cells[-self.nested :]]), [], []
-        shapes = self.shapes[-self.nested :]
-        for coarse, fine in combinations(range(self.nested), 2):
-            rows.append(np.arange(starts[fine], starts[fine + 1]))
-            columns.append(starts[coarse] + shapes[fine].cells_within(shapes[coarse]))
-        places = np.concatenate(rows), np.concatenate(columns)
-        half = sparse.csr_array((products.ties, places), shape=(starts[-1], starts[-1]))
-        return half + half.T
 
     def view(self, x: Matrix) -> Matrix:
         """The part of a stored block that this layout reads."""
@@ -130,32 +103,6 @@ class Layout:
         entries = (np.ones(len(used)), (self.picks[used], used))
         return sparse.csc_array(entries, shape=(self.width, self.size))
 
-    def gram(self, products: CrossProducts, columns: Indices) -> Gram:
-        """X'WX for some model columns."""
-        square, cross, diagonal, ties = products
-        if self._is_plain and len(columns) == self.size:
-            return Gram(self.size, columns, square)
-        edge, picks = len(square), self.picks[columns]
-        leads = picks >= edge
-        lead, rest, cells = columns[leads], columns[~leads], picks[leads] - edge
-        check_cross_products(len(columns), len(rest))
-        cross = cross.reshape(len(diagonal), edge)
-        if self.mix is None:
-            others = picks[~leads]
-            square, cross = _block(square, others, others), _block(cross, cells, others)
-        else:
-            upper, lower = self.mix[:edge, rest], self.mix[edge:, rest]
-            cross, square = cross @ upper, upper.T @ (square @ upper)
-            if lower.nnz:
-                both = lower.T @ cross
-                square += both + both.T + (lower.T @ sparse.diags_array(diagonal) @ lower).toarray()
-            cross = cross[cells]
-        gram = Gram(self.size, rest, square, lead, cross, diagonal[cells])
-        if not len(ties):
-            return gram
-        stages = np.repeat(np.arange(self.nested), self.cells[-self.nested :])
-        return gram._replace(ties=self.ties(products)[cells][:, cells], stages=stages[cells])
-
     def narrowed(self, used: Mask) -> "Layout":
         """A layout that skips the stored columns which the `used` model columns do not need."""
         needed = np.zeros(self.width, dtype=bool)
@@ -179,23 +126,6 @@ class Layout:
             parts=tuple(i if self.parts is None else self.parts[i] for i in kept),
             shapes=tuple(self.shapes[i] for i in kept),
         )
-
-    @cached
-    def recoding(self) -> Recoding | None:
-        """For a model with an intercept whose last part is one wide factor under contrasts."""
-        if self.mix is None or not self.cells or self.cells[-1] < _MANY_CELLS:
-            return None
-        count, upper, lower = self.cells[-1], self.mix[: self.others], self.mix[self.others :]
-        columns = np.flatnonzero(np.diff(lower.indptr))
-        is_whole = len(columns) == count - 1 and not upper[:, columns].nnz
-        if not is_whole or self.shapes[-1].is_scaled or (self.picks[columns] >= 0).any():
-            return None
-        basis = treatment_basis(sparse.csr_array(lower[:, columns]), columns, self.size)
-        cells, picks = np.arange(count - 1), self.picks.copy()
-        picks[columns] = self.others + cells
-        lower = sparse.csc_array((np.ones(count - 1), (cells, columns)), shape=lower.shape)
-        layout = replace(self, picks=picks, mix=sparse.vstack([upper, lower], format="csc"))
-        return Recoding(columns, layout, basis) if basis else None
 
     def measured(self, sample: Matrix, intercept: bool) -> "Layout":
         """This layout with the centre and reach that a sample of uncentred rows suggests."""

@@ -12,8 +12,8 @@ from scipy import sparse
 
 from glmkit.arrays import Floats, Indices, greatest
 from glmkit.immutable import cached, immutable
-from glmkit.linalg.basis import Basis, orthogonalised
-from glmkit.linalg.gram import Gram
+from glmkit.linalg.basis import Basis, Recoding, orthogonalised
+from glmkit.linalg.gram import Gram, gram_of
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import CrossProducts
 from glmkit.linalg.root import MOST_INFLATION, Root, Rows, factorise
@@ -29,13 +29,13 @@ class Information:
     rows: Callable[[], Rows]
 
     def gram(self, columns: Indices) -> Gram:
-        gram = self.layout.gram(self.products, columns)
+        gram = gram_of(self.layout, self.products, columns)
         return gram if self.penalty is None else gram.plus_diagonal(self.penalty)
 
-    def root(self, columns: Indices, intercept: bool) -> Root:
-        """The root for some model columns. `intercept` says if the first is a column of ones."""
+    def root(self, columns: Indices, recoding: Recoding | None) -> Root:
+        """The root for some model columns. A `recoding` must be of columns among them."""
         is_centred = self.layout.centre is not None
-        if self.layout.cells and (rebased := self._rebased(columns, intercept, is_centred)):
+        if self.layout.cells and (rebased := self._rebased(columns, recoding, is_centred)):
             return rebased
         return self.plain_root(columns, is_centred)
 
@@ -43,17 +43,17 @@ class Information:
         gram = self.gram(columns).untied(self.layout.nested - 1)
         return factorise(gram, self.rows, is_centred)
 
-    def _rebased(self, columns: Indices, intercept: bool, is_centred: bool) -> Root | None:
+    def _rebased(
+        self, columns: Indices, recoding: Recoding | None, is_centred: bool
+    ) -> Root | None:
         layout = self.layout
         if layout.nested > 1:
             gram = self.gram(columns)
             squares, (gram, basis) = gram.squares(), orthogonalised(gram)
             mix = layout.to_sparse() @ basis.matrix
-        elif intercept and self.penalty is None and layout.recoding:
-            recoded, treatment, basis = layout.recoding
-            if not np.isin(recoded, columns).all():
-                return None
-            gram, mix = treatment.gram(self.products, columns), treatment.to_sparse()
+        elif recoding:
+            recoded, treatment, basis = recoding
+            gram, mix = gram_of(treatment, self.products, columns), treatment.to_sparse()
             contrasts, squares = layout.to_sparse()[layout.others :, recoded], gram.squares()
             squares[recoded] = self.products.diagonal @ contrasts.power(2)
         else:

@@ -33,7 +33,9 @@ class Encoder:
         space = np.empty(shape) if space is None else space.reshape(shape)
         rows = run if self._places is None else self._places[run]
         line = self._dense
-        x = self._layout.subtract_centre(self._design.encode(self._arrays, rows, space[:line]))
+        is_whole = self._places is None and len(self._runs) == 1
+        x = self._design.encode(self._arrays, None if is_whole else rows, space[:line])
+        x = self._layout.subtract_centre(x)
         copies: list[Any] = []
         for vector in self._vectors:
             if vector is None:
