@@ -115,6 +115,28 @@ def test_a_separated_level_leaves_the_others_as_they_are_without_it():
     assert_allclose(fit.std_errors[rest.std_errors.index], rest.std_errors, rtol=1e-4)
 
 
+def test_a_level_that_its_own_slope_separates():
+    frame = data()[data()["group"] != 5]
+    pair = data().head(2).assign(group=5, x=[-1.0, 1.0], count=[0, 3])
+    whole = pd.concat([frame, pair]).astype({"group": "category"})
+    with pytest.warns(gk.SeparationWarning, match="group5, x:group5"):
+        fit = gk.glm("count ~ z + x * group", whole, "poisson")
+    rest = gk.glm("count ~ z + x * group", frame, "poisson")
+    assert_allclose(fit.coefficients[rest.coefficients.index], rest.coefficients, atol=1e-5)
+    assert_allclose(fit.std_errors[rest.std_errors.index], rest.std_errors, rtol=1e-4)
+
+
+@pytest.mark.parametrize("terms", ["x * group", "C(group, contr.sum)"])
+def test_ill_conditioned_columns_beside_a_wide_factor(terms):
+    fit = gk.lm(f"y ~ {terms} + poly(z + 9, 6, raw = TRUE)", data())
+    sound = gk.lm(f"y ~ {terms} + poly(z, 6)", data())
+    assert fit._estimate.root.inflation > 1e10
+    assert_allclose(fit.fitted_values, sound.fitted_values, atol=1e-7)
+    for each in (fit.std_errors, np.sqrt(np.diag(fit.vcov))):
+        assert_allclose(each[1:160], sound.std_errors[1:160], rtol=1e-7)
+    assert_allclose(fit.robust().std_errors[1:160], sound.robust().std_errors[1:160], rtol=1e-6)
+
+
 def test_a_penalty_and_its_evidence():
     fit = gk.bayes_lm("y ~ x * group", data(), alpha=3, beta=2, penalize_intercept=True)
     x, y = fit.model_matrix().to_numpy(), data()["y"].to_numpy()
@@ -136,12 +158,7 @@ def test_the_determinant_under_contrasts(coding):
 
 @pytest.mark.parametrize("terms", ["year + x * group", "a * group", "x + C(group, contr.sum)"])
 def test_a_summary_and_predictions_write_out_no_wide_block(terms, monkeypatch):
-    def narrow_only(self, columns, *rest):
-        assert len(columns) < 5
-        return plain_root(self, columns, *rest)
-
-    plain_root = Information.plain_root
-    monkeypatch.setattr(Information, "plain_root", narrow_only)
+    monkeypatch.setattr(Information, "plain_root", lambda *_: pytest.fail("written out"))
     fit = gk.glm(f"count ~ {terms}", data(), "poisson")
     assert "Residual deviance" in str(fit.summary())
     assert fit.predict(data(), interval="confidence").notna().all(axis=None)

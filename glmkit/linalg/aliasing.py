@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from glmkit.arrays import NO_INDICES, Floats, Indices
+from glmkit.arrays import Floats, Indices
 from glmkit.immutable import immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix
@@ -26,16 +26,8 @@ class NullSpace:
         if root.relations is None:
             return NullSpace(root.empty, root.null_space())
         relations, columns = root.relations * reach, root.dependent.copy()
-        waiting = NO_INDICES if root.is_in_order else np.flatnonzero(_latest(relations) != columns)
-        while len(waiting):
-            sizes = _shares(relations[waiting])
-            latest = np.flatnonzero(sizes.max(axis=0) > NEGLIGIBLE)[-1]
-            row = waiting[sizes[:, latest].argmax()]
-            multiples = relations[:, latest] / relations[row, latest]
-            multiples[row] = 0
-            others = np.flatnonzero(np.abs(multiples) > 1e-14)
-            relations[others] -= np.outer(multiples[others], relations[row])
-            columns[row], waiting = latest, waiting[waiting != row]
+        if not root.is_in_order:
+            _move_to_latest(relations, columns)
         relations[np.abs(relations) < 1e-12 * np.abs(relations).max(axis=1, keepdims=True)] = 0
         relations /= reach
         relations /= relations[np.arange(len(columns)), columns][:, None]
@@ -66,14 +58,27 @@ class NullSpace:
         return (generic_weights(len(self.columns)) / reach[self.columns]) @ self.basis
 
 
-def _shares(relations: Floats) -> Floats:
+def _latest(relations: Floats) -> tuple[Indices, Floats]:
+    """The last column that each relation involves, and its size beside the largest."""
     sizes = np.abs(relations)
-    return sizes / sizes.max(axis=1, keepdims=True)
+    sizes /= sizes.max(axis=1, keepdims=True)
+    latest = sizes.shape[1] - 1 - (sizes > NEGLIGIBLE)[:, ::-1].argmax(axis=1)
+    return latest, sizes[np.arange(len(sizes)), latest]
 
 
-def _latest(relations: Floats) -> Indices:
-    """The last column that each relation involves."""
-    return relations.shape[1] - 1 - (_shares(relations) > NEGLIGIBLE)[:, ::-1].argmax(axis=1)
+def _move_to_latest(relations: Floats, columns: Indices) -> None:
+    """Eliminate in place until each relation's own column is its last, and is in no other."""
+    latest, sizes = _latest(relations)
+    is_waiting = latest != columns
+    while is_waiting.any():
+        column = latest[is_waiting].max()
+        row = np.where(is_waiting & (latest == column), sizes, -1).argmax()
+        multiples = relations[:, column] / relations[row, column]
+        multiples[row] = 0
+        others = np.flatnonzero(np.abs(multiples) > 1e-14)
+        relations[others] -= np.outer(multiples[others], relations[row])
+        latest[others], sizes[others] = _latest(relations[others])
+        columns[row], is_waiting[row] = column, False
 
 
 def moves(direction: Floats, layout: Layout, x: Matrix) -> np.ndarray:

@@ -50,23 +50,21 @@ class Basis:
         return self.matrix.power(2) @ independent + common
 
 
-def orthogonalised(gram: Gram) -> tuple[Gram, Basis]:
+def orthogonalised(gram: Gram, most_inflation: float) -> tuple[Gram, Basis]:
     """The tied lead columns made orthogonal, the finest part's first, and their new X'WX.
 
     A column's ties stay within one level of the coarsest factor, so all of this is sparse.
+    One whose variance the others inflate by more than `most_inflation` joins the rest as it was.
     """
     assert gram.ties is not None
     block = sparse.csr_array(gram.ties + sparse.diags_array(gram.diagonal))
-    change, left = sparse.eye_array(len(gram.lead), format="csr"), block
-    for stage in range(gram.stages.max(initial=0), 0, -1):
-        pivots = left.diagonal()
-        is_pivot = (gram.stages == stage) & (pivots * MOST_INFLATION > gram.diagonal)
-        scales = np.divide(1, pivots, out=np.zeros(len(pivots)), where=is_pivot)
-        slopes = sparse.diags_array(scales) @ left @ sparse.diags_array(1.0 * (gram.stages < stage))
-        change = change - change @ slopes
+    change, is_weak = sparse.eye_array(len(gram.lead), format="csr"), gram.diagonal > 0
+    for stage in range(gram.stages.max(initial=0), -1, -1):
         left = change.T @ block @ change
-    # A column with next to nothing of its own joins the rest as it was: `factorise` will judge it.
-    is_weak = (left.diagonal() * MOST_INFLATION <= gram.diagonal) & (gram.diagonal > 0)
+        is_pivot = (gram.stages == stage) & (left.diagonal() * most_inflation > gram.diagonal)
+        scales = np.divide(1, left.diagonal(), out=np.zeros(len(is_pivot)), where=is_pivot)
+        slopes = sparse.diags_array(scales) @ left @ sparse.diags_array(1.0 * (gram.stages < stage))
+        change, is_weak = change - change @ slopes, is_weak & ~is_pivot
     change = change @ sparse.diags_array(1.0 * ~is_weak) + sparse.diags_array(1.0 * is_weak)
     block = sparse.csr_array(change.T @ block @ change)
     new = gram._replace(cross=change.T @ gram.cross, diagonal=block.diagonal())

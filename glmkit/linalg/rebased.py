@@ -18,6 +18,9 @@ from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import CrossProducts
 from glmkit.linalg.root import MOST_INFLATION, Root, Rows, factorise
 
+# Lead columns this near to orthogonal leave the rest to be judged as exactly as in any root.
+_SLIGHT_INFLATION = 1e3
+
 
 @immutable
 class Information:
@@ -28,52 +31,61 @@ class Information:
     penalty: Floats | None
     rows: Callable[[], Rows]
 
-    def gram(self, columns: Indices) -> Gram:
+    def root(self, columns: Indices, recoding: Recoding | None) -> Root:
+        """The root for some model columns. A `recoding` must be of columns among them."""
+        if self.layout.nested > 1:
+            root = self._orthogonalised(columns, MOST_INFLATION)
+            is_sound = root.inflation < MOST_INFLATION
+            return root if is_sound else self._orthogonalised(columns, _SLIGHT_INFLATION)
+        if recoding:
+            root = self._recoded(columns, recoding)
+            if root.basis.holds(root.dropped):
+                return root
+        return factorise(self._gram(columns), self.rows, self.layout.centre is not None)
+
+    def plain_root(self, independent: Indices) -> Root:
+        """In the model's own columns, of which none may be dropped."""
+        gram = self._gram(independent).untied(self.layout.nested - 1)
+        return factorise(gram, lambda: _OtherRows(self.rows(), leniency=1e4))
+
+    def _gram(self, columns: Indices) -> Gram:
         gram = gram_of(self.layout, self.products, columns)
         return gram if self.penalty is None else gram.plus_diagonal(self.penalty)
 
-    def root(self, columns: Indices, recoding: Recoding | None) -> Root:
-        """The root for some model columns. A `recoding` must be of columns among them."""
+    def _orthogonalised(self, columns: Indices, most_inflation: float) -> "RebasedRoot":
+        gram = self._gram(columns)
+        rebased, basis = orthogonalised(gram, most_inflation)
+        return self._through(rebased, basis, self.layout.to_sparse() @ basis.matrix, gram.squares())
+
+    def _recoded(self, columns: Indices, recoding: Recoding) -> "RebasedRoot":
+        gram = gram_of(recoding.layout, self.products, columns)
+        contrasts = self.layout.to_sparse()[self.layout.others :, recoding.columns]
+        squares = gram.squares()
+        squares[recoding.columns] = self.products.diagonal @ contrasts.power(2)
+        return self._through(gram, recoding.basis, recoding.layout.to_sparse(), squares)
+
+    def _through(
+        self, gram: Gram, basis: Basis, mix: sparse.sparray, squares: Floats
+    ) -> "RebasedRoot":
         is_centred = self.layout.centre is not None
-        if self.layout.cells and (rebased := self._rebased(columns, recoding, is_centred)):
-            return rebased
-        return self.plain_root(columns, is_centred)
-
-    def plain_root(self, columns: Indices, is_centred: bool = False) -> Root:
-        gram = self.gram(columns).untied(self.layout.nested - 1)
-        return factorise(gram, self.rows, is_centred)
-
-    def _rebased(
-        self, columns: Indices, recoding: Recoding | None, is_centred: bool
-    ) -> Root | None:
-        layout = self.layout
-        if layout.nested > 1:
-            gram = self.gram(columns)
-            squares, (gram, basis) = gram.squares(), orthogonalised(gram)
-            mix = layout.to_sparse() @ basis.matrix
-        elif recoding:
-            recoded, treatment, basis = recoding
-            gram, mix = gram_of(treatment, self.products, columns), treatment.to_sparse()
-            contrasts, squares = layout.to_sparse()[layout.others :, recoded], gram.squares()
-            squares[recoded] = self.products.diagonal @ contrasts.power(2)
-        else:
-            return None
-        inner = factorise(gram, lambda: _RebasedRows(self.rows(), basis), is_centred)
-        plain = partial(self.plain_root, np.setdiff1d(columns, inner.dropped))
-        root = RebasedRoot(inner, basis, mix, squares, plain)
-        return root if basis.holds(inner.dropped) and root.inflation < MOST_INFLATION else None
+        inner = factorise(gram, lambda: _OtherRows(self.rows(), basis), is_centred)
+        plain = partial(self.plain_root, np.union1d(inner.kept, inner.lead))
+        return RebasedRoot(inner, basis, mix, squares, plain)
 
 
 @immutable
-class _RebasedRows:
+class _OtherRows:
+    """The rows in another basis, or with lower tolerances."""
+
     rows: Rows
-    basis: Basis
+    basis: Basis | None = None
+    leniency: float = 1.0
 
     def triangle(self, combinations: Floats) -> Floats:
-        return self.rows.triangle(self.basis.to_model(combinations))
+        return self.rows.triangle(self.basis.to_model(combinations) if self.basis else combinations)
 
     def tolerances(self, norms: Floats) -> Floats:
-        return self.rows.tolerances(norms)
+        return self.rows.tolerances(norms) / self.leniency
 
 
 def _of_the_plain_root(name: str) -> property:

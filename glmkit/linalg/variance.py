@@ -73,8 +73,8 @@ class _RebasedCovariance(Covariance):
     def variances(self, layout: Layout) -> Floats:
         variances = self._root.variances
         if layout.centre is not None:
-            intercept = np.append(1, -layout.centre[1:])
-            variances[0] = intercept @ self._root.solve(intercept)
+            intercept = self._root.basis.to_new(np.append(1, -layout.centre[1:]))
+            variances[0] = Covariance.of(self._root.inner).between(intercept[None]).item()
         return self._scale * variances
 
     def by_row(self, layout: Layout) -> "RowVariance":
