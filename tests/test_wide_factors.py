@@ -171,3 +171,17 @@ def test_what_needs_the_wide_block_is_refused_past_the_limit(monkeypatch):
     assert fit.std_errors.notna().all()
     with pytest.raises(gk.LimitError, match="320 x 161 cross-products"):
         fit.robust()
+
+
+@pytest.mark.parametrize("model", [gk.lm, gk.ls_classifier])
+def test_no_level_seen_in_one_year_is_predicted_for_another(model, tmp_path):
+    # The baseline is among them, so each new row lies off the data in two directions that cancel.
+    lone = pd.DataFrame({"group": np.arange(400), "year": 2010.0})
+    frame = pd.concat([lone, lone.tail(200).assign(year=2015.0)]).assign(y=np.arange(600) % 2)
+    fit = model("y ~ factor(group) * year", frame)
+    fit.save(tmp_path / "fit")
+    for each in (fit, gk.load(tmp_path / "fit")):
+        assert each.predict(lone).notna().all()
+        assert (
+            each.predict(lone.assign(year=2011.0)).notna().tolist() == [False] * 200 + [True] * 200
+        )

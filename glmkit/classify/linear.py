@@ -77,8 +77,8 @@ class Span:
 
     @property
     def unknowable(self) -> Floats | None:
-        """A direction that moves only rows outside the span, if there can be any."""
-        return self.aliasing.witness(self.reach) if self.aliasing else None
+        """Directions that move only rows outside the span, if there can be any."""
+        return self.aliasing.witnesses(self.reach) if self.aliasing else None
 
     def rule(self, theta: Floats) -> LinearRule:
         """The rule with these scores that uses only the columns that R keeps."""

@@ -16,9 +16,10 @@ def leaves(space: NullSpace | None, regression: Regression, rows: sparse.csr_arr
     if space is None:
         return np.zeros(rows.shape[0], dtype=bool)
     reach = regression.problem.layout.reach
-    direction = space.witness(reach)
-    sizes = abs(rows @ sparse.diags_array(1 / reach)).max(axis=1).toarray().ravel()
-    return np.abs(rows @ direction) > 10 * NEGLIGIBLE * (sizes + abs(rows) @ np.abs(direction))
+    directions = space.witnesses(reach).T
+    sizes = abs(rows @ sparse.diags_array(1 / reach)).max(axis=1).toarray().reshape(-1, 1)
+    rounding = 10 * NEGLIGIBLE * (sizes + abs(rows) @ np.abs(directions))
+    return (np.abs(rows @ directions) > rounding).any(axis=1)
 
 
 def std_errors(

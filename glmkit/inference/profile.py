@@ -47,13 +47,13 @@ def intervals(regression: Regression, columns: Indices, level: float, wald: bool
 
 @immutable
 class _Moved:
-    """The rows that a direction of the coefficients moves."""
+    """The rows that some directions of the coefficients move."""
 
     layout: Layout
-    direction: Floats
+    directions: Floats
 
     def __call__(self, block: Block) -> Mask:
-        return moves(self.direction, self.layout, self.layout.view(block.x))
+        return moves(self.directions, self.layout, self.layout.view(block.x))
 
 
 class _Profile:
@@ -109,8 +109,8 @@ class _Profile:
         """The problem and its optimum without separated rows, which finite coefficients ignore."""
         problem, runaway = self._fitted.problem, self._fitted.runaway
         if runaway:
-            witness = runaway.witness(problem.layout.reach)
-            problem = problem.varied(excluded=_Moved(problem.layout, witness))
+            witnesses = runaway.witnesses(problem.layout.reach)
+            problem = problem.varied(excluded=_Moved(problem.layout, witnesses))
         return problem, problem.evaluate(self._fitted.theta, curvature=False).objective
 
     def _by_slopes(self, column: int, side: int) -> Generator[Floats, Point, float]:

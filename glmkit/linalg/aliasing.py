@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from glmkit.arrays import Floats, Indices
+from glmkit.arrays import Floats, Indices, Mask
 from glmkit.immutable import immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix
@@ -11,6 +11,7 @@ from glmkit.linalg.root import Root, generic_weights
 
 # An entry of a relation this far below its largest, on the columns' own scales, is rounding.
 NEGLIGIBLE = 1e-7
+_WITNESSES = 4
 
 
 @immutable
@@ -54,8 +55,16 @@ class NullSpace:
         )
 
     def witness(self, reach: Floats) -> Floats:
-        """One direction that, but for a coincidence, moves whatever any of them moves."""
-        return (generic_weights(len(self.columns)) / reach[self.columns]) @ self.basis
+        """One direction that moves each coefficient which any of them moves."""
+        return self.witnesses(reach)[0]
+
+    def witnesses(self, reach: Floats) -> Floats:
+        """A few directions that, between them, move each row which any of them moves.
+
+        One alone can miss a row on which two directions nearly cancel, as slopes on years do.
+        """
+        mixtures = generic_weights(_WITNESSES * len(self.columns)).reshape(_WITNESSES, -1)
+        return (mixtures / reach[self.columns]) @ self.basis
 
 
 def _latest(relations: Floats) -> tuple[Indices, Floats]:
@@ -81,10 +90,10 @@ def _move_to_latest(relations: Floats, columns: Indices) -> None:
         columns[row], is_waiting[row] = column, False
 
 
-def moves(direction: Floats, layout: Layout, x: Matrix) -> np.ndarray:
+def moves(witnesses: Floats, layout: Layout, x: Matrix) -> Mask:
     """The rows of a viewed block whose linear predictor a witness changes by more than rounding."""
-    stored = layout.expand(direction)
+    stored = layout.expand(witnesses)
     rounding = 10 * NEGLIGIBLE * (1 + x.absolute().times(np.abs(stored)))
     if layout.centre is not None:
-        rounding += 4e-15 * np.abs(direction) @ np.abs(layout.centre)
-    return np.abs(x.times(stored)) > rounding
+        rounding += 4e-15 * (np.abs(witnesses) @ np.abs(layout.centre))[:, None]
+    return np.asarray((np.abs(x.times(stored)) > rounding).any(axis=0))

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from glmkit.classify.discriminant import Fisher, Gaussians, Quadratic
 from glmkit.classify.linear import LinearRule
 from glmkit.classify.multinomial import Multinomial
@@ -23,17 +25,22 @@ def rule_facts(rule: LinearRule) -> Facts:
         "coefficients": rule.theta,
         "constants": rule.bias,
         "aliased": rule.aliased,
-        "unknowable": rule.unknowable,
+        "unknowable": None if rule.unknowable is None else rule.unknowable[0],
+        "also_unknowable": None if rule.unknowable is None else rule.unknowable[1:],
     }
 
 
 def read_rule(record: Record, data: ModelData) -> LinearRule:
     classes, size = class_count(data), data.design.size
+    first = record["unknowable"].maybe(Record.floats, size)
+    others = record.get("also_unknowable").maybe(Record.floats, None, size)
     return LinearRule(
         theta=record["coefficients"].floats(classes, size),
         bias=record["constants"].floats(classes),
         aliased=record["aliased"].flags(size),
-        unknowable=record["unknowable"].maybe(Record.floats, size),
+        unknowable=None
+        if first is None
+        else np.vstack([first] if others is None else [first, others]),
     )
 
 

@@ -26,6 +26,10 @@ class Record:
             raise damaged(f"{self.place} lacks {key!r}")
         return Record(self.value[key], f"{self.place}.{key}")
 
+    def get(self, key: str) -> "Record":
+        """For a key that earlier releases did not write, whose absence reads as null."""
+        return Record(self._typed("an object", dict).get(key), f"{self.place}.{key}")
+
     def wrong(self, wanted: str) -> SavedFitError:
         return damaged(f"{self.place} should be {wanted}")
 
