@@ -11,12 +11,18 @@ Mask = NDArray[np.bool_]
 
 NO_INDICES: Indices = np.empty(0, dtype=np.intp)
 
+_SHORT = 2000  # `argmin` starts in a quarter of `min`'s time, but may copy its vector
+
 
 def least(vector: NDArray[Any], if_empty: float = np.inf) -> float:
-    """The least value, or NaN if there is one. `argmin` starts in a quarter of `min`'s time."""
+    """The least value; NaN if any value is NaN."""
+    if vector.size > _SHORT:
+        return vector.min().item()
     return vector.item(vector.argmin()) if vector.size else if_empty
 
 
 def greatest(vector: NDArray[Any], if_empty: float = -np.inf) -> float:
-    """The greatest value, or NaN if there is one."""
+    """The greatest value; NaN if any value is NaN."""
+    if vector.size > _SHORT:
+        return vector.max().item()
     return vector.item(vector.argmax()) if vector.size else if_empty

@@ -14,7 +14,10 @@ def immutable(cls: type[T]) -> type[T]:
 
 
 class cached(Generic[T]):
-    """`functools.cached_property` without Python 3.11's lock, which all instances share."""
+    """`functools.cached_property` without Python 3.11's lock, which all instances share.
+
+    It sets an attribute, so a truly frozen dataclass needs the original.
+    """
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self._compute, self._name, self.__doc__ = compute, compute.__name__, compute.__doc__

@@ -183,6 +183,10 @@ def test_a_pin_outlasts_changes_in_place(dtype):
     assert data.to_pandas()["x"].tolist() == want.tolist()
 
 
+def test_an_empty_column_of_large_strings():
+    assert labels(to_value(pa.chunked_array([[]], pa.large_string()), "g")) == []
+
+
 def test_odd_column_names():
     data = Data(pd.DataFrame([[1, 2, 3, 4]], columns=["a", "a", 0, "é"]))
     assert [data.read(name).data[0] for name in ("0", "é")] == [3, 4]

@@ -46,6 +46,24 @@ def test_changing_the_data_after_a_fit_changes_no_result(library):
     assert results(fit) == results(twin)
 
 
+def test_a_function_that_reorders_the_frame_during_the_fit_changes_no_result():
+    def meddle(values):
+        cars["qsec"], cars.index = cars["qsec"].to_numpy()[::-1], cars.index[::-1]
+        return values
+
+    cars = gk.dataset("mtcars")
+    want = gk.lm("mpg ~ wt + qsec", cars).fitted_values
+    fit = gk.lm("mpg ~ meddle(wt) + qsec", cars, context={"meddle": meddle})
+    pd.testing.assert_series_equal(fit.fitted_values, want)
+
+
+def test_renaming_the_index_of_a_series_in_a_mapping_changes_no_result():
+    y = pd.Series([1.0, 2, 4])
+    fit = gk.lm("y ~ x", {"y": y, "x": [1, 2, 3]})
+    y.index.name = "renamed"
+    assert fit.residuals.index.name is None
+
+
 def test_a_fit_leaves_the_data_as_it_was():
     arrays = columns()
     for array in arrays.values():

@@ -85,7 +85,7 @@ def prepared(data: ModelData, family: Family, penalize_intercept: bool) -> tuple
     shape, (least, most) = penalty_shape(problem, penalize_intercept), data.source.totals.y_range
     if not shape.all() and any(least == most == edge.mean for edge in family.edges):
         raise DataError(
-            f"Every value of {data.recipe.terms.response_label} is {least:g}, so a free intercept "
+            f"Every value of {data.response_label} is {least:g}, so a free intercept "
             "is infinite. penalize_intercept=True keeps it finite."
         )
     return problem, shape

@@ -26,7 +26,7 @@ def class_names(data: ModelData) -> list[str]:
 
 def check_class_count(data: ModelData) -> None:
     """Refuse a response that is a measurement or an ID."""
-    levels, label = data.classes or (), data.recipe.terms.response_label
+    levels, label = data.classes or (), data.response_label
     if len(levels) <= _FEW_CLASSES:
         return
     has_fractions = any(isinstance(level, float) and level % 1 for level in levels)
@@ -81,7 +81,7 @@ def block_confusion(scorer: Scorer, count: int, block: Block) -> Floats:
 
 def new_confusion(data: ModelData, scorer: Scorer, new: Data) -> tuple[Floats, int]:
     """The counts for other rows, and how many of those lack a class or a prediction."""
-    response, label = data.recipe.terms.response, data.recipe.terms.response_label
+    response, label = data.recipe.terms.response, data.response_label
     assert response and data.classes
     actual = as_factor(data.scope(new).evaluate(response), label)
     codes = recoded(actual, data.classes, label, None).codes

@@ -6,6 +6,7 @@ from typing import Any
 
 from glmkit.errors import FormulaError, LimitError
 from glmkit.formula.deparse import deparse
+from glmkit.formula.library import from_formulaic
 from glmkit.formula.syntax import CONSTANTS, Call, Name, Node, Number, Text, is_sum, summands, walk
 
 MAX_TERMS = 10_000
@@ -175,18 +176,18 @@ def _needs_protection(node: Call) -> FormulaError:
 
 
 def _combined(symbol: str, *sides: TermSet) -> TermSet:
-    # The import takes a sixth of a new process's time, and a plain sum does without it.
-    from formulaic.parser.types import Factor, OrderedSet, Term
-
-    factors = {at: Factor(str(at)) for at in {at for side in sides for term in side for at in term}}
-    operands = (OrderedSet(Term(map(factors.get, term)) for term in side) for side in sides)
+    types = from_formulaic("parser.types")
+    factors = {
+        at: types.Factor(str(at)) for at in {at for side in sides for term in side for at in term}
+    }
+    operands = (
+        types.OrderedSet(types.Term(map(factors.get, term)) for term in side) for side in sides
+    )
     terms = _operators()[symbol](*operands)
     return [tuple(sorted(int(factor.expr) for factor in term.factors)) for term in terms]
 
 
 @cache
 def _operators() -> dict[str, Callable[..., Any]]:
-    from formulaic.parser import DefaultOperatorResolver
-
-    operators = DefaultOperatorResolver().operators
+    operators = from_formulaic("parser").DefaultOperatorResolver().operators
     return {operator.symbol: operator.to_terms for operator in operators if operator.arity == 2}

@@ -204,6 +204,8 @@ def _from_arrow(column: Any, name: str) -> Value:
     if types.is_string_view(dtype):
         column = column.cast(dtype := pa.large_string())
     is_text = types.is_string(dtype) or types.is_large_string(dtype)
+    if is_text and not len(column):
+        return short_factor([], from_text=True)  # pyarrow 17 cannot encode an empty large string
     if is_text or types.is_dictionary(dtype):
         encoded = column.dictionary_encode().combine_chunks()
         codes, levels = encoded.indices, encoded.dictionary.to_pylist()

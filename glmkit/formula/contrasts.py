@@ -10,6 +10,7 @@ from scipy import sparse
 
 from glmkit.errors import DataError, LimitError, OptionError, listing
 from glmkit.formula.collation import level_label
+from glmkit.formula.library import from_formulaic
 from glmkit.formula.values import Factor, Level, Numeric
 
 MAX_POLYNOMIAL_LEVELS = 95  # as in R
@@ -76,12 +77,11 @@ def contrast_matrix(
         suffixes = (".L", ".Q", ".C", *(f"^{degree}" for degree in range(4, count)))
         return _polynomial(count), suffixes[: count - 1]
 
-    from formulaic.transforms.contrasts import HelmertContrasts, SumContrasts
-
+    codings = from_formulaic("transforms.contrasts")
     if name == "contr.sum":
-        return _coding(SumContrasts(), count, count >= _SPARSE_FROM), numbered(count - 1)
+        return _coding(codings.SumContrasts(), count, count >= _SPARSE_FROM), numbered(count - 1)
     _check_levels(count, MAX_DENSE_LEVELS, "Helmert contrasts", variable)
-    return _coding(HelmertContrasts(), count, False), numbered(count - 1)
+    return _coding(codings.HelmertContrasts(), count, False), numbered(count - 1)
 
 
 def dense_contrasts(

@@ -23,6 +23,7 @@ from glmkit.linalg.matrix import MAX_CROSS_PRODUCTS, Coded, Matrix
 
 MAX_COLUMNS = 50_000
 MAX_LEVELS_OF_AN_ID = 5_000  # when there are fewer than two rows to a level
+_SURELY_SMALL = 1000  # dense columns, which need no check of their size
 INTERCEPT = "(Intercept)"
 
 
@@ -78,7 +79,7 @@ class Design:
             span = range(start, start + width)
             columns.append(Columns(term.label, tuple(pieces), span, cells if coded else 0))
             start, is_coded = start + width, is_coded or coded
-        if start >= 1000 or is_coded:
+        if is_coded or start > _SURELY_SMALL:
             _check_size(columns, start)
         return Design(terms, variables, tuple(columns), np.ones(start))
 

@@ -142,6 +142,7 @@ class Scope:
         site = Site(node, self)
         if name in self.context and callable(self.context[name]):
             self.borrowed[name] = self.context[name]
+            self.data.snapshot()  # the function may reach the frame, and change it
             pairs = zip(node.args, node.keywords, strict=True)
             arguments = for_each(lambda pair: self.argument(*pair), pairs)
             return call_user_function(site, self.context[name], arguments)

@@ -103,15 +103,21 @@ class Data:
             raise DataError(f"{what} has {length:,} values, but the data has {self.rows:,} rows.")
         return value
 
-    def detach(self, pins: Mapping[str, Callable[[], Value]]) -> None:
-        """Outlast changes to the user's frame: keep a shallow copy, and read these from `pins`."""
-        self._pins.update(pins)
-        self._cache = {}
+    def snapshot(self) -> None:
+        """Go on with a shallow copy, so that the user's frame may be reshaped or sorted."""
         if isinstance(self._source, pd.DataFrame):
             self._source = shallow_copy(self._source)
             self.index = self._source.index
         elif hasattr(self._source, "clone"):
             self._source = self._source.clone()
+        elif self.index is not None:
+            self.index = self.index.view()
+
+    def detach(self, pins: Mapping[str, Callable[[], Value]]) -> None:
+        """Take a snapshot, and from now on these columns from `pins` and not the user's memory."""
+        self._pins.update(pins)
+        self._cache = {}
+        self.snapshot()
 
     def spread(self, names: Sequence[str]) -> None:
         """Repeat a mapping's single values down its rows, as R's data.frame() does."""

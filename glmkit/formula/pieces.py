@@ -1,7 +1,7 @@
 """One term's columns, and each variable's part in them."""
 
 from collections.abc import Sequence
-from functools import lru_cache, reduce
+from functools import reduce
 from math import prod
 from typing import Any, NamedTuple
 
@@ -62,7 +62,7 @@ class Piece:
     def columns(self, codes: Indices) -> Floats:
         """A factor's dense (columns, rows)."""
         if self.contrasts is None:
-            return codes == _level_codes(self.contrasted, self.stored, codes.dtype)
+            return codes == np.arange(self.contrasted, self.stored, dtype=codes.dtype)[:, None]
         table = self.contrasts.toarray() if sparse.issparse(self.contrasts) else self.contrasts
         return table.T.take(codes, axis=1)
 
@@ -104,9 +104,3 @@ class Columns:
             places = (steps[:, None] + places).ravel()
             strides[is_factor] *= piece.stored
         return places
-
-
-@lru_cache(maxsize=64)
-def _level_codes(first: int, count: int, dtype: np.dtype[Any]) -> Indices:
-    """As a column, in the type of the rows' codes so that comparing them needs no cast."""
-    return np.arange(first, count, dtype=dtype)[:, None]

@@ -69,7 +69,7 @@ def effect_curves(
             "still, because some coefficients are aliased. Remove the terms that have them."
         )
     heights = predicted.reshape(len(names), len(x), -1).transpose(0, 2, 1)[:, :3]
-    targets, response = data.source.gather(lambda block: block.y), data.recipe.terms.response_label
+    targets, response = data.source.gather(lambda block: block.y), data.response_label
     if data.classes:
         response = f"P({response} = {level_label(data.classes[1])})"
     if link in ("log", "identity") and (shift := _offset_shift(data, grid, list(varied))).any():

@@ -38,7 +38,7 @@ def _check_response(data: ModelData, family: Family) -> None:
     size = max(most, -least)
     if is_inside and (1 / _LARGEST_RESPONSE < size < _LARGEST_RESPONSE or not size):
         return
-    name = f"The response {data.recipe.terms.response_label}"
+    name = f"The response {data.response_label}"
     if is_inside:
         raise DataError(f"{name} has values of about {size:.0e}. Change its unit.")
     if family.counts_trials:
@@ -117,7 +117,7 @@ def warn_of_concerns(data: ModelData, fitted: Estimate) -> None:
         warn(message, category)
     family, totals = fitted.problem.family, data.source.totals
     if family.closed and family.dispersion is not None and totals.fractions:
-        label = data.recipe.terms.response_label
+        label = data.response_label
         if not family.counts_trials:
             advice = "The quasipoisson family, or an offset for rates, may suit it better."
         elif totals.weight == totals.rows:

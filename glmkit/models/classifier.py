@@ -151,7 +151,7 @@ class Classifier(Model):
         >>> gk.qda("Species ~ .", gk.dataset("iris")).plot("Petal.Length").get_ylabel()
         'Sepal.Length'
         """
-        grid, response = Grid(self._data), self._data.recipe.terms.response_label
+        grid, response = Grid(self._data), self._data.response_label
         sides, names = chosen_sides(grid, x, y), self._class_names
         rows = grid.rows({side.name: side.values for side in sides})
         best = self._predicted(rows, partial(winners, self._scorer), "class").to_numpy()
@@ -195,7 +195,7 @@ class Classifier(Model):
     @cached
     def _labels(self) -> pd.Index:
         """The classes in the response's own type."""
-        data, name = self._data, self._data.recipe.terms.response_label
+        data, name = self._data, self._data.response_label
         assert data.classes
         if data.data is not None and name in data.data:
             with suppress(DataError):  # a matrix of one column has no type to take

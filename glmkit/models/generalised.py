@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 from glmkit.errors import check_choice
 from glmkit.families import Family, Link, get_family
-from glmkit.formula.collation import level_label
 from glmkit.inference.fitting import fit_family, warn_of_concerns
 from glmkit.inference.regression import Regression
 from glmkit.models.call import Call, name_of, read
@@ -57,10 +56,7 @@ class GlmFit(Comparisons, Diagnostics, Pictures):
 
     def _notes(self) -> list[str]:
         notes = super()._notes()
-        if classes := self._data.classes:
-            failure, success = map(level_label, classes)
-            label = self._data.recipe.terms.response_label
-            notes.append(f'The model is for {label} = "{success}", against "{failure}".')
+        notes += self._success_notes()
         if self._call.options.get("method") == "firth":
             notes.append("Fitted by Firth's penalised likelihood; the deviance is unpenalised.")
         return notes

@@ -180,6 +180,6 @@ class KernelClassifier(KernelModel, Classifier):
             names,
             xlabel=labels[0],
             ylabel="".join(labels[1:]),
-            legend=self._data.recipe.terms.response_label,
+            legend=self._data.response_label,
             ax=ax,
         )

@@ -200,7 +200,7 @@ def _fit(
     null = null_estimate(rows, family, setting.terms.intercept)
     if null.runaway and not penalize_intercept:
         raise DataError(
-            f"The response {encoded.recipe.terms.response_label} is {rows.y[0]:g} in every row "
+            f"The response {encoded.response_label} is {rows.y[0]:g} in every row "
             "used, so a free intercept is infinite. penalize_intercept=True keeps it finite."
         )
     if not null.runaway:

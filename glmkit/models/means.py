@@ -6,6 +6,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from glmkit.families.family import Family
+from glmkit.formula.collation import level_label
 from glmkit.models.model import Model
 from glmkit.sources.model_frame import ResponseKind
 
@@ -36,6 +37,13 @@ class MeanModel(Model):
     def linear_predictors(self) -> pd.Series:
         """The fit of each row used on the link scale, offset included."""
         return self.predict().rename("linear_predictors")
+
+    def _success_notes(self) -> list[str]:
+        """Which of a response's two labels is modelled, if it has labels."""
+        if not self._data.classes:
+            return []
+        failure, success = map(level_label, self._data.classes)
+        return [f'The model is for {self._data.response_label} = "{success}", against "{failure}".']
 
     @property
     def _family_line(self) -> str:

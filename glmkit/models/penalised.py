@@ -17,7 +17,6 @@ from glmkit.errors import (
     check_positive,
 )
 from glmkit.families.family import Family
-from glmkit.formula.collation import level_label
 from glmkit.inference.grid import Grid
 from glmkit.inference.residuals import residuals
 from glmkit.models import pictures
@@ -164,10 +163,7 @@ class PenalisedFit(MeanModel):
         notes = [note] if note else []
         if self._posterior.limit and len(self._names) > self._posterior.free_intercept:
             notes.append(_LIMITS[self._posterior.limit])
-        if classes := self._data.classes:
-            failure, success = map(level_label, classes)
-            label = self._data.recipe.terms.response_label
-            notes.append(f'The model is for {label} = "{success}", against "{failure}".')
+        notes += self._success_notes()
         sections: list[str | Table] = [
             *call_section(self._call_text),
             *([heading, Table(table, digits=4)] if len(table) else ["No coefficients"]),

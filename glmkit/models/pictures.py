@@ -117,9 +117,7 @@ def plot_fitted(model: Any, fitted: Any = None, *, ax: Axes | None = None) -> Ax
     # Means that differ only by rounding have no correlation with anything.
     varies = all(np.ptp(v) > 1e-13 * np.abs(v).max() for v in (targets, means))
     correlation = float(np.corrcoef(targets, means)[0, 1]) if varies else np.nan
-    return curves.plot_fitted(
-        targets, means, correlation, model._data.recipe.terms.response_label, ax
-    )
+    return curves.plot_fitted(targets, means, correlation, model._data.response_label, ax)
 
 
 def plot_effect(

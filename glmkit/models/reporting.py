@@ -91,7 +91,7 @@ def _reading_notes(design: Design) -> Iterator[str]:
 
 
 def _response(fit: Fit) -> str:
-    label, classes = fit._data.recipe.terms.response_label, fit._data.classes
+    label, classes = fit._data.response_label, fit._data.classes
     return f"{label} = {level_label(classes[1])}" if classes else label
 
 

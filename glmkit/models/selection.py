@@ -59,7 +59,7 @@ def anova(
     check_choice("test", test, (None, "F", "Chisq", "LRT", "Rao", "Cp", "Wald", False))
     check_choice("type", type, _TYPES)
     number, regression = _TYPES[type], fit._regression
-    response = fit._data.recipe.terms.response_label
+    response = fit._data.response_label
     if others:
         if number != 1:
             raise OptionError(f"type={type!r} tests the terms of one fit, but several were given.")

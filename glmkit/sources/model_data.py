@@ -52,6 +52,10 @@ class ModelData:
     def rows(self) -> int:
         return self.source.totals.rows
 
+    @property
+    def response_label(self) -> str:
+        return self.recipe.terms.response_label
+
     @cached
     def index(self) -> pd.Index:
         """The labels of the rows used."""

@@ -16,7 +16,7 @@ from glmkit.formula.evaluate import Scope
 from glmkit.formula.frames import Data
 from glmkit.formula.syntax import Name, Node, names_in, walk
 from glmkit.formula.terms import Terms
-from glmkit.formula.values import Factor, Numeric, Value
+from glmkit.formula.values import Factor, Numeric, Value, array_of
 from glmkit.formula.variables import as_factor
 from glmkit.immutable import immutable
 from glmkit.sources.source import BLOCK_ROWS, block_slices
@@ -62,7 +62,7 @@ class Entry:
 
     def __init__(self, label: str, node: Node | None, value: Value) -> None:
         self.label, self.node, self.value = label, node, value
-        self.array: Any = value.data if isinstance(value, Numeric) else value.codes
+        self.array: Any = array_of(value)
 
 
 @dataclass(eq=False)

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
@@ -82,14 +82,13 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> It
     Few items are under way at once, so an iterator is not read far ahead, and an interruption
     does not have long to wait.
     """
-    is_listed = hasattr(items, "__len__")
-    if (is_listed and length_hint(items) < 2) or getattr(_thread, "is_worker", False):
+    if length_hint(items, 2) < 2 or getattr(_thread, "is_worker", False):
         return map(function, items)
-    return _on_pool(function, items, 4 if is_listed else 1)
+    return _on_pool(function, items, 4 if isinstance(items, Sized) else 1)
 
 
 def _on_pool(
-    function: Callable[[Item], Result], items: Iterable[Item], queue: int
+    function: Callable[[Item], Result], items: Iterable[Item], per_thread: int
 ) -> Iterator[Result]:
     with single_threaded_blas() as threads:
         pool = _pool(threads, os.getpid())
@@ -97,7 +96,7 @@ def _on_pool(
         try:
             for item in items:
                 waiting.append(pool.submit(function, item))
-                if len(waiting) > threads * queue:
+                if len(waiting) > threads * per_thread:
                     yield waiting.popleft().result()
             while waiting:
                 yield waiting.popleft().result()
