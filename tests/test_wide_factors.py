@@ -11,13 +11,14 @@ from numpy.testing import assert_allclose
 
 import glmkit as gk
 from glmkit.linalg import matrix
-from glmkit.linalg.rebased import Information, RebasedRoot
+from glmkit.linalg.rebased import RebasedRoot
 
 LEVELS = 160
 TERMS = [
     "z + x * group",
     "year + group / x",
     "z + year * group",
+    "group / year",
     "0 + group * poly(x, 2)",
     "year + a * group",
     "x * a + a:group + x:group",
@@ -137,6 +138,18 @@ def test_ill_conditioned_columns_beside_a_wide_factor(terms):
     assert_allclose(fit.robust().std_errors[1:160], sound.robust().std_errors[1:160], rtol=1e-6)
 
 
+@pytest.mark.parametrize("terms", ["factor(g) / time", "factor(g) * time"])
+def test_a_baseline_level_of_two_close_timestamps_keeps_its_slope(terms):
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(200), 5)[3:]
+    seconds, y = rng.uniform(0, 3e7, len(g)).round(), rng.normal(size=len(g))
+    seconds[1] = seconds[0] + 3600
+    fit = gk.lm(f"y ~ {terms}", {"g": g, "time": 1.7e9 + seconds, "y": y})
+    lines = (np.polynomial.Polynomial.fit(seconds[g == at], y[g == at], 1) for at in range(200))
+    want = np.concatenate([line(seconds[g == at]) for at, line in enumerate(lines)])
+    assert fit.rank == 400
+    assert_allclose(fit.fitted_values, want, atol=1e-5)
+
+
 def test_a_penalty_and_its_evidence():
     fit = gk.bayes_lm("y ~ x * group", data(), alpha=3, beta=2, penalize_intercept=True)
     x, y = fit.model_matrix().to_numpy(), data()["y"].to_numpy()
@@ -156,9 +169,11 @@ def test_the_determinant_under_contrasts(coding):
     assert fit._estimate.root.log_determinant == pytest.approx(np.linalg.slogdet(x.T @ x)[1])
 
 
-@pytest.mark.parametrize("terms", ["year + x * group", "a * group", "x + C(group, contr.sum)"])
+@pytest.mark.parametrize(
+    "terms", ["year + x * group", "a * group", "group / year", "C(group, contr.sum)"]
+)
 def test_a_summary_and_predictions_write_out_no_wide_block(terms, monkeypatch):
-    monkeypatch.setattr(Information, "plain_root", lambda *_: pytest.fail("written out"))
+    monkeypatch.setattr(matrix, "MAX_CROSS_PRODUCTS", 10_000)
     fit = gk.glm(f"count ~ {terms}", data(), "poisson")
     assert "Residual deviance" in str(fit.summary())
     assert fit.predict(data(), interval="confidence").notna().all(axis=None)
@@ -169,7 +184,7 @@ def test_what_needs_the_wide_block_is_refused_past_the_limit(monkeypatch):
     monkeypatch.setattr(matrix, "MAX_CROSS_PRODUCTS", 10_000)
     fit = gk.lm("y ~ x * group", data())
     assert fit.std_errors.notna().all()
-    with pytest.raises(gk.LimitError, match="320 x 161 cross-products"):
+    with pytest.raises(gk.LimitError, match="320 x 161 columns"):
         fit.robust()
 
 

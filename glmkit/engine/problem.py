@@ -16,7 +16,7 @@ from glmkit.immutable import cached, immutable
 from glmkit.linalg.basis import Recoding, recoding_of
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import CrossProducts, Matrix
-from glmkit.linalg.rebased import Information
+from glmkit.linalg.rebased import Curvature
 from glmkit.linalg.root import Root, stack_triangles
 from glmkit.sources.source import Block, Source, add, extent
 
@@ -293,8 +293,8 @@ class Problem:
 
     def _root(self, products: CrossProducts, weigh: RowWeights) -> Root:
         rows = partial(_WeightedRows, self, weigh)
-        information = Information(self.layout, products, self.penalty, rows)
-        return information.root(self.free, self.recoding)
+        curvature = Curvature(self.layout, products, self.penalty, rows)
+        return curvature.root(self.free, self.recoding)
 
     def structure(self) -> Root:
         """The root of X'WX under the prior weights alone, which shows what is aliased."""

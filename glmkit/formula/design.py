@@ -220,7 +220,8 @@ def too_many_levels(label: str, count: int, rows: int) -> LimitError:
 
 def _check_size(columns: Sequence[Columns], size: int) -> None:
     stored = [term.cells * term.copies if term.cells else len(term.span) for term in columns]
-    # The widest term is eliminated through its sparse block, and so are those nested in it.
+    # At best, the widest term and those nested in it need only their sparse block. If they do not
+    # qualify, `check_cross_products` refuses the model later.
     widest = max(columns, key=lambda term: term.cells).shape.levels.keys()
     nested = [
         n

@@ -116,6 +116,7 @@ def _treatment_basis(contrasts: sparse.csr_array, columns: Indices, size: int) -
     if not sign:
         return None
     inverse = np.linalg.inv(whole)
+    # The change of basis may cost half of the digits that a factorisation may.
     if (np.vecdot(inverse, inverse) * np.vecdot(whole.T, whole.T)).max() > MOST_INFLATION**0.5:
         return None
     others = np.ones(size)

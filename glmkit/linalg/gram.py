@@ -64,7 +64,7 @@ class Gram(NamedTuple):
 def gram_of(layout: Layout, products: CrossProducts, columns: Indices) -> Gram:
     """X'WX for some model columns."""
     square, cross, diagonal, ties = products
-    if layout._is_plain and len(columns) == layout.size:
+    if layout.is_plain and len(columns) == layout.size:
         return Gram(layout.size, columns, square)
     edge, picks = len(square), layout.picks[columns]
     leads = picks >= edge

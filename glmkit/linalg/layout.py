@@ -56,7 +56,7 @@ class Layout:
         # The stored columns outside those parts: the size of a factorisation.
         self.others = self.dense + sum(self.cells[: -self.nested])
         # Whether the model's columns are the stored ones, in order.
-        self._is_plain = not self.cells and self.dense == self.size and self.parts is None
+        self.is_plain = not self.cells and self.dense == self.size and self.parts is None
 
     def _count_nested(self) -> int:
         count, factors = 1, [shape.levels.keys() for shape in self.shapes]
@@ -78,7 +78,7 @@ class Layout:
 
     def expand(self, theta: Floats) -> Floats:
         """Factors for the stored columns, from coefficients along the last axis."""
-        if self._is_plain:
+        if self.is_plain:
             return theta
         if self.mix is not None:
             return (self.mix @ theta.T).T
@@ -89,7 +89,7 @@ class Layout:
 
     def contract(self, stored: Floats) -> Floats:
         """Sums for the model's columns, from sums for the stored ones along the last axis."""
-        if self._is_plain:
+        if self.is_plain:
             return stored
         if self.mix is not None:
             return (self.mix.T @ stored.T).T

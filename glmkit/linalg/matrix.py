@@ -62,9 +62,9 @@ def check_cross_products(rows: int, columns: int) -> None:
     """Refuse to write out a block of X'WX that is too large to factorise."""
     if rows * columns > MAX_CROSS_PRODUCTS:
         raise LimitError(
-            f"This takes {rows:,} x {columns:,} cross-products of the model's columns, and the "
-            f"limit is {MAX_CROSS_PRODUCTS:,}. Use fewer levels, or treatment contrasts and no "
-            "interaction for the widest factor."
+            f"This needs the cross-products of {rows:,} x {columns:,} columns written out, and the "
+            f"limit is {MAX_CROSS_PRODUCTS:,}. With slopes, interactions or contrasts on thousands "
+            "of levels, a fit's summary and predictions can do without them, but little else can."
         )
 
 

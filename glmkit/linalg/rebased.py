@@ -18,12 +18,15 @@ from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import CrossProducts
 from glmkit.linalg.root import MOST_INFLATION, Root, Rows, factorise
 
-# Lead columns this near to orthogonal leave the rest to be judged as exactly as in any root.
-_SLIGHT_INFLATION = 1e3
+# Rounding in a rebased root is 1e-16 times the square root of this product: the variance inflation
+# within the lead columns, times that of the whole model.
+_MOST_PRODUCT = 1e18
+_SLIGHT_INFLATION = 1e3  # within the lead columns: too little to be worth a second try
+_EXACT = 1e-11  # a column with less than this share of its own is aliased in any order
 
 
 @immutable
-class Information:
+class Curvature:
     """What X'WX is made of: summed cross-products, and the rows if those are not enough."""
 
     layout: Layout
@@ -33,29 +36,40 @@ class Information:
 
     def root(self, columns: Indices, recoding: Recoding | None) -> Root:
         """The root for some model columns. A `recoding` must be of columns among them."""
-        if self.layout.nested > 1:
-            root = self._orthogonalised(columns, MOST_INFLATION)
-            is_sound = root.inflation < MOST_INFLATION
-            return root if is_sound else self._orthogonalised(columns, _SLIGHT_INFLATION)
-        if recoding:
-            root = self._recoded(columns, recoding)
-            if root.basis.holds(root.dropped):
+        if self.layout.nested > 1 or recoding:
+            root = self._recoded(columns, recoding) if recoding else self._orthogonalised(columns)
+            if root.basis.holds(root.dropped) and self._is_clear_cut(root):
                 return root
-        return factorise(self._gram(columns), self.rows, self.layout.centre is not None)
+        return self.plain_root(columns)
 
-    def plain_root(self, independent: Indices) -> Root:
-        """In the model's own columns, of which none may be dropped."""
-        gram = self._gram(independent).untied(self.layout.nested - 1)
-        return factorise(gram, lambda: _OtherRows(self.rows(), leniency=1e4))
+    def plain_root(self, columns: Indices) -> Root:
+        """In the model's own columns."""
+        gram = self._gram(columns).untied(self.layout.nested - 1)
+        return factorise(gram, self.rows, self.layout.centre is not None)
+
+    def _is_clear_cut(self, root: "RebasedRoot") -> bool:
+        """Whether no column is nearly aliased. If one is, R's order decides which goes."""
+        tolerances = self.rows().tolerances(np.sqrt(root.squares))
+        return greatest(root.variances * tolerances**2) < 0.5
 
     def _gram(self, columns: Indices) -> Gram:
         gram = gram_of(self.layout, self.products, columns)
         return gram if self.penalty is None else gram.plus_diagonal(self.penalty)
 
-    def _orthogonalised(self, columns: Indices, most_inflation: float) -> "RebasedRoot":
+    def _orthogonalised(self, columns: Indices) -> "RebasedRoot":
         gram = self._gram(columns)
-        rebased, basis = orthogonalised(gram, most_inflation)
-        return self._through(rebased, basis, self.layout.to_sparse() @ basis.matrix, gram.squares())
+        squares = gram.squares()
+
+        def attempt(most_inflation: float) -> RebasedRoot:
+            rebased, basis = orthogonalised(gram, most_inflation)
+            return self._through(rebased, basis, self.layout.to_sparse() @ basis.matrix, squares)
+
+        root = attempt(MOST_INFLATION)
+        within = squares[root.inner.lead] / root.inner.diagonal
+        # With fewer lead columns, more are judged on the rows themselves.
+        fewer = max(_MOST_PRODUCT / 100 / root.inflation, _SLIGHT_INFLATION)
+        is_sound = greatest(within) <= fewer or within.mean() * root.inflation < _MOST_PRODUCT
+        return root if is_sound else attempt(fewer)
 
     def _recoded(self, columns: Indices, recoding: Recoding) -> "RebasedRoot":
         gram = gram_of(recoding.layout, self.products, columns)
@@ -67,25 +81,23 @@ class Information:
     def _through(
         self, gram: Gram, basis: Basis, mix: sparse.sparray, squares: Floats
     ) -> "RebasedRoot":
-        is_centred = self.layout.centre is not None
-        inner = factorise(gram, lambda: _OtherRows(self.rows(), basis), is_centred)
+        inner = factorise(gram, lambda: _RebasedRows(self.rows(), basis))
         plain = partial(self.plain_root, np.union1d(inner.kept, inner.lead))
         return RebasedRoot(inner, basis, mix, squares, plain)
 
 
 @immutable
-class _OtherRows:
-    """The rows in another basis, or with lower tolerances."""
+class _RebasedRows:
+    """The rows in another basis. Its order is not R's, so only exact aliasing counts."""
 
     rows: Rows
-    basis: Basis | None = None
-    leniency: float = 1.0
+    basis: Basis
 
     def triangle(self, combinations: Floats) -> Floats:
-        return self.rows.triangle(self.basis.to_model(combinations) if self.basis else combinations)
+        return self.rows.triangle(self.basis.to_model(combinations))
 
     def tolerances(self, norms: Floats) -> Floats:
-        return self.rows.tolerances(norms) / self.leniency
+        return np.minimum(self.rows.tolerances(norms), _EXACT * norms)
 
 
 def _of_the_plain_root(name: str) -> property:
@@ -106,7 +118,8 @@ class RebasedRoot(Root):
         squares: Floats,
         make_plain: Callable[[], Root],
     ) -> None:
-        self.inner, self.basis, self.mix, self._make_plain = inner, basis, mix, make_plain
+        self.inner, self.basis, self.mix, self.squares = inner, basis, mix, squares
+        self._make_plain = make_plain
         relations = None if inner.relations is None else basis.to_model(inner.relations)
         vars(self).update(
             size=inner.size,
@@ -120,6 +133,7 @@ class RebasedRoot(Root):
     def plain(self) -> Root:
         return self._make_plain()
 
+    # Reading any of these costs the cube of the levels, once.
     kept = _of_the_plain_root("kept")
     inverse = _of_the_plain_root("inverse")
     lead = _of_the_plain_root("lead")
@@ -141,7 +155,11 @@ class RebasedRoot(Root):
     def solve(self, vector: Floats) -> Floats:
         return self.basis.to_model(self.inner.solve(self.basis.to_new(vector)))
 
-    @property
-    def variances(self) -> Floats:
+    @cached
+    def _variances(self) -> Floats:
         whitener = self.basis.to_model(self.inner.whitener).T
         return np.vecdot(whitener, whitener) + self.basis.variances(self.inner.lead_variances)
+
+    @property
+    def variances(self) -> Floats:
+        return self._variances.copy()

@@ -78,6 +78,7 @@ class _RebasedCovariance(Covariance):
         return self._scale * variances
 
     def by_row(self, layout: Layout) -> "RowVariance":
+        assert layout.width == self._root.mix.shape[0]  # the layout that the root was made in
         inner, mix = Covariance.of(self._root.inner, self._scale), self._root.mix
         lead = mix[layout.others :] @ sparse.diags_array(np.sqrt(inner.diagonal))
         return RowVariance(
