@@ -150,6 +150,39 @@ def test_a_baseline_level_of_two_close_timestamps_keeps_its_slope(terms):
     assert_allclose(fit.fitted_values, want, atol=1e-5)
 
 
+def small_levels(seed):
+    rng = np.random.default_rng(seed)
+    return {"g": rng.integers(60, size=200), "x": rng.normal(size=200), "y": rng.poisson(1.5, 200)}
+
+
+@pytest.mark.parametrize("coding", ["contr.helmert", "contr.sum", "contr.poly"])
+@pytest.mark.parametrize("seed", [2, 5, 18])
+def test_separation_within_levels_does_not_depend_on_the_contrasts(coding, seed):
+    with pytest.warns(gk.SeparationWarning):
+        want, fit = (
+            gk.glm(f"y ~ x * C(factor(g), {each})", small_levels(seed), "poisson")
+            for each in ("contr.treatment", coding)
+        )
+    assert fit.deviance == pytest.approx(want.deviance, rel=1e-6)
+    assert_allclose(fit.fitted_values, want.fitted_values, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::glmkit.GlmkitWarning")
+@pytest.mark.parametrize("seed", range(3))
+def test_empty_cells_under_polynomials_of_degree_44_give_the_optimum_or_say_not(seed):
+    rng = np.random.default_rng(seed)
+    data = {"g": rng.integers(45, size=150), "a": rng.choice(list("abc"), 150)}
+    data["y"] = rng.integers(2, size=150)
+    want, fit = (gk.glm(f"y ~ a * {f}(g)", data, "binomial") for f in ("factor", "ordered"))
+    assert not fit.converged or fit.deviance == pytest.approx(want.deviance, rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", [3, 19, 28])
+def test_levels_that_are_fitted_exactly_have_robust_errors(seed):
+    fit = gk.lm("y ~ x * factor(g)", small_levels(seed))
+    assert fit.robust("HC0").std_errors.isna().equals(fit.coefficients.isna())
+
+
 def test_a_penalty_and_its_evidence():
     fit = gk.bayes_lm("y ~ x * group", data(), alpha=3, beta=2, penalize_intercept=True)
     x, y = fit.model_matrix().to_numpy(), data()["y"].to_numpy()

@@ -89,7 +89,8 @@ def find_direction(problem: Softmax, theta: Floats, bound: float) -> Floats | No
         return None
     basis, guess = open_directions(root, reach, theta)
     by_class = sparse.eye_array(problem.others + 1, problem.others, k=-1)
-    stored = sparse.kron(by_class, layout.to_sparse()[:, problem.free], format="csr") @ basis.T
+    mix = sparse.kron(by_class, layout.to_sparse()[:, problem.free], format="csr")
+    stored = along_basis(mix, basis.T)
     leads = problem.source.reduce(partial(_suspect_leads, layout, suspects, stored))
     weights = uphill(sparse.vstack(leads, format="csr"), guess)
     return None if weights is None else weights @ basis

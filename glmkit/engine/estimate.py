@@ -7,9 +7,10 @@ import numpy as np
 
 from glmkit.arrays import NO_INDICES, Floats, Mask
 from glmkit.engine import separation
+from glmkit.engine.irls import Solution
 from glmkit.engine.optimise import Optimum, optimise, past_plateau
 from glmkit.engine.problem import Problem
-from glmkit.engine.starts import close_in
+from glmkit.engine.starts import close_in, constant_start
 from glmkit.immutable import immutable
 from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
 from glmkit.linalg.root import Root
@@ -142,7 +143,18 @@ def _decided(problem: Problem, optimum: Optimum) -> Optimum:
     if direction is None:
         return past_plateau(problem, optimum)
     limit = _limit(problem, direction, solution.theta, _to_the_end)
+    if not _is_reached(problem, limit.solution, solution.deviance):
+        return optimum._replace(solution=solution._replace(converged=False))
     return limit._replace(solution=limit.solution._replace(iterations=solution.iterations))
+
+
+def _is_reached(problem: Problem, limit: Solution, before: float) -> bool:
+    """Whether the stand-ins give the limit's fit. Rounding spoils it in nearly aliased columns."""
+    slack = 1e-3 * (before + problem.scales.unit(before) * problem.source.totals.rows)
+    return (
+        problem.evaluate(limit.theta, curvature=False).deviance
+        < min(limit.deviance, before) + slack
+    )
 
 
 def _to_the_end(problem: Problem, start: Floats | None) -> Optimum:
@@ -153,7 +165,7 @@ def _limit(problem: Problem, direction: Floats, start: Floats | None, fit: Fitte
     """The fit that the likelihood tends to: separated rows exact, the others fitted alone."""
     rest = separation.remainder(problem, direction)
     # Working weights may span too many digits to show what the other rows leave open.
-    rest, unseen = without_aliased(rest, rest.structure())
+    rest, unseen = without_aliased(rest, rest.structure(in_any_order=True))
     optimum = fit(rest, unseen.cleared(start) if unseen and start is not None else start)
     root = unseen.added_to(optimum.solution.root) if unseen else optimum.solution.root
     theta = separation.pushed_out(problem, optimum.solution.theta, direction)
@@ -166,12 +178,18 @@ def _limit(problem: Problem, direction: Floats, start: Floats | None, fit: Fitte
     return optimum._replace(solution=solution)
 
 
+def _is_astray(problem: Problem, solution: Solution) -> bool:
+    """Whether rows have lost their weight at the wrong edge: then even a constant fits better."""
+    excess = solution.deviance - problem.scales.size
+    return excess > 0 and excess > problem.evaluate(constant_start(problem), False).objective
+
+
 def _packed(problem: Problem, aliasing: NullSpace | None, optimum: Optimum) -> Estimate:
     solution = optimum.solution
     # With the aliased columns gone, only rows that have lost all weight leave a null space.
     runaway = NullSpace.of(solution.root, problem.layout.reach) if solution.root.singular else None
     # Without an edge to reach, such rows have run to a pole of the link, which proves nothing.
-    is_lost = runaway is not None and not problem.family.edges
+    is_lost = runaway is not None and (not problem.family.edges or _is_astray(problem, solution))
     return Estimate(
         problem,
         *solution[:5],

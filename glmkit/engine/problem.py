@@ -17,7 +17,7 @@ from glmkit.linalg.basis import Recoding, recoding_of
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import CrossProducts, Matrix
 from glmkit.linalg.rebased import Curvature
-from glmkit.linalg.root import Root, stack_triangles
+from glmkit.linalg.root import MOST_INFLATION, Root, stack_triangles
 from glmkit.sources.source import Block, Source, add, extent
 
 # Below this many rows IRLS takes R's steps from R's start, to give R's digits.
@@ -291,13 +291,22 @@ class Problem:
         root = None if products is None else partial(self._root, products, weigh)
         return Point(theta, deviance, objective, gradient, root)
 
-    def _root(self, products: CrossProducts, weigh: RowWeights) -> Root:
-        rows = partial(_WeightedRows, self, weigh)
-        curvature = Curvature(self.layout, products, self.penalty, rows)
-        return curvature.root(self.free, self.recoding)
+    def _curvature(self, products: CrossProducts, weigh: RowWeights) -> Curvature:
+        return Curvature(self.layout, products, self.penalty, partial(_WeightedRows, self, weigh))
 
-    def structure(self) -> Root:
-        """The root of X'WX under the prior weights alone, which shows what is aliased."""
+    def _root(self, products: CrossProducts, weigh: RowWeights) -> Root:
+        return self._curvature(products, weigh).root(self.free, self.recoding)
+
+    def structure(self, in_any_order: bool = False) -> Root:
+        """The root of X'WX under the prior weights alone, which shows what is aliased.
+
+        Dropping the latest columns, as R does, can leave the others nearly aliased under
+        polynomial contrasts. `in_any_order` drops better ones then.
+        """
         weigh = self.kernel.prior_weights
         products = self.source.reduce(partial(_cross_products, self.layout, weigh), add)
-        return self._root(products, weigh)
+        root = self._root(products, weigh)
+        if in_any_order and root.inflation > MOST_INFLATION and self.layout.nested == 1:
+            pivoted = self._curvature(products, weigh).plain_root(self.free, pivoted=True)
+            return pivoted if pivoted.singular else root
+        return root

@@ -173,11 +173,12 @@ def along_basis(x: sparse.csr_array, basis: sparse.sparray) -> sparse.csr_array:
 
 def find_direction(problem: Problem, suspects: RowTest, guess: Floats | None) -> Floats | None:
     """A direction that moves each separated row uphill by 1 or more and no other row, if any."""
-    root, layout = problem.varied(excluded=suspects).structure(), problem.layout
+    root, layout = problem.varied(excluded=suspects).structure(in_any_order=True), problem.layout
     if not root.singular:
         return None
     basis, guess = open_directions(root, layout.reach, guess)
-    function = partial(suspect_rows, problem.kernel, suspects, layout.to_sparse() @ basis.T)
+    stored = along_basis(layout.to_sparse(), basis.T)
+    function = partial(suspect_rows, problem.kernel, suspects, stored)
     if problem.source.in_memory:
         weights = uphill(sparse.vstack(problem.source.reduce(function), format="csr"), guess)
     else:
@@ -224,7 +225,7 @@ def _lowest(weights: Floats, *parts: sparse.csr_array) -> sparse.csr_array:
 def uphill(rows: sparse.csr_array, guess: Floats | None = None) -> Floats | None:
     """Weights w with rows @ w >= 1 for as many rows as can be, and 0 for the others."""
     sizes = abs(rows).max(axis=1).toarray().ravel() if rows.shape[0] else np.empty(0)
-    if not sizes.any():
+    if not (sizes > 0).any():
         return None
     rows, sizes = rows[sizes > 0], sizes[sizes > 0]
     scaled = sparse.csr_array(sparse.diags_array(1 / sizes) @ rows)

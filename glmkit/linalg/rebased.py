@@ -42,10 +42,10 @@ class Curvature:
                 return root
         return self.plain_root(columns)
 
-    def plain_root(self, columns: Indices) -> Root:
+    def plain_root(self, columns: Indices, pivoted: bool = False) -> Root:
         """In the model's own columns."""
         gram = self._gram(columns).untied(self.layout.nested - 1)
-        return factorise(gram, self.rows, self.layout.centre is not None)
+        return factorise(gram, self.rows, self.layout.centre is not None, pivoted)
 
     def _is_clear_cut(self, root: "RebasedRoot") -> bool:
         """Whether no column is nearly aliased. If one is, R's order decides which goes."""

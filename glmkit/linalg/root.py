@@ -114,10 +114,13 @@ class Root:
         return sparse.vstack([units, sparse.csr_array(self.relations)], format="csr")
 
 
-def factorise(gram: Gram, rows: Callable[[], Rows], is_centred: bool = False) -> Root:
+def factorise(
+    gram: Gram, rows: Callable[[], Rows], is_centred: bool = False, pivoted: bool = False
+) -> Root:
     """Factorise X'WX, dropping each column that depends on the lead or on earlier ones.
 
     Centring can leave a column nothing but its rounding, which looks well conditioned.
+    If `pivoted`, the columns that are kept are the best conditioned and not the earliest.
     """
     rest, square, lead, diagonal = gram.rest, gram.square, gram.lead, gram.diagonal
     squares, empty = square.diagonal(), NO_INDICES
@@ -147,6 +150,10 @@ def factorise(gram: Gram, rows: Callable[[], Rows], is_centred: bool = False) ->
                 gram.size, rest, inverse, lead, diagonal, slopes, inflation, empty, NO_INDICES
             )
 
+    if pivoted:
+        order = lapack.dpstrf(square / np.sqrt(np.outer(squares, squares)))[1] - 1
+        rest, squares, slopes = rest[order], squares[order], slopes[:, order]
+        square = square[np.ix_(order, order)]
     # Each of the other columns, less its regression on the lead ones.
     residuals = np.zeros((len(rest), gram.size))
     residuals[np.arange(len(rest)), rest], residuals[:, lead] = 1, -slopes.T

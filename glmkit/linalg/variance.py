@@ -38,7 +38,12 @@ class Covariance:
     def variances(self, layout: Layout) -> Floats:
         """Of the user's coefficients."""
         factor = self.factor if layout.centre is None else layout.to_user(self.factor)
-        return np.vecdot(self._signed(factor).T, factor.T) + self.diagonal
+        variances = np.vecdot(self._signed(factor).T, factor.T) + self.diagonal
+        if self.signs is not None:
+            # The robust variance of a cell that is fitted exactly is zero, and may round to less.
+            rounding = 1e-10 * np.vecdot(factor.T, factor.T)
+            variances[(variances < 0) & (variances > -rounding)] = 0
+        return variances
 
     def matrix(self, layout: Layout) -> Floats:
         """Of the user's coefficients."""
