@@ -155,7 +155,7 @@ def small_levels(seed):
     return {"g": rng.integers(60, size=200), "x": rng.normal(size=200), "y": rng.poisson(1.5, 200)}
 
 
-@pytest.mark.parametrize("coding", ["contr.helmert", "contr.sum", "contr.poly"])
+@pytest.mark.parametrize("coding", ["contr.helmert", "contr.sum"])
 @pytest.mark.parametrize("seed", [2, 5, 18])
 def test_separation_within_levels_does_not_depend_on_the_contrasts(coding, seed):
     with pytest.warns(gk.SeparationWarning):
@@ -165,6 +165,19 @@ def test_separation_within_levels_does_not_depend_on_the_contrasts(coding, seed)
         )
     assert fit.deviance == pytest.approx(want.deviance, rel=1e-6)
     assert_allclose(fit.fitted_values, want.fitted_values, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_separated_levels_of_an_ordered_factor(seed):
+    rng = np.random.default_rng(seed)
+    data = {
+        "g": np.repeat(np.arange(45), 5),
+        "x": rng.normal(size=225),
+        "y": rng.integers(2, size=225),
+    }
+    with pytest.warns(gk.SeparationWarning):
+        want, fit = (gk.glm(f"y ~ x * {f}(g)", data, "binomial") for f in ("factor", "ordered"))
+    assert fit.deviance == pytest.approx(want.deviance, rel=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore::glmkit.GlmkitWarning")
