@@ -107,6 +107,14 @@ def test_the_slope_of_a_lone_row_and_empty_cells_are_aliased_as_in_r():
     assert_allclose(fit.fitted_values, means, atol=1e-9)
 
 
+def test_the_later_of_two_proportional_slopes_is_aliased_whatever_their_sizes():
+    frame = data().assign(scaled=data()["x"] * 10.0 ** (data()["group"].astype(int) % 10))
+    fit = gk.lm("y ~ group + group:scaled + group:x", frame)
+    assert fit.coefficients.isna().tolist() == [
+        name.endswith(":x") for name in fit.coefficients.index
+    ]
+
+
 def test_a_separated_level_leaves_the_others_as_they_are_without_it():
     frame = data().assign(count=data()["count"] * (data()["group"] != 5))
     with pytest.warns(gk.SeparationWarning, match="group5"):

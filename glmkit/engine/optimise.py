@@ -59,12 +59,12 @@ def _mean_start(problem: Problem) -> Floats:
 def _by_treatment_coding(problem: Problem) -> Floats | None:
     """Start from the same model with its widest factor treatment-coded, if it is coded otherwise.
 
-    Only then is that factor's block diagonal under the prior that a fit to a sample needs.
+    Only then is that factor's block diagonal under a sample's prior, or beside aliased columns.
     """
     if not problem.recoding:
         return None
-    theta = head_start(problem.varied(layout=problem.recoding.layout))
-    return None if theta is None else problem.recoding.basis.to_model(theta)
+    theta = optimise(problem.varied(layout=problem.recoding.layout)).solution.theta
+    return problem.recoding.basis.to_model(theta)
 
 
 def _r_start(problem: Problem) -> Point | None:

@@ -28,7 +28,11 @@ class NullSpace:
             return NullSpace(root.empty, root.null_space())
         relations, columns = root.relations * reach, root.dependent.copy()
         if not root.is_in_order:
+            # All the levels of a slope share one reach, though their sizes may differ widely.
+            lengths = reach if root.norms is None else np.where(root.norms > 0, root.norms, reach)
+            relations *= lengths / reach
             _move_to_latest(relations, columns)
+            relations *= reach / lengths
         relations[np.abs(relations) < 1e-12 * np.abs(relations).max(axis=1, keepdims=True)] = 0
         relations /= reach
         relations /= relations[np.arange(len(columns)), columns][:, None]

@@ -37,12 +37,6 @@ class Basis:
         """Sums over the new columns from those over the model's."""
         return sums @ self.matrix + (sums @ self.common) * self.shares
 
-    def holds(self, columns: Indices) -> bool:
-        """Whether these coefficients are the same in both bases."""
-        is_apart = self.matrix[columns].count_nonzero() == len(columns)
-        is_itself = (self.matrix.diagonal()[columns] == 1).all()
-        return bool(is_apart and is_itself and not self.common[columns].any())
-
     def variances(self, independent: Floats) -> Floats:
         """Of the model's coefficients, if the new ones are independent with these variances."""
         shared = independent * self.shares

@@ -36,11 +36,10 @@ class Curvature:
 
     def root(self, columns: Indices, recoding: Recoding | None) -> Root:
         """The root for some model columns. A `recoding` must be of columns among them."""
-        if self.layout.nested > 1 or recoding:
-            root = self._recoded(columns, recoding) if recoding else self._orthogonalised(columns)
-            if root.basis.holds(root.dropped) and self._is_clear_cut(root):
-                return root
-        return self.plain_root(columns)
+        root = self._orthogonalised(columns) if self.layout.nested > 1 else None
+        if recoding:
+            root = self._recoded(columns, recoding)
+        return root if root and self._is_clear_cut(root) else self.plain_root(columns)
 
     def plain_root(self, columns: Indices, pivoted: bool = False) -> Root:
         """In the model's own columns."""
@@ -49,7 +48,8 @@ class Curvature:
 
     def _is_clear_cut(self, root: "RebasedRoot") -> bool:
         """Whether no column is nearly aliased. If one is, R's order decides which goes."""
-        tolerances = self.rows().tolerances(np.sqrt(root.squares))
+        assert root.norms is not None
+        tolerances = self.rows().tolerances(root.norms)
         return greatest(root.variances * tolerances**2) < 0.5
 
     def _gram(self, columns: Indices) -> Gram:
@@ -71,12 +71,14 @@ class Curvature:
         is_sound = greatest(within) <= fewer or within.mean() * root.inflation < _MOST_PRODUCT
         return root if is_sound else attempt(fewer)
 
-    def _recoded(self, columns: Indices, recoding: Recoding) -> "RebasedRoot":
+    def _recoded(self, columns: Indices, recoding: Recoding) -> "RebasedRoot | None":
         gram = gram_of(recoding.layout, self.products, columns)
         contrasts = self.layout.to_sparse()[self.layout.others :, recoding.columns]
         squares = gram.squares()
         squares[recoding.columns] = self.products.diagonal @ contrasts.power(2)
-        return self._through(gram, recoding.basis, recoding.layout.to_sparse(), squares)
+        root = self._through(gram, recoding.basis, recoding.layout.to_sparse(), squares)
+        # A relation among indicators says little of which of the contrasts R would drop.
+        return None if root.singular else root
 
     def _through(
         self, gram: Gram, basis: Basis, mix: sparse.sparray, squares: Floats
@@ -118,20 +120,21 @@ class RebasedRoot(Root):
         squares: Floats,
         make_plain: Callable[[], Root],
     ) -> None:
-        self.inner, self.basis, self.mix, self.squares = inner, basis, mix, squares
-        self._make_plain = make_plain
+        self.inner, self.basis, self.mix, self._make_plain = inner, basis, mix, make_plain
         relations = None if inner.relations is None else basis.to_model(inner.relations)
         vars(self).update(
             size=inner.size,
-            inflation=greatest(self.variances * squares, 1.0),
+            inflation=max(greatest(self.variances * squares), 1.0),
             empty=inner.empty,
             dependent=inner.dependent,
             relations=relations,
+            norms=np.sqrt(squares),
         )
 
     @cached
     def plain(self) -> Root:
-        return self._make_plain()
+        with np.errstate(all="ignore"):
+            return self._make_plain()
 
     # Reading any of these costs the cube of the levels, once.
     kept = _of_the_plain_root("kept")

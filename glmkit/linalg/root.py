@@ -43,6 +43,7 @@ class Root:
     empty: Indices  # columns of zeros
     dependent: Indices
     relations: Floats | None = None  # dependent x size: each row r has X r = 0
+    norms: Floats | None = None  # with relations: each column's weighted length, if known
 
     @property
     def rank(self) -> int:
@@ -64,7 +65,7 @@ class Root:
     def dropping(self, empty: Indices, dependent: Indices, relations: Floats | None) -> Self:
         """The same factorisation, with another account of the columns that it leaves out."""
         root = copy(self)
-        vars(root).update(empty=empty, dependent=dependent, relations=relations)
+        vars(root).update(empty=empty, dependent=dependent, relations=relations, norms=None)
         return root
 
     @property
@@ -174,6 +175,7 @@ def factorise(
             empty,
             rest[dropped],
             relations if len(dropped) else None,
+            norms,
         )
 
     floors = np.maximum(squares / MOST_INFLATION, tolerances**2)

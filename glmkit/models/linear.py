@@ -7,7 +7,7 @@ from typing import Any
 from glmkit.engine.estimate import estimate
 from glmkit.engine.problem import LM_TOLERANCE
 from glmkit.families.distributions import GAUSSIAN
-from glmkit.inference.fitting import problem_of
+from glmkit.inference.fitting import problem_of, warn_of_concerns
 from glmkit.inference.regression import Regression
 from glmkit.models.call import Call, name_of, read
 from glmkit.models.comparisons import Comparisons
@@ -110,4 +110,6 @@ def lm(
         context=context,
     )
     fitted = estimate(problem_of(encoded, GAUSSIAN, LM_TOLERANCE))
+    if not fitted.converged:
+        warn_of_concerns(encoded, fitted)
     return LinearFit(Call(lm, {}, name_of(data)), Regression(encoded, fitted, is_lm=True))
