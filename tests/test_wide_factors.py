@@ -115,6 +115,17 @@ def test_the_later_of_two_proportional_slopes_is_aliased_whatever_their_sizes():
     ]
 
 
+@pytest.mark.parametrize("seed", [0, 30, 64])
+def test_a_slope_that_barely_varies_within_levels_loses_no_column_that_counts(seed):
+    rng = np.random.default_rng(seed)
+    g, within = np.sort(rng.integers(200, size=700)), rng.normal(size=700)
+    frame = pd.DataFrame({"g": g, "y": rng.normal(size=700), "within": within})
+    frame["near"] = rng.normal(size=200)[g] + 1e-5 * within
+    fit, want = (gk.lm(f"y ~ factor(g) * {v} + factor(g %/% 2)", frame) for v in ("near", "within"))
+    assert fit.rank == want.rank
+    assert fit.deviance == pytest.approx(want.deviance, rel=1e-7)
+
+
 def test_a_separated_level_leaves_the_others_as_they_are_without_it():
     frame = data().assign(count=data()["count"] * (data()["group"] != 5))
     with pytest.warns(gk.SeparationWarning, match="group5"):

@@ -9,12 +9,14 @@ from glmkit.arrays import NO_INDICES, Floats, Mask
 from glmkit.engine import separation
 from glmkit.engine.irls import Solution
 from glmkit.engine.optimise import Optimum, optimise, past_plateau
-from glmkit.engine.problem import Problem
+from glmkit.engine.problem import GLM_TOLERANCE, Problem
 from glmkit.engine.starts import close_in, constant_start
 from glmkit.immutable import immutable
 from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
 from glmkit.linalg.root import Root
 from glmkit.sources.threads import blas_for
+
+_DOUBTFUL = 1e6  # variance inflation
 
 Fitter = Callable[[Problem, Floats | None], Optimum]
 
@@ -93,7 +95,12 @@ def without_aliased(problem: Problem, root: Root) -> tuple[Problem, NullSpace | 
     if not root.singular:
         return problem, None
     aliasing = NullSpace.of(root, problem.layout.reach)
-    return replace(problem, free=np.setdiff1d(problem.free, aliasing.columns)), aliasing
+    reduced = replace(problem, free=np.setdiff1d(problem.free, aliasing.columns))
+    # Beside nearly aliased columns, rounding in a relation can point to an innocent one.
+    is_moved = root.inflation > _DOUBTFUL and set(aliasing.columns) != set(root.dropped)
+    if is_moved and reduced.structure().singular:
+        return without_aliased(problem, problem.ordered_structure())
+    return reduced, aliasing
 
 
 def _cleared(
@@ -102,7 +109,9 @@ def _cleared(
     """The optimum in terms of the columns that R keeps."""
     solution = optimum.solution
     if set(solution.root.dropped) != set(aliasing.columns):
-        return optimise(problem, aliasing.cleared(solution.theta) if problem.large else start)
+        # The columns are settled: in another order of elimination, a borderline one must not go.
+        settled = replace(problem, tolerance=min(problem.tolerance, GLM_TOLERANCE))
+        return optimise(settled, aliasing.cleared(solution.theta) if problem.large else start)
     root = solution.root.dropping(NO_INDICES, NO_INDICES, None)
     theta, weights_at = aliasing.cleared(solution.theta), aliasing.cleared(solution.weights_at)
     solution = solution._replace(theta=theta, weights_at=weights_at, root=root)

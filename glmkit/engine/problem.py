@@ -297,16 +297,24 @@ class Problem:
     def _root(self, products: CrossProducts, weigh: RowWeights) -> Root:
         return self._curvature(products, weigh).root(self.free, self.recoding)
 
+    def _prior_curvature(self) -> Curvature:
+        weigh = self.kernel.prior_weights
+        products = self.source.reduce(partial(_cross_products, self.layout, weigh), add)
+        return self._curvature(products, weigh)
+
     def structure(self, in_any_order: bool = False) -> Root:
         """The root of X'WX under the prior weights alone, which shows what is aliased.
 
         Dropping the latest columns, as R does, can leave the others nearly aliased under
         polynomial contrasts. `in_any_order` drops better ones then.
         """
-        weigh = self.kernel.prior_weights
-        products = self.source.reduce(partial(_cross_products, self.layout, weigh), add)
-        root = self._root(products, weigh)
+        curvature = self._prior_curvature()
+        root = curvature.root(self.free, self.recoding)
         if in_any_order and root.inflation > MOST_INFLATION and self.layout.nested == 1:
-            pivoted = self._curvature(products, weigh).plain_root(self.free, pivoted=True)
+            pivoted = curvature.plain_root(self.free, pivoted=True)
             return pivoted if pivoted.singular else root
         return root
+
+    def ordered_structure(self) -> Root:
+        """As `structure`, but without eliminating a wide factor first."""
+        return self._prior_curvature().ordered_root(self.free)

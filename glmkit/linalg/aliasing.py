@@ -28,8 +28,7 @@ class NullSpace:
             return NullSpace(root.empty, root.null_space())
         relations, columns = root.relations * reach, root.dependent.copy()
         if not root.is_in_order:
-            # All the levels of a slope share one reach, though their sizes may differ widely.
-            lengths = reach if root.norms is None else np.where(root.norms > 0, root.norms, reach)
+            lengths = _own_lengths(root, reach)
             relations *= lengths / reach
             _move_to_latest(relations, columns)
             relations *= reach / lengths
@@ -69,6 +68,17 @@ class NullSpace:
         """
         mixtures = generic_weights(_WITNESSES * len(self.columns)).reshape(_WITNESSES, -1)
         return (mixtures / reach[self.columns]) @ self.basis
+
+
+def _own_lengths(root: Root, reach: Floats) -> Floats:
+    """Midway between each column's length and that of what it adds to the others.
+
+    The first alone would count rounding as part of a relation; the second would miss true parts.
+    """
+    if root.norms is None:
+        return reach
+    lengths, variances = np.where(root.norms > 0, root.norms, reach), root.variances
+    return np.sqrt(lengths * np.power(variances, -0.5, out=lengths.copy(), where=variances > 0))
 
 
 def _latest(relations: Floats) -> tuple[Indices, Floats]:

@@ -50,8 +50,7 @@ def orthogonalised(gram: Gram, most_inflation: float) -> tuple[Gram, Basis]:
     A column's ties stay within one level of the coarsest factor, so all of this is sparse.
     One whose variance the others inflate by more than `most_inflation` joins the rest as it was.
     """
-    assert gram.ties is not None
-    block = sparse.csr_array(gram.ties + sparse.diags_array(gram.diagonal))
+    block = gram.lead_block()
     change, is_weak = sparse.eye_array(len(gram.lead), format="csr"), gram.diagonal > 0
     for stage in range(gram.stages.max(initial=0), -1, -1):
         left = change.T @ block @ change

@@ -38,10 +38,15 @@ class Gram(NamedTuple):
 
     def untied(self, finest: int) -> "Gram":
         """With only the lead columns of the stage `finest`, and the others written out."""
-        if self.ties is None:
-            return self
-        block = sparse.csr_array(self.ties + sparse.diags_array(self.diagonal))
-        return self.demoted(self.stages != finest, block)
+        return self if self.ties is None else self.demoted(self.stages != finest, self.lead_block())
+
+    def written_out(self) -> "Gram":
+        """With no lead, so that a factorisation goes through all the columns in order."""
+        return self.demoted(np.ones(len(self.lead), dtype=bool), self.lead_block())
+
+    def lead_block(self) -> sparse.csr_array:
+        block = sparse.diags_array(self.diagonal, shape=(len(self.lead),) * 2, format="csr")
+        return block if self.ties is None else block + self.ties
 
     def demoted(self, moved: Mask, block: sparse.csr_array) -> "Gram":
         """With some lead columns among the rest, given a lead block that ties no two others."""

@@ -46,6 +46,11 @@ class Curvature:
         gram = self._gram(columns).untied(self.layout.nested - 1)
         return factorise(gram, self.rows, self.layout.centre is not None, pivoted)
 
+    def ordered_root(self, columns: Indices) -> Root:
+        """Strictly in R's order of columns, at the cost of their cube."""
+        gram = self._gram(columns).written_out()
+        return factorise(gram, self.rows, self.layout.centre is not None)
+
     def _is_clear_cut(self, root: "RebasedRoot") -> bool:
         """Whether no column is nearly aliased. If one is, R's order decides which goes."""
         assert root.norms is not None
