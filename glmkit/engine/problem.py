@@ -14,9 +14,9 @@ from glmkit.engine.scales import Scales
 from glmkit.families.family import Family, RowTerms
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.basis import Recoding, recoding_of
+from glmkit.linalg.curvature import Curvature
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import CrossProducts, Matrix
-from glmkit.linalg.rebased import Curvature
 from glmkit.linalg.root import MOST_INFLATION, Root, stack_triangles
 from glmkit.sources.source import Block, Source, add, extent
 
