@@ -95,6 +95,21 @@ def test_many_rows_streamed_saved_and_pickled(terms, tmp_path):
     assert_allclose(streamed(fit).robust("HC3").std_errors, fit.robust("HC3").std_errors)
 
 
+@pytest.mark.parametrize("family", ["poisson", "Gamma"])
+def test_two_crossed_wide_factors_on_many_rows(family):
+    rng = np.random.default_rng(0)
+    f, g = rng.integers(400, size=20_000), rng.integers(250, size=20_000)
+    means = np.exp(2 + rng.normal(size=400)[f] / 2 + rng.normal(size=250)[g])
+    y = rng.poisson(means) if family == "poisson" else rng.gamma(3, means)
+    fit = gk.glm("y ~ factor(f) + factor(g)", {"f": f, "g": g, "y": y}, family, link="log")
+    x, means = fit.model_matrix().to_numpy(), fit.fitted_values.to_numpy()
+    weights = means if family == "poisson" else np.ones(len(y))
+    covariance = fit.dispersion * np.linalg.inv((x.T * weights) @ x)
+    step = covariance @ x.T @ (weights * (y / means - 1)) / fit.dispersion
+    assert_allclose(fit.std_errors, np.sqrt(covariance.diagonal()), rtol=1e-4)
+    assert np.abs(step / fit.std_errors).max() < 2e-3
+
+
 def test_the_slope_of_a_lone_row_and_empty_cells_are_aliased_as_in_r():
     frame, group = data(), data()["group"]
     lone = frame[(group != 5) | ~group.duplicated()]

@@ -15,6 +15,7 @@ from glmkit.linalg.root import Root
 from glmkit.sources.source import Block
 
 _MOST_CHEAP_STEPS = 20
+_PRODUCTS_IN_A_ROW = 1000  # multiplications in BLAS that take as long as one row of a pass
 
 
 def constant_start(problem: Problem) -> Floats:
@@ -87,10 +88,15 @@ def head_start(problem: Problem) -> Floats | None:
     sample, totals = problem.source.sample, problem.source.totals
     if sample is None:
         return None
+    layout = problem.layout
+    is_costly = layout.width * layout.others**2 > _PRODUCTS_IN_A_ROW * totals.rows
+    if is_costly and layout.cells and problem.source.in_memory:
+        # Two wide factors cost more to factorise than to pass over, so a sample saves nothing.
+        return close_in(problem, constant_start(problem), None)
     share = sample.totals.weight / totals.weight
     # A weak prior keeps levels finite that the sample has missed or separated.
     information = problem.scales.information / totals.rows
-    prior = 0.5 * information * (problem.layout.reach / problem.scales.eta_unit) ** 2
+    prior = 0.5 * information * (layout.reach / problem.scales.eta_unit) ** 2
     prior[: problem.has_free_intercept] = 0
     penalty = prior if problem.penalty is None else prior + share * problem.penalty
     pilot = replace(problem, source=sample, penalty=penalty)
@@ -106,7 +112,7 @@ def head_start(problem: Problem) -> Floats | None:
         return rough.theta
     # Where the prior outweighs a few dozen rows, the sample's curvature is not to be trusted.
     is_informed = (rough.root.variances * prior).max(initial=0) < 0.05
-    if not is_informed and problem.layout.dense <= 12 and problem.layout.others < 500:
+    if not is_informed and layout.dense <= 12 and layout.others < 500:
         return rough.theta  # Newton's steps cost so little more that they get there first
     return close_in(problem, rough.theta, rough.root if is_informed else None, share)
 

@@ -6,7 +6,7 @@ from typing import Protocol, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import blas, lapack, solve_triangular
+from scipy.linalg import lapack, solve_triangular
 
 from glmkit.arrays import NO_INDICES, Floats, Indices, greatest
 from glmkit.immutable import cached, immutable
@@ -88,9 +88,7 @@ class Root:
         if len(self.kept) == self.size:
             return self.inverse.T
         whitener = np.zeros((self.size, len(self.kept)))
-        whitener[self.kept] = self.inverse
-        if self.slopes.size:
-            whitener[self.lead] = blas.dtrmm(-1.0, self.inverse, self.slopes.T, trans_a=True).T
+        whitener[self.kept], whitener[self.lead] = self.inverse, self.slopes @ -self.inverse
         return whitener.T
 
     @property
