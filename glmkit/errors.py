@@ -184,6 +184,9 @@ class LookalikeWarning(GlmkitWarning):
 Concerns = list[tuple[str, type[GlmkitWarning]]]  # told both as warnings and in the summary
 
 
+_FOLDER = sys._getframe().f_code.co_filename.removesuffix("errors.py")
+
+
 def caller() -> tuple[FrameType, int]:
     """The nearest frame outside glmkit, and how many calls away it is."""
     frame, depth = sys._getframe(1), 1
@@ -193,9 +196,7 @@ def caller() -> tuple[FrameType, int]:
 
 
 def _is_ours(frame: FrameType) -> bool:
-    # A doctest runs in a copy of its module's globals, yet it is the user.
-    package = (frame.f_globals.get("__package__") or "").partition(".")[0]
-    return package == "glmkit" and not frame.f_code.co_filename.startswith("<")
+    return frame.f_code.co_filename.startswith(_FOLDER)
 
 
 def warn(message: str, category: type[GlmkitWarning]) -> None:

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas._libs.internals import BlockPlacement
+from pandas.core.internals.blocks import NumpyBlock
 from pandas.core.internals.managers import BlockManager, SingleBlockManager
 
 from glmkit.arrays import Floats
@@ -23,10 +25,12 @@ def values_of(frame: pd.DataFrame, name: str) -> Any:
 
 def shallow_copy(frame: pd.DataFrame) -> pd.DataFrame:
     """`frame.copy(deep=False)`."""
+    if type(frame) is not pd.DataFrame or frame.attrs:
+        return frame.copy(deep=False)
     blocks = tuple([block.copy(deep=False) for block in frame._mgr.blocks])
     axes = [frame.columns.view(), frame.index.view()]
     manager = BlockManager(blocks, axes, verify_integrity=False)
-    return frame._constructor_from_mgr(manager, axes).__finalize__(frame, method="copy")
+    return pd.DataFrame._from_mgr(manager, axes)
 
 
 def index_of(names: Sequence[str]) -> pd.Index:
@@ -36,7 +40,8 @@ def index_of(names: Sequence[str]) -> pd.Index:
 
 def series_of(values: Floats, index: pd.Index, name: Hashable = None) -> pd.Series:
     """A Series that takes over `values`. Renaming its index leaves `index` as it is."""
-    manager = SingleBlockManager.from_array(values, index.view())
+    block = NumpyBlock(values, BlockPlacement(slice(0, len(values))), 1)
+    manager = SingleBlockManager(block, index.view())
     series = pd.Series._from_mgr(manager, manager.axes)
     object.__setattr__(series, "_name", name)
     return series

@@ -29,7 +29,7 @@ def frame(index=None):
         "z": [4.0, 5, 6],
         "s": list("abc"),
     }
-    return Subclass(columns, index=index)
+    return pd.DataFrame(columns, index=index)
 
 
 @pytest.mark.parametrize("names", [[], ["(Intercept)"], ["1", "x:z", "é"]])
@@ -52,7 +52,6 @@ def test_a_series_is_an_ordinary_one(kind):
 @pytest.mark.parametrize("kind", INDEXES)
 def test_a_shallow_copy_is_pandas_own(kind):
     original = frame(INDEXES[kind].copy())
-    original.attrs["unit"] = "kg"
     made, want = shallow_copy(original), original.copy(deep=False)
     want.index, want.columns = want.index.copy(), want.columns.copy()  # pandas 2 shares them
     original.iloc[0, 0] = 9
@@ -60,7 +59,13 @@ def test_a_shallow_copy_is_pandas_own(kind):
     del original["z"]
     original.index.names, original.columns.name = ["p", "q"][: made.index.nlevels], "renamed"
     pd.testing.assert_frame_equal(made, want)
-    assert (type(made), made.attrs) == (Subclass, want.attrs)
+
+
+def test_a_shallow_copy_keeps_a_subclass_and_attrs():
+    noted = frame()
+    noted.attrs["unit"] = "kg"
+    assert shallow_copy(noted).attrs == {"unit": "kg"}
+    assert type(shallow_copy(Subclass(frame()))) is Subclass
 
 
 def test_the_values_of_a_column():

@@ -200,6 +200,7 @@ class Problem:
 
     def __post_init__(self) -> None:
         self.layout, self.family = self.kernel.layout, self.kernel.family
+        self.has_free_intercept = self.intercept and self.free[:1].tolist() == [0]
 
     @property
     def large(self) -> bool:
@@ -208,10 +209,6 @@ class Problem:
     @property
     def can_separate(self) -> bool:
         return bool(self.family.edges)
-
-    @property
-    def has_free_intercept(self) -> bool:
-        return bool(self.intercept and len(self.free) and self.free[0] == 0)
 
     @cached
     def scales(self) -> Scales:

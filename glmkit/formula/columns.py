@@ -135,13 +135,13 @@ def _in_zone(value: Value, zone: Any) -> Value:
 
 def _from_pandas(array: Any, name: str) -> Value:
     dtype = array.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        return declared_factor(array.codes, _listed(dtype.categories), bool(dtype.ordered))
     if isinstance(array, pd.arrays.ArrowStringArray) and len(array) <= _SHORT:
         return short_factor(_listed(array), from_text=True)
     if isinstance(dtype, pd.StringDtype):
         codes, levels = array.factorize()
         return sorted_factor(codes, _listed(levels), from_text=True)
-    if isinstance(dtype, pd.CategoricalDtype):
-        return declared_factor(array.codes, _listed(dtype.categories), bool(dtype.ordered))
     if isinstance(dtype, pd.ArrowDtype):
         return _from_arrow(array.__arrow_array__(), name)
     if isinstance(dtype, pd.DatetimeTZDtype):

@@ -184,6 +184,8 @@ class Levels:
         return Levels(self.seen | other.seen, _joint_order(self, other), ordered)
 
     def result(self) -> list[Level]:
+        if len(self.seen) == len(self.order) and self.seen.issuperset(self.order):
+            return list(self.order)
         declared = [level for level in self.order if level in self.seen]
         others = self.seen.difference(declared)
         return declared + _sorted(others) if others else declared

@@ -67,9 +67,9 @@ class Regression:
     @cached
     def dispersion(self) -> float:
         """The family's own, or else Pearson's chi-square over its degrees of freedom."""
-        if self.family.dispersion is not None:
-            return self.family.dispersion
-        return self.pearson / self.df_residual if self.df_residual else nan
+        if (known := self.family.dispersion) is not None:
+            return known
+        return self.pearson / df if (df := self.df_residual) else nan
 
     @cached
     def pearson(self) -> float:
@@ -104,8 +104,10 @@ class Regression:
     @cached
     def std_errors(self) -> Floats:
         """NaN where aliased, and infinite where the coefficient is."""
-        with np.errstate(invalid="ignore"):
-            errors = np.sqrt(self.covariance.variances(self.problem.layout))
+        variances = self.covariance.variances(self.estimate.problem.layout)
+        if self.covariance.signs is not None:
+            variances[variances < 0] = nan
+        errors = np.sqrt(variances)
         if self.estimate.aliasing or self.estimate.runaway:
             errors[self.estimate.infinite], errors[self.estimate.aliased] = inf, nan
         return errors

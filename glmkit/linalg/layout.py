@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from glmkit.arrays import Floats, Indices, Mask
+from glmkit.arrays import Floats, Indices, Mask, least
 from glmkit.immutable import immutable
 from glmkit.linalg.matrix import Matrix
 
@@ -148,7 +148,7 @@ class Layout:
             reach = self.contract(sizes)
         else:
             reach = (sparse.diags_array(sizes) @ abs(self.mix)).max(axis=0).toarray().ravel()
-        guessed = bool(np.count_nonzero(reach) < len(reach))
+        guessed = least(reach) == 0
         reach = np.where(reach == 0, 1, reach) if guessed else reach
         shape = self.dense, self.cells, self.picks, self.mix, self.spread
         return Layout(*shape, reach, centre, self.parts, self.restore, guessed, self.shapes)

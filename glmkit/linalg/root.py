@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack, solve_triangular
 
-from glmkit.arrays import NO_INDICES, Floats, Indices, greatest
+from glmkit.arrays import NO_INDICES, Floats, Indices, greatest, least
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.gram import Gram
 
@@ -124,7 +124,7 @@ def factorise(
     rest, square, lead, diagonal = gram.rest, gram.square, gram.lead, gram.diagonal
     squares, empty = square.diagonal(), NO_INDICES
     cross = gram.cross if len(lead) else np.empty((0, len(rest)))
-    if np.count_nonzero(squares) + np.count_nonzero(diagonal) < len(rest) + len(lead):
+    if least(squares) == 0 or least(diagonal) == 0:
         filled, lead_filled = squares > 0, diagonal > 0
         empty = np.concatenate([rest[~filled], lead[~lead_filled]])
         rest, squares, square = rest[filled], squares[filled], square[filled][:, filled]

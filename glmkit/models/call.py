@@ -96,7 +96,8 @@ def read(
             'columns, such as weights="n", and not arrays.'
         )
     terms = terms_of(formula, lambda: table.names)
-    weights, offset, subset = map(partial(_row_option, table, terms), ROW_OPTIONS, given)
+    if weights is not None or offset is not None or subset is not None:
+        weights, offset, subset = map(partial(_row_option, table, terms), ROW_OPTIONS, given)
     recipe = Recipe(terms, response, weights, offset, subset, contrasts, context or {})
     with np.errstate(all="ignore"):
         return prepare_batches(recipe, batches, table) if batches else prepare(recipe, table)

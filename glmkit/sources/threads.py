@@ -104,7 +104,10 @@ def _on_pool(
             wait([future for future in waiting if not future.cancel()])
 
 
+_AS_IT_IS = nullcontext()
+
+
 def blas_for(rows: int, columns: int) -> AbstractContextManager[Any]:
     """BLAS's threads spin between calls and starve ours, so only a big factorisation gets them."""
     is_worth_holding = rows * columns > 50_000 and columns < 1500
-    return single_threaded_blas() if is_worth_holding else nullcontext()
+    return single_threaded_blas() if is_worth_holding else _AS_IT_IS
