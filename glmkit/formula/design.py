@@ -36,6 +36,17 @@ class Design:
     columns: tuple[Columns, ...]  # one for each term
     spread: Floats
 
+    def __post_init__(self) -> None:
+        self.size = len(self.spread)
+        self.floats_per_row = int(self.terms.intercept)  # the room that `encode` needs
+        self._dense: list[Columns] = []
+        self._coded: list[Columns] = []
+        for term in self.columns:
+            (self._coded if term.cells else self._dense).append(term)
+            self.floats_per_row += 0 if term.cells else len(term.span)
+        # The last is eliminated first, so on a tie it is g and not x:g, as in R's order.
+        self._coded.sort(key=lambda term: (term.cells, -len(term.pieces)))
+
     @staticmethod
     def learn(
         terms: Terms, values: Mapping[int, Value], contrasts: Mapping[str, Any] | None, rows: int
@@ -83,10 +94,6 @@ class Design:
             _check_size(columns, start)
         return Design(terms, variables, tuple(columns), np.ones(start))
 
-    @property
-    def size(self) -> int:
-        return len(self.spread)
-
     @cached
     def names(self) -> list[str]:
         """R's name for each column."""
@@ -99,28 +106,9 @@ class Design:
             names += stems
         return names
 
-    @cached
-    def _storage(self) -> tuple[int, list[Columns], list[Columns]]:
-        """The count of dense columns, the dense terms, and the coded terms by width."""
-        count, dense, coded = int(self.terms.intercept), [], []
-        for term in self.columns:
-            if term.cells:
-                coded.append(term)
-            else:
-                dense.append(term)
-                count += len(term.span)
-        # The last is eliminated first, so on a tie it is g and not x:g, as in R's order.
-        coded.sort(key=lambda term: (term.cells, -len(term.pieces)))
-        return count, dense, coded
-
-    @property
-    def floats_per_row(self) -> int:
-        """The room that `encode` needs."""
-        return self._storage[0]
-
     def layout(self) -> Layout:
         """The map from stored to model columns, before any centring."""
-        count, dense, coded = self._storage
+        count, dense, coded = self.floats_per_row, self._dense, self._coded
         picks = np.arange(self.size)
         if not coded:
             return Layout(count, (), picks, None, self.spread, self.spread)
@@ -153,10 +141,9 @@ class Design:
         self, arrays: Mapping[int, Any], rows: Indices | slice | None, space: Floats
     ) -> Matrix:
         """Some complete rows, or all, written into `space`, which is (floats_per_row, rows)."""
-        _, dense, coded = self._storage
         values = arrays if rows is None else {at: array[..., rows] for at, array in arrays.items()}
         strips: list[Any] = []
-        for term in dense:
+        for term in self._dense:
             product = None
             for piece in term.pieces:
                 columns = values[piece.position]
@@ -168,7 +155,7 @@ class Design:
         if strips:
             np.concatenate(strips, out=space[self.terms.intercept :])
         parts = []
-        for term in coded:
+        for term in self._coded:
             codes, numbers, stride = np.zeros(space.shape[1], dtype=np.int32), [], 1
             for piece in term.pieces:
                 if isinstance(piece.variable, NumericVariable):

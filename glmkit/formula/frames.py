@@ -35,10 +35,14 @@ class Data:
         self._cache: dict[str, Value] = {}
         self._pins: dict[str, Callable[[], Value]] = {}
         self._lengths: dict[str, int | None] = {}  # of a mapping's entries; None for a constant
+        # A pandas frame's names, if all are distinct text: then they need not be listed.
+        self._plain_header: pd.Index | None = None
         self._source: Any
         if isinstance(source, pd.DataFrame):
-            self._source, self.index = source, source.index
+            self._source, self.index, header = source, source.index, source.columns
             self.rows = len(self.index)
+            if header.inferred_type == "string" and header.is_unique:
+                self._plain_header = header
         elif isinstance(source, Mapping):
             self._source = dict(source)
         elif isinstance(source, np.ndarray) and source.dtype.names:
@@ -188,15 +192,8 @@ class Data:
             source = {key: entry for key, entry in source.items() if str(key) in kept}
         pins = {name: partial(to_value, getter(), name) for name, getter in self._pins.items()}
         shape = {"rows": self.rows, "index": self.index, "_lengths": self._lengths}
+        shape["_plain_header"] = self._plain_header
         return shape | {"_source": source, "_pins": pins, "_cache": {}}
-
-    @cached
-    def _plain_header(self) -> pd.Index | None:
-        """A pandas frame's names, if all are distinct text: then they need not be listed."""
-        if not isinstance(self._source, pd.DataFrame):
-            return None
-        header = self._source.columns
-        return header if header.inferred_type == "string" and header.is_unique else None
 
     @cached
     def _keys(self) -> list[Any]:

@@ -54,6 +54,16 @@ class Terms:
         return tuple(sorted({at for term in self.terms for at in term.variables}))
 
     @cached_property
+    def main_effects(self) -> dict[str, int]:
+        """For each column that is a term as it stands, the position of that term."""
+        alone = {
+            at: self.variables[t.variables[0]]
+            for at, t in enumerate(self.terms)
+            if len(t.variables) == 1
+        }
+        return {node.name: at for at, node in alone.items() if isinstance(node, Name)}
+
+    @cached_property
     def response_label(self) -> str:
         return "" if self.response is None else deparse(self.response)
 

@@ -133,7 +133,7 @@ class Layout:
         reach, centre = np.maximum(high, -low), None
         # Within a factor of two the subtraction is exact, so centring loses nothing.
         far = high - low < 0.5 * reach
-        if intercept and np.count_nonzero(far) > 1:
+        if intercept and True in far.tolist()[1:]:
             far[0] = False
             centre = np.where(far, (low + high) / 2, 0)
             reach = np.where(far, (high - low) / 2, reach)

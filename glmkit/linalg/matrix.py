@@ -73,7 +73,7 @@ class Matrix:
     """The stored columns: the dense ones, then each coded part's, the widest part last.
 
     A `Layout` turns stored columns into the model's columns. Products with a small result use
-    `np.dot`, because `@` would hold the GIL for them and the threads would take turns.
+    `dot`, because `@` would hold the GIL for them and the threads would take turns.
     """
 
     dense: Floats  # (columns, rows), so that a column is contiguous
@@ -105,7 +105,7 @@ class Matrix:
 
     def transposed_times(self, vector: Floats) -> Floats:
         """X' times a vector."""
-        product = np.dot(self.dense, vector)
+        product = self.dense.dot(vector)
         if not self.coded:
             return product
         return np.concatenate([product, *(part.totals(vector) for part in self.coded)])
@@ -124,7 +124,7 @@ class Matrix:
         weighted = np.empty(self.dense.shape[::-1])
         np.multiply(self.dense, weights, out=weighted.T)
         is_narrow = len(self.dense) <= _NARROW
-        corner = np.dot(self.dense, weighted) if is_narrow else self._dense_square(weights)
+        corner = self.dense.dot(weighted) if is_narrow else self._dense_square(weights)
         products, diagonals = np.zeros((self.width, width)), []
         products[: len(corner), : len(corner)] = corner
         placed = list(self._placed())
@@ -143,10 +143,10 @@ class Matrix:
     def _dense_square(self, weights: Floats | None) -> Floats:
         columns = len(self.dense)
         if weights is not None and columns <= _NARROW and columns * self.dense.size < 1e6:
-            return np.dot(self.dense * weights, self.dense.T)  # BLAS has a kernel for small cases
+            return (self.dense * weights).dot(self.dense.T)  # BLAS has a kernel for small cases
         # A product of an array with its own transpose goes to syrk, at half the work.
         rooted = self.dense if weights is None else self.dense * np.sqrt(weights)
-        return np.dot(rooted, rooted.T)
+        return rooted.dot(rooted.T)
 
     def take(self, rows: Indices | slice) -> "Matrix":
         """Some of the rows."""

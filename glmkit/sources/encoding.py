@@ -50,6 +50,8 @@ class Encoder:
 
     def blocks(self) -> list[Block]:
         """All the blocks."""
+        if len(self._runs) == 1:
+            return [self._block(self._runs[0])]
         # One allocation gets huge pages; many small ones spend longer in page faults than copying.
         space, width = np.empty(self._runs[-1].stop * self._width), self._width
 

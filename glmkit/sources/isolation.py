@@ -8,7 +8,6 @@ import numpy as np
 from glmkit.arrays import NO_INDICES, Floats, Mask
 from glmkit.formula.design import Design
 from glmkit.formula.evaluate import Scope
-from glmkit.formula.syntax import Name
 from glmkit.formula.values import Factor, Numeric, Value
 from glmkit.linalg.layout import Layout
 from glmkit.sources.source import MemorySource
@@ -48,12 +47,7 @@ def isolate(
     scope: Scope, design: Design, layout: Layout, source: MemorySource, used: Mask | None
 ) -> None:
     """Pin each column that was read to a private copy."""
-    data, variables = scope.data, design.terms.variables
-    alone = {
-        node.name: term.span
-        for term in design.columns
-        if len(term.pieces) == 1 and isinstance(node := variables[term.pieces[0].position], Name)
-    }
+    alone = design.terms.main_effects
     unused = NO_INDICES if used is None else np.flatnonzero(~used)
     pins: dict[str, Callable[[], Value]] = {}
     for name, value in scope.columns.items():
@@ -61,7 +55,7 @@ def isolate(
             pins[name] = _Copy(value.holding(value.codes.copy()))
         elif name in alone and value.kind != "logical":
             others = value.holding(value.data[unused])
-            pins[name] = _FromBlocks(source, layout, alone[name], used, others)
+            pins[name] = _FromBlocks(source, layout, design.columns[alone[name]].span, used, others)
         else:
             pins[name] = _Copy(value.holding(value.data.copy()))
-    data.detach(pins)
+    scope.data.detach(pins)

@@ -172,16 +172,16 @@ def learn_design(
     """The design and the response's classes, from a frame and the levels used in all the data."""
     if RESPONSE in levels:
         response.check_classes(recipe, levels[RESPONSE])
-    values: dict[int, Value] = {}
-    for at, value in frame.predictors.items():
-        # R keeps both levels of a logical, even if one never occurs.
-        if isinstance(value, Factor) and value.levels != levels[at] and not _is_logical(value):
-            value = replace(value, levels=levels[at])
-        values[at] = value
-    design = Design.learn(recipe.terms, values, recipe.contrasts, rows)
-    for at, value in values.items():
-        if isinstance(value, Factor) and value.from_text:
-            warn_of_lookalikes(value, recipe.terms.labels[at])
+    factors = {}
+    for at, used in levels.items():
+        if isinstance(factor := frame.predictors.get(at), Factor):
+            # R keeps both levels of a logical, even if one never occurs.
+            is_whole = factor.levels == used or _is_logical(factor)
+            factors[at] = factor if is_whole else replace(factor, levels=used)
+    design = Design.learn(recipe.terms, frame.predictors | factors, recipe.contrasts, rows)
+    for at, factor in factors.items():
+        if factor.from_text:
+            warn_of_lookalikes(factor, recipe.terms.labels[at])
     return design, levels.get(RESPONSE)
 
 

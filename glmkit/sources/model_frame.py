@@ -87,12 +87,13 @@ def training_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
     """Evaluate on all rows, as R does, then leave out those not chosen, weightless or missing."""
     terms = recipe.terms
     _read_ahead(scope.data, lambda: recipe.expressions)
-    pairs = zip(terms.labels, terms.variables, strict=True)
-    predictors = [Entry(label, node, scope.evaluate(node)) for label, node in pairs]
+    values = map(scope.evaluate, terms.variables)
+    predictors = list(map(Entry, terms.labels, terms.variables, values))
     left = terms.response
     response = [] if left is None else [Entry(terms.response_label, left, scope.evaluate(left))]
     weights = [] if recipe.weights is None else [_numbers(scope, recipe.weights, "weights")]
-    rows = _common_length(response + predictors + weights, scope.data.rows)
+    entries = response + predictors + weights
+    rows = _common_length(entries, scope.data.rows)
     offsets = [_offset(scope, offset, rows) for offset in recipe.offsets]
 
     wanted = None if recipe.subset is None else _subset(scope, recipe.subset, rows)
@@ -100,7 +101,7 @@ def training_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
     if prior is not None:
         wanted = _both(wanted, _positive(prior, wanted, weights[0].label, scope.data))
     frame = ModelFrame(rows, {}, _summed(offsets), wanted, None, prior)
-    _leave_out_missing(frame, response + predictors + weights + offsets, scope)
+    _leave_out_missing(frame, entries + offsets, scope)
     frame.response = response[0].value if response else None
     if isinstance(frame.response, Factor) and recipe.response != "numbers":
         _refuse_id(frame.response, terms.response_label, frame, scope)
