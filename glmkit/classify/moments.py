@@ -47,12 +47,7 @@ def transposed_times(x: Matrix, vectors: Floats) -> Floats:
 
 def whole_square(layout: Layout, products: CrossProducts, columns: Indices) -> Floats:
     """X'WX for some model columns, in increasing order, as one matrix."""
-    gram = gram_of(layout, products, columns)
-    if not len(gram.lead):
-        return gram.square
-    order = np.argsort(np.concatenate([gram.rest, gram.lead]))
-    square = np.block([[gram.square, gram.cross.T], [gram.cross, np.diag(gram.diagonal)]])
-    return square[order][:, order]
+    return gram_of(layout, products, columns).written_out().square
 
 
 def _block_totals(layout: Layout, count: int, block: Block) -> tuple[Floats, Floats, Floats]:

@@ -33,9 +33,11 @@ class Curvature:
 
     def root(self, columns: Indices, recoding: Recoding | None) -> Root:
         """The root for some model columns. A `recoding` must be of columns among them."""
-        root = self._orthogonalised(columns) if self.layout.nested > 1 else None
+        root = None
         if recoding:
             root = self._recoded(columns, recoding)
+        elif self.layout.nested > 1:
+            root = self._orthogonalised(columns)
         return root if root and self._is_clear_cut(root) else self.plain_root(columns)
 
     def plain_root(self, columns: Indices, pivoted: bool = False) -> Root:
@@ -45,7 +47,7 @@ class Curvature:
 
     def ordered_root(self, columns: Indices) -> Root:
         """Strictly in R's order of columns, at the cost of their cube."""
-        gram = self._gram(columns).written_out()
+        gram = self._gram(columns).untied(self.layout.nested - 1).written_out()
         return factorise(gram, self.rows, self.layout.centre is not None)
 
     def _is_clear_cut(self, root: RebasedRoot) -> bool:

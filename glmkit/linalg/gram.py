@@ -41,8 +41,15 @@ class Gram(NamedTuple):
         return self if self.ties is None else self.demoted(self.stages != finest, self.lead_block())
 
     def written_out(self) -> "Gram":
-        """With no lead, so that a factorisation goes through all the columns in order."""
-        return self.demoted(np.ones(len(self.lead), dtype=bool), self.lead_block())
+        """With no lead: one matrix over all the columns, in increasing order."""
+        assert self.ties is None
+        if not len(self.lead):
+            return self
+        columns = np.concatenate([self.rest, self.lead])
+        check_cross_products(len(columns), len(columns))
+        order = np.argsort(columns)
+        square = np.block([[self.square, self.cross.T], [self.cross, np.diag(self.diagonal)]])
+        return Gram(self.size, columns[order], square[order][:, order])
 
     def lead_block(self) -> sparse.csr_array:
         block = sparse.diags_array(self.diagonal, shape=(len(self.lead),) * 2, format="csr")

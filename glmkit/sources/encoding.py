@@ -23,8 +23,9 @@ class Encoder:
         self._design, self._layout, self._vectors = design, layout, vectors
         self._arrays = design.conform(frame.predictors, frame.used)
         self._places = None if frame.used is None else np.flatnonzero(frame.used)
-        self._dense = design.floats_per_row
-        self._width = self._dense + len([vector for vector in vectors if vector is not None])
+        self._width = design.floats_per_row + len(
+            [vector for vector in vectors if vector is not None]
+        )
         table_size = layout.width * layout.others if layout.cells else 0
         self._runs = block_slices(frame.count, self._width, table_size)
 
@@ -32,7 +33,7 @@ class Encoder:
         shape = (self._width, run.stop - run.start)
         space = np.empty(shape) if space is None else space.reshape(shape)
         rows = run if self._places is None else self._places[run]
-        line = self._dense
+        line = self._design.floats_per_row
         is_whole = self._places is None and len(self._runs) == 1
         x = self._design.encode(self._arrays, None if is_whole else rows, space[:line])
         x = self._layout.subtract_centre(x)
