@@ -48,6 +48,10 @@ class NoValidMeansError(DataError):
     """No coefficients keep every mean in the family's range."""
 
 
+class UnsolvedError(DataError):
+    """A linear program, such as the one that decides separation, could not be solved."""
+
+
 class OptionError(GlmkitError, ValueError):
     """An argument has a value that the call does not take.
 

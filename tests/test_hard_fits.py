@@ -7,7 +7,7 @@ from scipy import optimize
 from simulated import assert_near, frame
 
 import glmkit as gk
-from glmkit.engine import optimise
+from glmkit.engine import newton, optimise
 from glmkit.engine.problem import LARGE_ROWS
 from glmkit.errors import BoundaryWarning, ConvergenceWarning, DataError, SeparationWarning
 
@@ -121,8 +121,7 @@ def test_no_columns():
 
 def test_a_fit_that_runs_out_of_iterations_says_so(monkeypatch):
     monkeypatch.setattr(optimise, "R_ITERATIONS", 2)
-    monkeypatch.setattr(optimise, "_PATIENT_ITERATIONS", 1)
-    monkeypatch.setattr(optimise, "_BARRIERS", [])
+    monkeypatch.setattr(newton, "_ITERATIONS", 1)
     with pytest.warns(ConvergenceWarning):
         fit = gk.glm("am ~ wt + hp", gk.dataset("mtcars"), "binomial")
     assert not fit.converged
@@ -137,7 +136,11 @@ def test_an_offset_that_underflows_every_weight():
     np.testing.assert_allclose(fit.fitted_values.groupby(data["g"]).sum(), 2, atol=1e-5)
 
 
-def test_running_to_a_pole_of_the_link_is_not_called_convergence_or_separation():
+def test_a_fit_that_runs_to_a_pole_of_the_link_starts_again():
     data = {"y": [7, 8, 4, 6, 8, 6], "x": [3, 2, 2, -1, 3, -3], "z": [1, 2, 2, 0, -1, -1]}
-    with pytest.warns(ConvergenceWarning):
-        assert not gk.glm("y ~ 0 + x + z", data, link="inverse").converged
+    with pytest.warns(ConvergenceWarning, match="many peaks"):
+        fit = gk.glm("y ~ 0 + x + z", data, link="inverse")
+    for column in "xz":
+        # With one column, the best coefficient has a closed form.
+        y, means = np.array(data["y"]), 1 / (np.array(data[column]) + 1e-12)
+        assert fit.deviance < y @ y - (means @ y) ** 2 / (means @ means)

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from glmkit.arrays import Floats
-from glmkit.bayes.penalty import Choice, TooFewRows, choose_penalty
+from glmkit.bayes.penalty import Choice, TooFewRows, evidence_peaks
 from glmkit.bayes.posterior import Posterior, mode, prepared
 from glmkit.engine.estimate import Estimate
 from glmkit.engine.irls import irls
@@ -25,6 +25,7 @@ from glmkit.sources.source import Block
 
 _BASE = 1_000_000_005  # its powers modulo 2^64 do not repeat
 _REACH = 5.0  # in log alpha, about the working linear model's choice
+_TIED = 4.0  # a gap between that model's peaks which the evidence itself could reverse
 
 
 def linear_posterior(
@@ -34,7 +35,7 @@ def linear_posterior(
     problem, shape = prepared(data, GAUSSIAN, penalize_intercept)
     chosen = tuple(name for name, value in (("alpha", alpha), ("beta", beta)) if value is None)
     if alpha is None or beta is None:
-        choice = _choice(problem, shape, chosen, None if beta is None else 1 / beta, alpha)
+        choice = _peaks(problem, shape, chosen, None if beta is None else 1 / beta, alpha)[0]
     else:
         choice = Choice(alpha / beta, 1 / beta, None)
     fitted = mode(data, problem, choice.penalty * shape, None)
@@ -58,17 +59,30 @@ def laplace_posterior(
     _check_family(family)
     problem, shape = prepared(data, family, penalize_intercept)
     chosen = ("alpha",) * (alpha is None)
-    choice = Choice(alpha, 1.0, None) if alpha else _choice(problem, shape, chosen, 1.0, None)
+    peaks = [Choice(alpha, 1.0, None)] if alpha else _peaks(problem, shape, chosen, 1.0, None)
+    found = [
+        _laplace(data, problem, shape, peak, is_chosen=alpha is None)
+        for peak in peaks
+        if peak.loss <= peaks[0].loss + _TIED
+    ]
+    posterior, fitted = max(found, key=lambda each: each[0].log_evidence)
+    warn_of_concerns(data, replace(fitted, converged=True))
+    return replace(posterior, chosen=chosen, observations=_digest(data, True))
+
+
+def _laplace(
+    data: ModelData, problem: Problem, shape: Floats, choice: Choice, is_chosen: bool
+) -> tuple[Posterior, Estimate]:
+    """The posterior at a given precision, or at the best one near a chosen; and a first mode."""
     first = mode(data, problem, choice.penalty * shape, choice.start)
-    warn_of_concerns(data, replace(first, converged=True))
-    saturated = log_likelihood(data.source, family, 0.0)
+    saturated = log_likelihood(data.source, problem.family, 0.0)
 
     def at(precision: float) -> Posterior:
         fitted = _newton(first, problem.penalised(precision * shape))
         return _with_evidence(fitted, shape, precision, 1.0, saturated - fitted.deviance / 2)
 
     precision, limit = choice.penalty, choice.limit
-    if chosen and not limit:
+    if is_chosen and not limit:
         from scipy.optimize import minimize_scalar
 
         # The choice held the working weights still. The evidence itself moves them.
@@ -81,8 +95,7 @@ def laplace_posterior(
             limit = "separation"
         else:
             precision *= exp(best.x)
-    digest = _digest(data, True)
-    return replace(at(precision), chosen=chosen, limit=limit, observations=digest)
+    return replace(at(precision), limit=limit), first
 
 
 def _check_family(family: Family) -> None:
@@ -96,15 +109,15 @@ def _check_family(family: Family) -> None:
         )
 
 
-def _choice(
+def _peaks(
     problem: Problem,
     shape: Floats,
     names: Sequence[str],
     dispersion: float | None,
     precision: float | None,
-) -> Choice:
+) -> list[Choice]:
     try:
-        return choose_penalty(problem, shape, dispersion=dispersion, precision=precision)
+        return evidence_peaks(problem, shape, dispersion=dispersion, precision=precision)
     except TooFewRows:
         raise DataError(
             f"There are too few rows to choose {' and '.join(names)} from. "

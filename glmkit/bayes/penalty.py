@@ -3,13 +3,16 @@
 A penalty L is the prior N(0, dispersion / L) on each penalised coefficient. With the coefficients
 integrated out, the likelihood (the evidence, or REML) depends on L only through the spectrum of
 the posterior covariance, so one fit gives it at every L. That is exact for least squares. Other
-families fit again at the chosen L, with new working weights, until it settles.
+families fit again at the chosen L, with new working weights, until it settles. Columns in very
+different units give the evidence a peak for each unit, so every peak is climbed.
 """
 
+from dataclasses import replace
 from math import exp, inf, log
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from glmkit.arrays import Floats, Mask
 from glmkit.engine.optimise import optimise
@@ -25,6 +28,8 @@ from glmkit.progress import progress
 _MOVES = np.arange(-36, 121) / 4
 _EXACT_MOVES = (-5.0, 14.0)  # within these, rounding in the spectrum does not show
 _MOST_ROUNDS = 40
+_MOST_PEAKS, _MOST_RUNGS = 4, 10
+_RUNG = 1e7  # between the penalties whose spectra are searched for peaks
 _MOST_INFLATION = 1e18  # past this a penalty is lost in the rounding of collinear columns
 _MOST_LEVELS = 500  # of a factor whose columns join the eigendecomposition
 # The evidence may rise all the way to no penalty or an infinite one. The search ends where this
@@ -41,6 +46,7 @@ class Choice(NamedTuple):
     dispersion: float  # the one that goes with it
     start: Floats | None  # engine coefficients of `problem.penalised(...)`, near its optimum
     limit: Limit | None = None  # set if the evidence was still rising where the search ended
+    loss: float = 0.0  # -2 log evidence, less a constant
 
 
 def penalty_shape(problem: Problem, penalize_intercept: bool = False) -> Floats:
@@ -50,19 +56,18 @@ def penalty_shape(problem: Problem, penalize_intercept: bool = False) -> Floats:
     return shape
 
 
-def choose_penalty(
+def evidence_peaks(
     problem: Problem,
-    shape: Floats | None = None,
+    shape: Floats,
     *,
     dispersion: float | None = None,
     precision: float | None = None,
-) -> Choice:
-    """The multiple of `shape` that maximises the evidence of an unpenalised problem.
+) -> list[Choice]:
+    """The multiples of `shape` at which an unpenalised problem's evidence peaks, highest first.
 
-    `shape` defaults to every coefficient but the intercept. The dispersion is the family's, or is
-    chosen too, unless either it or the prior's `precision` (penalty / dispersion) is given.
+    The dispersion is the family's, or is chosen too, unless either it or the prior's `precision`
+    (penalty / dispersion) is given.
     """
-    shape = penalty_shape(problem) if shape is None else shape
     columns = problem.free[shape[problem.free] > 0]
     family = problem.family
     # Responses of 0 and 1 cannot show a dispersion, even to a quasi family.
@@ -88,18 +93,29 @@ class _Search:
     dispersion: float | None
     precision: float | None
 
-    def run(self) -> Choice:
-        curve = self._first_curve()
+    def run(self) -> list[Choice]:
+        seen = [(curve, move) for curve in self._first_curves() for move in curve.peaks()]
+        # Of two curves that show one peak, the nearer shows it better.
+        distinct: list[tuple[_Curve, float]] = []
+        for curve, move in sorted(seen, key=lambda peak: abs(peak[1] - np.mean(_EXACT_MOVES))):
+            if all(abs(log(curve.penalty / c.penalty) + move - m) > 1 for c, m in distinct):
+                distinct.append((curve, move))
+        distinct.sort(key=lambda peak: peak[0].loss(peak[1]))
+        choices = [self._climb(*peak) for peak in distinct[:_MOST_PEAKS]]
+        return sorted(choices, key=lambda choice: choice.loss)
+
+    def _climb(self, curve: "_Curve", near: float) -> Choice:
+        """From the peak of a first curve that lies near a move, to the peak of the evidence."""
         at, start = log(curve.penalty), None
         low, high, last = -inf, inf, None
         for count in progress(range(_MOST_ROUNDS), "Choosing the penalty"):
             curve = self._curve(exp(at), start) if count else curve
             is_exact = self.problem.family.linear and curve.is_whole
-            move, limit = curve.best(anywhere=is_exact or not count)
+            move, limit = curve.best(0.0 if count else near)
             # The first curve of another family is drawn at no optimum, so it is only a guide.
             is_guide = not (count or self.problem.family.linear)
             start = None if is_guide else curve.theta
-            choice = Choice(exp(at + move), curve.dispersion(move), start, limit)
+            choice = Choice(exp(at + move), curve.dispersion(move), start, limit, curve.loss(move))
             if is_exact and _EXACT_MOVES[0] < move < _EXACT_MOVES[1]:
                 break
             if not is_guide and (abs(move) < (0.3 if limit else 0.005) or high - low < 0.005):
@@ -115,27 +131,33 @@ class _Search:
             at += step
         return choice
 
-    def _first_curve(self) -> "_Curve":
-        """The evidence may have several peaks, so look lower while signal is hidden there."""
-        curves = [self._curve(self._first_penalty(), None, is_first=True)]
-        while curves[-1].hides_signal and len(curves) < 4:
-            lower = self._curve(1e-7 * curves[-1].penalty, None, is_first=True)
+    def _first_curves(self) -> list["_Curve"]:
+        """Enough to see from below the least informed column to above the best informed."""
+        least, most = self._information()
+        # A spectrum sees much farther up than down.
+        curves = [self._curve(max(1e-3 * least, 1e-14 * most), None, is_first=True)]
+        while len(curves) < _MOST_RUNGS and (
+            curves[-1].hides_signal or curves[-1].penalty > _RUNG * least
+        ):
+            lower = self._curve(curves[-1].penalty / _RUNG, None)
             if lower.inflation > _MOST_INFLATION:
                 break
             curves.append(lower)
-        return min(curves, key=lambda curve: curve.least_loss) if curves[1:] else curves[0]
+        if most > 1e10 * curves[0].penalty:
+            curves.append(self._curve(_RUNG * curves[0].penalty, None, is_first=True))
+        return curves
 
-    def _first_penalty(self) -> float:
-        """Small beside every column's information: a spectrum sees much farther up than down."""
+    def _information(self) -> tuple[float, float]:
+        """About the least and the greatest that the data has on a penalised coefficient."""
         scales, held = self.problem.scales, self.shape > 0
         if not held.any():
-            return 1.0
+            return 1e3, 1e3
         reach = self.problem.penalised(self.shape).layout.reach[held] / scales.eta_unit
         information = scales.information * reach**2 / self.shape[held]
-        return float(max(1e-3 * information.min(), 1e-14 * information.max()))
+        return float(information.min()), float(information.max())
 
     def _curve(self, penalty: float, start: Floats | None, is_first: bool = False) -> "_Curve":
-        problem = self.problem.penalised(penalty * self.shape)
+        problem = replace(self.problem, is_local=start is not None).penalised(penalty * self.shape)
         if is_first and not problem.family.linear:
             point = valid_start(problem)
             root = point.root()
@@ -208,11 +230,10 @@ class _Curve:
     def _rounding(self) -> float:
         return 1e-24 * self.search.problem.scales.size
 
-    @property
-    def least_loss(self) -> float:
+    def loss(self, move: float) -> float:
         """With the constant that makes it comparable between curves."""
         constant = self.volume + self.objective / (self.search.dispersion or inf)
-        return float(self._grid.loss.min()) + constant
+        return float(self._at(np.array([move])).loss[0]) + constant
 
     @property
     def hides_signal(self) -> bool:
@@ -237,8 +258,20 @@ class _Curve:
         # With the prior given, a greater penalty means more noise, which the data bounds.
         return too_low, (df < _LEAST_DF) & (search.precision is None)
 
-    def best(self, anywhere: bool) -> tuple[float, Limit | None]:
-        """The best move of all, or else the one reached by going downhill from none."""
+    def peaks(self) -> list[float]:
+        """The moves at which the evidence is above its neighbours', and the best in any case."""
+        allowed = np.flatnonzero(~np.logical_or(*self._ends()))
+        if not len(allowed):
+            return [0.0]
+        moves, loss = (v[allowed[0] : allowed[-1] + 1] for v in (_MOVES, self._grid.loss))
+        # Rounding makes ripples where the curve is flat.
+        around = sliding_window_view(np.pad(loss, 4, constant_values=inf), 9)
+        is_peak = (loss == around.min(axis=1)) & (loss < around.max(axis=1) - 1e-6)
+        is_peak[loss.argmin()] = True
+        return moves[is_peak].tolist()
+
+    def best(self, near: float) -> tuple[float, Limit | None]:
+        """The move that is reached by going downhill from another."""
         loss, (too_low, too_high) = self._grid.loss, self._ends()
         allowed = np.flatnonzero(~(too_low | too_high))
         if not len(allowed) and too_high.any():
@@ -246,13 +279,11 @@ class _Curve:
         if not len(allowed):
             return float(_MOVES[-1]), None
         first, last = allowed[0], allowed[-1]
-        place = first + int(loss[first : last + 1].argmin())
-        if not anywhere:
-            place = int(np.clip(np.searchsorted(_MOVES, 0), first, last))
-            while place < last and loss[place + 1] < loss[place]:
-                place += 1
-            while place > first and loss[place - 1] < loss[place]:
-                place -= 1
+        place = int(np.clip(np.searchsorted(_MOVES, near), first, last))
+        while place < last and loss[place + 1] < loss[place]:
+            place += 1
+        while place > first and loss[place - 1] < loss[place]:
+            place -= 1
         move = float(_MOVES[place])
         if place == first > 0:
             return move, "no noise"

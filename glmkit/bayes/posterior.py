@@ -6,7 +6,7 @@ from math import nan
 import numpy as np
 
 from glmkit.arrays import Floats
-from glmkit.bayes.penalty import Limit, choose_penalty, penalty_shape
+from glmkit.bayes.penalty import Limit, evidence_peaks, penalty_shape
 from glmkit.engine.estimate import Estimate, estimate
 from glmkit.engine.optimise import optimise
 from glmkit.engine.problem import Kernel, Problem
@@ -98,13 +98,15 @@ def mode(data: ModelData, problem: Problem, penalties: Floats, start: Floats | N
     problem = problem.penalised(penalties)
     # A penalty rules out aliasing and separation, which `estimate` would look for.
     with np.errstate(all="ignore"):
-        last, on_boundary = optimise(problem, start)
+        last, on_boundary, many_peaks = optimise(problem, start)
     if last.root.singular or not last.root.inflation < _MOST_INFLATION:
         raise DataError(
             f"The columns are collinear, and a penalty of {penalties.max():.3g} is lost in their "
             "rounding. Shrink the coefficients more, or bring the columns to a size nearer one."
         )
-    fitted = Estimate(problem, *last[:5], last.iterations, last.converged, on_boundary)
+    fitted = Estimate(
+        problem, *last[:5], last.iterations, last.converged, on_boundary, many_peaks=many_peaks
+    )
     if problem.large and not problem.family.linear:
         # The last step was taken without a pass, and only the objective was carried along it.
         paid = float(penalties @ fitted.theta**2)
@@ -138,7 +140,7 @@ def ridge_posterior(
     problem, shape = prepared(data, family, penalize_intercept and penalty != 0)
     start, limit, chosen = None, None, ("penalty",) * (penalty is None)
     if penalty is None:
-        penalty, _, start, limit = choose_penalty(problem, shape)
+        penalty, _, start, limit, _ = evidence_peaks(problem, shape)[0]
     fitted = mode(data, problem, penalty * shape, start)
     warn_of_concerns(data, replace(fitted, converged=True, on_boundary=False))
     dispersion = family.dispersion

@@ -11,7 +11,9 @@ from glmkit.classify import softmax_separation as separation
 from glmkit.classify.classes import class_weights
 from glmkit.classify.linear import LinearRule, Span
 from glmkit.classify.softmax import Softmax, SoftmaxKernel
-from glmkit.engine.irls import Point, Solution, irls
+from glmkit.engine.irls import Solution, irls
+from glmkit.engine.line_search import bracket
+from glmkit.engine.objective import Point
 from glmkit.engine.problem import GLM_TOLERANCE, LARGE_ROWS
 from glmkit.engine.starts import close_in, step_size
 from glmkit.errors import FormulaError, LimitError
@@ -118,7 +120,7 @@ def _solved(problem: Softmax, start: Floats) -> Solution:
     theta, iterations = start, solution.iterations
     for strength in problem.scales.information * _FADING:
         held = replace(problem, penalty=strength * problem.scales.reach**2, anchor=start)
-        stage = irls(held, held.evaluate(theta))
+        stage = irls(held, held.evaluate(theta), line_search=bracket)
         theta, iterations = stage.theta, iterations + stage.iterations
     solution = _optimum(problem, theta)
     converged = _is_optimal(problem, solution)
@@ -143,7 +145,7 @@ def _head_start(problem: Softmax, start: Floats) -> Floats:
     pilot = replace(problem, source=sample, penalty=prior, anchor=start)
 
     def within_noise(point: Point, step: Floats, decrement: float) -> bool:
-        return decrement < problem.size * pilot.scales.unit(point.deviance)
+        return decrement < problem.size * pilot.scales.unit(point)
 
     rough = irls(pilot, pilot.evaluate(start), 12, within_noise)
     if not problem.source.in_memory:
@@ -159,13 +161,13 @@ def _is_last(problem: Softmax, fall: float, point: Point, step: Floats, decremen
         return True
     # At a finite optimum the steps die away with the fall. Under separation they do not.
     is_drifting = problem.scales.movement(step) > 0.3 or fall == _SEARCHES[-1]
-    return is_drifting and decrement < fall * problem.scales.unit(point.deviance)
+    return is_drifting and decrement < fall * problem.scales.unit(point)
 
 
 def _is_settled(problem: Softmax, solution: Solution) -> bool:
     """Probabilities that round to 1 give no step, but they leave enormous variances."""
     scales = problem.scales
-    variance = (solution.root.variances * scales.reach**2).max() * scales.unit(solution.deviance)
+    variance = (solution.root.variances * scales.reach**2).max() * solution.unit
     return solution.converged and scales.movement(solution.step) < 1e-3 and variance < 1e8
 
 
@@ -180,7 +182,7 @@ def _optimum(problem: Softmax, theta: Floats) -> Solution:
         is_explained = direction is not None or not solution.root.singular
         if (is_explained and _is_settled(problem, solution)) or search == len(_SEARCHES):
             break
-        bound = max(5 * fall, 1e-4) * problem.scales.unit(solution.deviance)
+        bound = max(5 * fall, 1e-4) * solution.unit
         if (found := separation.find_direction(problem, theta, bound)) is not None:
             problem, direction = separation.without_separated(problem, found), found
         elif fall == _SEARCHES[-1]:

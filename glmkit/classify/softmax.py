@@ -13,7 +13,7 @@ import numpy as np
 from glmkit.arrays import Floats, Indices, Mask
 from glmkit.classify.classes import positions
 from glmkit.classify.moments import transposed_times, whole_square
-from glmkit.engine.irls import Point
+from glmkit.engine.objective import Point
 from glmkit.engine.problem import GLM_TOLERANCE
 from glmkit.engine.scales import Scales
 from glmkit.immutable import cached, immutable

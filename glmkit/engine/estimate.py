@@ -8,7 +8,8 @@ import numpy as np
 from glmkit.arrays import NO_INDICES, Floats, Mask
 from glmkit.engine import separation
 from glmkit.engine.irls import Solution
-from glmkit.engine.optimise import Optimum, optimise, past_plateau
+from glmkit.engine.newton import Optimum
+from glmkit.engine.optimise import optimise, past_plateau
 from glmkit.engine.problem import GLM_TOLERANCE, Problem
 from glmkit.engine.starts import close_in, constant_start
 from glmkit.immutable import immutable
@@ -36,6 +37,7 @@ class Estimate:
     on_boundary: bool = False
     aliasing: NullSpace | None = None
     runaway: NullSpace | None = None  # the directions that only separated rows see
+    many_peaks: bool = False
 
     @property
     def rank(self) -> int:
@@ -97,7 +99,8 @@ def without_aliased(problem: Problem, root: Root) -> tuple[Problem, NullSpace | 
     aliasing = NullSpace.of(root, problem.layout.reach)
     reduced = replace(problem, free=np.setdiff1d(problem.free, aliasing.columns))
     # Beside nearly aliased columns, rounding in a relation can point to an innocent one.
-    is_moved = root.inflation > _DOUBTFUL and set(aliasing.columns) != set(root.dropped)
+    is_doubtful = root.inflation > _DOUBTFUL or problem.layout.centre is not None
+    is_moved = is_doubtful and set(aliasing.columns) != set(root.dropped)
     if is_moved and reduced.structure().singular:
         return without_aliased(problem, problem.ordered_structure())
     return reduced, aliasing
@@ -159,7 +162,7 @@ def _decided(problem: Problem, optimum: Optimum) -> Optimum:
 
 def _is_reached(problem: Problem, limit: Solution, before: float) -> bool:
     """Whether the stand-ins give the limit's fit. Rounding spoils it in nearly aliased columns."""
-    slack = 1e-3 * (before + problem.scales.unit(before) * problem.source.totals.rows)
+    slack = 1e-3 * (before + limit.unit * problem.source.totals.rows) + 1e-6 * problem.scales.size
     return (
         problem.evaluate(limit.theta, curvature=False).deviance
         < min(limit.deviance, before) + slack
@@ -207,4 +210,5 @@ def _packed(problem: Problem, aliasing: NullSpace | None, optimum: Optimum) -> E
         optimum.on_boundary,
         aliasing,
         runaway,
+        optimum.many_peaks,
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from glmkit.arrays import Floats
 from glmkit.engine.estimate import Estimate, estimate, without_aliased
-from glmkit.engine.irls import Point
+from glmkit.engine.objective import Point
 from glmkit.engine.problem import Kernel, Problem
 from glmkit.engine.scales import Scales
 from glmkit.immutable import cached, immutable
@@ -47,7 +47,9 @@ class FirthProblem(Problem):
     def scales(self) -> Scales:
         # The steps ignore the prior's curvature and shrink slowly, and R has no path to follow.
         assert self.model
-        return replace(self.model.scales, fixed_unit=self.model.scales.unit(0) / 1000)
+        scales = self.model.scales
+        assert scales.fixed_unit
+        return replace(scales, fixed_unit=scales.fixed_unit / 1000)
 
     def slopes(self, thetas: Sequence[Floats]) -> list[Point]:
         return [self.evaluate(theta, curvature=False) for theta in thetas]

@@ -1,41 +1,19 @@
 """Iteratively reweighted least squares, as Newton steps on any objective that can supply them."""
 
 from collections.abc import Callable
-from math import inf, sqrt
-from typing import NamedTuple, Protocol
+from math import inf, nan, sqrt
+from typing import NamedTuple
 
 from glmkit.arrays import Floats
-from glmkit.engine.scales import Scales
+from glmkit.engine.line_search import LineSearch, halving
+from glmkit.engine.objective import Objective, Point
 from glmkit.linalg.root import Root
 
 R_TOLERANCE = 1e-8
 R_ITERATIONS = 25
 NEAR = 0.0015  # standard errors from the optimum, at most, when the loop ends
 SETTLED = 5e-5  # a step that moves no mean by more than this leaves the covariance as it is
-_HALVINGS = 60
-
-
-class Point(NamedTuple):
-    """The objective, and half its downhill slope and its curvature, at some coefficients."""
-
-    theta: Floats
-    deviance: float
-    objective: float  # the deviance and any penalty; infinite where theta is not valid
-    gradient: Floats
-    factorise: Callable[[], Root] | None  # present if the curvature was asked for
-
-    def root(self) -> Root:
-        assert self.factorise
-        return self.factorise()
-
-
-class Objective(Protocol):
-    """What the loop needs of a problem."""
-
-    @property
-    def scales(self) -> Scales: ...
-
-    def evaluate(self, theta: Floats, curvature: bool = True) -> Point: ...
+_HALVINGS = 100
 
 
 class Solution(NamedTuple):
@@ -49,6 +27,7 @@ class Solution(NamedTuple):
     step: Floats  # the step that would come next, or the last if that is not known
     iterations: int
     converged: bool
+    unit: float  # the change in deviance that one standard error makes; NaN for least squares
 
 
 # Given a point, its Newton step and that step's decrement, says if the step ends the search.
@@ -56,26 +35,30 @@ LastStep = Callable[[Point, Floats, float], bool]
 
 
 def irls(
-    problem: Objective, point: Point, limit: int = R_ITERATIONS, is_last: LastStep | None = None
+    problem: Objective,
+    point: Point,
+    limit: int = R_ITERATIONS,
+    is_last: LastStep | None = None,
+    line_search: LineSearch | None = None,
 ) -> Solution:
-    """Descend from a valid point, halving each step that leaves the valid range or goes uphill.
+    """Descend from a valid point, for `limit` steps or until the line search finds no way down.
 
     It ends by R's test on the deviance, once the optimum is also `NEAR`. With `is_last` it ends
     by that instead, and takes the last step without another pass over the rows.
     """
-    scales, previous = problem.scales, inf
+    scales, previous, line_search = problem.scales, inf, line_search or halving(_HALVINGS)
     for iteration in range(1, limit + 1):
         root = point.root()
         step = root.solve(point.gradient)
         # The fall in the objective if it is quadratic: the step's squared length in errors.
         decrement = max(float(step.dot(point.gradient)), 0.0)
-        unit = scales.unit(point.deviance)
+        unit = scales.unit(point)
         if is_last and is_last(point, step, decrement):
-            return _extrapolated(point, root, step, decrement, iteration)
-        new = _descend(problem, point, step, decrement)
+            return _extrapolated(point, root, step, decrement, iteration, unit)
+        new = line_search(problem, point, step, decrement)
         if new is None:
             converged = decrement < NEAR**2 * unit + 1e-14 * scales.size
-            return Solution(*point[:3], root, point.theta, step, iteration, converged)
+            return Solution(*point[:3], root, point.theta, step, iteration, converged, unit)
 
         following = root.solve(new.gradient)
         is_flat = abs(new.objective - point.objective) < R_TOLERANCE * (abs(new.objective) + 0.1)
@@ -87,7 +70,7 @@ def irls(
             )
         if not converged and decrement < (NEAR / 10) ** 2 * unit:
             converged = decrement < scales.information * scales.noise(new.theta) ** 2
-        solution = Solution(*new[:3], root, point.theta, following, iteration, converged)
+        solution = Solution(*new[:3], root, point.theta, following, iteration, converged, unit)
         if converged:
             break
         point, previous = new, decrement
@@ -103,28 +86,12 @@ def _is_near(root: Root, step: Floats, old: Point, new: Point, before: float, un
     return decrement < bound or bool((step * step <= bound * root.variances).all())
 
 
-def _extrapolated(point: Point, root: Root, step: Floats, decrement: float, count: int) -> Solution:
+def _extrapolated(
+    point: Point, root: Root, step: Floats, decrement: float, count: int, unit: float
+) -> Solution:
     deviance = point.deviance - decrement if point.deviance == point.objective else point.deviance
-    theta, objective = point.theta + step, point.objective - decrement
-    return Solution(theta, max(deviance, 0.0), objective, root, point.theta, step, count, True)
-
-
-def _descend(problem: Objective, point: Point, step: Floats, decrement: float) -> Point | None:
-    for _ in range(_HALVINGS):
-        new = problem.evaluate(point.theta + step)
-        rise = new.objective - point.objective
-        if rise <= 0 or rise <= _allowed_rise(problem.scales, point, decrement):
-            return new
-        step = step / 2
-    return None
-
-
-def _allowed_rise(scales: Scales, point: Point, decrement: float) -> float:
-    """A rise that rounding can explain is allowed only when the fall would be as hard to see."""
-    rounding = 1e-14 * (abs(point.objective) + scales.size)
-    if decrement < (slight := 1e-3 * scales.unit(point.deviance)):
-        rounding += min(scales.information * scales.noise(point.theta), slight)
-    return rounding if decrement < 100 * rounding else 0.0
+    ends = point.theta + step, max(deviance, 0.0), point.objective - decrement
+    return Solution(*ends, root, point.theta, step, count, True, unit)
 
 
 def least_squares(problem: Objective, point: Point, penalised: bool) -> Solution:
@@ -136,6 +103,6 @@ def least_squares(problem: Objective, point: Point, penalised: bool) -> Solution
         is_accurate = root.inflation * decrement <= 1e4 * (point.objective - decrement)
         # Under a penalty, only a pass can tell how much of the objective is deviance.
         if is_accurate and (refinements or not penalised):
-            return _extrapolated(point, root, step, decrement, 2)
+            return _extrapolated(point, root, step, decrement, 2, nan)
         point = problem.evaluate(point.theta + step, curvature=False)
-    return Solution(*point[:3], root, point.theta, step, 2, True)
+    return Solution(*point[:3], root, point.theta, step, 2, True, nan)

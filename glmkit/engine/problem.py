@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from glmkit.arrays import Floats, Indices, Mask
-from glmkit.engine.irls import Point
+from glmkit.engine.objective import Point
 from glmkit.engine.scales import Scales
 from glmkit.families.family import Family, RowTerms
 from glmkit.immutable import cached, immutable
@@ -27,11 +27,31 @@ LM_TOLERANCE, GLM_TOLERANCE = 1e-7, 1e-11  # R's, for calling a column aliased
 RowTest = Callable[[Block], Mask]
 
 
+class Barrier(NamedTuple):
+    """A push away from the ends of eta's range: 2 strength log(1 + width / gap) for each row.
+
+    Far from an end it dies away, where a plain logarithm would drive a flat deviance for ever.
+    """
+
+    strength: float
+    width: float
+
+    def values(self, gap: Floats) -> Floats:
+        return 2 * self.strength * np.log1p(self.width / np.abs(gap))
+
+    def slopes(self, gap: Floats) -> tuple[Floats, Floats]:
+        """The score and the weight, for signed gaps."""
+        near, far = 1 / gap, 1 / (gap + np.copysign(self.width, gap))
+        score = self.strength * (near - far)
+        return score, score * (near + far)
+
+
 class _Sums(NamedTuple):
     deviance: float
     barrier: float
     gradient: Floats
     products: CrossProducts | None
+    pearson: float = inf
 
 
 @immutable
@@ -42,7 +62,7 @@ class Kernel:
     family: Family
     excluded: RowTest | None = None  # rows that count for nothing
     observed: bool = False  # weigh by the actual curvature, not the expected
-    barrier: float = 0.0  # the strength of a push away from the ends of eta's range
+    barrier: Barrier | None = None
 
     def eta(self, stored: Floats, block: Block) -> Floats:
         """The linear predictor, for coefficients that the layout has expanded."""
@@ -53,32 +73,39 @@ class Kernel:
 
     def terms(self, block: Block, eta: Floats) -> RowTerms:
         """Each row's deviance, score and working weight, with its prior weight applied."""
-        deviance, score, weight = self.family.terms(block.y, eta)
-        if self.observed and weight is not None:
-            weight = self.family.observed_weight(block.y, eta, weight)
+        return self._applied(block, eta, self.family.terms(block.y, eta), self.observed)
+
+    def _applied(self, block: Block, eta: Floats, plain: RowTerms, observed: bool) -> RowTerms:
+        deviance, score, weight = plain
+        if observed and weight is not None:
+            weight = self.family.observed_weight(block.y, eta, plain)
         if block.weights is not None:
             deviance, score = deviance * block.weights, score * block.weights
             weight = block.weights if weight is None else weight * block.weights
         if weight is None:
             return RowTerms(deviance, score, None)
         if self.barrier:
-            for gap in self._gaps(eta):
-                score, weight = score + self.barrier / gap, weight + self.barrier / (gap * gap)
+            for push, stiffness in map(self.barrier.slopes, self.gaps(eta)):
+                score, weight = score + push, weight + stiffness
         if self.excluded:
             out = self.excluded(block)
             deviance, score, weight = (np.where(out, 0.0, v) for v in (deviance, score, weight))
         return RowTerms(deviance, score, weight)
 
-    def _gaps(self, eta: Floats) -> list[Floats]:
+    def gaps(self, eta: Floats) -> list[Floats]:
+        """From each finite end of eta's range."""
         return [eta - end for end in self.family.eta_range if isfinite(end)]
 
     def sums(self, stored: Floats, curvature: bool, block: Block) -> _Sums:
         """A block's share of the deviance, its gradient and perhaps its curvature."""
         x, eta = self.layout.view(block.x), self.eta(stored, block)
-        deviance, score, weight = self.terms(block, eta)
+        plain, pearson = self.family.terms(block.y, eta), inf
+        if plain.weight is not None and not self.family.closed:
+            pearson = block.total(plain.score / plain.weight * plain.score)
+        deviance, score, weight = self._applied(block, eta, plain, self.observed and curvature)
         products = x.cross_products(weight, self.layout.nested) if curvature else None
         barrier = self._barrier(block, eta)
-        return _Sums(float(deviance.sum()), barrier, x.transposed_times(score), products)
+        return _Sums(float(deviance.sum()), barrier, x.transposed_times(score), products, pearson)
 
     def _barrier(self, block: Block, eta: Floats) -> float:
         """What the ends of eta's range add to the objective: infinite beyond them."""
@@ -89,9 +116,7 @@ class Kernel:
         least, most = extent(eta)
         if not (low < least and most < high):
             return inf
-        return self.barrier and -2 * self.barrier * sum(
-            np.log(abs(g)).sum() for g in self._gaps(eta)
-        )
+        return float(np.sum([*map(self.barrier.values, self.gaps(eta))])) if self.barrier else 0.0
 
     def _first_terms(self, block: Block) -> tuple[Floats, RowTerms]:
         trials = block.weights if block.trials is None else block.trials
@@ -180,6 +205,7 @@ class Problem:
     fixed: Floats  # the values of the coefficients that are not free; zero at the free ones
     penalty: Floats | None = None
     tolerance: float = GLM_TOLERANCE
+    is_local: bool = False  # the peak nearest to the start will do, if there are several
 
     @classmethod
     def of(
@@ -286,7 +312,7 @@ class Problem:
             check += sum(products.square.diagonal().tolist())
         objective = objective if isfinite(objective + check) else inf
         root = None if products is None else partial(self._root, products, weigh)
-        return Point(theta, deviance, objective, gradient, root)
+        return Point(theta, deviance, objective, gradient, root, sums.pearson)
 
     def _curvature(self, products: CrossProducts, weigh: RowWeights) -> Curvature:
         return Curvature(self.layout, products, self.penalty, partial(_WeightedRows, self, weigh))

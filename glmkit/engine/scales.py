@@ -5,6 +5,7 @@ from math import inf, isfinite
 import numpy as np
 
 from glmkit.arrays import Floats, greatest
+from glmkit.engine.objective import Point
 from glmkit.families.family import Family
 from glmkit.immutable import immutable
 from glmkit.sources.source import Totals
@@ -45,9 +46,12 @@ class Scales:
         sizes = precision * magnitude**2, precision * room**2
         return Scales(mean, float(eta[0]), eta_unit, *sizes, family.canonical, unit, degrees, reach)
 
-    def unit(self, deviance: float) -> float:
+    def unit(self, point: Point) -> float:
         """The change in deviance that one standard error makes."""
-        unit = deviance / self.degrees if self.fixed_unit is None else self.fixed_unit
+        unit = self.fixed_unit
+        if unit is None:
+            # A few tiny responses can inflate the deviance, and a few huge ones the chi-square.
+            unit = min(point.deviance, point.pearson) / self.degrees
         return max(unit, 1e-20 * self.size)
 
     def noise(self, theta: Floats) -> float:

@@ -19,6 +19,7 @@ from glmkit.families.family import Family
 from glmkit.immutable import immutable
 from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
 from glmkit.linalg.layout import Layout
+from glmkit.linalg.linear_program import maximise
 from glmkit.linalg.root import Root
 from glmkit.sources.source import Block, Source
 
@@ -81,7 +82,7 @@ class _AtEdge:
 def at_edge(problem: Problem, solution: Solution) -> RowTest:
     """The suspects after a fit."""
     stored, scales = problem.layout.expand(solution.theta), problem.scales
-    return _AtEdge(problem.kernel, stored, scales.unit(solution.deviance), scales.mean)
+    return _AtEdge(problem.kernel, stored, solution.unit, scales.mean)
 
 
 @immutable
@@ -245,23 +246,13 @@ def uphill(rows: sparse.csr_array, guess: Floats | None = None) -> Floats | None
 
 def _lift(rows: sparse.csr_array, gains: Floats) -> Floats:
     """Maximise gains @ w in the unit box with rows @ w >= 0, adding rows as they are broken."""
-    from scipy.optimize import linprog
-
     active = np.arange(0, rows.shape[0], rows.shape[0] // _ROWS_PER_PROGRAM + 1)
     while True:
-        result = linprog(
-            -gains,
-            A_ub=-rows[active],
-            b_ub=np.zeros(len(active)),
-            bounds=(-1, 1),
-            options={"primal_feasibility_tolerance": 1e-10},
-        )
-        if not result.success:
-            return np.zeros(len(gains))
-        slack = rows @ result.x
+        weights = maximise(gains, -rows[active], np.zeros(len(active)), (-1, 1), "separation")
+        slack = rows @ weights
         broken = np.setdiff1d(np.flatnonzero(slack < -1e-9), active)
         if not len(broken):
-            return result.x
+            return weights
         active = np.append(active, broken[np.argsort(slack[broken])[:_ROWS_PER_PROGRAM]])
 
 

@@ -8,9 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from glmkit.arrays import Floats
-from glmkit.engine.irls import NEAR, SETTLED, Objective, Point, irls
+from glmkit.engine.irls import NEAR, SETTLED, irls
+from glmkit.engine.objective import Objective, Point
 from glmkit.engine.problem import Kernel, Problem
 from glmkit.errors import NoValidMeansError
+from glmkit.linalg.linear_program import maximise
 from glmkit.linalg.root import Root
 from glmkit.sources.source import Block
 
@@ -62,8 +64,6 @@ def _nearest_to_constant(problem: Problem) -> Floats:
 
 def _deepest(problem: Problem) -> Floats:
     """The coefficients that keep eta farthest inside its range, by a linear program."""
-    from scipy.optimize import linprog
-
     layout, scales = problem.layout, problem.scales
     units = scales.eta_unit / layout.reach[problem.free]
     x = sparse.vstack(problem.source.map(lambda block: layout.view(block.x).to_sparse()))
@@ -73,13 +73,14 @@ def _deepest(problem: Problem) -> Floats:
     sides = [(sign, end) for sign, end in ends if isfinite(end)]
     theta = problem.fixed.copy()
     if sides:
-        result = linprog(
-            np.append(np.zeros(len(units)), -1),
-            A_ub=sparse.vstack([sparse.hstack([s * x, np.ones((len(base), 1))]) for s, _ in sides]),
-            b_ub=np.concatenate([sign * (end - base) / scales.eta_unit for sign, end in sides]),
-            bounds=[(None, None)] * len(units) + [(None, 0.5)],
+        deepest = maximise(
+            np.append(np.zeros(len(units)), 1),
+            sparse.vstack([sparse.hstack([s * x, np.ones((len(base), 1))]) for s, _ in sides]),
+            np.concatenate([sign * (end - base) / scales.eta_unit for sign, end in sides]),
+            [(None, None)] * len(units) + [(None, 0.5)],
+            "whether any coefficients give valid means",
         )
-        theta[problem.free] = result.x[:-1] * units if result.success else 0
+        theta[problem.free] = deepest[:-1] * units
     return theta
 
 
@@ -105,7 +106,7 @@ def head_start(problem: Problem) -> Floats | None:
         return point.theta
 
     def within_noise(point: Point, step: Floats, decrement: float) -> bool:
-        return decrement < len(problem.free) * pilot.scales.unit(point.deviance)
+        return decrement < len(problem.free) * pilot.scales.unit(point)
 
     rough = irls(pilot, point, 12, within_noise)
     if not problem.source.in_memory:
@@ -159,7 +160,7 @@ def step_size(problem: Objective, point: Point, step: Floats, decrement: float) 
     if scales.is_newton:
         return movement
     # Fisher scoring leaves a share of each step undone, so the step itself must be small.
-    return max(movement, (decrement / scales.unit(point.deviance)) ** 0.5 / (NEAR / 2))
+    return max(movement, (decrement / scales.unit(point)) ** 0.5 / (NEAR / 2))
 
 
 def _bfgs_step(

@@ -20,6 +20,11 @@ def _log(y: Floats) -> Floats:
     return np.log(y + 1e-300)
 
 
+def log_ratio(first: Floats, second: Floats, difference: Floats) -> Floats:
+    """log(first / second), to full precision however near to one or far from it the ratio is."""
+    return np.copysign(np.log1p(np.abs(difference) / np.minimum(first, second)), difference)
+
+
 class Gaussian(Family):
     """Weights are precisions here, not repeats of a row."""
 
@@ -44,6 +49,7 @@ class Binomial(Family):
     """The response is a proportion of trials."""
 
     canonical_link = "logit"
+    concave_links = ("probit", "cloglog", "log", "identity", "sqrt")
     counts_trials = True
 
     def terms(self, y: Floats, eta: Floats) -> RowTerms:
@@ -102,6 +108,12 @@ class Poisson(Family):
 
 class NegativeBinomial(Family):
     """As in MASS, tests estimate a dispersion though the likelihood has none."""
+
+    concave_links = ("log",)
+
+    def _growth(self, eta: Floats) -> Floats:
+        assert self.parameter
+        return 2 - self.parameter / (self.parameter + self.link.inverse(eta))
 
     @property
     def likelihood_has_dispersion(self) -> bool:
@@ -175,12 +187,15 @@ def _negative_binomial_variance(theta: float, mu: Floats) -> Floats:
 
 
 def _negative_binomial_deviance(theta: float, y: Floats, mu: Floats) -> Floats:
-    return 2 * (y * _log(y / mu) + (y + theta) * np.log1p((mu - y) / (y + theta)))
+    # In the usual form, two terms of the size of y cancel.
+    above, below, gap = y + theta, mu + theta, y - mu
+    counted = y * log_ratio((y + 1e-100) * below, mu * above, theta * gap)
+    return 2 * (counted - theta * log_ratio(above, below, gap))
 
 
 def _negative_binomial_log_density(theta: float, y: Floats, mu: Floats, _: float) -> Floats:
     ways = -np.log(theta + y) - betaln(theta, y + 1)
-    return ways - theta * np.log1p(mu / theta) + y * _log(mu / (mu + theta))
+    return ways - theta * np.log1p(mu / theta) - y * np.log1p(theta / (mu + 1e-200))
 
 
 def _tweedie_deviance(power: float, y: Floats, mu: Floats) -> Floats:
@@ -189,7 +204,12 @@ def _tweedie_deviance(power: float, y: Floats, mu: Floats) -> Floats:
 
 
 GAUSSIAN = Gaussian(
-    "gaussian", links.IDENTITY, np.ones_like, _squared_error, log_density=_normal_log_density
+    "gaussian",
+    links.IDENTITY,
+    np.ones_like,
+    _squared_error,
+    log_density=_normal_log_density,
+    variance_power=0,
 )
 BINOMIAL = Binomial(
     "binomial",
@@ -211,9 +231,16 @@ POISSON = Poisson(
     dispersion=1.0,
     log_density=_poisson_log_density,
     start=_plus_a_tenth,
+    variance_power=1,
 )
 GAMMA = Family(
-    "Gamma", links.INVERSE, np.square, _gamma_deviance, POSITIVE, log_density=_gamma_log_density
+    "Gamma",
+    links.INVERSE,
+    np.square,
+    _gamma_deviance,
+    POSITIVE,
+    log_density=_gamma_log_density,
+    variance_power=2,
 )
 INVERSE_GAUSSIAN = Family(
     "inverse.gaussian",
@@ -222,6 +249,7 @@ INVERSE_GAUSSIAN = Family(
     _inverse_gaussian_deviance,
     means=POSITIVE,
     log_density=_inverse_gaussian_log_density,
+    variance_power=3,
 )
 
 
@@ -266,4 +294,5 @@ def tweedie(power: float) -> Family:
         closed=power < 2,
         start=partial(_zeros_to, 0.1),
         parameter=float(power),
+        variance_power=float(power),
     )

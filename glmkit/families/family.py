@@ -8,8 +8,10 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, greatest, least
 from glmkit.families.links import Function, Link
+
+_LARGEST_LOG = 690.0  # of a float, with room for a sum
 
 
 class RowTerms(NamedTuple):
@@ -59,8 +61,10 @@ class Family:
     start: Function | None = None
     parameter: float | None = None  # a negative binomial's theta or a Tweedie's power
     relinked: bool = False  # the link is not the family's default, so a call must show it
+    variance_power: float | None = None  # set if the variance is this power of the mean
 
     canonical_link: ClassVar[str | None] = None
+    concave_links: ClassVar[tuple[str, ...]] = ()
     counts_trials: ClassVar[bool] = False
 
     def __repr__(self) -> str:
@@ -79,22 +83,51 @@ class Family:
 
     def terms(self, y: Floats, eta: Floats) -> RowTerms:
         """The deviance and its first two derivatives, row by row."""
-        mu, slope = self.link.inverse(eta), self.link.derivative(eta)
+        held = self.within_floats(eta)
+        mu, slope = self.link.inverse(held), self.link.derivative(held)
         ratio = slope / self.variance(mu)
-        return RowTerms(self.deviance(y, mu), (y - mu) * ratio, slope * ratio)
+        deviance, score = self.deviance(y, mu), (y - mu) * ratio
+        if held is not eta:
+            # A deviance that is still moderate this far out is a straight line in eta.
+            deviance = deviance - 2 * score * (eta - held)
+        return RowTerms(deviance, score, slope * ratio)
 
-    def observed_weight(self, y: Floats, eta: Floats, expected: Floats) -> Floats:
-        """The actual curvature of deviance / 2 in eta, kept positive."""
+    def within_floats(self, eta: Floats) -> Floats:
+        """`eta`, held where the log link's mean has a variance that is a float."""
+        if self.link.power != 0:
+            return eta
+        limit = _LARGEST_LOG / max(self.variance_power or 0, 2)
+        return eta if -limit < least(eta) and greatest(eta) < limit else eta.clip(-limit, limit)
+
+    def curvature(self, y: Floats, eta: Floats, terms: RowTerms) -> Floats:
+        """The observed curvature of deviance / 2 in eta, of which `terms` has the expected."""
+        assert terms.weight is not None
         if self.canonical:
-            return expected
+            return terms.weight
+        if (power := self.link.power) is not None and (growth := self._growth(eta)) is not None:
+            return terms.weight + (growth + power - 1) / (power * eta if power else 1) * terms.score
         low, high = self.eta_range
         size = np.abs(eta)
         nudge = 1e-4 * np.minimum(
-            size + min(float(np.median(size)), 1.0) * 1e-3, np.minimum(eta - low, high - eta)
+            size + min(float(size.mean()), 1.0) * 1e-3, np.minimum(eta - low, high - eta)
         )
         above, below = eta + nudge, eta - nudge
         actual = (self.terms(y, below).score - self.terms(y, above).score) / (above - below)
-        return np.fmax(np.where(np.isfinite(actual), actual, expected), 1e-6 * expected)
+        return np.where(np.isfinite(actual), actual, terms.weight)
+
+    def _growth(self, eta: Floats) -> Floats | float | None:
+        """The slope of the log of the variance in the log of the mean, if it is known."""
+        return self.variance_power
+
+    def observed_weight(self, y: Floats, eta: Floats, terms: RowTerms) -> Floats:
+        """The observed curvature, kept positive so that a Newton step goes downhill."""
+        assert terms.weight is not None
+        curvature = self.curvature(y, eta, terms)
+        floor = terms.weight
+        if not self.link.power:
+            # A row whose weight has underflowed may still pull, and a step must follow it.
+            floor = floor + np.abs(terms.score) / (1 + np.abs(eta))
+        return np.maximum(curvature, np.maximum(-0.1 * curvature, 1e-6 * floor))
 
     def first_means(self, y: Floats, trials: Floats | None) -> Floats:
         """Where IRLS starts."""
@@ -122,6 +155,14 @@ class Family:
         return self.link.name == self.canonical_link
 
     @cached_property
+    def concave(self) -> bool:
+        """Whether the log-likelihood is known to be concave in eta, and so to have one peak."""
+        if self.canonical or self.link.name in self.concave_links:
+            return True
+        link, variance = self.link.power, self.variance_power
+        return link is not None and variance is not None and 1 <= link + variance <= 2
+
+    @cached_property
     def linear(self) -> bool:
         """Whether the deviance is a sum of squares in eta."""
         return self.canonical and self.link.name == "identity"
@@ -147,6 +188,14 @@ class Family:
     def bounded(self) -> bool:
         """Whether some linear predictors are not valid."""
         return self.eta_range != (-inf, inf)
+
+    @property
+    def can_reach_bound(self) -> bool:
+        """Whether the optimum can lie on an end of eta's range: the deviance is finite there."""
+        link, variance = self.link.power, self.variance_power
+        if not link or variance is None:
+            return self.bounded
+        return self.bounded and (variance < 2 if link > 0 else variance > 2)
 
     @cached_property
     def edges(self) -> tuple[Edge, ...]:

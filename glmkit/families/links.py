@@ -30,7 +30,8 @@ class Link:
     """A link function, its inverse, and the derivative of the inverse (R's `mu.eta`).
 
     `means` is the open range of the inverse. `tails` is optional: it keeps a binomial fit
-    exact where the probability rounds to 0 or 1.
+    exact where the probability rounds to 0 or 1. `power` is optional too: it says that the link is
+    mu ** power, or the logarithm for zero, which gives the likelihood's curvature in closed form.
 
     >>> import numpy as np, glmkit as gk
     >>> cube_root = gk.families.Link("cbrt", np.cbrt, lambda eta: eta**3, lambda eta: 3 * eta**2)
@@ -45,6 +46,7 @@ class Link:
     derivative: Function
     means: tuple[float, float] = (-inf, inf)
     tails: Callable[[Floats], Tails] | None = None
+    power: float | None = None
 
     def __repr__(self) -> str:
         return f"<link {self.name}>"
@@ -166,14 +168,14 @@ def _reciprocal_root_slope(eta: Floats) -> Floats:
     return -0.5 / (eta * np.sqrt(eta))
 
 
-IDENTITY = Link("identity", _same, _same, np.ones_like)
-LOG = Link("log", np.log, _exp, _exp, (0, inf), _log_tails)
+IDENTITY = Link("identity", _same, _same, np.ones_like, power=1)
+LOG = Link("log", np.log, _exp, _exp, (0, inf), _log_tails, power=0)
 LOGIT = Link("logit", special.logit, _logistic, _logistic_density, (0, 1))
 PROBIT = Link("probit", special.ndtri, special.ndtr, _normal_density, (0, 1), _probit_tails)
 CAUCHIT = Link("cauchit", _cauchy_quantile, _cauchy, _cauchy_density, (0, 1), _cauchit_tails)
 CLOGLOG = Link("cloglog", _cloglog, _gumbel, _gumbel_density, (0, 1), _cloglog_tails)
-INVERSE = Link("inverse", _reciprocal, _reciprocal, _reciprocal_slope)
-SQRT = Link("sqrt", np.sqrt, np.square, _twice, (0, inf))
+INVERSE = Link("inverse", _reciprocal, _reciprocal, _reciprocal_slope, power=-1)
+SQRT = Link("sqrt", np.sqrt, np.square, _twice, (0, inf), power=0.5)
 INVERSE_SQUARE = Link(
-    "1/mu^2", _reciprocal_square, _reciprocal_root, _reciprocal_root_slope, (0, inf)
+    "1/mu^2", _reciprocal_square, _reciprocal_root, _reciprocal_root_slope, (0, inf), power=-2
 )

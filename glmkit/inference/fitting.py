@@ -11,6 +11,7 @@ from glmkit.engine.firth import firth
 from glmkit.engine.problem import GLM_TOLERANCE, Problem
 from glmkit.errors import (
     BoundaryWarning,
+    Concerns,
     ConvergenceWarning,
     DataError,
     GlmkitWarning,
@@ -108,7 +109,18 @@ def concerns(data: ModelData, fitted: Estimate) -> list[tuple[str, type[GlmkitWa
             "but standard errors and tests are not reliable there."
         )
         found.append((message, BoundaryWarning))
-    return found
+    return found + peak_concerns(family, fitted.many_peaks)
+
+
+def peak_concerns(family: Family, many_peaks: bool) -> Concerns:
+    """The doubt that a search from several starts has left, if any."""
+    message = (
+        f"With these data, the likelihood of the {family.name} family with the {family.link.name} "
+        "link has many peaks. These estimates are at the highest that was found, but there may be "
+        "a higher one, and a few rows decide which. Look for extreme responses, predictors and "
+        "weights, or use the family's canonical link."
+    )
+    return [(message, ConvergenceWarning)] * many_peaks
 
 
 def warn_of_concerns(data: ModelData, fitted: Estimate) -> None:

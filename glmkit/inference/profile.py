@@ -10,7 +10,7 @@ from scipy import sparse, special
 from glmkit.arrays import Floats, Indices, Mask
 from glmkit.engine import separation
 from glmkit.engine.estimate import estimate
-from glmkit.engine.irls import Point
+from glmkit.engine.objective import Point
 from glmkit.engine.problem import Problem
 from glmkit.errors import ConvergenceWarning, DataError, NoValidMeansError, warn
 from glmkit.immutable import cached, immutable

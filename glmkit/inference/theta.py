@@ -11,7 +11,7 @@ from scipy import special
 from glmkit.arrays import Floats
 from glmkit.engine.estimate import Estimate, estimate
 from glmkit.engine.problem import Kernel, Problem
-from glmkit.families.distributions import POISSON, negative_binomial
+from glmkit.families.distributions import POISSON, log_ratio, negative_binomial
 from glmkit.families.family import Family
 from glmkit.families.links import Link
 from glmkit.families.registry import get_family
@@ -25,7 +25,8 @@ _POISSON = 1e7  # theta over the largest count, from which the extra variance is
 _SETTLED = 1e-5  # a change in log theta that ends the rounds
 _SERIES_FROM = 50.0
 
-_Sums = Callable[[Block, Floats], tuple[float, float]]  # of a block and its means
+# Of a block, its means, and the logs of the factors by which means past a float's range were cut.
+_Sums = Callable[[Block, Floats, Floats], tuple[float, float]]
 
 
 def family_at(theta: float, link: str | Link) -> Family:
@@ -58,17 +59,19 @@ def _alternate(data: ModelData, fitted: Estimate, theta: float) -> Regression | 
             return None
         is_settled = abs(log(theta / (fitted.problem.family.parameter or 1e-300))) < _SETTLED
         fitted = _refit(fitted, theta)
+        if is_settled and not fitted.problem.family.concave:
+            # One search for a higher peak is enough, unless it finds one.
+            nearest, fitted = fitted, _refit(fitted, theta, is_local=False)
+            is_settled = fitted.objective > nearest.objective - 1e-4
         if is_settled:
             return Regression(data, fitted, theta_error=error)
     return Regression(data, replace(fitted, converged=False), theta_error=error)
 
 
-def _refit(fitted: Estimate, theta: float) -> Estimate:
+def _refit(fitted: Estimate, theta: float, is_local: bool = True) -> Estimate:
     problem = fitted.problem.varied(family=family_at(theta, fitted.problem.family.link))
-    is_regular = not (fitted.runaway or fitted.on_boundary)
-    return replace(
-        estimate(problem, fitted.theta if is_regular else None), aliasing=fitted.aliasing
-    )
+    refit = estimate(replace(problem, is_local=is_local), None if fitted.runaway else fitted.theta)
+    return replace(refit, problem=replace(refit.problem, is_local=False), aliasing=fitted.aliasing)
 
 
 def _best_theta(fitted: Estimate, theta: float) -> tuple[float, float]:
@@ -97,20 +100,22 @@ def _sums(fitted: Estimate, function: _Sums) -> tuple[float, float]:
 
 
 def _at_means(function: _Sums, kernel: Kernel, stored: Floats, block: Block) -> tuple[float, float]:
-    return function(block, kernel.family.link.inverse(kernel.eta(stored, block)))
+    eta = kernel.eta(stored, block)
+    held = kernel.family.within_floats(eta)
+    return function(block, kernel.family.link.inverse(held), np.maximum(eta - held, 0))
 
 
-def _moments(block: Block, mu: Floats) -> tuple[float, float]:
+def _moments(block: Block, mu: Floats, _: Floats) -> tuple[float, float]:
     """Their ratio estimates theta. The second is the score for 1 / theta at the Poisson."""
     return block.total(mu * mu), block.total((block.y - mu) ** 2 - block.y)
 
 
-def _slopes(theta: float, block: Block, mu: Floats) -> tuple[float, float]:
+def _slopes(theta: float, block: Block, mu: Floats, cut: Floats) -> tuple[float, float]:
     """The score and information for theta, in a form that keeps its digits when theta is huge."""
     y, weights = block.y, block.weighted(np.ones(len(block.y)))
     ratio = (y - mu) / (theta + mu)
     score, curvature = (
-        block.total(np.log1p(ratio) - ratio),
+        block.total(log_ratio(theta + y, theta + mu, y - mu) - cut - ratio),
         block.total(ratio * ratio / (theta + y)),
     )
     if y.max(initial=0) < len(y) and ((whole := y.astype(np.intp)) == y).all():

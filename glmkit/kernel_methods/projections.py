@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from glmkit.arrays import Floats
-from glmkit.bayes.penalty import choose_penalty
+from glmkit.bayes.penalty import evidence_peaks, penalty_shape
 from glmkit.classify.classes import class_weights
 from glmkit.classify.discriminant import SingularCovarianceError, fisher
 from glmkit.engine.problem import Problem
@@ -118,5 +118,5 @@ def _scatter_penalty(source: MemorySource, layout: Layout, count: int) -> float:
     for position in largest:
         blocks = [replace(block, y=1.0 * (block.y == position)) for block in source.blocks]
         problem = Problem.of(MemorySource(blocks), layout, get_family("gaussian"), True)
-        logs.append(np.log(choose_penalty(problem).penalty))
+        logs.append(np.log(evidence_peaks(problem, penalty_shape(problem))[0].penalty))
     return float(np.exp(np.mean(logs)))

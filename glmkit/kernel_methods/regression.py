@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from glmkit.arrays import Floats
-from glmkit.bayes.penalty import Limit, choose_penalty, penalty_shape
+from glmkit.bayes.penalty import Limit, evidence_peaks, penalty_shape
 from glmkit.engine.estimate import Estimate, estimate
 from glmkit.engine.optimise import optimise
 from glmkit.engine.problem import Problem
@@ -37,6 +37,7 @@ class KernelEstimate:
     iterations: int = 1
     converged: bool = True
     on_boundary: bool = False
+    many_peaks: bool = False
 
     def eta(self, layout: Layout, block: Block) -> Floats:
         """The linear predictor."""
@@ -71,7 +72,7 @@ def fit_regression(
     is_given, limit = penalty is not None, None
     if penalty is None:
         searched = posed(sketch.searched(len(points)))[1]
-        choice = choose_penalty(searched, penalty_shape(searched, penalize_intercept))
+        choice = evidence_peaks(searched, penalty_shape(searched, penalize_intercept))[0]
         penalty, limit = choice.penalty, choice.limit
     if space.kernel != Linear():
         size = _kernel_size(space, points, rows)
@@ -88,9 +89,9 @@ def fit_regression(
 
     features, problem = posed(sketch)
     penalties = penalty * penalty_shape(problem, penalize_intercept)
-    solution, on_boundary = optimise(problem.penalised(penalties))
+    solution, on_boundary, many_peaks = optimise(problem.penalised(penalties))
     expansion = features.expansion(solution.theta[intercept:, None], solution.theta[:1] * intercept)
-    ending = solution.iterations, solution.converged, on_boundary
+    ending = solution.iterations, solution.converged, on_boundary, many_peaks
     return KernelEstimate(
         expansion, family, penalty, solution.deviance, null.deviance, limit, *ending
     )

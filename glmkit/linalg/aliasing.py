@@ -5,7 +5,7 @@ from scipy import sparse
 
 from glmkit.arrays import Floats, Indices, Mask
 from glmkit.immutable import immutable
-from glmkit.linalg.layout import Layout
+from glmkit.linalg.layout import COLLINEAR, Layout
 from glmkit.linalg.matrix import Matrix
 from glmkit.linalg.root import Root, generic_weights
 
@@ -109,5 +109,7 @@ def moves(witnesses: Floats, layout: Layout, x: Matrix) -> Mask:
     stored = layout.expand(witnesses)
     rounding = 10 * NEGLIGIBLE * (1 + x.absolute().times(np.abs(stored)))
     if layout.centre is not None:
-        rounding += 4e-15 * (np.abs(witnesses) @ np.abs(layout.centre))[:, None]
+        level = np.abs(layout.centre)
+        slack = 4e-15 * level + 2 * np.minimum(NEGLIGIBLE * level, COLLINEAR * layout.reach)
+        rounding += (np.abs(witnesses) @ slack)[:, None]
     return np.asarray((np.abs(x.times(stored)) > rounding).any(axis=0))

@@ -12,6 +12,7 @@ from glmkit.immutable import immutable
 from glmkit.linalg.matrix import Matrix
 
 MANY_CELLS = 150  # below this, a dense factorisation is the quicker
+COLLINEAR = 1e-3  # a column keeps its place if this share of its variation is its own
 
 
 class Shape(NamedTuple):
@@ -155,11 +156,11 @@ class Layout:
 
     def tolerances(self, share: float, norms: Floats, norm_of_ones: float) -> Floats:
         """Per column, the length of what is new in it below which it counts as aliased."""
-        tolerances = np.maximum(share * self.spread, 1e-13) * norms
-        if self.centre is None:
-            return tolerances
+        level = 0.0 if self.centre is None else np.abs(self.centre) * norm_of_ones
+        # R measures against the whole column, so it would drop timestamps for their level alone.
+        tolerances = np.minimum(share * np.hypot(norms, level), COLLINEAR * self.spread * norms)
         # Centring is exact, but the data was rounded at its full size.
-        return np.maximum(tolerances, 2e-15 * np.abs(self.centre) * norm_of_ones)
+        return np.maximum(tolerances, np.maximum(1e-13 * norms, 2e-15 * level))
 
     def subtract_centre(self, x: Matrix) -> Matrix:
         """Centre a freshly encoded block, in place."""

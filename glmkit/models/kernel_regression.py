@@ -19,7 +19,7 @@ from glmkit.errors import (
     warn_of,
 )
 from glmkit.families import Family, Link, get_family
-from glmkit.inference.fitting import problem_of, warn_of_concerns
+from glmkit.inference.fitting import peak_concerns, problem_of, warn_of_concerns
 from glmkit.kernel_methods.regression import KernelEstimate, fit_regression, null_estimate
 from glmkit.kernels import Kernel
 from glmkit.models import pictures
@@ -162,7 +162,8 @@ class KernelFit(KernelModel, MeanModel):
         return pictures.plot_effect(self, variable, by, ax=ax, type="response")
 
     def _concerns(self) -> Concerns:
-        return penalised_concerns(self.family, self.converged, self._estimate.on_boundary)
+        found = penalised_concerns(self.family, self.converged, self._estimate.on_boundary)
+        return found + peak_concerns(self.family, self._estimate.many_peaks)
 
     def _eta(self, block: Block) -> Floats:
         return self._estimate.eta(self._data.layout, block)

@@ -1,0 +1,131 @@
+"""Newton's method proper, for when Fisher scoring fails: the nearest peak of the likelihood."""
+
+from copy import copy
+from functools import partial
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from glmkit.arrays import Floats, least
+from glmkit.engine.irls import LastStep, Solution, irls
+from glmkit.engine.line_search import bracket
+from glmkit.engine.objective import Objective, Point
+from glmkit.engine.problem import Barrier, Kernel, Problem
+from glmkit.engine.starts import valid_start
+from glmkit.sources.source import Block, extent, widest
+
+_ITERATIONS = 100
+_WEAKEST = 1e-8  # of barriers, in units of the dispersion
+_FADING = 100.0
+
+
+class Optimum(NamedTuple):
+    """A solution, and what limits the trust in it."""
+
+    solution: Solution
+    on_boundary: bool = False  # it lies against an end of eta's range
+    many_peaks: bool = False  # the likelihood has so many that a higher one may have been missed
+
+
+def newton(problem: Problem, theta: Floats, is_last: LastStep | None = None) -> Optimum:
+    """Descend from some coefficients, if they are valid. The result has the observed curvature."""
+    problem = problem.varied(observed=True)
+    point = problem.evaluate(theta)
+    if point.objective == inf:
+        point = valid_start(problem)
+    if problem.family.can_reach_bound:
+        return _inside_barrier(problem, point)
+    search = partial(_short_of_boundary, problem) if problem.family.bounded else bracket
+    return Optimum(irls(problem, point, _ITERATIONS, is_last, search))
+
+
+def with_barrier(problem: Problem, strength: float) -> Problem:
+    """The problem with a push away from the ends of eta's range."""
+    return problem.varied(barrier=Barrier(strength, _typical_gap(problem)))
+
+
+def _inside_barrier(problem: Problem, point: Point) -> Optimum:
+    """Follow the optimum as the barrier fades to nothing."""
+    scales, theta, root = problem.scales, point.theta, point.root()
+    # A barrier that is weak beside the fall to come lets the steps jam against the boundary.
+    fall = min(float(point.gradient @ root.solve(point.gradient)), point.deviance)
+    strength = max(fall / problem.source.totals.rows, 1e-3 * scales.unit(point))
+    iterations, gap = 0, inf
+    while True:
+        pushed = with_barrier(problem, strength)
+        point = pushed.evaluate(theta, curvature=not iterations)
+        if iterations:
+            # Under the weaker barrier's own curvature, the first step would cross the boundary.
+            point = point._replace(factorise=partial(copy, root))
+        is_centred = partial(_is_below, strength)
+        solution = irls(pushed, point, _ITERATIONS, is_centred, partial(_short_of_boundary, pushed))
+        theta, root = solution.weights_at, solution.root
+        iterations += solution.iterations
+        before, gap = gap, clearance(problem, theta)
+        shrinkage = gap / before
+        is_rounding = 0 < gap * shrinkage < 10 * scales.noise(theta)
+        if is_rounding or strength < _WEAKEST * solution.unit or not solution.converged:
+            break
+        # A gap that the barrier no longer changes is no constraint, and needs no more stages.
+        is_free = 0.9 < shrinkage < 1.1
+        strength = min(strength / _FADING, _WEAKEST * solution.unit / 2 if is_free else inf)
+    return Optimum(solution._replace(theta=theta, iterations=iterations), 0 < shrinkage < 1 / 3)
+
+
+def _is_below(bound: float, point: Point, step: Floats, decrement: float) -> bool:
+    return decrement < 0.3 * bound
+
+
+def _short_of_boundary(
+    problem: Problem, _: Objective, point: Point, step: Floats, decrement: float
+) -> Point | None:
+    rate = _closing_rate(problem, point.theta, step)
+    longest = 0.9 / rate if rate else inf
+    return bracket(problem, point, step, decrement, max(longest, 1) if rate < 0.995 else longest)
+
+
+def within_range(problem: Problem, valid: Floats, wanted: Floats) -> Floats:
+    """The wanted coefficients, or the point on the way to them just short of the boundary."""
+    rate = _closing_rate(problem, valid, wanted - valid) if problem.family.bounded else 0
+    return wanted if rate < 1 else valid + (wanted - valid) * 0.99 / rate
+
+
+def _closing_rate(problem: Problem, theta: Floats, step: Floats) -> float:
+    """The largest share of its gap that a step takes from any row."""
+    stored = problem.layout.expand(np.array([theta, step]))
+    return problem.source.reduce(partial(_block_closing_rate, problem.kernel, stored), max)
+
+
+def _block_closing_rate(kernel: Kernel, stored: Floats, block: Block) -> float:
+    eta, move = kernel.eta(stored[0], block), kernel.layout.view(block.x).times(stored[1])
+    if kernel.excluded:
+        move[kernel.excluded(block)] = 0
+    return max(0.0, *(-least(move / gap) for gap in kernel.gaps(eta)))
+
+
+def _typical_gap(problem: Problem) -> float:
+    low, high = problem.family.eta_range
+    return min(problem.scales.eta - low, high - problem.scales.eta)
+
+
+def with_expected_curvature(problem: Problem, optimum: Optimum, earlier: int) -> Optimum:
+    """R takes its standard errors from that. `earlier` iterations are counted too."""
+    found, point = optimum.solution, problem.evaluate(optimum.solution.theta)
+    root = point.root()
+    step = found.step if optimum.on_boundary else root.solve(point.gradient)
+    count = earlier + found.iterations
+    solution = Solution(*point[:3], root, point.theta, step, count, found.converged, found.unit)
+    return optimum._replace(solution=solution)
+
+
+def _eta_extent(kernel: Kernel, stored: Floats, block: Block) -> tuple[float, float]:
+    eta = kernel.eta(stored, block)
+    return extent(eta[~kernel.excluded(block)] if kernel.excluded else eta)
+
+
+def clearance(problem: Problem, theta: Floats) -> float:
+    """How far the nearest row is from an end of eta's range, as a share of the typical row's."""
+    function = partial(_eta_extent, problem.kernel, problem.layout.expand(theta))
+    (lowest, most), (low, high) = problem.source.reduce(function, widest), problem.family.eta_range
+    return min(lowest - low, high - most) / _typical_gap(problem)
