@@ -170,7 +170,7 @@ class NonIntegerWarning(GlmkitWarning):
 
 
 class LookalikeWarning(GlmkitWarning):
-    """Two levels of a text column differ only in spaces or in how a letter is encoded.
+    """Two levels of a text column differ only in case, spaces, stray punctuation or encoding.
 
     >>> import warnings
     >>> import glmkit as gk
@@ -213,7 +213,10 @@ def warn_of(concerns: Concerns) -> None:
 def suggestion(name: str, known: Iterable[str]) -> str:
     """' Did you mean ...?' for the known name nearest to `name`, or '' when none is near."""
     folded = {candidate.strip().casefold(): candidate for candidate in known}
-    nearest = difflib.get_close_matches(name.strip().casefold(), folded, n=1)
+    word = name.strip().casefold()
+    nearest = difflib.get_close_matches(word, folded, n=1, cutoff=0.75)
+    # Swapped letters make a short name look far from the one that was meant.
+    nearest = nearest or [other for other in folded if sorted(other) == sorted(word)]
     return f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
 
 
@@ -225,26 +228,32 @@ def listing(items: Iterable[object], most: int = 6) -> str:
 
 
 _PLAIN = (str, int, np.bool_, np.integer, type(None))  # an array would compare cell by cell
+_LARGEST_ALPHA = 0.2
 
 
 def check_choice(option: str, value: object, choices: Collection[object]) -> None:
     """Refuse a value that is not one of an option's choices."""
     if not isinstance(value, _PLAIN) or value not in choices:
         allowed = ", ".join(map(repr, choices))
-        raise OptionError(f"{option} must be one of {allowed}, not {value!r}.")
+        raise OptionError(f"{option} must be one of {allowed}, not {as_typed(value)}.")
 
 
 def check_level(level: object) -> float:
-    """Refuse a confidence level that is not a probability."""
+    """Refuse a confidence level that is not a probability, or is plainly a test's alpha."""
     if not (isinstance(level, Real) and 0 < float(level) < 1):
-        raise OptionError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-    return float(level)
+        raise OptionError(f"level must lie between 0 and 1, such as 0.95, not {as_typed(level)}.")
+    if (share := float(level)) <= _LARGEST_ALPHA:
+        raise OptionError(
+            f"level is the interval's coverage, such as 0.95, and not alpha: {share:g} would "
+            f"give a {100 * share:g}% interval. For that alpha, write level={1 - share:.10g}."
+        )
+    return share
 
 
 def check_flag(option: str, value: object) -> bool:
     """Refuse what is only truthy, such as the text "FALSE"."""
     if not isinstance(value, bool | np.bool_):
-        raise OptionError(f"{option} must be True or False, not {value!r}.")
+        raise OptionError(f"{option} must be True or False, not {as_typed(value)}.")
     return bool(value)
 
 
@@ -252,7 +261,7 @@ def check_positive(option: str, value: Any, or_zero: bool = False) -> float:
     """Refuse anything but a finite number above zero."""
     if not (_is_number(value) and (value > 0 or (or_zero and value == 0))):
         wanted = f"{'zero or ' * or_zero}a positive number"
-        raise OptionError(f"{option} must be {wanted}, not {_as_typed(value)}.")
+        raise OptionError(f"{option} must be {wanted}, not {as_typed(value)}.")
     return float(value)
 
 
@@ -260,7 +269,7 @@ def check_whole(option: str, value: Any, least: int = 1) -> int:
     """Refuse anything but a whole number of `least` or more."""
     if not (_is_number(value) and value >= least and value % 1 == 0):
         raise OptionError(
-            f"{option} must be a whole number, {least} or more, not {_as_typed(value)}."
+            f"{option} must be a whole number, {least} or more, not {as_typed(value)}."
         )
     return int(value)
 
@@ -270,5 +279,9 @@ def _is_number(value: Any) -> bool:
     return is_real and -inf < value < inf and int(abs(value)) <= sys.float_info.max
 
 
-def _as_typed(value: object) -> str:
-    return str(value) if isinstance(value, Real) else repr(value)
+def as_typed(value: object) -> str:
+    """A value for a message. A frame or anything else that is long is named by its type."""
+    text = str(value) if isinstance(value, Real) else repr(value)
+    if len(text) <= 80 and "\n" not in text:
+        return text
+    return f"{text[:60]}..." if isinstance(value, str | Real) else f"a {type(value).__name__}"

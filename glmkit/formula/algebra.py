@@ -48,10 +48,7 @@ class Expansion:
         if node.function == "~":
             raise FormulaError("A formula has only one ~.")
         if node.function in ("|", "||"):
-            raise FormulaError(
-                f"Cannot fit {_brief(node)}: random and absorbed effects with | are not "
-                "supported. Add the group as a factor, or write I(a | b) for a logical 'or'."
-            )
+            raise _grouping(node)
         if node.function not in OPERATORS:
             return [self._variable(node)]
         if is_sum(node):
@@ -167,8 +164,19 @@ def _brief(node: Node) -> str:
     return text if len(text) <= 80 else f"{text[:50]} ... {text[-25:]}"
 
 
+def _grouping(node: Call) -> FormulaError:
+    return FormulaError(
+        f"Cannot fit {_brief(node)}: random effects, and other models written with |, are not "
+        "fitted yet. For errors that allow for dependence within groups, leave that part out and "
+        "call robust(cluster=) with the group; the coefficients are then averages over "
+        "the groups, not a mixed model's. A logical 'or' goes inside I()."
+    )
+
+
 def _needs_protection(node: Call) -> FormulaError:
     text = _brief(node)
+    if node.function in (":", "%in%"):
+        return FormulaError(f"In a formula {node.function} joins variables; {text} has a number.")
     return FormulaError(
         f"In a formula {node.function} combines terms, so {text} does no arithmetic. "
         f"Write I({text})."

@@ -1,6 +1,7 @@
 """R's codings of a factor's levels as columns."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ from glmkit.formula.values import Factor, Level, Numeric
 MAX_POLYNOMIAL_LEVELS = 95  # as in R
 MAX_DENSE_LEVELS = 2_000  # for codings in which most entries are not zero
 
-NAMES = ("contr.treatment", "contr.sum", "contr.helmert", "contr.poly", "contr.SAS")
+NAMES = ("contr.treatment", "contr.sum", "contr.helmert", "contr.poly", "contr.SAS", "contr.sdif")
 _BY_KEY = {name.removeprefix("contr.").lower(): name for name in NAMES}
 _SPARSE_FROM = 64  # levels
 
@@ -48,6 +49,8 @@ def contrast_matrix(
     if count < 2:
         held = f"only the level {labels[0]!r}" if labels else "no levels"
         raise DataError(f"{variable} has {held}; a factor needs two or more.")
+    if isinstance(spec, FirstColumns) and isinstance(spec.spec, Numeric):
+        return _users_matrix(spec.spec, labels, variable, spec.count)
     if isinstance(spec, FirstColumns):
         matrix, suffixes = dense_contrasts(spec.spec, factor, variable)
         return matrix[:, : spec.count], suffixes[: spec.count]
@@ -76,6 +79,10 @@ def contrast_matrix(
         _check_levels(count, MAX_POLYNOMIAL_LEVELS, "polynomial contrasts", variable)
         suffixes = (".L", ".Q", ".C", *(f"^{degree}" for degree in range(4, count)))
         return _polynomial(count), suffixes[: count - 1]
+    if name == "contr.sdif":
+        _check_levels(count, MAX_DENSE_LEVELS, "successive differences", variable)
+        steps = np.arange(1, count) / count - np.triu(np.ones((count, count - 1)))
+        return steps, tuple(f"{later}-{earlier}" for earlier, later in pairwise(labels))
 
     codings = from_formulaic("transforms.contrasts")
     if name == "contr.sum":
@@ -143,17 +150,24 @@ def _polynomial(count: int) -> NDArray[np.float64]:
 
 
 def _users_matrix(
-    spec: Any, labels: tuple[str, ...], variable: str
+    spec: Any, labels: tuple[str, ...], variable: str, wanted: int | None = None
 ) -> tuple[Matrix, tuple[str, ...]]:
+    """As in R, a matrix in `contrasts=` keeps its columns.
+
+    A vector, or a matrix in C(), is cut or completed to `wanted`, or to one less than the levels.
+    """
     matrix, names = _read_matrix(spec, labels, variable)
+    is_whole = matrix.ndim == 2 and not isinstance(spec, Numeric)
+    matrix = matrix.reshape(len(matrix), -1)
     count, given = len(labels), matrix.shape[1]
+    wanted = wanted or (given if is_whole else count - 1)
     if len(matrix) != count:
         raise OptionError(
             f"The contrast matrix for {variable} has {len(matrix):,} rows, "
             f"but there are {count:,} levels: {listing(labels)}."
         )
-    if given >= count - 1:
-        return matrix[:, : count - 1], (names or numbered(given))[: count - 1]
+    if given >= min(wanted, count - 1):
+        return matrix[:, :wanted], (names or numbered(given))[:wanted]
 
     _check_levels(count, MAX_DENSE_LEVELS, "completing a contrast matrix", variable)
     with_constant = np.column_stack([np.ones(count), matrix])
@@ -165,7 +179,7 @@ def _users_matrix(
         )
     # R leaves the added columns unnamed, so that they share one name; here they are numbered.
     suffixes = (names or numbered(given)) + numbered(count - 1)[given:]
-    return np.column_stack([matrix, basis[:, given + 1 :]]), suffixes
+    return np.column_stack([matrix, basis[:, given + 1 :]])[:, :wanted], suffixes[:wanted]
 
 
 def _read_matrix(
@@ -189,4 +203,4 @@ def _read_matrix(
             f"The contrasts for {variable} must be one of {listing(NAMES)}, "
             "or a matrix of finite numbers with a row for each level."
         )
-    return matrix.reshape(len(matrix), -1), names
+    return matrix, names

@@ -28,6 +28,10 @@ def deparse(node: Node) -> str:
         return f"({deparse(args[0])})"
     if function == "[":
         return f"{deparse(args[0])}[{', '.join(_arguments(node)[1:])}]"
+    if function == "[[":
+        return f"{deparse(args[0])}[[{deparse(args[1])}]]"
+    if function == "$" and isinstance(args[1], Text):
+        return f"{deparse(args[0])}${_name(args[1].value)}"
     if not precedence(function, len(args)):
         name = "::".join(map(_name, function.split("::"))) if ":::" not in function else function
         return f"{name}({', '.join(_arguments(node))})"

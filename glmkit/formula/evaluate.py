@@ -8,17 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from glmkit.errors import FormulaError, suggestion
+from glmkit.errors import FormulaError
+from glmkit.formula.advice import unknown_function, unknown_variable
 from glmkit.formula.columns import to_value
+from glmkit.formula.deparse import deparse
 from glmkit.formula.diagnosis import unknown_name
 from glmkit.formula.frames import Data
 from glmkit.formula.functions import FUNCTIONS, add_or_subtract, call_user_function
 from glmkit.formula.functions.arguments import Argument, Site, constant_text
-from glmkit.formula.functions.conversions import seconds_of
 from glmkit.formula.functions.levels import as_strings
 from glmkit.formula.memory import Memory, for_each
-from glmkit.formula.syntax import Call, Name, Node, Number, Text, call, is_sum, summands
-from glmkit.formula.values import DAY, Factor, Numeric, Value, array_of, taken
+from glmkit.formula.syntax import Call, Name, Node, Number, Text, call, is_sum, member, summands
+from glmkit.formula.times import as_trained, zone_name
+from glmkit.formula.values import Factor, Numeric, Value, array_of, taken
 
 _LOGICALS = {
     **dict.fromkeys(["TRUE", "T", "True"], 1.0),
@@ -107,15 +109,15 @@ class Scope:
         if value is None or (isinstance(value, Numeric) and value.kind == "number"):
             return value
         kind = value.kind if isinstance(value, Numeric) else "text"
-        key, memory = f"kind of {name}", self.memory
+        memory = self.memory
         if memory.replaying:
-            trained = memory.learned.get(key, kind)
-            if trained != kind and kind != "logical":
-                node = Name(name)
-                seconds = seconds_of(Site(call("as.Date", node), self), Argument(value, node, True))
-                return Numeric(np.asarray(seconds / (DAY if trained == "date" else 1)), trained)
-        elif kind in ("date", "datetime"):
-            memory.note(key, kind)
+            trained = memory.learned.get(f"kind of {name}")
+            if trained and kind != "logical":
+                site, x = Site(call("as.Date", Name(name)), self), Argument(value, Name(name), True)
+                return as_trained(site, x, trained, memory.learned.get(f"zone of {name}"))
+        elif isinstance(value, Numeric) and kind != "logical":
+            memory.note(f"kind of {name}", kind)
+            memory.note(f"zone of {name}", zone_name(value.zone))
         return value
 
     def _look_up(self, name: str) -> tuple[Value, bool]:
@@ -132,13 +134,15 @@ class Scope:
             raise FormulaError("An argument is empty: look for a stray comma.")
         value = _constant(name)
         if value is None:
-            raise unknown_name(name, self.data)
+            raise (unknown_name if self.memory.replaying else unknown_variable)(name, self.data)
         return value, False
 
     def _call(self, node: Call) -> tuple[Value, bool]:
         name = node.function
         if name == "Q" and len(node.args) == 1 and isinstance(node.args[0], Text):
             return self._look_up(node.args[0].value)
+        if (parts := member(node)) and (column := self._column_of(node, *parts)):
+            return self._look_up(column)
         site = Site(node, self)
         if name in self.context and callable(self.context[name]):
             self.borrowed[name] = self.context[name]
@@ -147,25 +151,31 @@ class Scope:
             arguments = for_each(lambda pair: self.argument(*pair), pairs)
             return call_user_function(site, self.context[name], arguments)
         package, _, bare = name.rpartition("::")
-        function = FUNCTIONS.get(bare if package in ("base", "stats", "splines") else name)
+        function = FUNCTIONS.get(bare if package in ("base", "stats", "splines", "MASS") else name)
         if function is None:
-            raise self._unknown_function(name)
+            raise unknown_function(node, self.data, self.context)
         return function.call(site)
 
-    def _unknown_function(self, name: str) -> FormulaError:
-        if name in ("&&", "||"):
-            return FormulaError(f"{name} is for single values: use {name[0]} on columns.")
-        if name == "~":
-            return FormulaError("~ belongs between a formula's sides alone. Write ! for 'not'.")
-        column, _, method = name.rpartition(".")
-        if column in self.data:
-            return FormulaError(f"A formula has no methods: write {method}({column}), as in R.")
-        if not any(character.isalpha() for character in name) or name.startswith("%"):
-            return FormulaError(f"The operator {name} cannot be used inside a variable.")
-        known = [*FUNCTIONS, *(key for key, entry in self.context.items() if callable(entry))]
-        return FormulaError(
-            f"There is no function {name!r}.{suggestion(name, known)} "
-            "A function of your own goes in context=."
+    def _column_of(self, node: Call, frame: str, column: str) -> str | None:
+        """The name under which the data holds `d$x`; None if this is a matrix's column."""
+        key = f"{frame}${column}"
+        if key in self.data:
+            return key
+        if len(node.args) == 3 and frame in self.data and self.data.rows is None:
+            return None
+        if isinstance(self.context.get(key), Name):  # the fit found that `d` is its data
+            if column not in self.data:
+                raise unknown_name(column, self.data)
+            return column
+        if len(node.args) == 3 and self.knows(frame):
+            return None
+        if self.memory.replaying:
+            raise FormulaError(
+                f"The new data needs a column {key!r}: {column!r} alone could be another variable."
+            )
+        raise FormulaError(
+            f"{deparse(node)} cannot be read here. Name the data's column alone: "
+            f"{deparse(Name(column))}."
         )
 
 

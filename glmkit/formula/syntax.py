@@ -123,12 +123,33 @@ def walk(node: Node) -> Iterator[Node]:
             pending.extend(reversed(node.args))
 
 
+def member(node: Node) -> tuple[str, str] | None:
+    """The frame's name and the column's, if this is `d$x`, `d[["x"]]`, `d["x"]` or `d[, "x"]`."""
+    if isinstance(node, Call) and node.function in ("$", "[[", "["):
+        match node.args:
+            case (Name(frame), Text(column)) | (Name(frame), Name(""), Text(column)):
+                return frame, column
+    return None
+
+
 def names_in(node: Node) -> tuple[str, ...]:
     """The names that may be variables, in order of first appearance.
 
     T, F and pi are among them, since a column may be called so; TRUE, NA and Inf are not.
+    `d$x` is read from a variable called "d$x" or "x".
     """
-    names = dict.fromkeys(each.name for each in walk(node) if isinstance(each, Name))
+    names: dict[str, None] = {}
+    pending = [node]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Name):
+            names[node.name] = None
+        elif isinstance(node, Call):
+            if parts := member(node):
+                names |= dict.fromkeys(["$".join(parts), parts[1]])
+            # In X[, "x"], X may be a matrix.
+            if not parts or len(node.args) == 3:
+                pending.extend(reversed(node.args))
     return tuple(name for name in names if name and name not in CONSTANTS)
 
 
@@ -137,15 +158,17 @@ _BINARY = {"~": 1, "|": 2, "||": 2, "&": 3, "&&": 3, "+": 6, "-": 6, "*": 7, "/"
 _BINARY |= {":": 9, "^": 11} | dict.fromkeys(["==", "!=", "<", "<=", ">", ">="], _COMPARISON)
 _UNARY = {"~": 1, "!": 4, "+": 10, "-": 10}
 
-_COLUMN_HINT = "Name the column alone, in backticks if need be, and pass the frame as data."
+_COLUMN_HINT = 'A frame\'s column is picked by its name, as in d$x or d[["x"]].'
 _HINTS = {
-    "$": _COLUMN_HINT,
+    "$": "A name that holds it needs `backticks`.",
     "=": "The sides of a formula are parted by ~, and equality is ==.",
     "{": "Arithmetic goes inside I().",
     "%": "The remainder is %%, and whole division is %/%.",
     "/": "Whole division is %/%.",
-    "and": "Write & for 'and'.",
-    "or": "Write | for 'or'.",
+    "and": "Write & for 'and', inside I().",
+    "or": "Write | for 'or', inside I().",
+    "if": "Write ifelse(test, yes, no).",
+    "in": "Write %in%, as in I(x %in% c(1, 2)).",
 }
 
 
@@ -193,6 +216,9 @@ class _Parser:
             if self.take("["):
                 node = self.index(node, token)
                 continue
+            if self.take("$"):
+                node = self.column(node, token)
+                continue
             binding = precedence(token.value, 2) if token.kind == "symbol" else 0
             if binding <= floor:
                 break
@@ -225,7 +251,7 @@ class _Parser:
 
     def function(self, token: Token, opening: Token) -> Node:
         name = token.value
-        if name in ("(", "[", "!") or precedence(name, 2):
+        if name in ("(", "[", "[[", "$", "!") or precedence(name, 2):
             raise self.error(token, f"Write {name} as an operator, not as a function.")
         args, keywords = self.arguments(opening, ")")
         if name == "Q" and len(args) == 1 and isinstance(args[0], Text) and args[0].value:
@@ -234,12 +260,26 @@ class _Parser:
 
     def index(self, target: Node, opening: Token) -> Node:
         if self.pending[-1][:2] == ("symbol", ":"):
-            raise self.error(self.pending[-1], "Index as in R: the first column is X[, 1].")
-        doubled = self.pending[-1][:2] == ("symbol", "[")
+            raise self.error(
+                self.pending[-1],
+                "Index as in R: X[, 1] is the first column, and subset= picks rows.",
+            )
+        doubled = self.take("[")
         args, keywords = self.arguments(opening, "]", blanks=True)
-        if len(args) == 1 and (doubled or isinstance(args[0], Text)):
-            raise self.error(opening, _COLUMN_HINT)
-        return Call("[", (target, *args), (None, *keywords))
+        node = Call("[[" if doubled else "[", (target, *args), (None, *keywords))
+        if doubled:
+            self.close(opening, "]")
+            if len(args) > 1 or not member(node):
+                raise self.error(opening, _COLUMN_HINT)
+        return node
+
+    def column(self, frame: Node, dollar: Token) -> Node:
+        token = self.pending.pop()
+        if not isinstance(frame, Name) or token.kind not in ("name", "text"):
+            raise self.error(dollar, f"{_COLUMN_HINT} {_HINTS['$']}")
+        if self.pending[-1][:2] == ("symbol", "("):
+            raise self.error(token, "A formula has no methods. Make it a column of the data.")
+        return call("$", frame, Text(token.value))
 
     def arguments(
         self, opening: Token, closing: str, blanks: bool = False
@@ -283,7 +323,9 @@ class _Parser:
         if token.kind == "end":
             return self.error(token, "The formula ends where a name or number should follow.")
         hint = _HINTS.get(token.value, "")
-        if not hint and after_operand and token.kind != "symbol":
+        if after_operand and token.kind == "name" and token.value.startswith("."):
+            hint = "A formula has no methods. Make it a column of the data."
+        elif not hint and after_operand and token.kind != "symbol":
             hint = "Put an operator before it, or `backticks` around a name with spaces."
         return self.error(token, f"Unexpected {token.value[:40]!r}. {hint}".strip())
 

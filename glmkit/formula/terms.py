@@ -1,6 +1,6 @@
 """A formula's response, variables and terms, as R's terms() finds them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import accumulate
@@ -16,11 +16,13 @@ from glmkit.formula.syntax import (
     Node,
     call,
     is_sum,
+    member,
     names_in,
     parse,
     precedence,
     sum_of,
     summands,
+    walk,
 )
 
 _ADDITION = precedence("+", 2)
@@ -67,16 +69,26 @@ class Terms:
     def response_label(self) -> str:
         return "" if self.response is None else deparse(self.response)
 
+    @cached_property
+    def members(self) -> list[Call]:
+        return members_in([self.response, *self.variables, *self.offsets])
+
+
+def members_in(nodes: Iterable[object]) -> list[Call]:
+    """The parts of any expressions that pick a frame's column, as `d$x` does."""
+    parts = (part for node in nodes if isinstance(node, Call) for part in walk(node))
+    return [part for part in parts if isinstance(part, Call) and member(part)]
+
 
 def terms_of(formula: str, columns: Callable[[], Sequence[str]]) -> Terms:
     """The terms of a formula. `columns` is asked for the data's names only if there is a `.`."""
-    _check_is_text(formula)
+    check_is_text(formula)
     return _terms(formula, tuple(columns()) if _has_dot(formula) else ())
 
 
 def update_formula(old: Terms, new: str) -> str:
     """The formula `new`, simplified, with each `.` standing for that side of `old`."""
-    _check_is_text(new)
+    check_is_text(new)
     response, side = _sides(new)
     if response is None:
         response = old.response
@@ -96,10 +108,13 @@ def update_formula(old: Terms, new: str) -> str:
     return left + right + ("" if terms.intercept else " - 1")
 
 
-def _check_is_text(formula: object) -> None:
+def check_is_text(formula: object) -> None:
     if not isinstance(formula, str):
         kind = type(formula).__name__
-        raise InputTypeError(f"The formula must be a string such as 'y ~ x', not a {kind}.")
+        raise InputTypeError(
+            f"The formula must be a string such as 'y ~ x', not a {kind}. "
+            "The formula comes first, and then the data."
+        )
 
 
 def _sides(formula: str) -> tuple[Node | None, Node]:

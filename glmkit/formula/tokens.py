@@ -2,6 +2,7 @@
 
 import re
 import sys
+import unicodedata
 from typing import NamedTuple
 
 from glmkit.errors import FormulaError, LimitError
@@ -29,6 +30,18 @@ _ESCAPE = re.compile(
     r"|[uU]\{[0-9a-fA-F]{1,8}\})|(.))",
     re.DOTALL,
 )
+# What word processors and web pages put in place of R's own characters.
+_TYPESET = {
+    '"': "\u201c\u201d\u201e\u00ab\u00bb",
+    "'": "\u2018\u2019\u201a\u00b4",
+    "-": "\u2010\u2011\u2013\u2014\u2212",
+    "~": "\u02dc\u223c\uff5e",
+    "*": "\u00d7\u2217",
+    "^": "\u02c6",
+    "<=": "\u2264",
+    ">=": "\u2265",
+    "!=": "\u2260",
+}
 _CONTEXT = 40  # characters shown on each side of an error
 
 
@@ -55,8 +68,7 @@ def tokenize(text: str) -> list[Token]:
             place = next(
                 i for i, c in enumerate(value) if c != ":" and not is_word("a" * (i > 0) + c)
             )
-            problem = f"Unexpected {value[place]!r}. A name that holds it needs `backticks`."
-            raise syntax_error(text, start + place, problem)
+            raise syntax_error(text, start + place, _stray(value[place]))
         if kind in ("quoted", "text"):
             value = _ESCAPE.sub(_unescape, value[1:-1])
             if kind == "quoted" and not value:
@@ -67,6 +79,17 @@ def tokenize(text: str) -> list[Token]:
             value = "^"
         tokens.append(Token("name" if kind == "quoted" else kind, value, start))
     return [*tokens, Token("end", "", len(text.rstrip()))]
+
+
+def _stray(character: str) -> str:
+    for plain, lookalikes in _TYPESET.items():
+        if character in lookalikes:
+            kind = "straight quote" if plain in "\"'" else "plain"
+            return f"Unexpected {character!r}. Type the {kind} {plain} in its place."
+    if unicodedata.category(character) == "Cf":
+        return f"Unexpected {character!r}, which is invisible. Delete it."
+    power = "A power is written as in I(x^2). " * (character in "\u00b2\u00b3")
+    return f"Unexpected {character!r}. {power}A name that holds it needs `backticks`."
 
 
 def is_word(text: str) -> bool:

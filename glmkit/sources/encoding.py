@@ -22,7 +22,7 @@ class Encoder:
         """`vectors` are whole columns for a Block's y, weights, offset and trials."""
         self._design, self._layout, self._vectors = design, layout, vectors
         self._arrays = design.conform(frame.predictors, frame.used)
-        self._places = None if frame.used is None else np.flatnonzero(frame.used)
+        self._places = frame.places
         self._width = design.floats_per_row + len(
             [vector for vector in vectors if vector is not None]
         )

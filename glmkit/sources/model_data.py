@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from glmkit.arrays import Floats, Mask, greatest, least
+from glmkit.arrays import Floats, Indices, Mask, greatest, least
 from glmkit.errors import DataError, listing
 from glmkit.formula.design import Design
 from glmkit.formula.diagnosis import warn_of_lookalikes
@@ -46,11 +46,26 @@ class ModelData:
     classes: tuple[Level, ...] | None  # the response's labels; a Block's y holds positions
     incomplete: int  # rows left out for a missing value
     data: Data | None = None  # the frame, if it is in memory
-    used: Mask | None = None  # its rows that the source holds; None if all
+    # Its rows that the source holds, to index a column with: a mask, or their positions if they
+    # repeat or are out of order. None if all.
+    used: Mask | Indices | None = None
+    length: int | None = None  # of the frame's columns
 
     @property
     def rows(self) -> int:
         return self.source.totals.rows
+
+    @property
+    def frame_rows(self) -> int:
+        """The rows of the frame, used or not."""
+        return self.rows if self.length is None else self.length
+
+    @cached
+    def mask(self) -> Mask | None:
+        """Which of the frame's rows are used at all; None if all are."""
+        if self.used is None or self.used.dtype == bool:
+            return cast(Mask | None, self.used)
+        return np.bincount(self.used, minlength=self.frame_rows) > 0
 
     @property
     def response_label(self) -> str:
@@ -61,8 +76,7 @@ class ModelData:
         """The labels of the rows used."""
         if not self.source.in_memory:
             raise self.source.absence()
-        total = self.rows if self.used is None else len(self.used)
-        index = row_labels(self.data, total)
+        index = row_labels(self.data, self.frame_rows)
         return index if self.used is None else index[self.used]
 
     @property
@@ -87,14 +101,24 @@ class ModelData:
             if isinstance(getattr(recipe, name), Numeric)
         }
         source = AbsentSource(self.source.totals)
-        return replace(self, recipe=replace(recipe, **emptied), source=source, data=None, used=None)
+        recipe = replace(recipe, **emptied)
+        return replace(self, recipe=recipe, source=source, data=None, used=None, length=None)
 
     def frame(self) -> pd.DataFrame:
         """A copy of the data's used rows."""
         frame = self.table.to_pandas()
-        if len(frame) != (self.rows if self.used is None else len(self.used)):
+        if len(frame) != self.frame_rows:
             return pd.DataFrame(index=self.index)  # the formula cut its variables, as in y[-1]
-        return frame if self.used is None else frame[self.used]
+        return frame if self.used is None else frame.iloc[self.used]
+
+    def groups(self, column: Node | Value) -> Factor:
+        """An expression, or a value for each of the frame's rows, as a factor over those used."""
+        scope = Scope(self.table, Memory(), self.recipe.context)
+        if self.used is None or self.mask is None or self.used is self.mask:
+            return group_codes(scope, column, self.mask, self.rows)
+        distinct = np.flatnonzero(self.mask)
+        factor = group_codes(scope, column, self.mask, len(distinct))
+        return factor.holding(factor.codes[np.searchsorted(distinct, self.used)])
 
     def grouped(self, columns: Sequence[Node | Value]) -> tuple[Source, list[int]]:
         """The source with each column's codes in its blocks' `groups`, and a bound on the codes."""
@@ -103,8 +127,7 @@ class ModelData:
             if len(nodes) < len(columns):
                 raise DataError("With data read in batches, a cluster must name a column.")
             return self.source.grouped(nodes)
-        scope = Scope(self.table, Memory(), self.recipe.context)
-        factors = [group_codes(scope, column, self.used, self.rows) for column in columns]
+        factors = list(map(self.groups, columns))
         blocks = [
             replace(b, groups=tuple(f.codes[b.start : b.start + len(b.y)] for f in factors))
             for b in self.source.map(lambda block: block)
@@ -148,13 +171,16 @@ def prepare(recipe: Recipe, data: Data) -> ModelData:
     vectors = response.coded_response(recipe, frame, classes)
     source = MemorySource(Encoder(design, layout, frame, vectors).blocks())
     layout = _centred(design, layout, source)
-    isolate(scope, design, layout, source, frame.used)
+    pinned = source
+    if frame.picks is not None:
+        # Columns are read back from blocks that hold each row once, in the frame's order.
+        pinned = MemorySource(Encoder(design, layout, replace(frame, picks=None), vectors).blocks())
+    isolate(scope, design, layout, pinned, frame.used)
     if recipe.context or scope.borrowed:
         constants = {name: v if callable(v) else deepcopy(v) for name, v in scope.borrowed.items()}
         recipe = replace(recipe, context={**recipe.context, **constants})
-    return ModelData(
-        recipe, design, layout, source, memory.learned, classes, frame.incomplete, data, frame.used
-    )
+    rows = frame.incomplete, data, frame.used if frame.picks is None else frame.places, frame.rows
+    return ModelData(recipe, design, layout, source, memory.learned, classes, *rows)
 
 
 RESPONSE = -1  # its place beside the positions of the predictors

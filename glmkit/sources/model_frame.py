@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from glmkit.arrays import Floats, Mask, least
+from glmkit.arrays import Floats, Indices, Mask, least
 from glmkit.errors import DataError, FormulaError, listing
 from glmkit.formula.deparse import deparse
 from glmkit.formula.design import MAX_COLUMNS, too_many_levels
@@ -20,6 +20,7 @@ from glmkit.formula.values import Factor, Numeric, Value, array_of
 from glmkit.formula.variables import as_factor
 from glmkit.immutable import immutable
 from glmkit.sources.source import BLOCK_ROWS, block_slices
+from glmkit.sources.subset import numbered_positions
 from glmkit.sources.threads import in_parallel
 
 ResponseKind = Literal["numbers", "proportions", "classes", "none"]
@@ -36,7 +37,7 @@ class Recipe:
     response: ResponseKind = "numbers"
     weights: Node | Numeric | None = None
     offset: Node | Numeric | None = None
-    subset: Node | Numeric | None = None
+    subset: Node | Numeric | None = None  # an array is a condition, or positions from 0
     contrasts: Mapping[str, Any] | None = None
     context: Mapping[str, Any] = field(default_factory=dict)
 
@@ -77,10 +78,24 @@ class ModelFrame:
     weights: Floats | None = None
     incomplete: int = 0  # rows left out for a missing value
     gaps: dict[str, int] = field(default_factory=dict)  # how many each variable is missing in
+    picks: Indices | None = None  # the subset's positions, if they repeat or are out of order
+
+    @property
+    def places(self) -> Indices | None:
+        """The positions of the model's rows, in its order; None if it has all, as they come."""
+        if self.used is None:
+            return None
+        if self.picks is None:
+            return np.flatnonzero(self.used)
+        return self.picks[self.used[self.picks]]
 
     @property
     def count(self) -> int:
-        return self.rows if self.used is None else int(np.count_nonzero(self.used))
+        return self.rows if self.used is None else self.count_of(self.used)
+
+    def count_of(self, rows: Mask) -> int:
+        """How many rows a mask marks, each as often as the subset repeats it."""
+        return int(np.count_nonzero(rows if self.picks is None else rows[self.picks]))
 
 
 def training_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
@@ -96,11 +111,11 @@ def training_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
     rows = _common_length(entries, scope.data.rows)
     offsets = [_offset(scope, offset, rows) for offset in recipe.offsets]
 
-    wanted = None if recipe.subset is None else _subset(scope, recipe.subset, rows)
+    wanted, picks = (None, None) if recipe.subset is None else _subset(scope, recipe.subset, rows)
     prior = weights[0].array if weights else None
     if prior is not None:
         wanted = _both(wanted, _positive(prior, wanted, weights[0].label, scope.data))
-    frame = ModelFrame(rows, {}, _summed(offsets), wanted, None, prior)
+    frame = ModelFrame(rows, {}, _summed(offsets), wanted, None, prior, picks=picks)
     _leave_out_missing(frame, entries + offsets, scope)
     frame.response = response[0].value if response else None
     if isinstance(frame.response, Factor) and recipe.response != "numbers":
@@ -155,7 +170,10 @@ def _entry(scope: Scope, given: Node | Numeric, role: str) -> Entry:
 
 
 def _numbers(scope: Scope, given: Node | Numeric, role: str) -> Entry:
-    entry = _entry(scope, given, role)
+    return _as_numbers(_entry(scope, given, role))
+
+
+def _as_numbers(entry: Entry) -> Entry:
     if isinstance(entry.value, Factor):
         check_not_measurements(entry.value, entry.label)
         raise DataError(f"{entry.label} must be numbers, not text or categories.")
@@ -211,27 +229,35 @@ def _both(first: Mask | None, second: Mask | None) -> Mask | None:
     return first & second
 
 
-def _subset(scope: Scope, given: Node | Numeric, rows: int) -> Mask:
-    entry = _numbers(scope, given, "subset")
+def _subset(scope: Scope, given: Node | Numeric, rows: int) -> tuple[Mask, Indices | None]:
+    """The rows that are chosen, and their positions if they repeat or are out of order."""
+    entry = _entry(scope, given, "subset")
+    if isinstance(entry.value, Factor):
+        raise DataError(
+            f"{entry.label} is text, not a condition. Pass row labels as a list or an Index, "
+            "and not as an R expression."
+        )
+    entry = _as_numbers(entry)
     if getattr(entry.value, "kind", None) == "logical":
         _common_length([entry], rows)
-        return entry.array == 1
+        return entry.array == 1, None
     if not scope.memory.has_all_rows:
         raise DataError(f"With data read in batches, {entry.label} must be a condition.")
-    places = np.abs(np.atleast_1d(entry.array))
-    is_valid = (
-        (places % 1 == 0).all() and places.min(initial=1) > 0 and places.max(initial=0) <= rows
-    )
-    if entry.node is None or not is_valid or len(np.unique(places)) < len(places):
+    numbers = np.atleast_1d(entry.array)
+    if isinstance(given, Numeric):
+        if numbers.max(initial=0) >= rows:
+            raise DataError(f"subset picks rows past the last of the data's {rows:,}.")
+        picks = numbers.astype(np.intp)
+    elif len(numbers) == rows > len(np.unique(numbers)) and scope.argument(given).per_row:
         raise DataError(
-            f"{entry.label} must be true or false for each row, or an R expression that gives "
-            f'distinct row numbers from 1 to {rows:,}, such as "1:20" or "-c(3, 7)".'
+            f"{entry.label} is a column of numbers, not a condition. Compare it with a value, as "
+            'in "x == 1"; or, to repeat rows, pass their positions from 0 as an array.'
         )
+    else:
+        picks = numbered_positions(numbers, rows, entry.label)
     chosen = np.zeros(rows, dtype=bool)
-    chosen[places.astype(np.intp) - 1] = True
-    if (entry.array < 0).any() and (entry.array > 0).any():
-        raise DataError(f"{entry.label} mixes rows to keep with rows to leave out.")
-    return ~chosen if (entry.array < 0).any() else chosen
+    chosen[picks] = True
+    return chosen, None if (np.diff(picks) > 0).all() else picks
 
 
 def _positive(weights: Floats, wanted: Mask | None, label: str, data: Data) -> Mask | None:
@@ -290,7 +316,7 @@ def _leave_out_missing(frame: ModelFrame, entries: Sequence[Entry], scope: Scope
         undefined = _is_missing(entry.value)
         missing = undefined & _missing_inputs(entry, scope, frame.rows)
         used &= ~missing
-        if count := int(np.count_nonzero(missing & wanted)):
+        if count := frame.count_of(missing & wanted):
             frame.gaps[entry.label] = count
         faults += [
             (entry, undefined, "not a number"),
@@ -302,9 +328,12 @@ def _leave_out_missing(frame: ModelFrame, entries: Sequence[Entry], scope: Scope
             cure = "Correct the values"
             if isinstance(entry.value, Factor):
                 fault, cure = "missing", "Give levels or breaks that cover them"
+            if not scope.memory.replaying:
+                cure += ", or leave the rows out with a condition in subset="
+            elif isinstance(entry.value, Factor):
+                cure = "The fit's levels or breaks do not cover them"
             raise DataError(
-                f"{entry.label} is {fault} in {describe_rows(rows, scope.data)}{cause}. "
-                f"{cure}, or leave the rows out with subset=."
+                f"{entry.label} is {fault} in {describe_rows(rows, scope.data)}{cause}. {cure}."
             )
     for entry in suspects:
         if (rows := _by_row(np.abs(entry.array) > _LARGEST) & used).any():
@@ -312,7 +341,7 @@ def _leave_out_missing(frame: ModelFrame, entries: Sequence[Entry], scope: Scope
                 f"{entry.label} is over {_LARGEST:.0e} in {describe_rows(rows, scope.data)}, too "
                 "large to square. Change its unit, or mark such values as missing."
             )
-    frame.used, frame.incomplete = used, int(np.count_nonzero(wanted) - np.count_nonzero(used))
+    frame.used, frame.incomplete = used, frame.count_of(wanted & ~used)
 
 
 def _missing_inputs(entry: Entry, scope: Scope, rows: int) -> Mask:

@@ -7,7 +7,8 @@ import numpy as np
 
 from glmkit.errors import MissingCodeError, listing
 from glmkit.formula.columns import to_value
-from glmkit.formula.syntax import Call, Name, Node, walk
+from glmkit.formula.syntax import Call, Name, Node, member, walk
+from glmkit.formula.times import zone_name
 from glmkit.formula.values import Factor, Numeric, Value, array_of
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.streaming import BatchSource
@@ -22,7 +23,7 @@ def context_facts(data: ModelData) -> Facts:
     context = data.recipe.context
     nodes = [node for whole in data.recipe.expressions for node in walk(whole)]
     called = {node.function for node in nodes if isinstance(node, Call)}
-    named = {node.name for node in nodes if isinstance(node, Name)}
+    named = {name for whole in data.recipe.expressions for name in _names(whole, context)}
     lists, constants, columns = set(_lists(nodes)), [], []
     for name in sorted(name for name in named & context.keys() if not callable(context[name])):
         if name not in lists and _is_column(data, name):
@@ -33,7 +34,17 @@ def context_facts(data: ModelData) -> Facts:
         else:
             constants.append({"name": name, **_value_facts(value)})
     functions = sorted(name for name in called & context.keys() if callable(context[name]))
-    return {"constants": constants, "functions": functions, "columns": columns}
+    facts = {"constants": constants, "functions": functions, "columns": columns}
+    members = sorted({parts for node in nodes if (parts := member(node))})
+    members = [parts for parts in members if "$".join(parts) in context]
+    return facts | {"members": members} if members else facts
+
+
+def _names(expression: Node, context: Mapping[str, Any]) -> set[str]:
+    """The names that the context may stand for. The frame in `d$x` is not one."""
+    nodes = list(walk(expression))
+    frames = {parts[0] for node in nodes if (parts := member(node)) and "$".join(parts) in context}
+    return {node.name for node in nodes if isinstance(node, Name)} - frames
 
 
 def _lists(nodes: list[Node]) -> Iterator[str]:
@@ -55,8 +66,7 @@ def _is_column(data: ModelData, name: str) -> bool:
 
 
 def _has_every_row(data: ModelData, value: Value) -> bool:
-    rows = data.rows if data.used is None else len(data.used)
-    return rows > 1 and array_of(value).shape[:1] == (rows,)
+    return data.frame_rows > 1 and array_of(value).shape[:1] == (data.frame_rows,)
 
 
 def _value_facts(value: Value) -> Facts:
@@ -67,7 +77,7 @@ def _value_facts(value: Value) -> Facts:
             "values": numbers,
             "names": value.names,
             "integer": value.integer,
-        }
+        } | ({} if value.zone is None else {"zone": zone_name(value.zone)})
     return {
         "type": "text" if value.from_text else "factor",
         "values": np.asarray(value.codes.astype(np.int64) + 1),
@@ -86,6 +96,9 @@ def read_context(record: Record, given: Mapping[str, Any]) -> dict[str, Any]:
             f"function again, as in load(path, context={{{missing[0]!r}: ...}})."
         )
     taken = {name: given[name] for name in functions + record["columns"].texts() if name in given}
+    for entry in record.get("members").maybe(Record.each) or ():
+        frame, column = entry.texts(2)
+        taken[f"{frame}${column}"] = Name(column)
     return taken | {entry["name"].text(): _value(entry) for entry in record["constants"].each()}
 
 
@@ -94,7 +107,8 @@ def _value(record: Record) -> Value:
     shape = np.shape(values.value)[:2]
     if kind in KINDS:
         names = record["names"].maybe(Record.texts)
-        return Numeric(values.floats(*shape), kind, names, record["integer"].flag())
+        zone = record.get("zone").maybe(Record.text)
+        return Numeric(values.floats(*shape), kind, names, record["integer"].flag(), zone)
     levels = record["levels"].levels()
     codes = Record(np.ravel(values.value), values.place).positions(len(levels) + 1) - 1
     ordered, declared = record["ordered"].flag(), record["declared"].flag()

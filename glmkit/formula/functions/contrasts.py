@@ -24,7 +24,8 @@ _SPELLINGS = {
     spelling: name
     for name in NAMES
     for short in [name.removeprefix("contr.")]
-    for spelling in (short, short.capitalize(), name, f"stats::{name}")
+    for package in ["MASS" if short == "sdif" else "stats"]
+    for spelling in (short, short.capitalize(), name, f"{package}::{name}")
 }
 
 
@@ -36,7 +37,7 @@ def coding(site: Site, n: Argument, base: int | None = None) -> Value:
     count = float(levels[0]) if is_count else len(levels)
     site.limit(abs(count), MAX_DENSE_LEVELS, "levels")
     made = Factor(np.array(0), tuple(range(1, int(count) + 1) if is_count else levels))
-    contrast = Contrast(_SPELLINGS[site.node.function], base)
+    contrast = Contrast(_SPELLINGS[site.node.function.rpartition("::")[2]], base)
     matrix, names = dense_contrasts(contrast, made, site.label)
     return Numeric(matrix, names=names)
 
@@ -53,6 +54,8 @@ def with_contrast(
 ) -> Value:
     made = as_factor(site, object) if levels is None else factor(site, object, levels)
     spec: Any = made.contrast
+    # C(x) is how patsy's users ask for a coefficient for each level.
+    is_ordered = made.ordered and (contr is not None or how_many is not None)
     if contr is not None:
         spec = _specification(site, contr)
     if isinstance(contr, Call) and contr.function == "Treatment" and contr.args:
@@ -60,7 +63,7 @@ def with_contrast(
             raise site.error("Treatment takes only a reference level")
         base = site.scope.argument(contr.args[0])
     if base is not None:
-        if spec != "contr.treatment" and (spec is not None or made.ordered):
+        if spec != "contr.treatment" and (spec is not None or is_ordered):
             raise site.error("only treatment contrasts have a base level")
         if levels is None:
             made = with_learned_levels(site, object, keep_unused=True)
@@ -68,7 +71,8 @@ def with_contrast(
         spec = Contrast("contr.treatment", level_label(made.levels[find(site, object, made, base)]))
     if how_many is not None and how_many < 1:
         raise site.error("how.many must be 1 or more")
-    return replace(made, contrast=spec if how_many is None else FirstColumns(spec, how_many))
+    spec = spec if how_many is None else FirstColumns(spec, how_many)
+    return replace(made, ordered=is_ordered, contrast=spec)
 
 
 def _specification(site: Site, contr: Node) -> str | Numeric:
