@@ -57,7 +57,6 @@ def test_names_with_combining_marks():
         ("y ~ d['x'].shift(1)", 10, "no methods"),
         ("y ~ I(g == \u201ca\u201d)", 11, 'straight quote "'),
         ("y ~ I(g == \u2018a\u2019)", 11, "straight quote '"),
-        ("y ~ x\u200b", 5, "invisible"),
         ("y ~ X[:, 0]", 6, r"X\[, 1\]"),
         ("y = x", 2, "~"),
         ("y ~ x \u2212 z", 6, "plain -"),

@@ -10,12 +10,13 @@ _RESERVED = {"if", "else", "repeat", "while", "function", "for", "in", "next", "
 _UNSPACED = {"/", "^", ":", "%%", "%/%"}
 _ESCAPED = {character: "\\" + letter for letter, character in ESCAPES.items()} | {"\\": "\\\\"}
 _BAD_START = re.compile(r"_|\.[0-9]")
+_CODING = re.compile(r"(?:stats|MASS)::contr\.\w+")
 
 
 def deparse(node: Node) -> str:
     """R's text for a tree, on one line."""
     if isinstance(node, Name):
-        return _name(node.name)
+        return node.name if _CODING.fullmatch(node.name) else _name(node.name)
     if isinstance(node, Number):
         return f"{node.value:.0f}L" if node.integer else level_label(float(node.value))
     if isinstance(node, Text):

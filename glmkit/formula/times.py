@@ -1,6 +1,7 @@
 """Dates and times in new rows, read in the unit and the time zone of the training column."""
 
 import re
+from dataclasses import replace
 from datetime import timezone
 from typing import Any
 
@@ -40,7 +41,7 @@ def as_trained(site: Site, x: Argument, kind: Kind, zone: str | None) -> Numeric
             return Numeric(clock_seconds(site, x).reshape(value.data.shape) / DAY, kind)
         if bool(zone) != (value.zone is not None) and not np.isnan(value.data).all():
             raise _other_clock(x.label, zone)
-        return Numeric(value.data, kind, value.names, zone=zone or None)
+        return replace(value, zone=zone or None)
     if not zone:
         return as_trained(site, x, kind, None)
     return Numeric(_localised(np.asarray(seconds_of(site, x)), zone, x.label), kind, zone=zone)
