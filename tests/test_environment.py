@@ -45,6 +45,7 @@ def test_in_options_batches_and_other_models():
         assert_close(gk.lm("d$n ~ d$x", data, weights="d$x", subset="d$n < 4").coefficients, want)
     assert gk.lm("d$n ~ .", d).coefficients.index.tolist() == ["(Intercept)", "gB", "gC", "x"]
     assert_close(gk.kernel_lm("d$n ~ d$x", d).predict(NEW), gk.kernel_lm("n ~ x", d).predict(NEW))
+    assert_close(gk.lm("d$n ~ d$x").predict({"d$x": NEW.x}), gk.lm("n ~ x", d).predict(NEW))
     assert gk.lda("d$g ~ d$x").predict(NEW).tolist() == gk.lda("g ~ x", d).predict(NEW).tolist()
     d = pl.from_pandas(FRAME).lazy()
     assert_close(gk.lm("d$n ~ d$g + log(d$x)", d).coefficients, R_COEFFICIENTS, atol=1e-6)

@@ -115,6 +115,7 @@ def test_the_ways_that_the_message_gives_choose_labels_or_positions():
         (CARS, ["Valiant", "Trabant"], "'Trabant'"),
         (CARS, pd.Index([1, 2]), "no row"),
         (CARS, [], "None of the 32"),
+        (CARS, [[1, 2], [3, 4]], "must be a condition"),
         (CARS, 5, "must be a condition"),
         (CARS, "c('Valiant')", "list or an Index"),
         (CARS, "c(1, -2)", "mixes"),

@@ -140,7 +140,8 @@ def prediction_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
         )
     if scope.data.rows is None:
         names = [name for node in recipe.inputs for name in names_in(node)]
-        scope.data.spread([n for n in names if n in scope.data and n not in recipe.context])
+        constants = {name for name, v in recipe.context.items() if not isinstance(v, Name)}
+        scope.data.spread([name for name in names if name in scope.data and name not in constants])
     _read_ahead(scope.data, lambda: recipe.inputs)
     entries, predictors = [], {}
     for at in terms.in_terms:

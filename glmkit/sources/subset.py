@@ -29,7 +29,7 @@ def chosen_positions(subset: Any, index: pd.Index) -> Indices:
     if isinstance(subset, set | frozenset):
         return np.sort(chosen_positions(list(subset), index))
     is_listed = isinstance(subset, list | range)
-    if not is_listed and np.ndim(subset) != 1:
+    if not (all(map(pd.api.types.is_hashable, subset)) if is_listed else np.ndim(subset) == 1):
         raise DataError(f"{_KINDS}, not {as_typed(subset)}.")
     is_ready = is_listed or isinstance(subset, pd.Series)
     given = pd.Index(subset if is_ready else np.asarray(subset))
