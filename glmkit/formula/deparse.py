@@ -10,12 +10,13 @@ _RESERVED = {"if", "else", "repeat", "while", "function", "for", "in", "next", "
 _UNSPACED = {"/", "^", ":", "%%", "%/%"}
 _ESCAPED = {character: "\\" + letter for letter, character in ESCAPES.items()} | {"\\": "\\\\"}
 _BAD_START = re.compile(r"_|\.[0-9]")
+_CODING = re.compile(r"(?:stats|MASS)::contr\.\w+")
 
 
 def deparse(node: Node) -> str:
     """R's text for a tree, on one line."""
     if isinstance(node, Name):
-        return _name(node.name)
+        return node.name if _CODING.fullmatch(node.name) else _name(node.name)
     if isinstance(node, Number):
         return f"{node.value:.0f}L" if node.integer else level_label(float(node.value))
     if isinstance(node, Text):
@@ -28,6 +29,10 @@ def deparse(node: Node) -> str:
         return f"({deparse(args[0])})"
     if function == "[":
         return f"{deparse(args[0])}[{', '.join(_arguments(node)[1:])}]"
+    if function == "[[":
+        return f"{deparse(args[0])}[[{deparse(args[1])}]]"
+    if function == "$" and isinstance(args[1], Text):
+        return f"{deparse(args[0])}${_name(args[1].value)}"
     if not precedence(function, len(args)):
         name = "::".join(map(_name, function.split("::"))) if ":::" not in function else function
         return f"{name}({', '.join(_arguments(node))})"
