@@ -1,0 +1,113 @@
+"""What fits do to the process. Each test has a process of its own, in which nothing came before."""
+
+import os
+import subprocess
+import sys
+from textwrap import dedent
+
+import pytest
+
+START = """
+import threading
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+from threadpoolctl import threadpool_info, threadpool_limits
+import glmkit as gk
+from glmkit.sources import threads
+
+rng = np.random.default_rng(0)
+data = {"x": rng.normal(size=60_000), "y": rng.poisson(2, 60_000)}
+
+def fit(_=None):
+    return gk.glm("y ~ x", data, "poisson").coefficients.tolist()
+
+def counts(_=None):
+    return {found["num_threads"] for found in threadpool_info() if found["user_api"] == "blas"}
+
+def elsewhere(function):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function).result()
+
+def obeys():
+    with threadpool_limits(1):
+        return counts() <= {1}
+
+before = counts()
+"""
+
+
+def run(code, start=START, **settings):
+    command = [sys.executable, "-c", dedent(start) + dedent(code)]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | settings)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout.split()
+
+
+def test_the_last_fit_out_restores_what_the_first_lowered():
+    code = """
+    first, second = threads.single_threaded_blas(), threads.single_threaded_blas()
+    with ThreadPoolExecutor(1) as other:
+        allowed = first.__enter__()
+        print(other.submit(second.__enter__).result() == allowed)
+        first.__exit__(None, None, None)
+        print(other.submit(counts).result() <= {1})
+        other.submit(second.__exit__, None, None, None).result()
+        print(counts() == other.submit(counts).result() == before, obeys())
+    """
+    assert run(code) == ["True"] * 4
+
+
+def test_fits_leave_blas_as_it_was_and_free_for_any_thread():
+    code = """
+    alone = fit()
+    print(counts() == before, elsewhere(obeys))
+    with ThreadPoolExecutor(4) as pool:
+        print(all(together == alone for together in pool.map(fit, range(12))))
+        print(counts() == pool.submit(counts).result() == before, obeys())
+    print(set().union(*threads.in_parallel(counts, range(8))) <= {1})
+    with threadpool_limits(1):
+        fit()
+        print(counts() <= {1})
+    print(counts() == before)
+    """
+    assert run(code) == ["True"] * 8
+
+
+def test_dask_fits_leave_blas_as_it_was():
+    pytest.importorskip("dask.dataframe")
+    code = """
+    import dask.dataframe as dd, pandas as pd
+    for _ in range(3):
+        gk.glm("y ~ x", dd.from_pandas(pd.DataFrame(data), npartitions=8), "poisson")
+        print(counts() == before, obeys(), elsewhere(obeys))
+    """
+    assert run(code) == ["True"] * 9
+
+
+def test_a_blas_without_a_count_follows_the_environment():
+    code = """
+    from threadpoolctl import ThreadpoolController
+    threads._blas = lambda per_thread: ThreadpoolController().select(user_api=[])
+    with threads.single_threaded_blas() as allowed:
+        print(allowed, len(fit()))
+    """
+    assert run(code, OMP_NUM_THREADS="3", VECLIB_MAXIMUM_THREADS="") == ["3", "2"]
+
+
+@pytest.mark.parametrize("earlier", ["", "work()"])
+def test_fits_after_the_main_thread_has_ended(earlier):
+    start = """
+    import atexit, threading
+    import numpy as np
+    import glmkit as gk
+
+    def work():
+        x = np.arange(60_000) % 7
+        print(round(gk.lm("y ~ x", {"x": x, "y": 3 * x}).coefficients["x"], 6))
+
+    def late():
+        threading.main_thread().join()
+        work()
+    """
+    code = f"{earlier}\natexit.register(work)\nthreading.Thread(target=late).start()"
+    assert run(code, start) == ["3.0"] * (3 if earlier else 2)
