@@ -274,6 +274,38 @@ def test_permissions_are_those_of_any_file(path):
         fit.save(path.parent)
 
 
+def test_a_read_only_file_is_kept_even_through_a_link(path):
+    path.write_bytes(b"old")
+    path.chmod(0o444)
+    (link := path.with_name("link")).symlink_to(path)
+    for place in (path, link):
+        with pytest.raises(PermissionError, match=place.name):
+            fitted("lm", CARS).save(place)
+    assert path.read_bytes() == b"old"
+    path.chmod(0o644)
+    fitted("lm", CARS).save(link)
+    assert link.is_symlink()
+    assert gk.load(path).nobs == fitted("lm", CARS).nobs
+
+
+def test_file_objects(path):
+    fit, buffer = fitted("glm", CARS), io.BytesIO()
+    fit.save(path)
+    buffer.write(b"head")
+    fit.save(buffer)
+    assert buffer.getvalue() == b"head" + path.read_bytes()
+    with pytest.raises(SavedFitError, match=r"seek\(0\)"):
+        gk.load(buffer)
+    buffer.seek(4)
+    assert str(gk.load(buffer).summary()) == str(fit.summary())
+    with pytest.raises(SavedFitError, match="cut short"):
+        gk.load(io.BytesIO(path.read_bytes()[:-30]))
+    with pytest.raises(gk.GlmkitError, match='"wb"'):
+        fit.save(io.StringIO())
+    with path.open() as text, pytest.raises(gk.GlmkitError, match='"rb"'):
+        gk.load(text)
+
+
 def test_truncated_and_corrupted_files(path):
     fit = fitted("glm", CARS)
     fit.save(path)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -67,8 +67,8 @@ _KINDS = {
 }
 
 
-def save(fit: Model, path: str | os.PathLike[str]) -> None:
-    target = archive.checked_path(path)
+def save(fit: Model, path: str | os.PathLike[str] | IO[bytes]) -> None:
+    target = archive.checked_place(path, "write")
     name = fit._call.function.__name__
     kind = _KINDS[name]
     facts: Facts = {
@@ -89,8 +89,10 @@ def save(fit: Model, path: str | os.PathLike[str]) -> None:
     archive.write(target, facts)
 
 
-def load(path: str | os.PathLike[str], context: Mapping[str, Any] | None = None) -> Any:
+def load(path: str | os.PathLike[str] | IO[bytes], context: Mapping[str, Any] | None = None) -> Any:
     """The fit that `fit.save(path)` wrote, in this release or an earlier one.
+
+    `path` may be a binary file object, which is read from its position to its end.
 
     Loading runs no code from the file. So `context` must give again, by name, any function of
     your own that the formula calls, and any family or link of your own that is not registered.
@@ -105,7 +107,7 @@ def load(path: str | os.PathLike[str], context: Mapping[str, Any] | None = None)
     """
     if not isinstance(context, Mapping | None):
         raise InputTypeError(f"context must be a dict, not a {type(context).__name__}.")
-    record = Record(archive.read(archive.checked_path(path)))
+    record = Record(archive.read(archive.checked_place(path, "read")))
     try:
         return _read_fit(record, context or {})
     except (ArithmeticError, GlmkitError, RecursionError, TypeError, ValueError) as error:

@@ -1,16 +1,19 @@
 """A zip of one JSON manifest and the .npy arrays that it points to."""
 
+import errno
 import io
 import json
 import math
 import os
 import secrets
 import shutil
+import stat
 import zipfile
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any, Literal
 
 import numpy as np
 
@@ -29,28 +32,49 @@ _UNREADABLE = (
 )
 
 
-def checked_path(path: Any) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise InputTypeError(f"path must be a string or a Path, not a {type(path).__name__}.")
-    return Path(path).expanduser()
+def checked_place(path: Any, action: Literal["read", "write"]) -> Path | IO[bytes]:
+    """A path, or a file object that is open for bytes."""
+    if isinstance(path, str | os.PathLike):
+        return Path(path).expanduser()
+    if not hasattr(path, action):
+        hint = " Wrap a saved fit's bytes in io.BytesIO." * isinstance(path, bytes)
+        raise InputTypeError(
+            f"path must be a string, a Path or a binary file, not a {type(path).__name__}.{hint}"
+        )
+    with suppress(TypeError, io.UnsupportedOperation):
+        if not isinstance(path.read(0) if action == "read" else path.write(b""), str):
+            return path
+    raise InputTypeError(
+        f'The file is not open to {action} bytes. Open it with mode "{action[0]}b", '
+        "or use io.BytesIO."
+    )
 
 
 def damaged(problem: object) -> SavedFitError:
     return SavedFitError(f"The saved fit is damaged: {str(problem).rstrip('.')}.")
 
 
-def write(path: Path, facts: Mapping[str, Any]) -> None:
-    """Replace the file in one step, or leave it as it was."""
+def write(place: Path | IO[bytes], facts: Mapping[str, Any]) -> None:
     arrays: dict[str, np.ndarray] = {}
     manifest = _packed({"format": FORMAT, "version": VERSION, **facts}, arrays)
-    target = path.resolve()
-    if target.exists() and not target.is_file():
-        raise SavedFitError(f"{path} is a folder or a device. Give the name of a file.")
+    if isinstance(place, Path):
+        _replace(place, manifest, arrays)
+        return
+    # A zip written in place would differ with the stream's position, and with whether it can seek.
+    whole = io.BytesIO()
+    _write_zip(whole, manifest, arrays)
+    whole.seek(0)
+    shutil.copyfileobj(whole, place)
+
+
+def _replace(path: Path, manifest: Any, arrays: Mapping[str, np.ndarray]) -> None:
+    """Replace the file in one step, or leave it as it was."""
+    old, target = _replaceable(path), path.resolve()
     temporary = target.with_name(f".glmkit-{secrets.token_hex(8)}.tmp")
     try:
         with temporary.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, temporary)
+            if old:
+                _inherit_access(temporary, old)
             _write_zip(file, manifest, arrays)
             file.flush()
             os.fsync(file.fileno())
@@ -63,7 +87,31 @@ def write(path: Path, facts: Mapping[str, Any]) -> None:
             temporary.unlink()
 
 
-def _write_zip(file: BinaryIO, manifest: Any, arrays: Mapping[str, np.ndarray]) -> None:
+def _replaceable(path: Path) -> os.stat_result | None:
+    """The status of the file that is there, if any. Renaming over it would ask only its folder."""
+    try:
+        old = path.stat()
+    except FileNotFoundError:
+        return None
+    if not stat.S_ISREG(old.st_mode):
+        raise SavedFitError(f"{path} is a folder or a device. Give the name of a file.")
+    # The system lets root write to anything, so the mode is asked too.
+    if not old.st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH):
+        raise PermissionError(errno.EACCES, "The file is read-only", str(path))
+    os.close(os.open(path, os.O_WRONLY))
+    return old
+
+
+def _inherit_access(path: Path, old: os.stat_result) -> None:
+    if hasattr(os, "chown"):
+        # A member of the group may keep that, though only root may keep another's ownership.
+        with suppress(OSError):
+            os.chown(path, -1, old.st_gid)
+            os.chown(path, old.st_uid, -1)
+    path.chmod(stat.S_IMODE(old.st_mode))
+
+
+def _write_zip(file: IO[bytes], manifest: Any, arrays: Mapping[str, np.ndarray]) -> None:
     # A bare ZipInfo has a fixed date, so the same fit gives the same bytes.
     with zipfile.ZipFile(file, "w") as archive:
         text = json.dumps(manifest, allow_nan=False, separators=(",", ":"))
@@ -88,31 +136,42 @@ def _packed(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def read(path: Path) -> dict[str, Any]:
+def read(place: Path | IO[bytes]) -> dict[str, Any]:
     """The manifest, with its arrays in their places."""
-    with path.open("rb") as file:
-        starts_as_ours = MANIFEST.encode() in file.read(64)
-        try:
-            with zipfile.ZipFile(file) as archive:
-                return _read_zip(archive, path)
-        except SavedFitError:
-            raise
-        except _UNREADABLE as error:
-            if not starts_as_ours:
-                raise _foreign(path) from error
-            raise damaged(f"{path} is cut short or corrupted ({error})") from error
+    if isinstance(place, Path):
+        with place.open("rb") as file:
+            return _read_file(file, str(place))
+    if not (content := place.read()):
+        raise SavedFitError(
+            "The file has nothing left to read. If the fit was just saved to it, call seek(0)."
+        )
+    return _read_file(io.BytesIO(content), "The file")
 
 
-def _foreign(path: Path) -> SavedFitError:
+def _read_file(file: IO[bytes], path: str) -> dict[str, Any]:
+    starts_as_ours = MANIFEST.encode() in file.read(64)
+    try:
+        size = file.seek(0, os.SEEK_END)
+        with zipfile.ZipFile(file) as archive:
+            return _read_zip(archive, path, size)
+    except SavedFitError:
+        raise
+    except _UNREADABLE as error:
+        if not starts_as_ours:
+            raise _foreign(path) from error
+        raise damaged(f"{path} is cut short or corrupted ({error})") from error
+
+
+def _foreign(path: str) -> SavedFitError:
     return SavedFitError(f"{path} is not a fit saved by glmkit, or is too damaged to tell.")
 
 
-def _read_zip(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
+def _read_zip(archive: zipfile.ZipFile, path: str, size: int) -> dict[str, Any]:
     members = archive.infolist()
     methods = {member.compress_type for member in members}
     if MANIFEST not in archive.namelist() or methods - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
         raise _foreign(path)
-    declared, size = sum(member.file_size for member in members), path.stat().st_size
+    declared = sum(member.file_size for member in members)
     if declared > _MOST_EXPANSION * size or any(m.compress_size > size for m in members):
         raise damaged(f"{path} has {size:,} bytes, but claims to hold far more")
     manifest = json.loads(_bytes(archive, MANIFEST))
