@@ -1,4 +1,5 @@
 import pickle
+import re
 from xml.etree import ElementTree
 
 import numpy as np
@@ -155,7 +156,7 @@ def test_markdown_is_escaped(marked_up):
     escaped = r"&lt;b&gt;a\|b&lt;/b&gt; &amp; &#36;x\_1&#36; \\end{y} \*\[z\](u)\* 5%"
     assert marked_up.to_markdown().count(escaped) == 6
     text = Table(pd.DataFrame({"x": [1]}), heading=["1. a", "---", "0.5 b"]).to_markdown()
-    assert text.split("\n\n")[:3] == ["1&#46; a", "&#45;--", "0.5 b"]
+    assert text.split("\n\n")[:3] == ["1&#46; a", "&#45;&#45;&#45;", "0.5 b"]
 
 
 def test_latex_is_escaped(marked_up):
@@ -164,6 +165,47 @@ def test_latex_is_escaped(marked_up):
         r"\textbackslash{}end\{y\} {*}{[}z{]}(u){*} 5\%"
     )
     assert marked_up.to_latex().count(escaped) == 6
+
+
+@pytest.mark.parametrize(
+    ("typed", "written"),
+    [
+        ("I(a^2):I(b^2)", "I(a&#94;2):I(b&#94;2)"),
+        ("a:b:c", "a&#58;b:c"),
+        ("a--b...", "a-&#45;b.&#46;&#46;"),
+        ('"it\'s" @a', "&#34;it&#39;s&#34; &#64;a"),
+        ("www.a.b http://a", "www&#46;a.b http&#58;//a"),
+        ("(a) b", "&#40;a) b"),
+        ("iv) b", "iv&#41; b"),
+        ("Table: b", "Table&#58; b"),
+        ("wt:hp -1.5e-07 ≥65", "wt:hp -1.5e-07 ≥65"),
+    ],
+)
+def test_markdown_has_nothing_that_pandoc_obeys(typed, written):
+    assert Table(pd.DataFrame({"x": [1]}), heading=typed).to_markdown().startswith(written + "\n")
+
+
+@pytest.mark.parametrize(
+    ("typed", "written"),
+    [
+        ("≥65", r"\ensuremath{\geq}65"),
+        ("β\u0302 m²", r"\ensuremath{\hat{\mbox{\ensuremath{\beta}}}} m\textsuperscript{2}"),
+        ("e\u0301 č ệ", r"é \v{c} \d{\^{e}}"),
+        ("a--b 5'", r"a-{}-b 5\textquotesingle{}"),
+        ("中", r"\glmkitchar{中}{[U+4E2D]}"),
+    ],
+)
+def test_latex_spells_what_pdflatex_lacks(typed, written):
+    text = Table(pd.DataFrame({"x": [1]}, index=[typed])).to_latex()
+    assert f" {written} " in text
+    assert text.startswith(r"\providecommand{\glmkitchar}") == (typed == "中")
+
+
+def test_latex_leaves_no_character_bare_that_pdflatex_lacks():
+    everything = "".join(map(chr, [*range(0xA0, 0x3100), 0xFFFD, 0x1F600]))
+    text = Table(pd.DataFrame({"x": [1]}), heading=everything).to_latex()
+    bare = {c for c in re.sub(r"\\glmkitchar\{.\}", "", text) if not c.isascii()}
+    assert all(c.isalpha() and c <= "ÿ" and c not in "ðþÐÞ" for c in bare - set("œŒłŁ°\u2013—"))
 
 
 def test_control_characters_are_spelled_out():

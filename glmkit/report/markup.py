@@ -4,28 +4,22 @@ import html
 import re
 from collections.abc import Callable, Sequence
 
+from glmkit.report import latex
 from glmkit.report.layout import Grid
 
 # Entities, not backslashes, where some Markdown dialect would ignore the backslash.
-_MARKDOWN = str.maketrans(
-    {character: "\\" + character for character in "\\`*_[]|#"}
-    | {"&": "&amp;", "<": "&lt;", ">": "&gt;", "$": "&#36;", "~": "&#126;"}
+_MARKDOWN = {character: "\\" + character for character in "\\`*_[]|#"}
+_MARKDOWN |= {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
+_MARKDOWN_INLINE = re.compile(
+    r"""[\\`*_\[\]|#&<>$~^@'"\u2018\u2019\u201c\u201d]
+    | :(?=[\w+-]+:|//) | (?<=www)\. | (?<=mailto):  # emoji and bare links
+    | \{(?=\s*(?:[.#]|[\w:.-]+=|-?\}))  # attributes
+    | (?<=-)- | (?<=\.)\.  # dashes and ellipses
+    | (?<=[a-z])(?<![a-z]{5})\.(?=\ )  # Pandoc ties an abbreviation to the next word
+    """,
+    re.VERBOSE | re.IGNORECASE,
 )
-_MARKDOWN_BLOCK = re.compile(r"^(\d*)([-+=]|(?<=\d)[.)](?=\s|$))")
-_LATEX = str.maketrans(
-    {character: "\\" + character for character in "&%$#_{}"}
-    # At the start of a row, these would be read as part of the \\ before them.
-    | {character: "{" + character + "}" for character in "[]*"}
-    | {
-        "\\": r"\textbackslash{}",
-        "^": r"\textasciicircum{}",
-        "~": r"\textasciitilde{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "`": r"\textasciigrave{}",
-    }
-)
+_MARKDOWN_BLOCK = re.compile(r"^[-+=:%(]|^\w+[.)](?=\s|$)|^table:", re.IGNORECASE)
 
 
 def _tabulated(grid: Grid, table_format: str, escape: Callable[[str], str]) -> str:
@@ -77,18 +71,19 @@ def to_markdown(grid: Grid, above: Sequence[str], below: Sequence[str]) -> str:
 
 
 def to_latex(grid: Grid, above: Sequence[str], below: Sequence[str]) -> str:
-    table = _tabulated(grid, "latex_raw", _latex)
-    return "\n\n".join([*_paragraphs(above, _latex), table, *_paragraphs(below, _latex)])
+    table = _tabulated(grid, "latex_raw", latex.escape)
+    parts = [*_paragraphs(above, latex.escape), table, *_paragraphs(below, latex.escape)]
+    return latex.with_definitions("\n\n".join(parts))
+
+
+def _entity(character: str) -> str:
+    return f"&#{ord(character)};"
 
 
 def _markdown(text: str) -> str:
-    return text.translate(_MARKDOWN)
+    return _MARKDOWN_INLINE.sub(lambda found: _MARKDOWN.get(found[0]) or _entity(found[0]), text)
 
 
 def _markdown_line(text: str) -> str:
-    """Also keeps the line from starting a list or a rule."""
-    return _MARKDOWN_BLOCK.sub(lambda start: f"{start[1]}&#{ord(start[2])};", _markdown(text))
-
-
-def _latex(text: str) -> str:
-    return text.translate(_LATEX)
+    """Also keeps the line from starting a list, a rule, a caption or a title."""
+    return _MARKDOWN_BLOCK.sub(lambda start: start[0][:-1] + _entity(start[0][-1]), _markdown(text))
