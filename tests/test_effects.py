@@ -23,12 +23,29 @@ def test_margins_match_their_definition_in_r(name):
 def test_means_and_pairs_match_emmeans(name):
     case, fit = fitted(name)
     options = {"at": case.get("at"), "type": case["type"]}
-    assert_close(fit.emmeans(case["term"], **options).to_frame()[:8], case["means"], 1e-5)
+    means = fit.emmeans(case["term"], **options).to_frame()[:8]
     pairs = fit.emmeans(case["term"], pairwise=True, **options).to_frame()[:8]
     assert list(pairs.index.get_level_values("contrast")) == case["contrasts"]
+    if name == "emmeans ratios":  # R's tests of a quasi fit are normal; ours are tested below.
+        for got, want in (means, case["means"]), (pairs, case["pairs"]):
+            assert_close(got.iloc[:, [0, 1, 4]], numbers(want)[:, [0, 1, 4]], 1e-5)
+        return
+    assert_close(means, case["means"], 1e-5)
     # R's qtukey has four digits.
     assert_close(pairs.iloc[:, 2:4], numbers(case["pairs"])[:, 2:4], 1e-4, atol=1e-4)
     assert_close(pairs.iloc[:, [0, 1, 4, 5]], numbers(case["pairs"])[:, [0, 1, 4, 5]], 1e-5, 1e-7)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "quasipoisson"])
+@pytest.mark.parametrize("cluster", [None, "firm"])
+def test_effects_have_the_tests_of_the_coefficients(family, cluster):
+    fit = gk.glm("y ~ open", panel(), family)
+    fit = fit.robust(cluster=cluster) if cluster else fit
+    pair = fit.emmeans("open", pairwise=True).to_frame()
+    assert_close(pair["p_value"], fit.coef_table().iloc[1, 3], 1e-6, 0)
+    # An interval just reaches zero at the level of the test.
+    edge = fit.emmeans("open", pairwise=True, level=1 - pair["p_value"].item()).to_frame()
+    assert_close(edge["conf_high"], 0, atol=1e-8)
 
 
 def test_studentized_range():
@@ -77,8 +94,8 @@ def test_steps_jumps_and_wide_ranges():
     data = simulated(500).assign(wide=lambda d: np.exp(3 * d["x"]))
     fit = gk.lm("normal ~ z + I(z > 1.5) + log(wide) + as.numeric(trials > 5)", data)
     b, got = fit.coefficients.to_numpy(), effects(fit)["estimate"]
-    assert list(got.index) == ["z", "I(z > 1.5)TRUE", "wide", "trials"]
-    assert_close(got, [b[1], b[2], b[3] * (1 / data["wide"]).mean(), 0], 1e-6)
+    assert list(got.index) == ["z", "I(z > 1.5)TRUE", "wide", "as.numeric(trials > 5): 1 vs 0"]
+    assert_close(got, [b[1], b[2], b[3] * (1 / data["wide"]).mean(), b[4]], 1e-6)
 
 
 def test_a_matrix_and_a_releveled_factor():

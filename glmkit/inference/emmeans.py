@@ -1,46 +1,25 @@
 """Estimated marginal means and their pairwise comparisons, as R's emmeans gives them."""
 
 from collections.abc import Mapping, Sequence
-from math import inf, log, nan, prod, sqrt
+from math import nan, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, Indices
 from glmkit.errors import InputTypeError, LimitError, OptionError, listing
-from glmkit.families.links import LOG, SQRT, Link
 from glmkit.formula.collation import level_label
 from glmkit.formula.deparse import deparse
-from glmkit.formula.syntax import Call, Name, Node, Number, parse, summands
+from glmkit.formula.syntax import Call, Name, Node, Number, parse
 from glmkit.inference.combinations import std_errors, wald_frame
 from glmkit.inference.reference_grid import ReferenceGrid
 from glmkit.inference.regression import Regression
+from glmkit.inference.response_scale import ResponseScale, back_transformed
 from glmkit.inference.tukey import StudentizedRange
 
 MAX_PAIRS = 200_000
-
-
-def _logarithm(base: int) -> Link:
-    unit = log(base)
-    return Link(
-        f"log{base}", lambda y: np.log(y) / unit, lambda x: base**x, lambda x: unit * base**x
-    )
-
-
-# What type="response" can undo on the left of a linear model's formula.
-_TRANSFORMS = {
-    "log": LOG,
-    "log2": _logarithm(2),
-    "log10": _logarithm(10),
-    "log1p": Link("log1p", np.log1p, np.expm1, np.exp),
-    "sqrt": SQRT,
-}
-_RATIOS = {
-    **{name: ("Ratios", _TRANSFORMS[name]) for name in ("log", "log2", "log10")},
-    "logit": ("Odds ratios", LOG),
-}
 
 
 class Means(NamedTuple):
@@ -53,7 +32,8 @@ def specification(term: Any, by: Any, columns: Sequence[str]) -> tuple[list[str]
 
     def split(given: Any) -> tuple[list[str], list[str]]:
         if isinstance(given, list | tuple):
-            return [name for entry in given for name in split(entry)[0]], []
+            parts = list(map(split, given))
+            return [n for part in parts for n in part[0]], [n for part in parts for n in part[1]]
         if not isinstance(given, str):
             raise InputTypeError(f"term and by take the names of variables, not {given!r}.")
         if given in columns:
@@ -86,90 +66,104 @@ def emmeans(
     level: float,
 ) -> Means:
     """The table of means or of pairs, and what must be said beside it."""
-    grid = ReferenceGrid(regression.data, [*compared, *by], at)
-    (rows, offsets), index = grid.means(), _cell_index(grid, grid.focal)
-    notes = [f"Averaged over the levels of {listing(grid.averaged, 12)}."] * bool(grid.averaged)
-    # R's emmeans uses t for these families alone.
-    df = regression.test_df if regression.family.name in ("gaussian", "Gamma") else inf
-    link, shift = _scale(regression)
+    grid = ReferenceGrid(regression.data, compared, by, at)
+    rows, offsets = grid.means()
+    notes = [f"{name} is nested in {listing(groups)}." for name, groups in grid.nesting.items()]
+    notes += [f"Averaged over the levels of {listing(grid.averaged, 12)}."] * bool(grid.averaged)
+    fitted = _fitted_scale(regression)
+    scale = ResponseScale.of(regression) if on_response_scale and fitted else None
     if pairwise:
-        frame, count = _pairs(regression, grid, len(compared), rows, offsets, df, level)
-        what, inverse = (
-            _RATIOS.get(link.name, ("", None)) if on_response_scale and not shift else ("", None)
+        first, second, groups = _pair_places(grid)
+        frame, count = _pairs(regression, rows, offsets, first, second, groups, level)
+        what, inverses = (scale and scale.of_pairs()) or ("", [])
+        if scale and scale.inverses and what:
+            # A decreasing function turns the comparison round.
+            frame["statistic"] *= np.sign(inverses[0].factor)
+            frame = back_transformed(frame, inverses)
+            notes.append(f"{what} of {scale.response}; the tests are on {fitted}.")
+        elif fitted:
+            notes.append(f"Differences are on {fitted}.")
+        frame.index = _pair_index(
+            grid, first, second, " - " if what in ("", "Differences") else " / "
         )
-        if inverse:
-            frame = _transformed(frame, inverse)
-            notes.append(f"{what}; the tests are on the {link.name} scale.")
-        elif link.name != "identity":
-            notes.append(f"Differences are on the {link.name} scale, not the response's.")
-        frame.index = _pair_index(grid, len(compared), " / " if inverse else " - ")
         if count > 2:
             notes.append(f"P-values and intervals are Tukey-adjusted for {count:,} means.")
     else:
-        frame = _tested(regression, rows, offsets, df, level).set_axis(index)
-        if link.name != "identity" and on_response_scale:
-            is_own = link is regression.family.link
-            bounds = regression.family.eta_range if is_own else (0 if link is SQRT else -inf, inf)
-            frame = _transformed(frame, link, bounds)
-            frame[["estimate", "conf_low", "conf_high"]] -= shift
-            notes.append(f"Back-transformed from the {link.name} scale, where the tests are.")
-        elif link.name != "identity":
-            notes.append(f"Results are on the {link.name} scale, not the response's.")
-    if frame["estimate"].isna().any():
+        frame = _tested(regression, rows, offsets, level).set_axis(_cell_index(grid))
+        if scale and scale.inverses:
+            frame = back_transformed(frame, scale.inverses)
+            notes.append(
+                f"Back-transformed to {scale.response} from {fitted}, where the tests are."
+            )
+        elif fitted:
+            notes.append(f"Results are on {fitted}.")
+    if frame["statistic"][frame["estimate"].isna()].notna().any():
+        notes.append(f"NA beside a test marks a mean on {fitted} that no response gives.")
+    if frame[["estimate", "statistic"]].isna().all(axis=1).any():
         notes.append("NA marks what the data cannot estimate, such as a mean over an empty cell.")
     return Means(frame, notes)
 
 
-def _scale(regression: Regression) -> tuple[Link, float]:
-    """The link or, if that is the identity, the response's transformation; and c in log(y + c)."""
-    link, response = regression.family.link, regression.data.design.terms.response
-    if link.name != "identity" or not isinstance(response, Call) or len(response.args) != 1:
-        return link, 0.0
-    transform = _TRANSFORMS.get(response.function.removeprefix("np."), link)
-    constants = [(sign, n) for sign, n in summands(response.args[0]) if isinstance(n, Number)]
-    return transform, sum(n.value if sign == "+" else -n.value for sign, n in constants)
+def _fitted_scale(regression: Regression) -> str:
+    """The linear predictor's scale in words, or nothing if it is a column's own."""
+    data, link = regression.data, regression.family.link.name
+    is_made = isinstance(data.design.terms.response, Call) and data.recipe.response != "proportions"
+    if link == "identity":
+        return f"the scale of {data.response_label}" if is_made else ""
+    return f"the {link} scale" + f" of {data.response_label}" * is_made
 
 
 def _tested(
-    regression: Regression, rows: sparse.csr_array, offsets: Floats, df: float, level: float
+    regression: Regression, rows: sparse.csr_array, offsets: Floats, level: float
 ) -> pd.DataFrame:
     errors, estimable = std_errors(regression, rows)
     estimates = np.where(estimable, rows @ regression.estimate.theta + offsets, nan)
-    return wald_frame(regression, estimates, errors, level, df)
+    return wald_frame(regression, estimates, np.where(np.isnan(estimates), nan, errors), level)
+
+
+def _pair_places(grid: ReferenceGrid) -> tuple[Indices, Indices, Indices]:
+    """The two cells of each pair, and the group of each cell. Nested groups differ in size."""
+    cells = grid.cells(grid.focal)
+    if not grid.compared:
+        raise OptionError("There is nothing to compare. Name a variable that is not in by.")
+    is_new = np.arange(len(cells[grid.focal[0]])) == 0
+    for name in grid.by:
+        is_new[1:] |= np.diff(cells[name]) != 0
+    groups = np.cumsum(is_new) - 1
+    later = np.cumsum(np.bincount(groups))[groups] - np.arange(len(groups)) - 1
+    if not (total := int(later.sum())):
+        where = "in each group" if grid.by else "on the grid"
+        raise OptionError(
+            f"{listing(grid.compared)} has one value {where}, so there is nothing to compare. "
+            "A covariate needs two values or more in at=."
+        )
+    if total > MAX_PAIRS:
+        raise LimitError(
+            f"There are {total:,} pairs, and the limit is {MAX_PAIRS:,}. Choose levels with at=."
+        )
+    first = np.repeat(np.arange(len(groups)), later)
+    return first, first + 1 + np.arange(total) - (np.cumsum(later) - later)[first], groups
 
 
 def _pairs(
     regression: Regression,
-    grid: ReferenceGrid,
-    compared: int,
     rows: sparse.csr_array,
     offsets: Floats,
-    df: float,
+    first: Indices,
+    second: Indices,
+    groups: Indices,
     level: float,
 ) -> tuple[pd.DataFrame, int]:
     """The differences within each group, and the most means that a group compares."""
-    count = prod(len(grid.axes[name].levels) for name in grid.focal[:compared])
-    if count < 2:
-        raise OptionError(
-            f"{listing(grid.focal[:compared]) or 'The overall mean'} has one value on the grid, "
-            "so there is nothing to compare. Give a covariate's values with at=."
-        )
-    if (total := len(offsets) * (count - 1) // 2) > MAX_PAIRS:
-        raise LimitError(
-            f"There are {total:,} pairs, and the limit is {MAX_PAIRS:,}. Choose levels with at=."
-        )
-    starts = np.arange(0, len(offsets), count)[:, None]
-    first, second = ((starts + places).ravel() for places in np.triu_indices(count, 1))
     # What all the means share cancels; taking it out first keeps the rows short.
     rows = rows - rows[np.zeros(len(offsets), dtype=np.intp)]
-    differences = rows[first] - rows[second]
-    frame = _tested(regression, differences, offsets[first] - offsets[second], df, level)
+    frame = _tested(regression, rows[first] - rows[second], offsets[first] - offsets[second], level)
     # As in R, a group's family is those of its means that can be compared.
     is_estimable, is_compared = frame["estimate"].notna().to_numpy(), np.zeros(len(offsets), bool)
     is_compared[first[is_estimable]] = is_compared[second[is_estimable]] = True
-    sizes = is_compared.reshape(-1, count).sum(axis=1)[first // count]
-    for size in np.unique(sizes[sizes > 2]).tolist() if df else ():
-        ranges, family = StudentizedRange(size, df), frame[sizes == size]
+    sizes = np.bincount(groups, is_compared).astype(int)[groups[first]]
+    for size in np.unique(sizes[sizes > 2]).tolist() if regression.test_df else ():
+        ranges, family = StudentizedRange(size, regression.test_df), frame[sizes == size]
         reach = family["std_error"] * ranges.quantile(level) / sqrt(2)
         frame.loc[family.index] = family.assign(
             p_value=ranges.tail(family["statistic"].abs().to_numpy() * sqrt(2)),
@@ -179,29 +173,14 @@ def _pairs(
     return frame, int(sizes.max())
 
 
-def _transformed(
-    frame: pd.DataFrame, link: Link, bounds: tuple[float, float] = (-inf, inf)
-) -> pd.DataFrame:
-    eta, errors = frame["estimate"].to_numpy(), frame["std_error"].to_numpy()
-    ends = [
-        link.inverse(np.clip(frame[end].to_numpy(), *bounds)) for end in ("conf_low", "conf_high")
-    ]
-    return frame.assign(
-        estimate=link.inverse(eta),
-        std_error=np.where(np.isinf(errors), inf, errors * np.abs(link.derivative(eta))),
-        conf_low=np.minimum(*ends),
-        conf_high=np.maximum(*ends),
-    )
-
-
-def _columns(grid: ReferenceGrid, names: Sequence[str]) -> list[list[Any]]:
+def _columns(grid: ReferenceGrid) -> dict[str, list[Any]]:
     """Each variable's level in each cell. Whole numbers lose their decimal point."""
-    columns = []
-    for name, places in grid.cells(names).items():
+    columns = {}
+    for name, places in grid.cells(grid.focal).items():
         levels = grid.axes[name].levels
         if all(isinstance(level, float) and level.is_integer() for level in levels):
             levels = list(map(int, levels))
-        columns.append([levels[place] for place in places])
+        columns[name] = [levels[place] for place in places]
     return columns
 
 
@@ -211,22 +190,22 @@ def _index(columns: Sequence[Sequence[Any]], names: Sequence[str]) -> pd.Index:
     return pd.MultiIndex.from_arrays(columns, names=names)
 
 
-def _cell_index(grid: ReferenceGrid, names: Sequence[str]) -> pd.Index:
-    return _index(_columns(grid, names), names) if names else pd.Index(["overall"])
+def _cell_index(grid: ReferenceGrid) -> pd.Index:
+    columns = list(_columns(grid).values())
+    return _index(columns, grid.focal) if columns else pd.Index(["overall"])
 
 
-def _pair_index(grid: ReferenceGrid, compared: int, between: str) -> pd.Index:
-    names, by = grid.focal[:compared], grid.focal[compared:]
+def _pair_index(grid: ReferenceGrid, first: Indices, second: Indices, between: str) -> pd.Index:
+    columns = _columns(grid)
     words = [
-        [level if isinstance(level, str) else _word(name, level) for level in column]
-        for name, column in zip(names, _columns(grid, names), strict=True)
+        [level if isinstance(level, str) else _word(name, level) for level in columns[name]]
+        for name in grid.compared
     ]
     cells = [" ".join(cell) for cell in zip(*words, strict=True)]
     cells = [f"({cell})" if set(cell) & set("+-*/") else cell for cell in cells]
-    pairs = [f"{one}{between}{other}" for i, one in enumerate(cells) for other in cells[i + 1 :]]
-    groups = [[level for level in column for _ in pairs] for column in _columns(grid, by)]
-    repeats = len(groups[0]) // len(pairs) if groups else 1
-    return _index([pairs * repeats, *groups], ["contrast", *by])
+    pairs = [f"{cells[i]}{between}{cells[j]}" for i, j in zip(first, second, strict=True)]
+    groups = [[columns[name][i] for i in first] for name in grid.by]
+    return _index([pairs, *groups], ["contrast", *grid.by])
 
 
 def _word(name: str, level: float) -> str:

@@ -8,7 +8,9 @@ import numpy as np
 
 from glmkit.arrays import Floats, Indices
 from glmkit.formula.design import Design
+from glmkit.formula.evaluate import Scope
 from glmkit.formula.frames import Data
+from glmkit.formula.functions.arguments import Argument
 from glmkit.formula.pieces import Columns
 from glmkit.formula.syntax import Call, Name, Node, names_in, walk
 from glmkit.formula.values import Factor, Numeric, Value
@@ -23,6 +25,16 @@ _MAKE_LEVELS = (
     *("factor", "as.factor", "ordered", "as.ordered", "pd.Categorical", "C", "interaction"),
     *("as.character", "as.logical", "paste", "paste0", "reorder", "addNA"),
 )
+ROUNDING = ("round", "signif", "floor", "ceiling", "ceil", "trunc", "as.integer", "int")
+
+Key = str | Node  # a column's name, or a part of an expression
+Changes = Mapping[Any, Value]  # by `Key`
+
+
+def function_of(node: Call) -> str:
+    """R's name for the function, without any package."""
+    name = node.function.rpartition("::")[2].removeprefix("np.").removeprefix("math.")
+    return "a" + name[3:] if name.startswith("arc") else name
 
 
 def array_of(value: Value) -> Any:
@@ -36,6 +48,17 @@ def taken(value: Value, rows: Any) -> Value:
     return replace(value, data=value.data[rows])
 
 
+class _ScopeWithParts(Scope):
+    """Gives some parts of an expression their values, in place of working them out."""
+
+    parts: Changes
+
+    def argument(self, node: Node, keyword: str | None = None) -> Argument:
+        if node in self.parts:
+            return Argument(self.parts[node], node, True, keyword)
+        return super().argument(node, keyword)
+
+
 @immutable
 class Inputs:
     """The columns that the terms and offsets read, on all the frame's rows."""
@@ -44,13 +67,19 @@ class Inputs:
     values: dict[str, Value]
 
     @staticmethod
-    def of(data: ModelData) -> "Inputs":
+    def of(data: ModelData, node: Node | None = None) -> "Inputs":
+        """With a `node`, the columns that it reads instead."""
         table, terms = data.table, data.design.terms
         nodes = [*(terms.variables[at] for at in sorted(data.design.variables)), *offsets_of(data)]
+        nodes = nodes if node is None else [node]
         names = dict.fromkeys(name for node in nodes for name in names_in(node) if name in table)
-        rows = data.rows if data.used is None else len(data.used)
+        rows = Inputs(data, {}).rows
         values = {name: table.read(name) for name in names}
         return Inputs(data, {n: v for n, v in values.items() if array_of(v).shape[:1] == (rows,)})
+
+    @property
+    def rows(self) -> int:
+        return self.data.rows if self.data.used is None else len(self.data.used)
 
     def read_by(self, node: Node) -> list[str]:
         return [name for name in names_in(node) if name in self.values]
@@ -100,12 +129,24 @@ class Inputs:
         """The rows used, of an array whose last axis is the frame's rows."""
         return array if self.data.used is None else array[..., self.data.used]
 
-    def evaluate(self, node: Node, changes: Mapping[str, Value]) -> Value:
-        """An expression, with some of the columns replaced."""
+    def evaluate(self, node: Node, changes: Changes) -> Value:
+        """An expression, with some of the columns or of its own parts replaced."""
         columns = {name: changes.get(name, self.values[name]) for name in self.read_by(node)}
-        return self.data.scope(Data(columns)).evaluate(node)
+        scope = self.data.scope(Data(columns))
+        if parts := {key: value for key, value in changes.items() if isinstance(key, Call)}:
+            scope = _ScopeWithParts(scope.data, scope.memory, scope.context)
+            scope.parts = parts
+        return scope.evaluate(node)
 
-    def variable(self, at: int, changes: Mapping[str, Value]) -> Any:
+    def value(self, key: Key) -> Value:
+        """A column or an expression, as it was in the fit."""
+        return self.values[key] if isinstance(key, str) else self.evaluate(key, {})
+
+    def holds(self, node: Node, key: Key) -> bool:
+        """Whether an expression reads a column, or has a part."""
+        return key in (self.read_by(node) if isinstance(key, str) else walk(node))
+
+    def variable(self, at: int, changes: Changes) -> Any:
         """One of the model's variables on all the frame's rows, as `Design.encode` takes it."""
         value = self.evaluate(self.data.design.terms.variables[at], changes)
         return self.data.design.variables[at].conform(value, self.data.used)

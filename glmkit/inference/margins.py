@@ -1,6 +1,6 @@
 """Average marginal effects on the response scale, with delta-method errors."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from math import nan
@@ -13,14 +13,22 @@ from scipy import sparse
 
 from glmkit.arrays import Floats, Indices
 from glmkit.errors import DataError, OptionError, listing, suggestion
-from glmkit.families.links import Link
 from glmkit.formula.collation import level_label
+from glmkit.formula.deparse import deparse
 from glmkit.formula.syntax import Name, Node
 from glmkit.formula.values import Numeric, Value
 from glmkit.formula.variables import FactorVariable, NumericVariable
 from glmkit.inference.combinations import std_errors, wald_frame
-from glmkit.inference.inputs import Inputs, Part, array_of, offsets_of, taken
+from glmkit.inference.derivatives import derivative, link_derivatives
+from glmkit.inference.inputs import Changes, Inputs, Key, Part, array_of, offsets_of, taken
 from glmkit.inference.regression import Regression
+from glmkit.inference.steps import (
+    MAX_JUMPS,
+    breaks,
+    distinct_values,
+    is_logical,
+    named_jumps,
+)
 from glmkit.progress import progress
 from glmkit.sources.source import Block
 
@@ -36,7 +44,7 @@ class _Effects(NamedTuple):
 
 
 def margins(regression: Regression, variables: Sequence[str] | None, level: float) -> pd.DataFrame:
-    """One row for each numeric column, and for each level but the first of each factor."""
+    """One row for each numeric column, each step in one, and each factor level but the first."""
     inputs = Inputs.of(regression.data)
     if not inputs.readers:
         raise DataError("The model has no predictors, and so no marginal effects.")
@@ -68,11 +76,11 @@ class _Rows:
         self.eta = self.source.gather(partial(kernel.eta, self.layout.expand(self.theta)))
         shares = self.source.gather(lambda block: block.weighted(np.ones(len(block.y))))
         self.shares = shares / self.source.totals.weight
-        self.first, self.second = self.shares * _link_derivatives(self.link, self.eta)
+        self.first, self.second = self.shares * link_derivatives(self.link, self.eta)
         self.centre = (
             np.zeros(self.design.size) if self.layout.centre is None else self.layout.centre
         )
-        self.stepped: set[int] = set()
+        self.stepped: set[int | Node] = set()
 
     def effects(self, name: str) -> Iterator[_Effects]:
         readers, value = self.inputs.readers[name], self.inputs.values[name]
@@ -80,10 +88,23 @@ class _Rows:
             yield self._by_level(name)
             return
         assert isinstance(value, Numeric)
-        smooth = [at for at in readers if isinstance(self.design.variables[at], NumericVariable)]
-        if smooth:
+        nodes = self.design.terms.variables
+        found = {at: breaks(self.inputs, nodes[at], name) for at in self._numeric(readers)}
+        jumps = named_jumps(found.values(), value, name)
+        is_listed = len(jumps) <= MAX_JUMPS
+        if sloped := [at for at in found if found[at].has_slope]:
+            held = {step: self.inputs.value(step) for at in sloped for step in found[at].held}
             for column, suffix in enumerate(NumericVariable.of(name, value).suffixes):
-                yield self._slope(name, column, name + suffix, smooth)
+                label = name + suffix + ("" if is_listed else ": between jumps")
+                yield self._slope(name, column, label, sloped, held)
+        elif not is_listed:
+            raise DataError(
+                f"{name} has no slope, and the fit jumps at more than {MAX_JUMPS} of its values. "
+                "Make its groups a factor, or name the other variables."
+            )
+        for place, sides in jumps.items() if is_listed else ():
+            yield self._change(name, f"{name}: jump at {place}", sides)
+        yield from self._steps([step for some in found.values() for step in some.steps])
         # cut(x, ...) and x > 3 have no slope; their levels are compared instead.
         for at in readers:
             variable = self.design.variables[at]
@@ -92,21 +113,47 @@ class _Rows:
                 labels = [variable.label + level_label(level) for level in variable.levels]
                 yield self._differences(labels, {at: np.arange(len(labels))})
 
+    def _numeric(self, positions: Iterable[int]) -> list[int]:
+        return [at for at in positions if isinstance(self.design.variables[at], NumericVariable)]
+
+    def _readers(self, key: Key) -> list[int]:
+        nodes = self.design.terms.variables
+        return [at for at in self.design.variables if self.inputs.holds(nodes[at], key)]
+
+    def _steps(self, steps: Sequence[Node]) -> Iterator[_Effects]:
+        """A step with two values is a difference; any other is a variable with its own slope."""
+        values = {step: distinct_values(self.inputs, step) for step in steps}
+        switches = [step for step in values if len(values[step]) == 2]
+        for step in values:
+            is_covered = any(s != step and self.inputs.holds(step, s) for s in switches)
+            if is_covered or step in self.stepped:
+                continue
+            self.stepped.add(step)
+            if step in switches:
+                low, high = (f"{value:z.7g}" for value in values[step])
+                low, high = ("FALSE", "TRUE") if is_logical(self.inputs, step) else (low, high)
+                yield self._change(step, f"{deparse(step)}: {high} vs {low}", values[step])
+            else:
+                readers = self._numeric(self._readers(step))
+                yield self._slope(step, 0, f"{deparse(step)}: per unit", readers, {})
+
     def _arrays(self, part: Part) -> dict[int, Any]:
         return {at: self.inputs.used(self.inputs.variable(at, {})) for at in part.design.variables}
 
-    def _offsets(self, name: str) -> list[Node]:
-        return [node for node in offsets_of(self.inputs.data) if name in self.inputs.read_by(node)]
+    def _offsets(self, key: Key) -> list[Node]:
+        return [node for node in offsets_of(self.inputs.data) if self.inputs.holds(node, key)]
 
-    def _offset(self, name: str, changes: Mapping[str, Value]) -> Any:
+    def _offset(self, key: Key, changes: Changes) -> Any:
         """The part of the offset that depends on a column."""
-        values = (self.inputs.evaluate(node, changes) for node in self._offsets(name))
+        values = (self.inputs.evaluate(node, changes) for node in self._offsets(key))
         return sum(np.ravel(array_of(value)) for value in values)
 
     def _sums(self, block: Block, row_values: Floats) -> Floats:
         return self.layout.contract(self.layout.view(block.x).transposed_times(row_values))
 
-    def _slope(self, name: str, column: int, label: str, readers: Sequence[int]) -> _Effects:
+    def _slope(
+        self, key: Key, column: int, label: str, readers: Sequence[int], held: Changes
+    ) -> _Effects:
         inputs, parts = self.inputs, []
         # By the product rule, each variable in turn is replaced by its derivative.
         for at in readers:
@@ -116,11 +163,11 @@ class _Rows:
                 unit = np.arange(len(arrays[at])) == column
                 arrays[at] = np.broadcast_to(unit[:, None].astype(float), arrays[at].shape)
             else:
-                arrays[at] = _derivative(partial(inputs.variable, at), inputs, name, column)
+                arrays[at] = derivative(partial(inputs.variable, at), inputs, key, column, held)
             parts.append((part, arrays))
         offset = np.zeros(len(self.eta))
-        if self._offsets(name):
-            offset = _derivative(partial(self._offset, name), inputs, name, column)
+        if self._offsets(key):
+            offset = derivative(partial(self._offset, key), inputs, key, column, held)
 
         def sums(block: Block) -> tuple[float, Floats, Floats]:
             rows, slope = _run(block), offset[_run(block)]
@@ -144,19 +191,31 @@ class _Rows:
         if all(inputs.read_by(nodes[at]) == [name] for at in readers) and not self._offsets(name):
             settings = {at: inputs.variable(at, {})[..., examples] for at in readers}
             return self._differences(labels, settings)
-        part, value = Part.reading(self.design, readers), inputs.values[name]
-        arrays, offset = self._arrays(part), self._offset(name, {})
+        columns = (taken(inputs.values[name], np.full(inputs.rows, row)) for row in examples)
+        return self._compared(name, labels, columns)
 
-        def average(example: int) -> tuple[float, Floats, Floats]:
-            changes = {name: taken(value, np.full(len(array_of(value)), example))}
+    def _change(self, key: Key, label: str, ends: Iterable[float]) -> _Effects:
+        """The difference between giving every row one number and giving it another."""
+        value = self.inputs.value(key)
+        assert isinstance(value, Numeric)
+        columns = (replace(value, data=np.full_like(value.data, end)) for end in ends)
+        return self._compared(key, ["", label], columns)
+
+    def _compared(self, key: Key, labels: list[str], columns: Iterable[Value]) -> _Effects:
+        inputs, readers = self.inputs, self._readers(key)
+        part = Part.reading(self.design, readers)
+        arrays, offset = self._arrays(part), self._offset(key, {})
+
+        def average(column: Value) -> tuple[float, Floats, Floats]:
+            changes = {key: column}
             try:
                 changed = {at: inputs.used(inputs.variable(at, changes)) for at in readers}
             except DataError:  # a combination of levels that the fit never saw
                 return nan, np.zeros(self.design.size), np.zeros(self.design.size)
-            shift = inputs.used(self._offset(name, changes) - offset) if np.ndim(offset) else 0.0
+            shift = inputs.used(self._offset(key, changes) - offset) if np.ndim(offset) else 0.0
             return self._average(part, arrays, changed, self.eta + shift)
 
-        return _against_first(labels, map(average, examples.tolist()))
+        return _against_first(labels, map(average, columns))
 
     def _differences(self, labels: list[str], settings: Mapping[int, Any]) -> _Effects:
         """`settings` give some of the model's variables a value for each level."""
@@ -252,39 +311,3 @@ def _contrasted(
     first = np.zeros(len(labels) - 1, dtype=np.intp)
     differences = (rows[1:] - rows[first] for rows in (gradients, changes))
     return _Effects(labels[1:], means[1:] - means[0], *differences)
-
-
-def _link_derivatives(link: Link, eta: Floats) -> Floats:
-    """The first two derivatives of the mean."""
-    step = 1e-5 * (np.abs(eta) + (1e-3 * np.abs(eta).mean() or 1))
-    second = (link.derivative(eta + step) - link.derivative(eta - step)) / (2 * step)
-    return np.array([link.derivative(eta), second])
-
-
-def _derivative(
-    function: Callable[[Mapping[str, Value]], Floats], inputs: Inputs, name: str, column: int
-) -> Floats:
-    """A function's derivative in a column, at each row used, by central differences."""
-    value = inputs.values[name]
-    assert isinstance(value, Numeric)
-    place = (..., column) if value.data.ndim == 2 else ...
-    x = value.data[place]
-    spread = np.nanstd(inputs.used(x)) or 1.0
-    # Small beside x itself, for log(x) and its kin; yet large enough not to be lost in rounding.
-    least = 1e-13 if np.nanmin(inputs.used(x)) > 0 else 1e-8
-    step = np.clip(1e-3 * np.abs(x), least * spread, 6e-6 * spread)
-    step = (x + np.maximum(step, 1e-14 * np.abs(x))) - x
-
-    def at(shift: Floats) -> Floats:
-        moved = value.data.copy()
-        moved[place] += shift
-        return inputs.used(function({name: replace(value, data=moved)}))
-
-    middle = inputs.used(function({}))
-    above, below = at(step) - middle, middle - at(-step)
-    slopes = (above + below) / 2
-    # On a jump, as floor(x) has, the slope is that of the side where the function is continuous.
-    larger, lesser = np.maximum(abs(above), abs(below)), np.minimum(abs(above), abs(below))
-    jumps = (larger > 1e-4 * np.ptp(middle, axis=-1, keepdims=True)) & (larger > 10 * lesser)
-    slopes[jumps] = np.where(abs(above) < abs(below), above, below)[jumps]
-    return slopes / np.nan_to_num(inputs.used(step), nan=1.0)

@@ -5,11 +5,12 @@ The whole grid is never built. Each term is averaged over the grid of its own va
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from math import prod
+from math import nan, prod
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from glmkit.arrays import Floats, Indices
@@ -18,8 +19,9 @@ from glmkit.formula.collation import level_label
 from glmkit.formula.columns import to_value
 from glmkit.formula.syntax import Node
 from glmkit.formula.values import Factor, Numeric, Value
-from glmkit.formula.variables import FactorVariable, NumericVariable
+from glmkit.formula.variables import FactorVariable, NumericVariable, as_factor
 from glmkit.inference.inputs import Inputs, Part, array_of, taken
+from glmkit.inference.nesting import nesting
 from glmkit.sources.model_data import ModelData
 
 MAX_CELLS = 1_000_000
@@ -35,7 +37,10 @@ class Axis(NamedTuple):
 class ReferenceGrid:
     """Axes are the data's columns, or such factors of the model as cut(x, 3)."""
 
-    def __init__(self, data: ModelData, focal: Sequence[str], at: Mapping[str, Any]) -> None:
+    def __init__(
+        self, data: ModelData, compared: Sequence[str], by: Sequence[str], at: Mapping[str, Any]
+    ) -> None:
+        focal = [*compared, *by]
         self._data, self._inputs = data, Inputs.of(data)
         self._derived: dict[int, str] = {}  # the model's variables that are axes themselves
         inputs, design = self._inputs, data.design
@@ -57,14 +62,58 @@ class ReferenceGrid:
                         self._aliases[names[0]] = variable.label
             elif len(names) == 1:
                 self._aliases.setdefault(variable.label, names[0])
+        whole = dict(self.axes)
         for name, values in at.items():
             name = self._resolved(name)
             is_free = name in inputs.values and not inputs.is_categorical(name)
             self.axes[name] = _chosen(self.axes[name], name, values, is_free)
         self._set = set(map(self._resolved, at))
-        self.focal = [self._resolved(name) for name in focal]
-        if len(set(self.focal)) < len(self.focal):
+        named = [self._resolved(name) for name in focal]
+        if len(set(named)) < len(named):
             raise OptionError(f"A variable is named twice in {listing(focal)}.")
+        self._find_nesting(whole)
+        # A nested factor's level means nothing without the groups that it lies in.
+        self.compared, self.by = named[: len(compared)], named[len(compared) :]
+        self.by = [n for n in self._with_groups(self.by) if n not in self.compared]
+        self.compared = [n for n in self._with_groups(self.compared) if n not in self.by]
+        self.focal = [*self.compared, *self.by]
+
+    def _find_nesting(self, whole: Mapping[str, Axis]) -> None:
+        """The data's rows decide it, whichever levels were chosen from the `whole` axes."""
+        design = self._data.design
+        terms = [
+            {name for piece in term.pieces for name in self._axes_of(piece.position)}
+            for term in design.columns
+        ]
+        chosen = {
+            name: pd.Index(self.axes[name].levels, dtype=object).get_indexer(axis.levels)
+            for name, axis in whole.items()
+            if len(axis.levels) > 1 and any(name in term for term in terms)
+        }
+        # A covariate that is set to a value of the user's own is no factor.
+        factors = [n for n in chosen if (chosen[n] >= 0).sum() == len(self.axes[n].levels)]
+        codes = {name: self._codes(name) for name in factors if len(factors) > 1}
+        self.nesting = nesting({n: c for n, c in codes.items() if c.min() >= 0}, terms)
+        self._present: dict[str, pd.DataFrame] = {}
+        for name, groups in self.nesting.items():
+            rows = pd.DataFrame({n: codes[n] for n in (name, *groups)}).drop_duplicates()
+            places = pd.DataFrame({n: chosen[n][rows[n]] for n in (name, *groups)})
+            self._present[name] = places[(places >= 0).all(axis=1)]
+
+    def _codes(self, name: str) -> Indices:
+        """Each used row's place on an axis; -1 where a covariate is missing."""
+        inputs = self._inputs
+        for position, label in self._derived.items():
+            if label == name:
+                return inputs.used(inputs.variable(position, {})).astype(np.intp)
+        factor, (_, examples) = as_factor(inputs.values[name], name), inputs.levels(name)
+        places = np.full(len(factor.levels) + 1, -1)
+        places[factor.codes[examples]] = np.arange(len(examples))
+        return places[inputs.used(factor.codes)]
+
+    def _with_groups(self, names: Sequence[str]) -> list[str]:
+        groups = (group for name in names for group in self.nesting.get(name, ()))
+        return list(dict.fromkeys([*names, *groups]))
 
     def _resolved(self, name: str) -> str:
         if name not in self._aliases:
@@ -82,18 +131,36 @@ class ReferenceGrid:
         return [name for name in others if len(self.axes[name].levels) > 1]
 
     def cells(self, names: Sequence[str]) -> dict[str, Indices]:
-        """Every combination of some axes' values; the first varies fastest."""
-        sizes = [len(self.axes[name].levels) for name in names]
-        if prod(sizes) > MAX_CELLS:
-            raise LimitError(
-                f"The grid of {listing(names)} has {prod(sizes):,} cells; "
-                f"the limit is {MAX_CELLS:,}."
-            )
+        """Every combination of some axes' values that nesting allows; the first varies fastest."""
+        names = self._with_groups(names)
+        crossed = [name for name in names if name not in self.nesting]
+        sizes = [len(self.axes[name].levels) for name in crossed]
+        _check_size(names, prod(sizes))
         places = np.unravel_index(np.arange(prod(sizes)), sizes, order="F") if names else ()
-        return dict(zip(names, places, strict=True))
+        cells = dict(zip(crossed, places, strict=True))
+        if len(crossed) == len(names):
+            return cells
+        frame = pd.DataFrame(cells)
+        for name, groups in self.nesting.items():
+            if name in names:
+                _check_size(names, int(self._sizes(name, frame).sum()))
+                frame = frame.merge(self._present[name], on=groups)
+        if frame.empty:
+            raise OptionError(f"No row has the levels of {listing(names)} that at gives.")
+        frame = frame.sort_values(names[::-1])
+        return {name: frame[name].to_numpy() for name in names}
+
+    def _sizes(self, name: str, cells: pd.DataFrame) -> Floats:
+        """How many levels a nested factor has in each cell's group."""
+        groups = self.nesting[name]
+        counts = self._present[name].groupby(groups, as_index=False).count()
+        return cells[groups].merge(counts, "left")[name].to_numpy(float, na_value=0)
 
     def means(self) -> tuple[sparse.csr_array, Floats]:
-        """For each cell of the focal axes, the mean row of X (centred as stored) and offset."""
+        """For each cell of the focal axes, the mean row of X (centred as stored) and offset.
+
+        The offset is NaN where a group that the mean takes in has none of its nested levels.
+        """
         design, focal = self._data.design, self.cells(self.focal)
         count = _count(focal)
         blocks = [sparse.csr_array(np.ones((count, int(design.terms.intercept))))]
@@ -107,7 +174,11 @@ class ReferenceGrid:
         rows = sparse.hstack(blocks, format="csr")
         if (centre := self._data.layout.centre) is not None:
             rows -= sparse.csr_array(centre[None])[np.zeros(count, dtype=np.intp)]
-        return rows, self._offsets(focal)
+        offsets = self._offsets(focal)
+        for name in self.nesting:
+            cells = self.cells([name])
+            offsets[self._averaged(np.ones(_count(cells)), cells, focal) < 1 - 1e-9] = nan
+        return rows, offsets
 
     def _axes_of(self, position: int) -> list[str]:
         if position in self._derived:
@@ -136,18 +207,19 @@ class ReferenceGrid:
         self, rows: Any, cells: Mapping[str, Indices], focal: Mapping[str, Indices]
     ) -> Any:
         """From a row for each of some cells, the mean row for each focal cell."""
-        shared = [name for name in cells if name in focal]
-
-        def groups(places: Mapping[str, Indices]) -> Indices:
-            keys = np.zeros(_count(places), dtype=np.intp)
-            for name in shared:
-                keys = keys * len(self.axes[name].levels) + places[name]
-            return keys
-
-        own, count = groups(cells), _count(cells)
-        shares = np.full(count, (own.max() + 1) / count)
-        means = sparse.csr_array((shares, (own, np.arange(count)))) @ rows
-        return means[groups(focal)]
+        count, shares = _count(cells), np.ones(_count(cells))
+        keys = np.zeros(count + _count(focal), dtype=np.intp)
+        for name in cells:
+            if name in focal:
+                places = np.concatenate([cells[name], focal[name]])
+                keys = pd.factorize(keys * len(self.axes[name].levels) + places)[0]
+            elif name in self.nesting:
+                # Each group counts alike, however many nested levels it has.
+                shares /= self._sizes(name, pd.DataFrame(cells))
+            else:
+                shares /= len(self.axes[name].levels)
+        entries = shares, (keys[:count], np.arange(count))
+        return (sparse.csr_array(entries, (keys.max() + 1, count)) @ rows)[keys[count:]]
 
     def _offsets(self, focal: Mapping[str, Indices]) -> Floats:
         total, inputs = np.zeros(_count(focal)), self._inputs
@@ -164,6 +236,13 @@ class ReferenceGrid:
                 values = np.ravel(array_of(self._evaluate(offset, "The offset", cells)))
                 total += self._averaged(np.broadcast_to(values, _count(cells)), cells, focal)
         return total
+
+
+def _check_size(names: Sequence[str], cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise LimitError(
+            f"The grid of {listing(names)} has {cells:,} cells; the limit is {MAX_CELLS:,}."
+        )
 
 
 def _is_number(value: object) -> bool:
