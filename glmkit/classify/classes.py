@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from glmkit.arrays import Floats, Indices
-from glmkit.errors import DataError, LimitError, listing
+from glmkit.errors import DataError, LimitError, OptionError, listing
 from glmkit.formula.collation import level_label
 from glmkit.formula.frames import Data
+from glmkit.formula.memory import Levels
+from glmkit.formula.values import Level
 from glmkit.formula.variables import as_factor, recoded
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block, Source
+from glmkit.sources.survey import columns_read
 
 MAX_CLASSES = 1000
 _FEW_CLASSES = 20
@@ -38,6 +42,53 @@ def check_class_count(data: ModelData) -> None:
             f"for a measurement, or group it with cut(). The limit is {MAX_CLASSES:,} classes, "
             "with two rows to a class."
         )
+
+
+def checked_prior(prior: Any, data: ModelData) -> Floats | None:
+    """The user's prior in the classes' order. A Series or mapping goes by label.
+
+    It may cover classes that have no rows in the fit. The others then share all the probability.
+    """
+    if prior is None:
+        return None
+    labels, is_named = class_names(data), hasattr(prior, "items")
+    try:
+        values = np.array([value for _, value in prior.items()] if is_named else prior, dtype=float)
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    if is_named:
+        keys = [key for key, _ in prior.items()]
+    else:
+        keys = list(data.classes or ()) if values.size == len(labels) else _all_levels(data)
+    known = {key: place for place, key in enumerate(keys)}
+    pairs = zip(data.classes or (), labels, strict=True)
+    places = [known.get(level, known.get(label, -1)) for level, label in pairs]
+    if values.shape != (len(known),) or -1 in places:
+        raise OptionError(
+            f"prior must give a probability for each of {listing(labels)}, in order or by label."
+        )
+    if not (values.min() >= 0 and abs(values.sum() - 1) < 1e-5):
+        raise OptionError(f"prior must be probabilities that sum to 1, not {listing(values)}.")
+    if not values[places].any():
+        raise OptionError(f"prior gives no probability to any of {listing(labels)}.")
+    return values[places] / values[places].sum()
+
+
+def _all_levels(data: ModelData) -> list[Level]:
+    """The response's levels, with those that are declared or are in rows left out."""
+    origin, response = data.origin, data.recipe.terms.response
+    assert response
+    levels = partial(_levels, data.without_rows())
+    if isinstance(origin, Data):
+        return levels(origin).result()
+    columns = columns_read([response], Data(origin.header()))
+    return origin.reduce(columns, levels, Levels.merge).result()
+
+
+def _levels(data: ModelData, table: Data) -> Levels:
+    assert data.recipe.terms.response
+    value = data.scope(table).evaluate(data.recipe.terms.response)
+    return Levels.of(as_factor(value, data.response_label), keep_unused=True)
 
 
 def positions(block: Block) -> Indices:

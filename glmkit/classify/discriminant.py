@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -10,9 +9,7 @@ from glmkit.arrays import Floats, Indices
 from glmkit.classify.classes import Scorer
 from glmkit.classify.linear import LinearRule
 from glmkit.classify.moments import Classes, Scatter
-from glmkit.errors import DataError, FormulaError, LimitError, OptionError, listing
-from glmkit.formula.collation import level_label
-from glmkit.formula.values import Level
+from glmkit.errors import DataError, FormulaError, LimitError, listing
 from glmkit.immutable import immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.root import Root
@@ -80,26 +77,6 @@ class _Distances:
                 gaps = x.take(rows).times(whitener) - self.centres[position, :, None]
                 distances[position, rows] = np.einsum("ji,ji->i", gaps, gaps)
         return self.constants[:, None] - distances / 2
-
-
-def checked_prior(prior: Any, classes: Sequence[Level]) -> Floats | None:
-    """The user's prior in the classes' order. A Series or mapping goes by label."""
-    if prior is None:
-        return None
-    labels = [level_label(level) for level in classes]
-    try:
-        if hasattr(prior, "items"):
-            named = dict(prior.items())
-            keys = classes if classes[0] in named else labels
-            prior = [named[key] for key in keys] if len(named) == len(keys) else []
-        values = np.array(prior, dtype=float)
-    except (KeyError, TypeError, ValueError):
-        values = np.empty(0)
-    if values.shape != (len(classes),):
-        raise OptionError(f"prior must give a probability for each of {listing(labels)}.")
-    if not (values.min() >= 0 and abs(values.sum() - 1) < 1e-5):
-        raise OptionError(f"prior must be probabilities that sum to 1, not {listing(values)}.")
-    return values / values.sum()
 
 
 def fisher(

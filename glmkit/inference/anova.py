@@ -128,4 +128,5 @@ def _wald_frame(
     frame = pd.DataFrame({"Df": df} | wald_columns(regression, rises, df, test), labels)
     if "F" not in frame:
         return frame
-    return pd.concat([frame, pd.DataFrame({"Df": float(regression.df_residual)}, ["Residuals"])])
+    df_error = float(regression.cluster_df or regression.df_residual)
+    return pd.concat([frame, pd.DataFrame({"Df": df_error}, ["Residuals"])])

@@ -6,26 +6,32 @@ model is left in peace at any size.
 
 from collections.abc import Iterator
 from functools import partial
-from math import inf, sqrt
+from math import prod, sqrt
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, Indices
 from glmkit.errors import BoundaryWarning, ConvergenceWarning, SeparationWarning, listing
 from glmkit.formula.syntax import Call, Name, names_in
-from glmkit.immutable import immutable
+from glmkit.formula.variables import FactorVariable
 from glmkit.inference.collinearity import log_inflations
 from glmkit.inference.fitting import concerns
-from glmkit.inference.influence import Influence, LastSolve
+from glmkit.inference.influence import LastSolve
+from glmkit.inference.influential import Influential, advice_to_drop, named_rows
 from glmkit.inference.regression import Regression
+from glmkit.inference.submodels import is_firth
 from glmkit.sources.source import Block
 
 CHANCE = 1e-3  # of a false alarm, for each test
 MOST_DISPERSION = 1.2
 MOST_INFLATION = 10.0
 MOST_VARIATION = 0.25  # the standard deviation of the variance, as a share of its mean
+MOST_CORRELATION = 0.2  # of neighbouring residuals
+_SORTED = 0.9  # the share of steps that go one way, in rows that count as sorted
+_RUNS = 10  # few and long, so that they are nearly independent
+_SPARSEST = 4  # cells to a row, in a table that lacks some
 
 _KINDS = {
     ConvergenceWarning: "convergence",
@@ -53,10 +59,14 @@ def check(regression: Regression) -> list[Finding]:
     is_exact = estimate.deviance < 1e-24 * regression.problem.scales.size
     # Away from an inner optimum, the residuals say nothing of the model.
     if estimate.converged and not estimate.on_boundary and not is_exact:
-        dispersion, overdispersion = _overdispersion(regression)
-        found += overdispersion
+        dispersion, is_table = _dispersion(regression), _is_table(regression)
+        if dispersion > regression.dispersion and not regression.robust:
+            found.append(_lack_of_fit(regression) if is_table else _excess(regression, dispersion))
         found += _unequal_variance(regression)
-        found += _influential_rows(regression, dispersion)
+        # A table's cells are in no order, and one that sways the fit is no error to be dropped.
+        if not is_table:
+            found += _autocorrelation(regression)
+            found += _influential_rows(regression, dispersion)
     return found
 
 
@@ -67,7 +77,8 @@ def _aliasing(regression: Regression) -> Iterator[Finding]:
             "aliasing",
             f"Aliasing: no coefficient can be estimated for {listing(names)}, because of an exact "
             "relation with other columns or an empty cell. vif() is infinite for the terms "
-            "involved; drop one with update().",
+            "involved. The fit is sound without those columns; to choose which go, drop a term "
+            "with update() or merge levels.",
         )
 
 
@@ -106,7 +117,8 @@ def _collinearity(regression: Regression) -> Iterator[Finding]:
             "Collinearity: the other predictors nearly determine "
             f"{listing(labels[at] for at in worst)}, which makes a standard error up to "
             f"{sqrt(inflations[worst[0]]):,.1f} times as large. "
-            "Predictions are unharmed. See vif(); drop a term with update(), or use ridge().",
+            "Predictions near the data are unharmed. See vif(); drop a term with update(), or use "
+            "ridge().",
         )
 
 
@@ -123,32 +135,80 @@ def _weights_are_frequencies(regression: Regression) -> bool:
     return regression.family.dispersion is not None and is_whole and not is_pair
 
 
-def _overdispersion(regression: Regression) -> tuple[float, list[Finding]]:
-    """The dispersion to judge residuals by, and the finding if it is not the family's."""
+def _is_table(regression: Regression) -> bool:
+    """Whether the rows are counts for the cells of two or more factors, one row to a cell."""
+    data, nodes = regression.data, regression.data.design.terms.variables
+    variables = data.design.variables
+    factors = {at: v for at, v in variables.items() if isinstance(v, FactorVariable)}
+    classifying = {name for at in factors for name in names_in(nodes[at])}
+    cells = prod(len(factor.levels) for factor in factors.values())
+    if not (
+        regression.family.closed
+        and len(factors) > 1
+        and data.rows <= cells <= _SPARSEST * data.rows
+        and all(classifying.issuperset(names_in(nodes[at])) for at in variables)
+    ):
+        return False
+    source, bounds = data.grouped([nodes[at] for at in factors])
+    return len(np.unique(np.concatenate(source.reduce(partial(_cells, bounds))))) == data.rows
+
+
+def _cells(bounds: list[int], block: Block) -> list[Indices]:
+    return [np.asarray(np.ravel_multi_index(block.groups, bounds))]
+
+
+def _dispersion(regression: Regression) -> float:
+    """The dispersion to judge residuals by: the model's, unless the data plainly has more."""
     family = regression.family
     if family.dispersion is None or regression.theta_error is not None:
-        return regression.dispersion, []
+        return regression.dispersion
     frequencies = _weights_are_frequencies(regression)
     function = partial(_dispersion_sums, LastSolve.of(regression), frequencies)
     squares, expected, variance = regression.problem.source.reduce(function)
     if not (expected > 1e-6 and variance > 0):
-        return family.dispersion, []
+        return family.dispersion
     ratio, df = 1 + squares / expected, 2 * expected**2 / variance
     if ratio < MOST_DISPERSION or special.chdtrc(df, df * ratio) > CHANCE:
-        return family.dispersion, []
+        return family.dispersion
     if regression.data.recipe.weights is None or not frequencies:
         # The figure that a quasi family would report.
         ratio = max(regression.pearson / regression.df_residual, MOST_DISPERSION)
-    remedies = {
-        "poisson": 'Refit with glm_nb() or family="quasipoisson"',
-        "binomial": 'Refit with family="quasibinomial"',
-    }
-    message = (
+    return ratio
+
+
+def _excess(regression: Regression, ratio: float) -> Finding:
+    family = regression.family
+    # The negative binomial is for whole counts, and Firth's penalty for the plain binomial.
+    takes_theta = not (family.counts_trials or regression.problem.source.totals.fractions)
+    refits = ["glm_nb()"] * takes_theta
+    if family.name in ("poisson", "binomial") and not is_firth(regression):
+        refits.append(f'family="quasi{family.name}"')
+    remedy = f"refit with {' or '.join(refits)}, or use robust()" if refits else "use robust()"
+    return Finding(
+        "overdispersion",
         f"Overdispersion: the response varies {ratio:,.1f} times as much as the {family.name} "
         f"family allows, so the standard errors are about {sqrt(ratio):,.1f} times too small. "
-        f"{remedies.get(family.name, 'Refit with glm_nb()')}, or use robust()."
+        f"If no term or interaction is missing, {remedy}.",
     )
-    return ratio, [] if regression.robust else [Finding("overdispersion", message)]
+
+
+def _lack_of_fit(regression: Regression) -> Finding:
+    terms, df = regression.data.design.terms, regression.df_residual
+    quasi = "quasibinomial" if regression.family.counts_trials else "quasipoisson"
+    factors = [
+        terms.labels[at]
+        for at, variable in regression.data.design.variables.items()
+        if isinstance(variable, FactorVariable)
+    ]
+    cells = 'resid("pearson") shows in which cells. ' * regression.problem.source.in_memory
+    message = (
+        f"Lack of fit: the table departs from the model, with a deviance of "
+        f"{regression.estimate.deviance:,.1f} on {df:,} degree{'s' * (df > 1)} of freedom. {cells}"
+        f'If each cell is a unit of its own, such as a plot in a block, family="{quasi}" allows '
+        "for their spread. In a contingency table, it means that the factors interact"
+    )
+    call = f':\nadd1({"~ " + " * ".join(factors)!r}, test="Chisq")'
+    return Finding("lack of fit", message + ("." if is_firth(regression) else call))
 
 
 def _dispersion_sums(solve: LastSolve, frequencies: bool, block: Block) -> Floats:
@@ -191,8 +251,9 @@ def _unequal_variance(regression: Regression) -> Iterator[Finding]:
             yield Finding(
                 "unequal variance",
                 "Unequal variance: the spread of the residuals changes with the predictors, so the "
-                "standard errors and intervals are off. robust() corrects them; weights= or a "
-                "transformed response may fit better.",
+                "standard errors and intervals are off. robust() corrects them, though not "
+                "prediction intervals; weights=, another family or a transformed response may fit "
+                "better.",
             )
             return
 
@@ -210,64 +271,67 @@ def _variance_sums(
     return columns @ columns.T, x.transposed_times(rooted * squares), x.transposed_times(rooted)
 
 
-@immutable
-class _Influential:
-    """Finds the rows that sway the fit more than any row of a sound model would."""
+def _autocorrelation(regression: Regression) -> Iterator[Finding]:
+    """Of each Pearson residual with the next, in the data's order."""
+    if regression.cluster_df or regression.estimate.runaway:
+        return
+    source, df = regression.problem.source, regression.df_residual
+    sums = source.reduce(partial(_neighbour_sums, LastSolve.of(regression)))
+    total, squares, products, squared_products, rises, falls, fit_rises, fit_falls = sums
+    rows = regression.data.rows
+    # Sorting rows by their response puts like residuals together, unless the fit follows suit.
+    for steps, fit_steps in ((rises, fit_rises), (falls, fit_falls)):
+        if steps > _SORTED * (rises + falls) and fit_steps < _SORTED * rows:
+            return
+    level = total**2 / rows
+    correlation = (products - level) / (squares - level)
+    # Fitting alone makes neighbours unlike, most of all where they share a coefficient.
+    size = max(correlation, -correlation - regression.estimate.rank / df)
+    # The second error is for skewed residuals, where one pair of rare events can make it all.
+    error = max(1 / sqrt(df), sqrt(squared_products / 3) / squares)
+    if not (size > MOST_CORRELATION and special.ndtr(-size / error) < CHANCE):
+        return
+    message = (
+        f"Autocorrelation: each residual has a correlation of {correlation:.2f} with the next. If "
+        "the rows are in order of time or of groups, the standard errors are too "
+        f"{'small' if correlation > 0 else 'large'}. Look for a missing trend, curve or group "
+        "first. Otherwise give robust(cluster=) the groups or, in one series, long runs of rows"
+    )
+    runs = f":\nrobust(cluster=[row * {_RUNS} // {rows} for row in range({rows})])"
+    yield Finding("autocorrelation", message + (runs if source.in_memory else "."))
 
-    influence: Influence
-    excess: float  # the dispersion found, over the one assumed
-    frequencies: bool
-    outlying: float  # a studentized residual that no row should reach by chance
-    swaying: float  # a Cook's distance
 
-    def __call__(self, block: Block) -> tuple[list[tuple[float, int]], list[int]]:
-        hat, distance, _, studentized, _ = self.influence(block)
-        repeats = (
-            np.maximum(block.weights, 1) if self.frequencies and block.weights is not None else 1
-        )
-        distance = distance / (self.excess * repeats**2)
-        size = np.abs(studentized) / np.sqrt(self.excess * repeats)
-        shift = size * np.sqrt(hat / (repeats - hat))
-        # A far row that agrees with the rest is no fault, unless nothing is left to check it by.
-        sways = (distance > self.swaying) & ((size > 3) | (hat > 0.9))
-        rows = np.flatnonzero(sways | ((size > self.outlying) & (shift > 1)))
-        found = zip(distance[rows].tolist(), (block.start + rows).tolist(), strict=True)
-        return list(found), (block.start + np.flatnonzero(hat == 1)).tolist()
+def _neighbour_sums(solve: LastSolve, block: Block) -> Floats:
+    residuals = solve.residuals("pearson", block)
+    products = residuals[1:] * residuals[:-1]
+    steps = np.diff(block.y), np.diff(solve.kernel.eta(solve.stored, block))
+    counts = [np.count_nonzero(sign * step > 0) for step in steps for sign in (1, -1)]
+    sums = residuals.sum(), residuals @ residuals, products.sum(), products @ products
+    return np.array([*sums, *counts])
 
 
 def _influential_rows(regression: Regression, dispersion: float) -> Iterator[Finding]:
-    df, tail = regression.df_residual, CHANCE / regression.data.rows
-    if df < 2 or not regression.estimate.rank:
+    if regression.df_residual < 2 or not regression.estimate.rank:
         return
-    is_normal = regression.test_df == inf and dispersion == regression.dispersion
-    finder = _Influential(
-        Influence.of(regression),
-        dispersion / regression.dispersion,
-        _weights_are_frequencies(regression),
-        -(special.ndtri(tail) if is_normal else special.stdtrit(df - 1, tail)),
-        max(1, 50 * regression.estimate.rank / df),
-    )
+    frequencies = _weights_are_frequencies(regression)
+    finder = Influential.of(regression, dispersion, frequencies, CHANCE)
     swaying, exact = regression.problem.source.reduce(finder)
+    data = regression.data
     if swaying:
         swaying.sort(reverse=True)
+        places = [row for _, row in swaying]
+        advice = "To find them, look for large residuals and far predictors in the data."
+        if data.source.in_memory:
+            advice = f"See influence(), check the data there, and {advice_to_drop(data, places)}"
         yield Finding(
             "influential rows",
-            f"Influential rows: the estimates depend heavily on "
-            f"{_rows(regression, [row for _, row in swaying])}, with a Cook's distance of up to "
-            f"{swaying[0][0]:,.2f}. See influence(), check the data there, and compare with a "
-            "fit that leaves them out by subset=.",
+            f"Influential rows: the estimates depend heavily on {named_rows(data, places)}, with a "
+            f"Cook's distance of up to {swaying[0][0]:,.2f}. {advice}",
         )
     if exact and regression.family.dispersion is None:
         yield Finding(
             "leverage",
-            f"Leverage of 1: the fit passes through {_rows(regression, exact)} whatever the "
+            f"Leverage of 1: the fit passes through {named_rows(data, exact)} whatever the "
             "response, so some coefficient rests on a single row. Merge rare levels, or drop the "
             "term with update().",
         )
-
-
-def _rows(regression: Regression, places: list[int]) -> str:
-    plural = "s" * (len(places) > 1)
-    if not regression.problem.source.in_memory:
-        return f"{len(places):,} row{plural}"
-    return f"row{plural} {listing(map(repr, regression.data.index[places].tolist()), 5)}"

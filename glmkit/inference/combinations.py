@@ -30,13 +30,7 @@ def std_errors(
     The error is infinite if it involves an infinite coefficient. A gradient on the response scale
     vanishes along those, so its counterpart `on_link_scale` is asked instead.
     """
-    covariance, estimate = regression.covariance, regression.estimate
-    factor = np.ascontiguousarray(covariance.factor.T)
-    signs = np.ones(factor.shape[1]) if covariance.signs is None else covariance.signs
-    variances, step = rows.power(2) @ covariance.diagonal, 2**20 // max(len(signs), 1) + 1
-    for start in range(0, len(variances), step):
-        variances[start : start + step] += (rows[start : start + step] @ factor) ** 2 @ signs
-    errors = np.sqrt(variances)
+    errors, estimate = np.sqrt(regression.covariance.along(rows)), regression.estimate
     probes = rows if on_link_scale is None else on_link_scale
     errors[leaves(estimate.runaway, regression, probes)] = inf
     estimable = ~leaves(estimate.aliasing, regression, rows)

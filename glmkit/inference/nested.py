@@ -6,21 +6,21 @@ from math import isclose
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from glmkit.arrays import Floats, Indices
+from glmkit.arrays import Floats
 from glmkit.errors import DataError, OptionError
-from glmkit.formula.design import Design
 from glmkit.inference.anova import Test, default_test, deviance_tests
 from glmkit.inference.regression import Regression
+from glmkit.inference.restrictions import places, restriction
 from glmkit.inference.significance import chi_square_p, padded, wald_columns
 from glmkit.inference.submodels import (
     Submodels,
-    TermKey,
     check_plain_likelihood,
     is_firth,
     score_test,
-    term_keys,
 )
+from glmkit.inference.wald import restriction_test, wald_test
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 
@@ -52,8 +52,11 @@ def _difference(first: Regression, second: Regression) -> str | None:
         "negative binomial, theta estimated" if r.theta_error is not None else r.family.r_call
         for r in (first, second)
     ]
-    if kinds[0] != kinds[1] or first.family.link.name != second.family.link.name:
+    are_counts = all(is_poisson(r) or r.theta_error is not None for r in (first, second))
+    if kinds[0] != kinds[1] and not are_counts:
         return f"families or links: {kinds[0]} and {kinds[1]}"
+    if first.family.link.name != second.family.link.name:
+        return f"families or links: {first.family.link.name} and {second.family.link.name}"
     if is_firth(first) != is_firth(second):
         return "methods: only one is Firth's"
     a, b = one.source.totals, two.source.totals
@@ -90,11 +93,17 @@ def nested(fits: Sequence[Regression], test: Test) -> pd.DataFrame:
         )
     residual_df = np.array([fit.df_residual for fit in fits], dtype=float)
     deviances = np.array([fit.estimate.deviance for fit in fits])
-    if is_wald or is_firth(largest):
-        models = Submodels(largest, is_wald)
-        for pair in pairwise(fits):
-            _places(*sorted(pair, key=lambda fit: fit.estimate.rank))
-        deviances = np.array([models.fit(np.sort(_places(f, largest))).deviance for f in fits])
+    pairs = [sorted(pair, key=lambda fit: fit.estimate.rank) for pair in pairwise(fits)]
+    if is_wald:
+        for pair in pairs:
+            if largest not in pair:
+                _check_nested(*pair)
+        deviances = np.array([_wald_statistic(fit, largest) for fit in fits])
+    elif is_firth(largest):
+        models = Submodels(largest)
+        for pair in pairs:
+            places(*pair)
+        deviances = np.array([models.fit(np.sort(places(f, largest))).deviance for f in fits])
     df, falls = padded(-np.diff(residual_df)), padded(-np.diff(deviances))
     index = [str(number + 1) for number in range(len(fits))]
     if is_wald:
@@ -120,44 +129,51 @@ def _covariance_label(fit: Regression) -> str | None:
     return fit.robust.label if fit.robust else None
 
 
-def _column_keys(design: Design) -> list[tuple[TermKey, frozenset[str]]]:
-    """Each column's term and name, whatever the order of an interaction's variables."""
-    terms = [TermKey()] * design.terms.intercept
-    for key, term in zip(term_keys(design.terms), design.columns, strict=True):
-        terms += [key] * len(term.span)
-    return [(t, frozenset(name.split(":"))) for t, name in zip(terms, design.names, strict=True)]
+def _wald_statistic(small: Regression, large: Regression) -> float:
+    if small is large:
+        return 0.0
+    if found := restriction(small, large):
+        return restriction_test(large.estimate, large.covariance, found)[0]
+    return wald_test(large.estimate, large.covariance, places(small, large))[0]
 
 
-def _places(small: Regression, large: Regression) -> Indices:
-    """Where each column of the smaller model is in the larger."""
-    keys = _column_keys(small.data.design), _column_keys(large.data.design)
-    places = {key: place for place, key in enumerate(keys[1])}
-    offsets = [fit.data.source.totals.sum_offset for fit in (small, large)]
-    if not (places.keys() >= set(keys[0]) and isclose(*offsets)):
-        raise DataError(
-            f"This test needs {small.data.recipe.terms.expanded} to have the offset and some of "
-            f"the columns of {large.data.recipe.terms.expanded}."
-        )
-    return np.array([places[key] for key in keys[0]], dtype=np.intp)
+def _check_nested(small: Regression, large: Regression) -> None:
+    if restriction(small, large) is None:
+        places(small, large)
 
 
 def _score(first: Regression, second: Regression) -> float:
     if first.estimate.rank > second.estimate.rank:
         return -_score(second, first)
     coefficients = np.zeros(second.data.design.size)
-    coefficients[_places(first, second)] = first.estimate.coefficients
+    coefficients[places(first, second)] = first.estimate.coefficients
     statistic, deviance = score_test(second.problem, coefficients)
     if not isclose(deviance, first.estimate.deviance, rel_tol=1e-6, abs_tol=1e-6):
         raise DataError("Rao's test needs models whose shared columns hold the same values.")
     return statistic
 
 
+def is_poisson(fit: Regression) -> bool:
+    """Whether it is the limit of a negative binomial fit, and not itself such a fit."""
+    return fit.family.name == "poisson" and fit.theta_error is None
+
+
 def theta_ratios(fits: Sequence[Regression]) -> pd.DataFrame:
-    """MASS's likelihood ratio tests, smallest model first, each with its own theta."""
-    fits = sorted(fits, key=lambda fit: -fit.df_residual)
+    """MASS's likelihood ratio tests, smallest model first, each with its own theta.
+
+    A Poisson fit has theta at the end of its range. Against it, the ratio is an equal mixture of
+    chi-squares with and without theta's degree of freedom (Self and Liang, 1987).
+    """
+    fits = sorted(fits, key=lambda fit: (not is_poisson(fit), fit.estimate.rank))
     residual_df = np.array([fit.df_residual for fit in fits])
     twice = np.array([2 * fit.loglik for fit in fits])
-    df, ratios = padded(-np.diff(residual_df)), padded(np.diff(twice))
+    df, ratios = padded(np.diff([fit.parameters for fit in fits])), padded(np.diff(twice))
+    p_values = chi_square_p(ratios, df)
+    if first := sum(map(is_poisson, fits)):
+        _check_nested(fits[first - 1], fits[first])
+        ratios[first] = max(ratios[first], 0)
+        without = special.chdtrc(df[first] - 1, ratios[first]) if df[first] > 1 else 0
+        p_values[first] = (special.chdtrc(df[first], ratios[first]) + without) / 2
     table = {
         "Model": [fit.data.recipe.terms.expanded.partition(" ~ ")[2] for fit in fits],
         "theta": [fit.family.parameter or np.inf for fit in fits],
@@ -166,6 +182,6 @@ def theta_ratios(fits: Sequence[Regression]) -> pd.DataFrame:
         "Test": ["", *(f"{number} vs {number + 1}" for number in range(1, len(fits)))],
         "   df": df,
         "LR stat.": ratios,
-        "Pr(Chi)": chi_square_p(ratios, df),
+        "Pr(Chi)": p_values,
     }
     return pd.DataFrame(table, [str(number + 1) for number in range(len(fits))])

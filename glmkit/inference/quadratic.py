@@ -16,8 +16,18 @@ def inverse_products(covariance: Covariance, columns: Indices, vectors: Floats) 
 
     It is NaN where V is singular or not positive, as it is with few clusters.
     """
+    products = _products(covariance, columns, vectors)
+    if covariance.floor is None or np.isnan(products).any():
+        return products
+    # A form that more rounding error would halve rests on a variance that is only rounding.
+    damped = _products(covariance.plus(covariance.floor), columns, vectors)
+    gaps = np.abs(products - damped).diagonal()
+    return products if (gaps <= products.diagonal() / 2).all() else np.full_like(products, nan)
+
+
+def _products(covariance: Covariance, columns: Indices, vectors: Floats) -> Floats:
     factor, diagonal = covariance.factor[:, columns], covariance.diagonal[columns]
-    signs = np.ones(len(factor)) if covariance.signs is None else covariance.signs
+    signs = covariance.row_signs
     squares, count = np.einsum("kj,kj->j", factor, factor), vectors.shape[1]
     undefined = np.full((count, count), nan)
     # Columns with a diagonal part are eliminated by Woodbury's identity, however many they are.

@@ -21,6 +21,11 @@ from glmkit.linalg.variance import Covariance
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block, Source
 
+NO_VARIANCE = (
+    "the robust variance is negative, or only rounding error, as it is where rows are fitted "
+    "exactly or their scores cancel within every cluster"
+)
+
 
 @immutable
 class Robust:
@@ -29,6 +34,14 @@ class Robust:
     covariance: Covariance
     label: str  # such as "HC3" or "clustered by firm"
     caveats: tuple[str, ...] = ()  # given as warnings, and in the summary
+    df: int | None = None  # of its t and F tests, where that is not the model's own
+
+    @property
+    def description(self) -> str:
+        """The label, with the degrees of freedom that clusters leave."""
+        if self.df is None:
+            return self.label
+        return f"{self.label}; t and F have {self.df:,} degree{'s' * (self.df > 1)} of freedom"
 
 
 class ResidualDigest(NamedTuple):
@@ -91,7 +104,12 @@ class Regression:
     @property
     def test_df(self) -> float:
         """The degrees of freedom of Wald statistics; infinite where they are normal."""
-        return self.df_residual if self.family.dispersion is None else inf
+        return self.cluster_df or (self.df_residual if self.family.dispersion is None else inf)
+
+    @property
+    def cluster_df(self) -> int | None:
+        """One less than the number of clusters, in the way that has fewest."""
+        return self.robust.df if self.robust else None
 
     @cached
     def coefficients(self) -> Floats:
@@ -210,12 +228,8 @@ class Regression:
             else:
                 explained = np.float64(max(self.null_deviance - self.estimate.deviance, 0))
                 statistic = float(explained / df / self.dispersion)
-        return (
-            statistic,
-            df,
-            self.df_residual,
-            float(special.fdtrc(df, self.df_residual, statistic)),
-        )
+        df_error = self.cluster_df or self.df_residual
+        return statistic, df, df_error, float(special.fdtrc(df, df_error, statistic))
 
 
 @immutable

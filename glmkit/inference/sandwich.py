@@ -4,10 +4,10 @@ The bread is Z'Z + D, where D is diagonal over the lead factor's columns (see `R
 only ever taken between Z and D, so a factor with many levels needs no square matrix of its own.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import combinations
-from math import nan, prod
+from math import nan, prod, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,7 @@ MAX_WAYS = 6
 _LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}
 # Past this variance inflation, cross-products lose too many digits: the rows are whitened first.
 _MOST_INFLATION = 1e6
+_MOST_DRIFT = 1e-5  # that convergence leaves, as a share of a row's deviance
 
 
 class _Meat(NamedTuple):
@@ -68,12 +69,18 @@ class _Bread:
         """Z, in terms of `columns`."""
         return np.eye(len(self.factor), width) if self.whitens_rows else self.factor
 
+    def drift(self, gradient: Floats, regression: Regression) -> float:
+        """g' H^-1 g for the sum g of all scores over `columns`: zero at the exact optimum."""
+        whitened = self.whitener(len(gradient)) @ gradient
+        lead = gradient[len(gradient) - sum(regression.problem.layout.cells[-1:]) + self.cells]
+        return float(whitened @ whitened + lead @ (lead / regression.estimate.root.diagonal))
+
 
 def heteroskedastic(regression: Regression, type: str) -> Robust:
     """R's `vcovHC`."""
     bread, power = _Bread.of(regression), _LEVERAGE_POWERS.get(type, 0)
     function = partial(_row_products, bread, power, regression.dispersion if power else nan)
-    products, exact = regression.problem.source.reduce(function, add)
+    products, gradient, exact = regression.problem.source.reduce(function, add)
     (square, cross, diagonal, ties), layout = products, regression.problem.layout
     whitener = bread.whitener(len(square) + len(diagonal))
     first, last = np.split(whitener, [len(square)], axis=1)
@@ -90,21 +97,43 @@ def heteroskedastic(regression: Regression, type: str) -> Robust:
         "model's own variance stands in there. This affects only the coefficients that rest on "
         "such a row."
     ]
-    return Robust(_covariance(regression, [(scale, meat)]), type, tuple(caveats[:exact]))
+    covariance = _covariance(regression, [(scale, meat)], bread.drift(gradient, regression))
+    cause = "the rows that it rests on are fitted exactly, and show no spread"
+    return Robust(covariance, type, (*caveats[:exact], *_lacking(regression, covariance, cause)))
+
+
+def _lacking(regression: Regression, covariance: Covariance, cause: str) -> Iterator[str]:
+    """Why some coefficients have no standard error. `cause` explains a variance of zero."""
+    if covariance.floor is None:
+        return
+    variances = covariance.variances(regression.problem.layout)
+    variances[regression.estimate.infinite] = 0
+    names = np.array(regression.data.design.names)
+    if (negative := variances < 0).any():
+        yield (
+            f"Multi-way clustering gives {listing(names[negative])} a negative variance, and so "
+            "no standard error. This happens with few clusters: cluster one way instead."
+        )
+    if (vanished := np.isnan(variances)).any():
+        yield (
+            f"There is no standard error or test for {listing(names[vanished])}. The robust "
+            f"variance is only rounding error, because {cause}."
+        )
 
 
 def _row_products(
     bread: _Bread, power: int, dispersion: float, block: Block
-) -> tuple[CrossProducts, int]:
-    """A block's share of the meat, and its count of rows with leverage one."""
-    weights = bread.solve.weights(block)
-    squares, exact = bread.solve.scores(block, weights) ** 2, 0
+) -> tuple[CrossProducts, Floats, int]:
+    """A block's share of the meat and of the gradient, and its count of rows with leverage one."""
+    weights, x = bread.solve.weights(block), bread.columns(block)
+    scores = bread.solve.scores(block, weights)
+    squares, exact = scores**2, 0
     if power:
         rest = 1 - bread.solve.leverages(block, weights)
         squares = np.where(rest > 0, squares / rest**power, dispersion * weights)
         exact = int(np.count_nonzero(rest == 0))
     nested = 1 if bread.whitens_rows else bread.solve.kernel.layout.nested
-    return bread.columns(block).cross_products(squares, nested), exact
+    return x.cross_products(squares, nested), x.transposed_times(scores), exact
 
 
 def clustered(
@@ -132,18 +161,17 @@ def clustered(
             )
         sign = 1 if len(chosen) % 2 else -1
         meats.append((sign * scale * count / (count - 1), _cluster_meat(regression, bread, sums)))
-    covariance = _covariance(regression, meats)
+    gradient = np.concatenate([finest.dense.sum(axis=0), finest.coded.sum(axis=0)])
+    covariance = _covariance(regression, meats, bread.drift(gradient, regression))
     described = [
         f"{label} ({count:,} clusters)" for label, count in zip(labels, counts, strict=False)
     ]
-    caveats = []
-    if len(bounds) > 1 and (negative := covariance.variances(regression.problem.layout) < 0).any():
-        names = np.array(regression.data.design.names)[negative]
-        caveats.append(
-            f"Multi-way clustering gives {listing(names)} a negative variance, and so no standard "
-            "error. This happens with few clusters: cluster one way instead."
-        )
-    return Robust(covariance, f"clustered by {' and '.join(described)}", tuple(caveats))
+    cause = (
+        "the scores cancel within every cluster, as they do when each cluster has coefficients of "
+        "its own or its rows are fitted exactly"
+    )
+    label, df = f"clustered by {' and '.join(described)}", min(counts) - 1
+    return Robust(covariance, label, tuple(_lacking(regression, covariance, cause)), df)
 
 
 def _cluster_sums(bread: _Bread, bounds: Sequence[int], block: Block) -> list[ClusterSums]:
@@ -189,18 +217,37 @@ def _among_lead(lead: sparse.csr_array) -> tuple[Floats, Floats]:
     return diagonal, np.triu(triangle[:rank])[:, np.argsort(order)] * sizes
 
 
-def _covariance(regression: Regression, meats: Sequence[tuple[float, _Meat]]) -> Covariance:
+def _rounding(regression: Regression, meats: Sequence[tuple[float, _Meat]], drift: float) -> float:
+    """The multiple of the bread that arithmetic alone can put into the covariance."""
+    estimate, rows = regression.estimate, regression.data.rows
+    largest = sum(abs(weight) * np.abs(meat.inner).max(initial=0) for weight, meat in meats)
+    is_whitened = estimate.root.inflation > _MOST_INFLATION and not len(estimate.root.lead)
+    inflation = 1 if is_whitened else min(estimate.root.inflation, _MOST_INFLATION)
+    of_squares = 1e-14 * max(inflation, 100) * largest
+    of_scores = (1e-22 * estimate.deviance + 1e-28 * regression.problem.scales.size) / rows
+    # Scores that cancel at the optimum add up to no more than the drift. The cap is for fits whose
+    # scores need not sum to zero, such as Firth's or one on the boundary.
+    drift = min(drift, _MOST_DRIFT * estimate.deviance / rows)
+    return float(of_squares + of_scores + 4 * drift * sum(abs(weight) for weight, _ in meats))
+
+
+def _covariance(
+    regression: Regression, meats: Sequence[tuple[float, _Meat]], drift: float
+) -> Covariance:
     """Bread, meat, bread, for a weighted sum of meats."""
     root = regression.estimate.root
     whitener, diagonal = root.whitener, np.zeros(root.size)
     inner = np.sum([weight * meat.inner for weight, meat in meats], axis=0)
     size = np.sqrt(np.abs(inner).max(initial=0)) or 1.0
+    rounding = _rounding(regression, meats, drift)
+    floor = Covariance(whitener * sqrt(rounding), root.lead_variances * rounding)
     if not len(root.lead):
         values, vectors = np.linalg.eigh(inner)
         # What is zero but for rounding goes, so that a singular covariance is seen to be so.
         kept = np.abs(values) > 1e-14 * size**2
         factor = (vectors[:, kept] * np.sqrt(np.abs(values[kept]))).T @ whitener
-        return Covariance(factor, diagonal, np.sign(values[kept]))
+        is_clear = (values > rounding).all()
+        return Covariance(factor, diagonal, np.sign(values[kept]), None if is_clear else floor)
     # All but the lead block is Z'C + C'Z, which is a difference of two squares.
     other = inner @ whitener / 2
     factors, signs = [], []
@@ -213,4 +260,4 @@ def _covariance(regression: Regression, meats: Sequence[tuple[float, _Meat]]) ->
     for sign in (1.0, -1.0):
         factors.append((size * whitener + sign * other / size) / np.sqrt(2))
         signs.append(np.full(len(whitener), sign))
-    return Covariance(np.vstack(factors), diagonal, np.concatenate(signs))
+    return Covariance(np.vstack(factors), diagonal, np.concatenate(signs), floor)

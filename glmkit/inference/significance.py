@@ -28,11 +28,14 @@ def f_test(falls: Floats, df: Floats, scale: Any, scale_df: Any) -> tuple[Floats
 
 
 def wald_columns(regression: Regression, rises: Floats, df: Floats, test: object) -> Columns:
-    """Wald tests: F where the summary has t, and chi-square where it has z."""
+    """Wald tests: F where the summary has t, and chi-square where it has z.
+
+    Chi-square can be asked for, but not with clusters, where it rejects far too often.
+    """
     if test in ("Rao", "Cp"):
         check_plain_likelihood(regression, f'test="{test}"')
         raise OptionError(f'test="{test}" has no Wald form.')
-    if test == "F" or (test in (None, "Wald") and regression.is_lm):
+    if test == "F" or regression.cluster_df or (test in (None, "Wald") and regression.is_lm):
         statistics, p_values = f_test(rises, df, 1.0, regression.test_df)
         return {"F": statistics, "Pr(>F)": p_values}
     if test is None and regression.test_df < inf:

@@ -22,15 +22,22 @@ from glmkit.linalg.aliasing import NEGLIGIBLE
 from glmkit.linalg.variance import Covariance
 
 
-def sum_coded(regression: Regression) -> Regression:
-    """The same model in other columns, each a mixture of the stored ones: no row is read again.
+def off_centre(design: Design, tests_intercept: bool) -> dict[int, str]:
+    """The factors whose contrasts a type 3 table must change: their positions and labels.
 
-    Beside an intercept, a factor outside any interaction changes no term's test, and stays.
+    Beside an intercept, a factor outside any interaction changes only the intercept's test.
     """
+    all_count = tests_intercept or not design.terms.intercept
+    pieces = (
+        p for term in design.columns if all_count or len(term.pieces) > 1 for p in term.pieces
+    )
+    return {piece.position: piece.variable.label for piece in pieces if _is_off_centre(piece)}
+
+
+def sum_coded(regression: Regression) -> Regression:
+    """The same model in other columns, each a mixture of the stored ones: no row is read again."""
     data, fitted = regression.data, regression.estimate
-    intercept = data.design.terms.intercept
-    terms = [term for term in data.design.columns if len(term.pieces) > 1 or not intercept]
-    factors = {piece.position for term in terms for piece in term.pieces if _is_off_centre(piece)}
+    factors = set(off_centre(data.design, tests_intercept=False))
     if not factors:
         return regression
     if fitted.aliasing:
@@ -60,16 +67,8 @@ def _recoded(covariance: Covariance, change: sparse.csc_array, is_same: Mask) ->
     """The covariance of the new coefficients. It stays diagonal at the columns that stay."""
     from scipy.sparse.linalg import splu
 
-    factor, diagonal = covariance.factor, covariance.diagonal
-    moved = np.flatnonzero(~is_same & (diagonal != 0))
-    rows = np.zeros((len(moved), len(diagonal)))
-    rows[np.arange(len(moved)), moved] = np.sqrt(np.abs(diagonal[moved]))
-    signs = np.ones(len(factor)) if covariance.signs is None else covariance.signs
-    return Covariance(
-        splu(change).solve(np.vstack([factor, rows]).T).T,
-        diagonal * is_same,
-        np.concatenate([signs, np.sign(diagonal[moved])]),
-    )
+    solve = splu(change).solve
+    return covariance.mapped(lambda rows: solve(rows.T).T, is_same)
 
 
 def grand_mean_test(regression: Regression) -> float:
@@ -84,9 +83,7 @@ def grand_mean_test(regression: Regression) -> float:
     for null in filter(None, (fitted.aliasing, fitted.runaway)):
         if abs(null.witness(layout.reach) @ contrast) > NEGLIGIBLE:
             return nan
-    return float(
-        (contrast @ fitted.theta) ** 2 / regression.covariance.between(contrast[None])[0, 0]
-    )
+    return float((contrast @ fitted.theta) ** 2 / regression.covariance.along(contrast[None])[0])
 
 
 def _is_off_centre(piece: Piece) -> bool:

@@ -1,8 +1,10 @@
-"""Wald tests that some coefficients are zero, right under aliasing and cheap for a huge factor."""
+"""Wald tests of linear restrictions, right under aliasing and cheap for a huge factor."""
 
 from math import nan
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import qr
 
 from glmkit.arrays import Floats, Indices
 from glmkit.engine.estimate import Estimate
@@ -11,28 +13,51 @@ from glmkit.linalg.aliasing import NEGLIGIBLE
 from glmkit.linalg.variance import Covariance
 
 
-def wald_test(fitted: Estimate, covariance: Covariance, kept: Indices) -> tuple[float, int]:
-    """The chi-square and degrees of freedom for the hypothesis that the `kept` columns suffice.
+class Restriction(NamedTuple):
+    """The hypothesis that the `tested` coefficients are `origin` plus some mix of `directions`."""
 
-    It is NaN if a tested coefficient is infinite or their covariance is singular.
-    """
+    tested: Indices
+    directions: Floats  # tested x any number, and independent
+    origin: Floats | float = 0.0
+
+
+def wald_test(fitted: Estimate, covariance: Covariance, kept: Indices) -> tuple[float, int]:
+    """The chi-square and degrees of freedom for the hypothesis that the `kept` columns suffice."""
     tested = np.setdiff1d(fitted.problem.free, kept, assume_unique=True)
     if not len(tested):
         return 0.0, 0
-    substitutes = _substitutes(fitted, kept, tested)
-    df = len(tested) - substitutes.shape[1]
+    restriction = Restriction(tested, _substitutes(fitted, kept, tested))
+    return restriction_test(fitted, covariance, restriction)
+
+
+def restriction_test(
+    fitted: Estimate, covariance: Covariance, restriction: Restriction
+) -> tuple[float, int]:
+    """Its chi-square, NaN for an infinite coefficient or a singular covariance, and its df."""
+    tested, directions, origin = restriction
+    df = len(tested) - directions.shape[1]
     if not df:
         return 0.0, 0
     if fitted.infinite[tested].any():
         return nan, df
-    gap = fitted.theta[tested, None]
-    if substitutes.size:
-        # The substitutes' share is taken out first, since a difference of forms would lose digits.
-        products = inverse_products(covariance, tested, np.hstack([gap, substitutes]))
-        if np.isnan(products).any():
-            return nan, df
-        gap = gap - substitutes @ np.linalg.solve(products[1:, 1:], products[1:, :1])
-    return inverse_products(covariance, tested, gap).item(), df
+    gaps = fitted.theta.copy()
+    gaps[tested] -= origin
+    if directions.size:
+        # The hypothesis leaves some coefficients free, and makes the others linear in those.
+        reach = fitted.problem.layout.reach[tested, None]
+        order = qr((directions * reach).T, mode="r", pivoting=True)[1]
+        free, bound = np.split(order, [directions.shape[1]])
+        slopes = np.linalg.solve(directions[free].T, directions[bound].T)
+        free, tested = tested[free], tested[bound]
+
+        def departures(values: Floats) -> Floats:
+            values = values.copy()
+            values[..., tested] -= values[..., free] @ slopes
+            return values
+
+        gaps = departures(gaps)
+        covariance = covariance.mapped(departures, ~np.isin(np.arange(len(gaps)), free))
+    return inverse_products(covariance, tested, gaps[tested, None]).item(), df
 
 
 def _substitutes(fitted: Estimate, kept: Indices, tested: Indices) -> Floats:

@@ -1,9 +1,11 @@
 """A covariance of the coefficients, kept as a factor so that it stays accurate and small."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, Mask
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix
@@ -15,12 +17,14 @@ from glmkit.linalg.root import Root
 class Covariance:
     """V = F' diag(signs) F + diag(diagonal), for the engine's coefficients.
 
-    `diagonal` is zero but at the columns of one coded part.
+    `diagonal` is zero but at the columns of one coded part. A variance that is smaller than the
+    one under `floor` is only rounding error, and is given as NaN.
     """
 
     factor: Floats  # any number of rows x the model's columns
     diagonal: Floats
     signs: Floats | None = None  # a multi-way cluster covariance need not be positive
+    floor: "Covariance | None" = None
 
     @staticmethod
     def of(root: Root, scale: float = 1.0) -> "Covariance":
@@ -32,6 +36,10 @@ class Covariance:
             diagonal[root.lead] = scale / root.diagonal
         return Covariance(root.whitener * scale**0.5, diagonal)
 
+    @property
+    def row_signs(self) -> Floats:
+        return np.ones(len(self.factor)) if self.signs is None else self.signs
+
     def _signed(self, factor: Floats) -> Floats:
         return factor if self.signs is None else factor * self.signs[:, None]
 
@@ -39,11 +47,7 @@ class Covariance:
         """Of the user's coefficients."""
         factor = self.factor if layout.centre is None else layout.to_user(self.factor)
         variances = np.vecdot(self._signed(factor).T, factor.T) + self.diagonal
-        if self.signs is not None:
-            # The robust variance of a cell that is fitted exactly is zero, and may round to less.
-            rounding = 1e-10 * np.vecdot(factor.T, factor.T)
-            variances[(variances < 0) & (variances > -rounding)] = 0
-        return variances
+        return _above(variances, self.floor.variances(layout)) if self.floor else variances
 
     def matrix(self, layout: Layout) -> Floats:
         """Of the user's coefficients."""
@@ -52,14 +56,43 @@ class Covariance:
         matrix[np.diag_indices_from(matrix)] += self.diagonal
         return matrix
 
-    def between(self, combinations: Floats) -> Floats:
-        """C V C' for rows C of combinations of the engine's coefficients."""
-        factor = self.factor @ combinations.T
-        return self._signed(factor).T @ factor + (combinations * self.diagonal) @ combinations.T
+    def along(self, rows: Floats | sparse.csr_array) -> Floats:
+        """The variance of each row's combination of the engine's coefficients."""
+        factor, signs = np.ascontiguousarray(self.factor.T), self.row_signs
+        variances, step = rows**2 @ self.diagonal, 2**20 // max(len(signs), 1) + 1
+        for start in range(0, len(variances), step):
+            variances[start : start + step] += (rows[start : start + step] @ factor) ** 2 @ signs
+        return _above(variances, self.floor.along(rows)) if self.floor else variances
+
+    def plus(self, other: "Covariance") -> "Covariance":
+        """The sum of the two, with no floor."""
+        signs = np.concatenate([self.row_signs, other.row_signs])
+        factor = np.vstack([self.factor, other.factor])
+        return Covariance(factor, self.diagonal + other.diagonal, signs)
+
+    def mapped(self, transform: Callable[[Floats], Floats], stays: Mask) -> "Covariance":
+        """The covariance of as many other coefficients, linear in these along the last axis.
+
+        A coefficient that `stays` counts once in the new one at its place, and in no other.
+        """
+        moved = np.flatnonzero(~stays & (self.diagonal != 0))
+        rows = np.zeros((len(moved), len(self.diagonal)))
+        rows[np.arange(len(moved)), moved] = np.sqrt(np.abs(self.diagonal[moved]))
+        return Covariance(
+            transform(np.vstack([self.factor, rows])),
+            self.diagonal * stays,
+            np.concatenate([self.row_signs, np.sign(self.diagonal[moved])]),
+            self.floor.mapped(transform, stays) if self.floor else None,
+        )
 
     def by_row(self, layout: Layout) -> "RowVariance":
         diagonal = layout.expand(self.diagonal) if self.diagonal.any() else None
-        return RowVariance(layout.expand(self.factor), diagonal, self.signs)
+        floor = self.floor.by_row(layout) if self.floor else None
+        return RowVariance(layout.expand(self.factor), diagonal, self.signs, floor=floor)
+
+
+def _above(variances: Floats, floors: Floats) -> Floats:
+    return np.where(np.abs(variances) < floors, np.nan, variances)
 
 
 class _RebasedCovariance(Covariance):
@@ -79,7 +112,7 @@ class _RebasedCovariance(Covariance):
         variances = self._root.variances
         if layout.centre is not None:
             intercept = self._root.basis.to_new(np.append(1, -layout.centre[1:]))
-            variances[0] = Covariance.of(self._root.inner).between(intercept[None]).item()
+            variances[0] = Covariance.of(self._root.inner).along(intercept[None]).item()
         return self._scale * variances
 
     def by_row(self, layout: Layout) -> "RowVariance":
@@ -100,6 +133,7 @@ class RowVariance:
     signs: Floats | None
     sparse_factor: sparse.csr_array | None = None  # transposed, for the last `nested` coded parts
     nested: int = 1
+    floor: "RowVariance | None" = None
 
     @staticmethod
     def of(root: Root, layout: Layout) -> "RowVariance":
@@ -117,4 +151,4 @@ class RowVariance:
         if self.sparse_factor is not None:
             lead = Matrix(x.dense[:0], x.coded[-self.nested :]).to_sparse()
             variances += (lead @ self.sparse_factor).power(2).sum(axis=1)
-        return variances
+        return _above(variances, self.floor(x)) if self.floor else variances

@@ -83,12 +83,12 @@ class Classifier(Model):
         return self._labels.tolist()
 
     def predict(
-        self, newdata: Any = None, type: Literal["class", "prob", "score"] = "class"
+        self, newdata: Any = None, type: Literal["class", "prob", "probs", "score"] = "class"
     ) -> Any:
         """A Series of classes, or a frame of each class's probability or score.
 
         There is one row for each row of `newdata`, missing where a predictor is missing. The
-        class is the first with the highest score.
+        class is the first with the highest score. "probs" is nnet's name for "prob".
 
         >>> import glmkit as gk
         >>> fit = gk.lda("cyl ~ wt", gk.dataset("mtcars"))
@@ -98,7 +98,7 @@ class Classifier(Model):
               4     6     8
         0  0.35  0.41  0.24
         """
-        check_choice("type", type, ("class", "prob", "score"))
+        check_choice("type", type, ("class", "prob", "probs", "score"))
         if type == "class":
             return self._predicted_classes(newdata)
         function = self._scorer if type == "score" else self._probabilities

@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from glmkit.errors import InputTypeError, OptionError, check_choice, check_level, suggestion
-from glmkit.formula.syntax import Node
-from glmkit.formula.terms import update_formula
+from glmkit.formula.deparse import deparse
+from glmkit.formula.syntax import Call, call, parse
+from glmkit.formula.terms import terms_of, update_formula
 from glmkit.inference import single_terms
 from glmkit.inference.profile import intervals
-from glmkit.inference.regression import Regression
+from glmkit.inference.regression import NO_VARIANCE, Regression
 from glmkit.inference.stepwise import Scope, updated
 from glmkit.inference.submodels import (
     Submodels,
@@ -23,14 +24,16 @@ from glmkit.inference.submodels import (
     is_firth,
     term_keys,
 )
+from glmkit.models.alignment import Alignment
 from glmkit.models.diagnostics import Diagnostics
 from glmkit.models.fit import Fit
-from glmkit.models.refitting import call_again, encode, has_same_labels
+from glmkit.models.model import Model
+from glmkit.models.refitting import call_again, encode, header
 from glmkit.report.comparisons import percent_labels, single_term_table
 from glmkit.report.table import Table
 
 TermTest = Literal["F", "Chisq", "LRT", "Rao", "none"] | None
-TermScope = str | Sequence[str]
+TermScope = str | Sequence[str] | Model
 
 
 class Comparisons(Diagnostics):
@@ -90,12 +93,14 @@ class Comparisons(Diagnostics):
         models = Submodels(self._regression)
         changes = single_terms.deletions(models, terms, dropped, test == "Rao")
         frame = single_terms.change_table(self._regression, changes, test, k)
-        return single_term_table(frame, "deletions", self.formula, table_notes(self._regression))
+        notes = table_notes(self._regression, frame)
+        return single_term_table(frame, "deletions", self.formula, notes)
 
     def add1(self, scope: TermScope, test: TermTest = None, k: float = 2) -> Table:
         """The fit with each further term of `scope`, on the same rows.
 
-        From a formula, an interaction is tried only once its lower terms are in the model.
+        `scope` is a formula, a fit or a list of terms. From the first two, an interaction is tried
+        only once its lower terms are in the model.
 
         >>> import glmkit as gk
         >>> gk.lm("mpg ~ wt", gk.dataset("mtcars")).add1("~ . + hp * qsec")
@@ -111,16 +116,16 @@ class Comparisons(Diagnostics):
         self._check_test(test, k)
         regression, terms = self._regression, self._data.design.terms
         check_plain_likelihood(regression, "add1")
-        present, offered = term_keys(terms), scope_terms(self, scope)
+        present, offered = term_keys(terms), offered_terms(self, scope)
         added = [key for key in offered if key not in present]
-        if isinstance(scope, str) and "~" in scope:
+        if isinstance(scope, Model) or (isinstance(scope, str) and "~" in scope):
             added = single_terms.addable(present, offered)
         if not added:
             raise OptionError(f"The scope has no term to add to {self.formula}.")
         models = Scope(regression, {key: offered[key] for key in added}, partial(encode, self))
         changes = models.additions(regression, terms, added, test == "Rao")
         frame = single_terms.change_table(regression, changes, test, k, adding=True)
-        return single_term_table(frame, "additions", self.formula, table_notes(regression))
+        return single_term_table(frame, "additions", self.formula, table_notes(regression, frame))
 
     def _check_test(self, test: TermTest, k: float) -> None:
         check_choice("test", test, (None, "none", "F", "Chisq", "LRT", "Rao"))
@@ -131,7 +136,8 @@ class Comparisons(Diagnostics):
         """The same call with another formula, other data or other options.
 
         In the formula, `.` stands for that side of the old one. None removes an option. A robust
-        fit stays robust in the same way.
+        fit stays robust in the same way. An array, such as of weights, follows its rows into new
+        data that can be shown to hold them, and must otherwise be given again.
 
         >>> import glmkit as gk
         >>> fit = gk.glm("carb ~ wt + hp", gk.dataset("mtcars"), family="poisson")
@@ -141,14 +147,19 @@ class Comparisons(Diagnostics):
         terms = self._data.recipe.terms
         text = terms.text if formula is None else update_formula(terms, formula)
         robust, asked = self._regression.robust, self._sandwich
-        has_arrays = asked and not all(isinstance(way, Node) for _, way in asked.clusterings)
         # A loaded fit has its robust covariance, but not how that was made.
-        if robust and (not asked or (has_arrays and not has_same_labels(self._data, data))):
+        if robust and not asked:
             raise OptionError(
                 f"This fit's robust errors, {robust.label}, cannot be carried to other rows. "
                 "Fit the new data, then call robust()."
             )
-        new = call_again(self, text, data, options)
+        alignment = None if data is None else Alignment(self._data, header(data))
+        if asked and alignment:
+            remedy = "Update the plain fit, then call robust()"
+            alignment.check_context(way for _, way in asked.clusterings)
+            ways = [(n, alignment.carried(way, "cluster", remedy)) for n, way in asked.clusterings]
+            asked = asked._replace(clusterings=ways)
+        new = call_again(self, text, data, options, alignment)
         return new._with_sandwich(asked) if asked else new
 
 
@@ -164,10 +175,27 @@ def check_cost(k: object) -> None:
         raise OptionError(f"k must be a number from 0 up, such as 2 or log(rows), not {k!r}.")
 
 
-def scope_terms(fit: Fit, scope: TermScope) -> dict[TermKey, str]:
-    """The terms of a formula, in which `.` is the fit's own, or of a list of labels."""
+def _scope_formula(scope: TermScope) -> str:
+    if isinstance(scope, Model):
+        return scope.formula
     text = " + ".join(_texts(scope, "scope")) or "1"
-    return term_keys(updated(fit._data.design.terms, text if "~" in text else f"~ {text}"))
+    return text if "~" in text else f"~ {text}"
+
+
+def scope_terms(fit: Fit, scope: TermScope) -> dict[TermKey, str]:
+    """The terms of a formula, in which `.` is the fit's own, of a fit, or of a list of labels."""
+    return term_keys(updated(fit._data.design.terms, _scope_formula(scope)))
+
+
+def offered_terms(fit: Fit, scope: TermScope) -> dict[TermKey, str]:
+    """As `scope_terms`, but a `.` that would leave an empty model nothing to add is all columns."""
+    terms, offered = fit._data.design.terms, scope_terms(fit, scope)
+    if offered or terms.terms or fit._call.data_name is None:
+        return offered
+    tree = parse(_scope_formula(scope))
+    assert isinstance(tree, Call) and terms.response
+    formula = deparse(call("~", terms.response, tree.args[-1]))
+    return term_keys(terms_of(formula, lambda: header(fit._data.origin).names))
 
 
 def own_terms(fit: Fit, scope: TermScope) -> list[TermKey]:
@@ -180,10 +208,17 @@ def own_terms(fit: Fit, scope: TermScope) -> list[TermKey]:
     return list(named)
 
 
-def table_notes(regression: Regression) -> list[str]:
+def table_notes(regression: Regression, frame: pd.DataFrame) -> list[str]:
     """What a table's reader must know of how its tests were made."""
     if regression.robust:
-        return [f"Wald tests with the robust covariance: {regression.robust.label}."]
+        notes = [f"Wald tests with the robust covariance: {regression.robust.description}."]
+        terms = frame[frame["Df"].abs() > 0].drop("Residuals", errors="ignore")
+        if terms.iloc[:, -1].isna().any():
+            notes.append(
+                "A test is blank where a coefficient is infinite, where it has more coefficients "
+                f"than the clusters can test, or where {NO_VARIANCE}."
+            )
+        return notes
     if is_firth(regression):
         return ["The deviances of smaller models include the change in Firth's penalty."]
     if regression.theta_error is not None:

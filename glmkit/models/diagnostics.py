@@ -23,6 +23,8 @@ from glmkit.formula.syntax import Name, Node, parse, summands
 from glmkit.formula.values import Value
 from glmkit.formula.variables import as_factor
 from glmkit.inference import checks, collinearity, emmeans, influence, margins, sandwich
+from glmkit.inference.influential import frame_rows
+from glmkit.inference.regression import NO_VARIANCE
 from glmkit.models.fit import Fit
 from glmkit.models.refitting import header, with_callers_variables
 from glmkit.report.findings import Findings
@@ -49,7 +51,8 @@ class Diagnostics(Fit):
         - `type`: as in R's sandwich package, by default "HC3". With clusters it is "HC1" for an
           lm and "HC0" for a glm.
         - `cluster`: a column's name, an R expression, an array or a Series; or, to cluster
-          several ways, a list or a DataFrame of them.
+          several ways, a list or a DataFrame of them. Tests and intervals then use t and F with
+          one degree of freedom less than there are clusters, in the way that has fewest.
 
         >>> import glmkit as gk
         >>> fit = gk.lm("mpg ~ wt", gk.dataset("mtcars"))
@@ -117,11 +120,11 @@ class Diagnostics(Fit):
         """A private copy, with a place for each of the frame's rows."""
         if self._data.data is None:
             raise DataError("The fit holds no rows in memory, so cluster must name a column.")
-        used = self._data.used
-        if used is None or not hasattr(cluster, "__len__") or len(cluster) != self.nobs:
+        used, rows = self._data.used, frame_rows(self._data)
+        if rows == self.nobs or not hasattr(cluster, "__len__") or len(cluster) != self.nobs:
             return deepcopy(self._data.table.vector(cluster, label))
         factor = as_factor(Data(pd.DataFrame(index=self._data.index)).vector(cluster, label), label)
-        codes = np.full(len(used), -1)
+        codes = np.full(rows, -1)
         codes[used] = factor.codes
         return replace(factor, codes=codes)
 
@@ -276,6 +279,8 @@ class Diagnostics(Fit):
         if np.isinf(frame["std_error"]).any():
             notes.append("An infinite error marks what depends on a coefficient under separation.")
         if robust := self._regression.robust:
-            notes.append(f"Standard errors are robust: {robust.label}.")
+            notes.append(f"Standard errors are robust: {robust.description}.")
+            if (frame["std_error"].isna() & frame["estimate"].notna()).any():
+                notes.append(f"An error is missing where {NO_VARIANCE}.")
         heading = f"{heading}, with {100 * level:g}% intervals"
         return Table(frame, heading=heading, notes=notes, digits=4)

@@ -9,12 +9,11 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 import pandas as pd
 
-from glmkit.classify.classes import Scorer, class_names, softmax
+from glmkit.classify.classes import Scorer, checked_prior, class_names, softmax
 from glmkit.classify.discriminant import (
     Fisher,
     Gaussians,
     Quadratic,
-    checked_prior,
     fisher,
     quadratic,
 )
@@ -161,7 +160,7 @@ def _estimated(estimator: Callable[..., State], data: ModelData, prior: Any, met
             data.design.names,
             class_names(data),
             intercept=data.design.terms.intercept,
-            prior=checked_prior(prior, data.classes or ()),
+            prior=checked_prior(prior, data),
             mle=method == "mle",
         )
 
@@ -184,7 +183,8 @@ def lda(
 ) -> LdaFit:
     """Linear discriminant analysis: normal classes that share a covariance.
 
-    - `prior`: the classes' probabilities, in order or by label; by default their shares.
+    - `prior`: the classes' probabilities, in order or by label; by default their shares. It may
+      include classes that have no rows, and is then rescaled over the others.
     - `method`: "moment" for the unbiased covariance, or "mle" to divide by the number of rows.
 
     The other options are `lm`'s. Weights count rows.

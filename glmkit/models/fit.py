@@ -6,12 +6,12 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from glmkit.errors import ConvergenceWarning, check_choice, check_level
+from glmkit.errors import ConvergenceWarning, GlmkitWarning, check_choice, check_level, warn
 from glmkit.families.family import Family
 from glmkit.inference import residuals
 from glmkit.inference.fitting import concerns
 from glmkit.inference.prediction import Predictor
-from glmkit.inference.regression import Regression
+from glmkit.inference.regression import NO_VARIANCE, Regression
 from glmkit.models.call import Call
 from glmkit.models.checks import check_prediction, check_vcov_size
 from glmkit.models.means import MeanModel
@@ -209,9 +209,14 @@ class Fit(MeanModel):
             se_fit=bool(se_fit),
         )
         scale = "response" if regression.is_lm else type
-        return self._predicted(
+        predicted = self._predicted(
             newdata, predictor, predictor.columns if interval or se_fit else scale
         )
+        if regression.robust and isinstance(predicted, pd.DataFrame):
+            lacking = predicted.iloc[:, -1].isna() & predicted["fit"].notna()
+            if count := lacking.sum():
+                warn(f"{count:,} of the predictions have no error: {NO_VARIANCE}.", GlmkitWarning)
+        return predicted
 
     def __repr__(self) -> str:
         table = Table(self.coefficients.head(30).to_frame("Estimate"), digits=4)
@@ -230,7 +235,7 @@ class Fit(MeanModel):
         if is_exact and self.df_residual and self.family.dispersion is None:
             notes.append("The fit is exact but for rounding, so its tests mean nothing.")
         if robust := self._regression.robust:
-            notes.append(f"Standard errors and tests are robust: {robust.label}.")
+            notes.append(f"Standard errors and tests are robust: {robust.description}.")
             if self._regression.is_lm and self.df_null > self.df_residual:
                 notes[-1] += " The F-statistic is a Wald test, NaN if the covariance is singular."
             notes += robust.caveats

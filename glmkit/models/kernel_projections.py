@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from glmkit.classify.classes import Scorer, class_names, softmax
-from glmkit.classify.discriminant import checked_prior
+from glmkit.classify.classes import Scorer, checked_prior, class_names, softmax
 from glmkit.errors import check_positive, check_whole
 from glmkit.formula.collation import level_label
 from glmkit.formula.evaluate import Scope
@@ -204,7 +203,7 @@ def kernel_lda(
     encoded, setting, points, rows = read_training(
         formula, data, "classes", kernel, scale, rank, seed, **options
     )
-    checked = checked_prior(prior, encoded.classes or ())
+    checked = checked_prior(prior, encoded)
     with np.errstate(all="ignore"):
         names = class_names(encoded)
         state = discriminant(setting.space, points, setting.sketch, rows, names, checked, penalty)

@@ -12,6 +12,7 @@ from glmkit.formula.syntax import Name, Node, names_in, parse
 from glmkit.formula.terms import Terms, terms_of
 from glmkit.formula.values import Numeric
 from glmkit.formula.variables import NumericVariable
+from glmkit.models.alignment import Alignment
 from glmkit.models.call import ROW_OPTIONS, callers_variables, name_of, nodes_of, read
 from glmkit.models.model import Model
 from glmkit.sources.batches import as_batches
@@ -20,22 +21,28 @@ from glmkit.sources.model_data import ModelData
 Fitted = TypeVar("Fitted", bound=Model)
 
 
-def call_again(fit: Fitted, formula: str, data: Any, changes: Mapping[str, Any]) -> Fitted:
-    """The fit's function on a whole formula, with its own data and options but for those given."""
+def call_again(
+    fit: Fitted,
+    formula: str,
+    data: Any,
+    changes: Mapping[str, Any],
+    alignment: Alignment | None = None,
+) -> Fitted:
+    """The fit's function on a whole formula, with its own data and options but for those given.
+
+    New data comes with its `alignment`.
+    """
     call = fit._call
     known = inspect.signature(call.function).parameters
     for name in changes.keys() - known.keys():
         raise OptionError(
             f"{call.function.__name__} has no option {name!r}.{suggestion(name, known)}"
         )
-    for name in ROW_OPTIONS:
-        is_kept = name not in changes and isinstance(getattr(fit._data.recipe, name), Numeric)
-        if is_kept and not has_same_labels(fit._data, data):
-            raise OptionError(
-                f"{name} was given as an array for other rows than the new data's. "
-                f"Give {name}= again, or {name}=None."
-            )
-    table, options = _arguments(fit, formula, data, changes)
+    if alignment:
+        changes = _carried(alignment, formula, changes)
+    # A mapping's rows are in the order of the first Series read, which the alignment has settled.
+    source = alignment.new if alignment and isinstance(data, Mapping) else data
+    table, options = _arguments(fit, formula, source, changes)
     given = {name: v for name, v in {**call.options, **options}.items() if v is not None}
     has_own_link = getattr(given.get("family"), "relinked", False)
     if has_own_link and "link" in changes and changes["link"] is None:
@@ -43,6 +50,16 @@ def call_again(fit: Fitted, formula: str, data: Any, changes: Mapping[str, Any])
     new = call.function(formula, table, **given)
     new._call = replace(new._call, data_name=call.data_name if data is None else name_of(data))
     return new
+
+
+def _carried(alignment: Alignment, formula: str, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The changes, and the options that are not changed as they apply to the new rows."""
+    kept = {n: getattr(alignment.old.recipe, n) for n in ROW_OPTIONS if n not in changes}
+    if "context" not in changes:
+        terms = terms_of(formula, lambda: alignment.new.names)
+        alignment.check_context([*nodes_of(terms), *kept.values()])
+    carried = {n: alignment.carried(v, n, f"Give {n}= again, or {n}=None") for n, v in kept.items()}
+    return carried | dict(changes)
 
 
 def on_same_rows(fit: Fitted, formula: str) -> Fitted:
@@ -75,7 +92,8 @@ def _held_rows(data: ModelData) -> dict[str, Any]:
     if not data.incomplete:
         return {}
     if data.used is not None:
-        return {"subset": Numeric(data.used.astype(float), "logical")}
+        is_mask = data.used.dtype == bool
+        return {"subset": Numeric(data.used.astype(float), "logical" if is_mask else "number")}
     subset, columns = data.recipe.subset, header(data.origin)
     tests = [f"({deparse(subset)})"] if isinstance(subset, Node) else []
     for at, variable in data.design.variables.items():
@@ -117,11 +135,3 @@ def with_callers_variables(table: Data, nodes: Iterable[Any], context: Any) -> D
     merged = Data(callers_variables(nodes, known) | held)
     merged.index = table.index
     return merged
-
-
-def has_same_labels(old: ModelData, data: Any) -> bool:
-    """Whether an array given for the old rows can belong to those of `data`, if there is any."""
-    if data is None:
-        return True
-    before, now = old.table.index, header(data).index
-    return before is None or now is None or before.equals(now)

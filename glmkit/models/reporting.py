@@ -101,7 +101,8 @@ def _cautions(fit: Fit) -> list[str]:
     if fit._call.options.get("method") == "firth":
         notes.append("Fitted by Firth's penalised likelihood.")
     if robust := fit._regression.robust:
-        notes.append(f"Standard errors are robust: {robust.label}.")
+        notes.append(f"Standard errors are robust: {robust.description}.")
+        notes += robust.caveats
     return notes
 
 

@@ -5,18 +5,20 @@ from functools import partial
 from math import isfinite
 from typing import Literal, TypeVar
 
-from glmkit.errors import DataError, InputTypeError, OptionError, check_choice
+from glmkit.errors import DataError, InputTypeError, OptionError, check_choice, listing
+from glmkit.formula.design import INTERCEPT
 from glmkit.inference import nested
 from glmkit.inference.anova import marginal, sequential
 from glmkit.inference.single_terms import criterion
 from glmkit.inference.stepwise import Scope, search
 from glmkit.inference.submodels import check_plain_likelihood
+from glmkit.inference.sum_coding import off_centre
 from glmkit.models.comparisons import (
     Comparisons,
     TermScope,
     check_cost,
+    offered_terms,
     own_terms,
-    scope_terms,
     table_notes,
 )
 from glmkit.models.refitting import encode, on_same_rows
@@ -44,7 +46,7 @@ def anova(
     """Test the terms of one fit, or each of several nested fits against the one before.
 
     - `test`: by default R's, which is F where the dispersion is estimated and otherwise "Chisq".
-      False gives no test.
+      False gives no test. A Poisson fit against one of `glm_nb` is a test on the boundary.
     - `type`: 1 adds the terms in order. As in `car::Anova`, 2 tests each after all terms that do
       not contain it, and 3 after all others, with sum-to-zero contrasts whatever the fit's are.
 
@@ -64,12 +66,19 @@ def anova(
         if number != 1:
             raise OptionError(f"type={type!r} tests the terms of one fit, but several were given.")
         return _between((fit, *others), test, response)
-    notes = table_notes(regression)
     if number > 1:
         frame = marginal(regression, test, number)
+        notes = table_notes(regression, frame)
+        if number == 3 and (factors := off_centre(fit._data.design, INTERCEPT in frame.index)):
+            notes.append(
+                f"The contrasts of {listing(factors.values())} were changed to sum-to-zero for "
+                "this table, so its tests average over the levels. The summary's, and those of "
+                "car::Anova on the same fit, use the fit's own contrasts."
+            )
         return tables.marginal_table(frame, response, number, regression.is_lm, notes)
     model = None if regression.is_lm else (fit.family.name, fit.family.link.name)
-    return tables.sequential_table(sequential(regression, test), response, model, notes)
+    frame = sequential(regression, test)
+    return tables.sequential_table(frame, response, model, table_notes(regression, frame))
 
 
 def _between(fits: tuple[Comparisons, ...], test: str | bool | None, response: str) -> Table:
@@ -77,12 +86,31 @@ def _between(fits: tuple[Comparisons, ...], test: str | bool | None, response: s
     nested.check_comparable(regressions)
     largest = min(regressions, key=lambda regression: regression.df_residual)
     is_wald = test == "Wald" or any(regression.robust for regression in regressions)
-    if largest.theta_error is not None and not is_wald:
+    has_theta = any(regression.theta_error is not None for regression in regressions)
+    poissons = sum(map(nested.is_poisson, regressions)) if has_theta else 0
+    if poissons and is_wald:
+        raise OptionError(
+            "Poisson and negative binomial fits are compared by their likelihoods, so not by a "
+            'Wald test. Give anova the plain fits, without robust() or test="Wald".'
+        )
+    if has_theta and not is_wald:
         if test not in (None, "Chisq", "LRT"):
             raise OptionError(f'glm_nb fits are compared by test="Chisq" or "Wald", not {test!r}.')
-        return tables.theta_table(nested.theta_ratios(regressions), response)
+        frame = nested.theta_ratios(regressions)
+        notes = [_boundary_note(poissons, int(frame["   df"].iloc[poissons]))] if poissons else []
+        return tables.theta_table(frame, response, notes)
     frame, formulas = nested.nested(regressions, test), [fit.formula for fit in fits]
-    return tables.nested_table(frame, formulas, largest.is_lm, table_notes(largest))
+    return tables.nested_table(frame, formulas, largest.is_lm, table_notes(largest, frame))
+
+
+def _boundary_note(poisson: int, df: int) -> str:
+    p_value = "half the chi-square's"
+    if df > 1:
+        p_value = f"half the chi-square's on {df} df plus half that on {df - 1}"
+    return (
+        f"Model {poisson} is Poisson. Its infinite theta is on the boundary, so the p-value of "
+        f"{poisson} vs {poisson + 1} is {p_value}."
+    )
 
 
 def step(
@@ -95,8 +123,9 @@ def step(
 ) -> Fitted:
     """Add and drop terms while the AIC falls, as R's `step` does, always on the fit's own rows.
 
-    - `scope`: the largest model as a formula, or a dict of "lower" and "upper" formulas. By
-      default it is the fit's own, so that a dropped term can come back.
+    - `scope`: the largest model as a formula or a fit, or a dict of a "lower" and an "upper" one.
+      By default it is the fit's own, so that a dropped term can come back. From a model with no
+      terms, "~ ." is all the data's other columns.
     - `direction`: whether terms may be dropped ("backward"), added ("forward") or both.
     - `k`: the cost of a coefficient; `log(fit.nobs)` gives the BIC.
     - `trace`: whether to print each step's table.
@@ -113,11 +142,11 @@ def step(
     if not isfinite(criterion(regression, k)) or not regression.dispersion > 0:
         cause = "fit is exact" if fit.family.log_density else f"{fit.family.name} family has none"
         raise DataError(f'step needs an AIC, and the {cause}. drop1(test="F") needs none.')
-    bounds = scope if isinstance(scope, Mapping) else {"upper": "~ ." if scope is None else scope}
+    bounds = scope if isinstance(scope, Mapping) else {"upper": fit if scope is None else scope}
     for name in bounds:
         check_choice("A key of scope", name, ("lower", "upper"))
     lower = own_terms(fit, bounds.get("lower", ()))
-    upper = scope_terms(fit, bounds.get("upper", ()))
+    upper = offered_terms(fit, bounds.get("upper", ()))
     forward = direction != "backward"
     models = Scope(regression, upper if forward else {}, partial(encode, fit))
     # The search is many small factorisations, which BLAS's threads only slow down.

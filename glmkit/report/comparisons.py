@@ -49,14 +49,15 @@ def nested_table(
     return Table(frame, heading=[_title(frame, is_lm), "", *models], notes=notes, style="anova")
 
 
-def theta_table(frame: pd.DataFrame, response: str) -> Table:
+def theta_table(frame: pd.DataFrame, response: str, notes: Sequence[str]) -> Table:
     title = "Likelihood ratio tests of Negative Binomial Models"
     # MASS prints a plain data frame, in which the first row's tests are blank.
     shown = frame.copy()
     for name, column in frame.select_dtypes(float).items():
         present = column.dropna()
         shown[name] = pd.Series(format_numbers(present.tolist(), 7), present.index, object)
-    return Table(frame, heading=[title, "", f"Response: {response}"], shown=shown.fillna(""))
+    heading = [title, "", f"Response: {response}"]
+    return Table(frame, heading=heading, shown=shown.fillna(""), notes=notes)
 
 
 def single_term_table(frame: pd.DataFrame, what: str, formula: str, notes: Sequence[str]) -> Table:

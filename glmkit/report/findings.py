@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from glmkit.inference.checks import Finding
 from glmkit.report.summary import Summary
 
+_BULLET = textwrap.TextWrapper(80, "- ", "  ", break_long_words=False, break_on_hyphens=False)
+
 
 class Findings(Summary):
     """Prints in plain words. `findings` holds each fault's `kind` and `message`.
@@ -18,10 +20,11 @@ class Findings(Summary):
 
     def __init__(self, findings: Sequence[Finding]) -> None:
         self.findings = tuple(findings)
-        items = [
-            textwrap.fill(finding.message, 80, initial_indent="- ", subsequent_indent="  ")
-            for finding in findings
-        ]
+        items = []
+        for finding in findings:
+            # A call on a line of its own stays whole, so that it can be pasted.
+            prose, *calls = finding.message.split("\n")
+            items += [_BULLET.fill(prose), *(f"    {call}" for call in calls)]
         super().__init__(items or ["No problems found."])
 
     def __iter__(self) -> Iterator[Finding]:

@@ -34,7 +34,7 @@ def regression_facts(regression: Regression) -> Facts:
         "coefficients": estimate.theta,
         "sizes": regression.problem.layout.reach,
         "covariance": _covariance_facts(regression.covariance),
-        "robust": robust and {"label": robust.label, "caveats": robust.caveats},
+        "robust": robust and _robust_facts(robust),
         "aliased": _direction_facts(estimate.aliasing),
         "separated": _direction_facts(estimate.runaway),
         "deviance": estimate.deviance,
@@ -91,13 +91,14 @@ def read_regression(
         runaway=record["separated"].maybe(_read_directions, size),
     )
     covariance = _read_covariance(record["covariance"], layout)
+    robust = record["robust"].maybe(_read_robust, covariance, layout)
     return SavedRegression(
         data=data,
         estimate=estimate,
         is_lm=is_lm,
-        robust=record["robust"].maybe(_read_robust, covariance),
+        robust=robust,
         theta_error=record["theta_std_error"].maybe(Record.number),
-        covariance=covariance,
+        covariance=robust.covariance if robust else covariance,
         dispersion=record["dispersion"].number(),
         null_deviance=record["null_deviance"].number(),
         loglik=record["loglik"].number(),
@@ -105,8 +106,24 @@ def read_regression(
     )
 
 
-def _read_robust(record: Record, covariance: Covariance) -> Robust:
-    return Robust(covariance, record["label"].text(), record["caveats"].texts())
+def _robust_facts(robust: Robust) -> Facts:
+    floor = robust.covariance.floor
+    return {
+        "label": robust.label,
+        "caveats": robust.caveats,
+        "df": robust.df,
+        "floor": floor and _covariance_facts(floor),
+    }
+
+
+def _read_robust(record: Record, covariance: Covariance, layout: Layout) -> Robust:
+    """A file without `df` was saved with the model's own, and keeps the tests that it had."""
+    return Robust(
+        replace(covariance, floor=record.get("floor").maybe(_read_covariance, layout)),
+        record["label"].text(),
+        record["caveats"].texts(),
+        record.get("df").maybe(Record.count, 1),
+    )
 
 
 def _covariance_facts(covariance: Covariance) -> Facts:
