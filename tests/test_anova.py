@@ -105,14 +105,14 @@ def test_a_robust_fit_gives_wald_tests():
     plain = gk.glm("count ~ x + a", simulated(400), "poisson")
     fit = plain.robust(cluster="group")
     estimates, matrix = fit.coefficients.to_numpy()[2:], fit.vcov.to_numpy()[2:, 2:]
-    wanted = pytest.approx(estimates @ np.linalg.solve(matrix, estimates))
+    wanted = pytest.approx(estimates @ np.linalg.solve(matrix, estimates) / 2)
     for table in (fit.drop1(), gk.anova(fit), gk.anova(plain.update("~ x"), fit)):
-        assert table.to_frame()["Chisq"].iloc[-1] == wanted
+        assert table.to_frame()["F"].dropna().iloc[-1] == wanted
         assert "clustered" in str(table)
     for call in (lambda: gk.step(fit), lambda: fit.add1("z"), lambda: fit.drop1("Rao")):
         with pytest.raises(OptionError, match="robust"):
             call()
-    with pytest.raises(DataError, match="columns of"):
+    with pytest.raises(DataError, match="not nested"):
         gk.anova(plain.update("~ z"), fit)
 
 
@@ -156,11 +156,12 @@ def test_robust_tests_beside_a_factor_of_many_levels(formula, options):
     table = gk.anova(gk.lm(formula, data).robust(**options), type=3, test="Chisq").to_frame()
     summed = gk.lm(formula, data, contrasts=dict.fromkeys(["a", "many"], "contr.sum"))
     summed = summed.robust(**options)
-    for term in table.index[1:]:
+    for term in table.index[1:].drop("Residuals", errors="ignore"):
         names = summed.confint(parm=term).index
         tested = summed.coefficients[names]
         wanted = tested @ np.linalg.solve(summed.vcov.loc[names, names], tested)
-        assert_close(table.loc[term, "Chisq"], wanted)
+        row = table.loc[term]
+        assert_close(row["F"] * row["Df"] if "cluster" in options else row["Chisq"], wanted)
 
 
 def test_a_robust_test_of_many_levels_builds_no_square_matrix():

@@ -292,3 +292,29 @@ def test_plot_shows_every_row_in_the_chosen_plane(formula, chosen, labels):
     assert gk.lda(formula, CARS).plot(**chosen, ax=ax) is ax
     assert (ax.get_xlabel(), ax.get_ylabel()) == labels
     assert sorted(ax.collections[-1].get_offsets()[:, 0]) == sorted(CARS[labels[0]])
+
+
+@pytest.mark.parametrize("model", [gk.lda, gk.qda, gk.kernel_lda])
+def test_a_prior_may_cover_a_class_without_rows(model):
+    iris, two = gk.dataset("iris"), "Species != 'setosa'"
+    named = {"virginica": 0.4, "setosa": 0.5, "versicolor": 0.1}
+    wanted = model("Species ~ .", iris, subset=two, prior=[0.2, 0.8]).predict(type="score")
+    for data, subset in ((iris.iloc[50:], None), (iris.astype({"Species": str}), two)):
+        for prior in (named, [0.5, 0.1, 0.4]):
+            fit = model("Species ~ .", data, subset=subset, prior=prior)
+            assert_close(fit.prior, [0.2, 0.8])
+            assert_close(fit.predict(type="score"), wanted)
+    with pytest.raises(gk.GlmkitError, match="no probability"):
+        model("Species ~ .", iris, subset=two, prior=[1, 0, 0])
+
+
+def test_a_prior_for_a_class_that_streamed_rows_leave_out():
+    lazy = pytest.importorskip("polars").from_pandas(CARS).lazy()
+    fit = gk.lda("cyl ~ wt", lazy, subset="cyl != 6", prior=[0.1, 0.5, 0.4])
+    assert_close(fit.prior, [0.2, 0.8])
+
+
+@pytest.mark.parametrize("model", [gk.lda, gk.qda, gk.naive_bayes, gk.multinom])
+def test_probs_is_prob(model):
+    fit = model("am ~ wt", CARS)
+    assert fit.predict(type="probs").equals(fit.predict(type="prob"))

@@ -58,7 +58,7 @@ def test_update_takes_other_data_but_not_with_old_arrays():
     weighted = fit.update(weights=np.arange(1.0, 33))
     assert weighted.update("~ . + new", MTCARS.assign(new=MTCARS["hp"])).rank == 3
     with pytest.raises(OptionError, match="weights was given as an array"):
-        weighted.update(data=MTCARS.iloc[::-1])
+        weighted.update(data=MTCARS.iloc[::-1].reset_index())
     with pytest.raises(OptionError, match="Did you mean 'weights'"):
         fit.update(weight="hp")
 
@@ -89,7 +89,7 @@ def test_clusters_given_as_an_array_stay_with_their_rows():
     with pytest.raises(DataError, match="missing in 37"):
         of_used.update("Temp ~ .")
     with pytest.raises(OptionError, match="other rows"):
-        of_all.update(data=AIR.iloc[::-1])
+        of_all.update(data=AIR.iloc[::-1].reset_index())
 
 
 def test_clusters_come_from_the_callers_variables_too():

@@ -245,9 +245,11 @@ def _unequal_variance(regression: Regression) -> Iterator[Finding]:
     explained = [(pull @ root.solve(pull) / rows, root.rank - regression.problem.intercept)]
     if spread[2, 2] > 1e-12 * moments[2, 2] / rows:
         explained.append((spread[1, 2] ** 2 / spread[2, 2], 1))
+    # Rows that share a coefficient have residuals of like size, and count for fewer.
+    unit = spread[1, 1] / regression.df_residual
     for part, df in explained:
-        is_large = part - df * spread[1, 1] / rows > (MOST_VARIATION * means[1]) ** 2
-        if df and is_large and special.chdtrc(df, rows * part / spread[1, 1]) < CHANCE:
+        is_large = part - df * unit > (MOST_VARIATION * means[1]) ** 2
+        if df and is_large and special.chdtrc(df, part / unit) < CHANCE:
             yield Finding(
                 "unequal variance",
                 "Unequal variance: the spread of the residuals changes with the predictors, so the "

@@ -16,7 +16,7 @@ from glmkit.sources.source import Block
 
 _NAMED = 5  # rows
 _LONGEST = 200  # characters, in a list of row numbers
-_FEW = 10  # residual degrees of freedom to a coefficient
+_FEW = 30  # residual degrees of freedom
 _LARGE = 2  # a studentized residual
 
 
@@ -41,8 +41,8 @@ class Influential:
             dispersion / regression.dispersion,
             frequencies,
             -(special.ndtri(tail) if is_normal else special.stdtrit(df - 1, tail)),
-            # With few rows to a coefficient, a distance of one is common in a sound model.
-            max(1, _FEW * regression.estimate.rank / df),
+            # With few rows to spare, a distance of one is common in a sound model.
+            max(1, _FEW / df),
         )
 
     def __call__(self, block: Block) -> tuple[list[tuple[float, int]], list[int]]:
