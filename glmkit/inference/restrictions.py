@@ -150,10 +150,10 @@ def _side_by_side(small: Source, large: Source) -> Summer | None:
         return lambda function: large.reduce(partial(_beside, function, whole))
     if isinstance(small, BatchSource) and isinstance(large, BatchSource):
         names = list(dict.fromkeys([*small.reader.columns, *large.reader.columns]))
-        for batches in (large.batches, small.batches):
-            if set(names) <= set(Data(batches.header()).names):
-                work = partial(_in_batch, small.reader, large.reader)
-                return lambda function: batches.reduce(names, partial(work, function), _merge)[0]
+        frames = large.batches, small.batches
+        if full := [frame for frame in frames if {*names} <= {*Data(frame.header()).names}]:
+            work = partial(_in_batch, small.reader, large.reader)
+            return lambda function: full[0].reduce(names, partial(work, function), _merge)[0]
     return None
 
 
@@ -165,7 +165,7 @@ def _in_batch(small: Reader, large: Reader, function: OfPair, data: Data) -> lis
     """The batch's sum, or no sum if it has no rows to use."""
     first, second = (reader.map(lambda block: block, data) for reader in (small, large))
     responses = [np.concatenate([[], *(block.y for block in each)]) for each in (first, second)]
-    if not np.array_equal(*responses):
+    if not np.array_equal(responses[0], responses[1]):
         raise DataError("The models were fitted to different rows.")
     if not first:
         return []
