@@ -23,11 +23,21 @@ def values_of(frame: pd.DataFrame, name: str) -> Any:
         return None
 
 
-def shallow_copy(frame: pd.DataFrame) -> pd.DataFrame:
-    """`frame.copy(deep=False)`."""
+def holds_arrow(frame: pd.DataFrame) -> bool:
+    """Whether any column has an `ArrowDtype`."""
+    return pd.ArrowDtype in [type(block.values.dtype) for block in frame._mgr.blocks]
+
+
+def has_copy_on_write() -> bool:
+    """Whether pandas keeps a shallow copy apart from later writes to the frame."""
+    return not pd.__version__.startswith("2.") or pd.options.mode.copy_on_write is True
+
+
+def copy_of(frame: pd.DataFrame, deep: bool) -> pd.DataFrame:
+    """`frame.copy(deep)`."""
     if type(frame) is not pd.DataFrame or frame.attrs:
-        return frame.copy(deep=False)
-    blocks = tuple([block.copy(deep=False) for block in frame._mgr.blocks])
+        return frame.copy(deep)
+    blocks = tuple([block.copy(deep=deep) for block in frame._mgr.blocks])
     axes = [frame.columns.view(), frame.index.view()]
     manager = BlockManager(blocks, axes, verify_integrity=False)
     return pd.DataFrame._from_mgr(manager, axes)

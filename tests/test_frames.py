@@ -132,7 +132,6 @@ def test_categories_that_are_not_text():
         (pd.Series([[1], [2]]), r"\[1\]"),
         (pl.Series([[1], [2, 3]]), r"\[1\]"),
         (pa.array([dt.time(1)]), "time"),
-        (pd.Series(pd.period_range("2020", periods=2, freq="M")), "Period"),
         (np.array([2**60, 2**60 + 1]), "tell apart"),
         (np.ones((2, 2, 2)), "dimensions"),
         (pd.DataFrame({"a": ["u"]}), "column a"),

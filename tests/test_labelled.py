@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from glmkit.labelled import index_of, series_of, shallow_copy, values_of
+from glmkit.labelled import copy_of, holds_arrow, index_of, series_of, values_of
 
 INDEXES = {
     "range": pd.RangeIndex(3, name="row"),
@@ -50,9 +50,10 @@ def test_a_series_is_an_ordinary_one(kind):
 
 
 @pytest.mark.parametrize("kind", INDEXES)
-def test_a_shallow_copy_is_pandas_own(kind):
+@pytest.mark.parametrize("deep", [False, True])
+def test_a_copy_is_pandas_own(kind, deep):
     original = frame(INDEXES[kind].copy())
-    made, want = shallow_copy(original), original.copy(deep=False)
+    made, want = copy_of(original, deep), original.copy(deep)
     want.index, want.columns = want.index.copy(), want.columns.copy()  # pandas 2 shares them
     original.iloc[0, 0] = 9
     original.insert(0, "new", 0)
@@ -64,8 +65,13 @@ def test_a_shallow_copy_is_pandas_own(kind):
 def test_a_shallow_copy_keeps_a_subclass_and_attrs():
     noted = frame()
     noted.attrs["unit"] = "kg"
-    assert shallow_copy(noted).attrs == {"unit": "kg"}
-    assert type(shallow_copy(Subclass(frame()))) is Subclass
+    assert copy_of(noted, False).attrs == {"unit": "kg"}
+    assert type(copy_of(Subclass(frame()), False)) is Subclass
+
+
+def test_arrow_types_are_found():
+    assert not holds_arrow(frame())
+    assert holds_arrow(frame().astype({"z": "double[pyarrow]"}))
 
 
 def test_the_values_of_a_column():

@@ -6,18 +6,13 @@ import numpy as np
 import pandas as pd
 
 from glmkit.errors import DataError
-from glmkit.formula.arrays import (
-    declared_factor,
-    from_array,
-    short_factor,
-    sorted_factor,
-    unsupported,
-)
+from glmkit.formula.arrays import from_array, in_native_order, is_long
+from glmkit.formula.categories import short_factor
+from glmkit.formula.pandas_columns import SHORT, from_pandas, nullable
 from glmkit.formula.values import Factor, Numeric, Value
+from glmkit.formula.variables import originals_at, periods_at
 
-_SHORT = 1_000  # rows; up to here Python codes strings sooner than polars or pandas can start
 _FLOAT = np.dtype(np.float64)
-_MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
 
 
 def library_of(thing: object) -> str:
@@ -31,14 +26,18 @@ def to_value(column: Any, name: str) -> Value:
         is_ready = column.dtype is _FLOAT and column.ndim == 1
         return Numeric(column) if is_ready else from_array(column, name)
     if isinstance(column, pd.api.extensions.ExtensionArray):
-        return _from_pandas(column, name)
+        if isinstance(column.dtype, pd.ArrowDtype):
+            return to_value(column.__arrow_array__(), name)
+        return from_pandas(column, name)
     library = library_of(column)
     if library == "polars" and hasattr(column, "dtype"):
-        return _from_polars(column, name)
+        from glmkit.formula.polars_columns import from_polars
+
+        return from_polars(column, name)
     if isinstance(column, pd.Series | pd.Index):
         if isinstance(column.dtype, np.dtype):
             return from_array(column.to_numpy(), name)
-        return _from_pandas(column.array, name)
+        return to_value(column.array, name)
     if isinstance(column, np.ma.MaskedArray):
         return from_array(np.asarray(column.data), name, np.ma.getmaskarray(column))
     if isinstance(column, np.ndarray | np.generic):
@@ -55,7 +54,9 @@ def to_value(column: Any, name: str) -> Value:
     if library == "pyarrow" and hasattr(column, "column_names"):
         return _matrix(column.columns, tuple(column.column_names), name)
     if library == "pyarrow" and hasattr(column, "null_count"):
-        return _from_arrow(column, name)
+        from glmkit.formula.arrow_columns import from_arrow
+
+        return from_arrow(column, name)
     return _from_python(column, name)
 
 
@@ -67,39 +68,70 @@ def to_series(column: Any, name: str) -> pd.Series:
     elif isinstance(column, Numeric):
         column = _typed_numbers(column)
     elif library_of(column) == "pyarrow":
-        column = column.to_pandas()
+        from glmkit.formula.arrow_columns import arrow_to_pandas
+
+        column = arrow_to_pandas(column)
     elif library_of(column) == "polars":
-        column = _polars_to_pandas(column, name)
-    return pd.Series(column, name=name, copy=True)
+        from glmkit.formula.polars_columns import polars_to_pandas
+
+        column = polars_to_pandas(column)
+    elif isinstance(getattr(column, "dtype", None), pd.ArrowDtype):
+        from glmkit.formula.arrow_columns import arrow_to_pandas, is_encoded
+
+        if is_encoded(column.dtype.pyarrow_dtype):
+            column = arrow_to_pandas(pd.array(column).__arrow_array__())
+    elif isinstance(column, list | tuple):
+        column = _exact_integers(column)
+    elif isinstance(column, np.ndarray):
+        column = _numpy_to_pandas(column, name)
+    series = pd.Series(column, name=name, copy=True)
+    return series.astype(np.float32) if series.dtype == np.float16 else series  # as an Index needs
+
+
+def _exact_integers(column: Any) -> Any:
+    """Beside a gap, pandas would round them to floats."""
+    if set(map(type, column)) != {int, type(None)}:
+        return column
+    fits = all(abs(entry) < 2**63 for entry in column if entry)
+    return pd.array(column, "Int64") if fits else np.array(column, object)
+
+
+def _numpy_to_pandas(column: Any, name: str) -> Any:
+    column, kind = in_native_order(column), column.dtype.kind
+    if kind in "iu" and np.ma.is_masked(column):
+        return nullable(np.asarray(column.data), np.ma.getmaskarray(column))
+    if kind == "S":
+        return to_series(to_value(column, name), name)
+    if kind in "Mm":
+        unit = np.datetime_data(column.dtype)[0]
+        if kind == "m" and unit in ("ps", "fs", "as"):  # finer than pandas can hold
+            return to_series(to_value(column, name), name)
+        return column.astype(f"{kind}8[{unit}]")
+    return column
 
 
 def _typed_numbers(value: Numeric) -> Any:
+    if value.period:
+        return periods_at(value, value.data)
+    if value.exact is not None:
+        return pd.Series(originals_at(value, value.data), dtype=object)
     if value.kind in ("date", "datetime"):
-        return pd.to_datetime(value.data, unit="D" if value.kind == "date" else "s")
+        moments = pd.to_datetime(value.data, unit="D" if value.kind == "date" else "s")
+        return moments.tz_localize("UTC").tz_convert(value.zone) if value.zone else moments
     if value.kind != "logical" and not value.integer:
         return value.data
     nullable = pd.array(value.data).astype("boolean" if value.kind == "logical" else "Int64")
     return nullable if nullable.isna().any() else nullable.to_numpy(nullable.dtype.numpy_dtype)
 
 
-def _polars_to_pandas(column: Any, name: str) -> Any:
-    # polars' own to_pandas needs pyarrow, which its users may not have.
-    import polars as pl
-
-    if column.dtype in (pl.Enum, pl.Categorical):
-        return to_series(_from_polars(column, name), name)
-    if column.dtype.is_nested():
-        return column.to_list()
-    series = pd.Series(column.to_numpy())
-    zone = getattr(column.dtype, "time_zone", None)
-    return series.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else series
-
-
 def _from_python(column: Any, name: str) -> Value:
     types = set(map(type, column if type(column) is list else [column]))
     if types <= {int, float, np.int64, np.float64}:
-        return from_array(np.array(column), name)
-    if types == {str} and type(column) is list and len(column) <= _SHORT:
+        array = np.array(column)
+        # NumPy may have rounded long integers, to give them one type with the rest.
+        if array.dtype != _FLOAT or types.isdisjoint((int, np.int64)) or not is_long(array):
+            return from_array(array, name)
+    if types == {str} and type(column) is list and len(column) <= SHORT:
         return short_factor(column, from_text=True)
     if isinstance(column, list | tuple | range) or pd.api.types.is_scalar(column):
         try:
@@ -125,99 +157,3 @@ def _matrix(columns: list[Any], names: tuple[str, ...], name: str) -> Numeric:
     if not vectors:
         raise DataError(f"{name} has no columns.")
     return Numeric(np.array(vectors).T, names=names)
-
-
-def _in_zone(value: Value, zone: Any) -> Value:
-    if isinstance(value, Numeric):
-        value.zone = zone
-    return value
-
-
-def _from_pandas(array: Any, name: str) -> Value:
-    dtype = array.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        return declared_factor(array.codes, _listed(dtype.categories), bool(dtype.ordered))
-    if isinstance(array, pd.arrays.ArrowStringArray) and len(array) <= _SHORT:
-        return short_factor(_listed(array), from_text=True)
-    if isinstance(dtype, pd.StringDtype):
-        codes, levels = array.factorize()
-        return sorted_factor(codes, _listed(levels), from_text=True)
-    if isinstance(dtype, pd.ArrowDtype):
-        return _from_arrow(array.__arrow_array__(), name)
-    if isinstance(dtype, pd.DatetimeTZDtype):
-        return _in_zone(from_array(array.tz_convert(None).to_numpy(), name), dtype.tz)
-    if isinstance(array, _MASKED):
-        filled = array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
-        missing = array.isna()
-        return from_array(filled, name, missing if missing.any() else None)
-    return from_array(np.asarray(array), name)
-
-
-def _listed(levels: Any) -> list[Any]:
-    array = levels.array if isinstance(levels, pd.Index) else levels
-    if isinstance(array, pd.arrays.ArrowStringArray):
-        return array.__arrow_array__().to_pylist()  # pandas' own way goes through NumPy
-    return levels.tolist()
-
-
-def _from_polars(column: Any, name: str) -> Value:
-    import polars as pl
-
-    dtype = column.dtype
-    if dtype.is_float():
-        return from_array(column.to_numpy(), name)
-    if dtype == pl.Enum:
-        return declared_factor(_polars_codes(column), dtype.categories.to_list())
-    if len(column) <= _SHORT and dtype in (pl.String, pl.Categorical):
-        return short_factor(column.to_list(), from_text=dtype == pl.String)
-    if dtype == pl.String:
-        levels = column.unique().drop_nulls()
-        return sorted_factor(_polars_codes(column.cast(pl.Enum(levels))), levels.to_list(), True)
-    if dtype == pl.Categorical:
-        # Its codes number every category that the process has met, in any column.
-        levels = column.unique().drop_nulls()
-        numbers = levels.to_physical().to_numpy()
-        places = np.full(int(numbers.max(initial=0)) + 2, -1)
-        places[numbers] = np.arange(len(numbers))
-        return sorted_factor(places.take(_polars_codes(column)), levels.to_list(), False)
-    if dtype.is_decimal() or dtype == pl.Int128 or dtype == pl.Null:
-        column = column.cast(pl.Float64)
-    elif (dtype.is_integer() or dtype == pl.Boolean) and column.null_count():
-        filled = column.fill_null(strategy="zero")
-        return from_array(filled.to_numpy(), name, column.is_null().to_numpy())
-    elif dtype in (pl.List, pl.Struct, pl.Binary, pl.Time):
-        raise unsupported(name, dtype, column.drop_nulls().head(1).to_list())
-    return _in_zone(from_array(column.to_numpy(), name), getattr(dtype, "time_zone", None))
-
-
-def _polars_codes(column: Any) -> Any:
-    codes = column.to_physical()
-    return (codes.cast(int).fill_null(-1) if codes.null_count() else codes).to_numpy()
-
-
-def _from_arrow(column: Any, name: str) -> Value:
-    import pyarrow as pa
-
-    types, dtype = pa.types, column.type
-    if isinstance(column, pa.Array):
-        column = pa.chunked_array([column])
-    if types.is_string_view(dtype):
-        column = column.cast(dtype := pa.large_string())
-    is_text = types.is_string(dtype) or types.is_large_string(dtype)
-    if is_text and not len(column):
-        return short_factor([], from_text=True)  # pyarrow 17 cannot encode an empty large string
-    if is_text or types.is_dictionary(dtype):
-        encoded = column.dictionary_encode().combine_chunks()
-        codes, levels = encoded.indices, encoded.dictionary.to_pylist()
-        codes = (codes.cast(pa.int64()).fill_null(-1) if codes.null_count else codes).to_numpy()
-        return sorted_factor(codes, levels, True) if is_text else declared_factor(codes, levels)
-    if types.is_decimal(dtype) or types.is_null(dtype):
-        column = column.cast(pa.float64())
-    elif types.is_date(dtype):
-        return from_array(column.to_numpy().astype("M8[D]", copy=False), name)
-    elif (types.is_integer(dtype) or types.is_boolean(dtype)) and column.null_count:
-        filled = column.fill_null(pa.scalar(0).cast(dtype))
-        return from_array(filled.to_numpy(), name, column.is_null().to_numpy())
-    elif types.is_nested(dtype) or types.is_time(dtype) or types.is_interval(dtype):
-        raise unsupported(name, dtype, column.drop_null()[:1].to_pylist())
-    return _in_zone(from_array(column.to_numpy(), name), getattr(dtype, "tz", None))

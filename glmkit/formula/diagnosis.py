@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from itertools import combinations, islice
 from typing import TYPE_CHECKING
 
 from glmkit.errors import DataError, FormulaError, LookalikeWarning, listing, suggestion, warn
@@ -29,6 +30,11 @@ _WITH_UNIT = re.compile(r"-?\d+[.,]\d+\s?[^\W\d][\w/]{0,5}|-?\d+[.,]\d+\s?°[CF]
 _CODE = re.compile(r"0\d|\d+\.\d{1,2}\.\d|\d+(?:\.\d+){3}$")
 _MARKERS = {"na", "n/a", "n.a.", "n.a", "nan", "null", "none", "nil", "missing", "unknown", "nd"}
 _MARKERS |= {"n.d.", "<na>", "#n/a", "#value!", "#div/0!", "#null!", "#num!", "#ref!", "\\n"}
+
+_STRAYS = ".,;: "  # at the end of a label; + and - are signs, and ' and * mark variants
+_JOINS = re.compile(r"(?<=[^\W\d_]{2})[ _-]+(?=[^\W\d_]{2})")
+_WORD = re.compile(r"[^\W\d_]{3}")
+_GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1+[ /;]?)+")
 
 _SEPARATORS = {";": "semicolons", "\t": "tabs", "|": "bars", ",": "commas"}
 _BYTE_ORDER_MARKS = ("\ufeff", "ï»¿")
@@ -93,18 +99,61 @@ def _measurements(name: str, problem: str, option: str = "") -> DataError:
 
 
 def warn_of_lookalikes(factor: Factor, name: str) -> None:
-    """Warn of two text levels that print alike. They stay apart, as in R."""
-    seen: dict[str, str] = {}
+    """Warn of two text levels that look like one label typed twice. They stay apart, as in R."""
+    groups: dict[str, list[str]] = {}
     for level in map(str, factor.levels):
-        twin = seen.setdefault(unicodedata.normalize("NFKC", level).strip(), level)
-        if twin != level:
-            warn(
-                f"{name} has both {twin!a} and {level!a}, which differ only in spaces or encoding "
-                f"and are fitted as two levels. Clean the column, or write factor({name}) if "
-                "that is meant.",
-                LookalikeWarning,
-            )
-            return
+        groups.setdefault(_unpunctuated(level).casefold(), []).append(level)
+    if len(groups) == len(factor.levels):
+        return
+    for twins in groups.values():
+        for one, other in combinations(twins[:_MANY], 2):
+            if difference := _slip(one, other, groups):
+                warn(
+                    f"{name} has both {one!a} and {other!a}, which differ only in {difference} "
+                    f"and are fitted as two levels. Clean the column, or write factor({name}) if "
+                    "that is meant.",
+                    LookalikeWarning,
+                )
+                return
+
+
+def _as_printed(level: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", level).replace("\u200b", "").split())
+
+
+def _unpunctuated(level: str) -> str:
+    if level.isascii() and level.isalnum():
+        return level
+    text = _as_printed(level)
+    return _JOINS.sub(" ", text.rstrip(_STRAYS) or text)
+
+
+def _slip(one: str, other: str, groups: dict[str, list[str]]) -> str:
+    """How two spellings of a label differ, or nothing if that may well be meant."""
+    if _as_printed(one) == _as_printed(other):
+        return "spaces or encoding"
+    one, other = _unpunctuated(one), _unpunctuated(other)
+    if one == other:
+        return "punctuation"
+    key = one.casefold()
+    # Case tells apart single letters, genotypes such as Aa and AA, and symbols such as Co and CO.
+    is_word = _WORD.search(key) or key == "no" or (key[1:].isalpha() and key in (one, other))
+    if not is_word or _GENOTYPE.fullmatch(key):
+        return ""
+    sample = list(islice(groups.values(), _SAMPLE))
+    levels = [level for twins in sample for level in twins]
+    if sum(map(_has_inner_capitals, levels)) > max(1, len(levels) / 3):
+        return ""
+    # Where the other levels start in either case, a first capital is no sign of a slip.
+    initials = {
+        twins[0][:1].isupper() for twins in sample if len(twins) == 1 and twins[0][:1].isalpha()
+    }
+    return "" if one[1:] == other[1:] and len(initials) == 2 else "case"
+
+
+def _has_inner_capitals(level: str) -> bool:
+    """As random IDs and haplotypes have, and words do not."""
+    return level not in (level.lower(), level.upper(), level.title(), level.capitalize())
 
 
 def unknown_name(name: str, data: Data) -> FormulaError:

@@ -1,29 +1,35 @@
 """The user's frame or mapping, read one column at a time."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glmkit.errors import DataError, InputTypeError, listing
+from glmkit.errors import DataError
 from glmkit.formula.columns import library_of, to_series, to_value
+from glmkit.formula.containers import (
+    aligned,
+    holds_scalars,
+    in_memory,
+    is_column,
+    make_selectable,
+    other_frame,
+)
 from glmkit.formula.diagnosis import unknown_name
+from glmkit.formula.seals import Seals, is_cheap_to_copy, private_copy
 from glmkit.formula.values import Factor, Numeric, Value, array_of, taken
 from glmkit.immutable import cached
-from glmkit.labelled import shallow_copy, values_of
+from glmkit.labelled import copy_of, has_copy_on_write, values_of
 
 _LABELLED = (pd.Series, pd.DataFrame)
 _PREVIEW_ROWS, _PREVIEW_COLUMNS = 8, 50
-_HINTS = {
-    str: " The formula comes first, and a file must be read into a frame.",
-    pd.Series: " For one row pass dict(row); for one column, its .to_frame().",
-    np.ndarray: ' Give it the name that the formula uses, as in {"X": array}.',
-    list: " For a list of rows pass pandas.DataFrame(rows).",
-}
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 class Data:
@@ -37,6 +43,7 @@ class Data:
         self._lengths: dict[str, int | None] = {}  # of a mapping's entries; None for a constant
         # A pandas frame's names, if all are distinct text: then they need not be listed.
         self._plain_header: pd.Index | None = None
+        self._seals: Seals | None = None  # once detached
         self._source: Any
         if isinstance(source, pd.DataFrame):
             self._source, self.index, header = source, source.index, source.columns
@@ -47,17 +54,26 @@ class Data:
             self._source = dict(source)
         elif isinstance(source, np.ndarray) and source.dtype.names:
             self._source = {name: source[name] for name in source.dtype.names}
-        elif library_of(source) == "pyarrow" and hasattr(source, "column_names"):
+        elif library_of(source := in_memory(source)) == "pyarrow" and hasattr(
+            source, "column_names"
+        ):
             # Not through narwhals, which refuses a table in which any name is repeated.
             self._source, self.rows = source, len(source)
         else:
-            self._source = _other_frame(source)
+            self._source = other_frame(source)
             self.rows = len(self._source)
 
     @cached
     def names(self) -> list[str]:
-        """The names of the columns, as text."""
-        return list(map(str, self._keys))
+        """The names of the columns, as text. An index that pandas stored is not one of them."""
+        if isinstance(self._source, dict):
+            return self._headings
+        index = []
+        if library_of(self._source) == "pyarrow":
+            from glmkit.formula.arrow_columns import stored_index
+
+            index = stored_index(self._source)
+        return [n for n in self._headings if n not in index and not _UNNAMED_INDEX.fullmatch(n)]
 
     def __contains__(self, name: object) -> bool:
         if self._plain_header is not None:
@@ -82,6 +98,8 @@ class Data:
         elif self._plain_header is not None:
             if (column := values_of(self._source, name)) is None:
                 return None
+            if self._seals is not None:
+                self._check_seal(name)
         elif name in self._positions:
             column = self._raw(name)
         else:
@@ -96,12 +114,12 @@ class Data:
     def vector(self, obj: Any, what: str) -> Value:
         """An option with a value for each row, such as weights. Read a mapping's columns first."""
         if isinstance(obj, _LABELLED) and self.index is not None:
-            obj = _aligned(obj, self.index, what)
+            obj = aligned(obj, self.index, what)
         value = to_value(obj, what)
         if isinstance(value, Numeric) and value.data.ndim == 2:
             if value.data.shape[1] != 1:
                 raise DataError(f"{what} must be one column, not {value.data.shape[1]}.")
-            value = Numeric(value.data[:, 0], value.kind, integer=value.integer)
+            value = replace(value, data=value.data[:, 0], names=None)
         length = _length(value)
         if self.rows is not None and length not in (None, self.rows):
             raise DataError(f"{what} has {length:,} values, but the data has {self.rows:,} rows.")
@@ -110,7 +128,7 @@ class Data:
     def snapshot(self) -> None:
         """Go on with a shallow copy, so that the user's frame may be reshaped or sorted."""
         if isinstance(self._source, pd.DataFrame):
-            self._source = shallow_copy(self._source)
+            self._source = copy_of(self._source, deep=False)
             self.index = self._source.index
         elif hasattr(self._source, "clone"):
             self._source = self._source.clone()
@@ -121,14 +139,35 @@ class Data:
         """Take a snapshot, and from now on these columns from `pins` and not the user's memory."""
         self._pins.update(pins)
         self._cache = {}
-        self.snapshot()
+        if self._seals is not None:
+            return
+        source, seals = self._source, Seals()
+        self._seals = seals
+        if isinstance(source, dict):
+            self.snapshot()
+            self._source = dict(source)
+            for key, entry in source.items():
+                if str(key) not in pins:
+                    self._source[key], is_private = private_copy(entry)
+                    if not is_private:
+                        seals.add(str(key), self._source[key])
+        elif not isinstance(source, pd.DataFrame):
+            self.snapshot()
+            seals.add_columns(self._unread(), self._stored, self.rows or 0, is_sampled=True)
+        else:
+            has_unread = len(source.columns) > len(pins)
+            is_copied = has_unread and is_cheap_to_copy(source)
+            self._source = copy_of(source, deep=is_copied)
+            self.index = self._source.index
+            if has_unread and not is_copied:
+                seals.add_columns(self._unread(), self._stored, len(source), has_copy_on_write())
 
     def spread(self, names: Sequence[str]) -> None:
         """Repeat a mapping's single values down its rows, as R's data.frame() does."""
         values = {name: self.read(name) for name in names}
         lengths = [length for name in names if (length := self._lengths[name]) is not None]
         if not names:
-            self.rows = next((len(v) for v in self._source.values() if _is_column(v)), 1)
+            self.rows = next((len(v) for v in self._source.values() if is_column(v)), 1)
         for name, value in values.items():
             if self._lengths[name] is None:
                 self._cache[name] = taken(value, np.zeros(lengths[0] if lengths else 1, dtype=int))
@@ -144,16 +183,21 @@ class Data:
     def column(self, name: str) -> pd.Series:
         """A copy of one column as a Series."""
         column = self._current(name)
-        if np.ndim(array_of(column) if isinstance(column, Numeric | Factor) else column) != 1:
+        if array_of(to_value(column, name)).ndim != 1:
             raise DataError(f"{name} is not a single column.")
         return self._series(column, name)
 
     def to_pandas(self) -> pd.DataFrame:
         """A copy of the data. Of a mapping, it has what is as long as the columns read."""
+        if self.rows is not None:
+            for name in self._unread():
+                self._check_seal(name)
         if isinstance(self._source, pd.DataFrame):
             frame = self._source.copy()
             for name in filter(self._positions.__contains__, self._pins):
-                frame.isetitem(self._positions[name], self.column(name).array)
+                if isinstance(column := self._current(name), Numeric | Factor):
+                    frame.isetitem(self._positions[name], to_series(column, name).array)
+            make_selectable(frame)
             return frame
         columns: list[pd.Series] = []
         if self.rows is None:
@@ -161,10 +205,10 @@ class Data:
         else:
             named = [
                 (name, self._current(name) if name in self._pins else self._at(position))
-                for position, name in enumerate(self.names)
+                for position, name in enumerate(self._headings)
             ]
         for name, column in named:
-            value = to_value(column, name) if self.rows is None or name in self._pins else None
+            value = _usable(column, name) if self.rows is None or name in self._pins else None
             if isinstance(value, Numeric) and value.data.ndim == 2:
                 suffixes = value.names or range(1, value.data.shape[1] + 1)
                 parts = zip(value.data.T, suffixes, strict=True)
@@ -176,10 +220,13 @@ class Data:
     def first_cells(self) -> list[str]:
         """The text in a frame's top rows and index, where a misread header ends up."""
         cells: list[Any] = []
-        for position in range(min(len(self.names), _PREVIEW_COLUMNS)):
+        for position in range(min(len(self._keys), _PREVIEW_COLUMNS)):
             column = self._at(position)
             top = (column.iloc if isinstance(column, pd.Series) else column)[:_PREVIEW_ROWS]
-            cells += top.to_pylist() if library_of(top) == "pyarrow" else top.to_list()
+            if isinstance(value := _usable(top, ""), Factor):
+                cells += value.levels
+            elif isinstance(top, pd.Series) and top.dtype == object:
+                cells += top.to_list()
         for label in [] if self.index is None else self.index[:_PREVIEW_ROWS]:
             cells += label if isinstance(label, tuple) else [label]
         return [cell for cell in cells if isinstance(cell, str)]
@@ -193,6 +240,7 @@ class Data:
         pins = {name: partial(to_value, getter(), name) for name, getter in self._pins.items()}
         shape = {"rows": self.rows, "index": self.index, "_lengths": self._lengths}
         shape["_plain_header"] = self._plain_header
+        shape["_seals"] = self._seals and self._seals.only_broken(self._stored)
         return shape | {"_source": source, "_pins": pins, "_cache": {}}
 
     @cached
@@ -205,14 +253,18 @@ class Data:
         return source.column_names if library_of(source) == "pyarrow" else source.columns
 
     @cached
+    def _headings(self) -> list[str]:
+        return list(map(str, self._keys))
+
+    @cached
     def _positions(self) -> dict[str, int]:
-        return dict(zip(self.names, range(len(self.names)), strict=True))
+        return dict(zip(self._headings, range(len(self._keys)), strict=True))
 
     @cached
     def _repeats(self) -> dict[str, int]:
-        if len(self._positions) == len(self.names):
+        if len(self._positions) == len(self._keys):
             return {}
-        return {name: count for name, count in Counter(self.names).items() if count > 1}
+        return {name: count for name, count in Counter(self._headings).items() if count > 1}
 
     def _at(self, position: int) -> Any:
         source, key = self._source, self._keys[position]
@@ -221,9 +273,32 @@ class Data:
             return source[key] if by_name else source.iloc[:, position]
         if isinstance(source, dict):
             return source[key]
-        return source.column(position) if library_of(source) == "pyarrow" else source[key]
+        if library_of(source) != "pyarrow":
+            return source[key]
+        from glmkit.formula.arrow_columns import column_at
+
+        return column_at(source, position)
+
+    def _unread(self) -> Iterator[str]:
+        return (name for name in map(str, self._keys) if name not in self._pins)
+
+    def _stored(self, name: str) -> Any:
+        if self._plain_header is not None:
+            return values_of(self._source, name)
+        return self._at(self._positions[name])
+
+    def _has_changed(self, name: str) -> bool:
+        return self._seals is not None and self._seals.is_broken(name, self._stored)
+
+    def _check_seal(self, name: str) -> None:
+        if self._has_changed(name):
+            raise DataError(
+                f"{name} has been changed in place since the fit, which did not use it and kept "
+                "no copy. Fit the model again, or give it a copy of the data to begin with."
+            )
 
     def _raw(self, name: str) -> Any:
+        self._check_seal(name)
         if self._plain_header is not None and name in self._plain_header:
             return self._source[name]
         if name not in self._positions:
@@ -233,7 +308,7 @@ class Data:
         column = self._at(self._positions[name])
         if self.rows is None and self.index is not None and isinstance(column, _LABELLED):
             # One of another length is not a column of the rows; it may be a spline's knots.
-            return _aligned(column, self.index, name) if len(column) == len(self.index) else column
+            return aligned(column, self.index, name) if len(column) == len(self.index) else column
         return column
 
     def _current(self, name: str) -> Any:
@@ -256,41 +331,28 @@ class Data:
     def _row_wise(self) -> list[str]:
         """The names in a mapping that hold a usable value for each row."""
         entries = dict(zip(self.names, self._source.values(), strict=True))
-        lengths = {name: len(entry) for name, entry in entries.items() if _is_column(entry)}
+        lengths = {name: len(entry) for name, entry in entries.items() if is_column(entry)}
         rows = next(filter(None, [*self._lengths.values(), *lengths.values()]), 0)
         found = []
         for name, length in (lengths | self._lengths).items():
-            with suppress(ValueError):
-                if length == rows == _length(to_value(self._current(name), name)):
+            if length != rows:
+                continue
+            if name not in self._pins and self._has_changed(name):
+                found.append(name)  # so that reading it is an error, and not a silent gap
+                continue
+            with suppress(ValueError, TypeError):
+                column = self._current(name)
+                value = _usable(column, name)
+                if _length(value) == rows if value else holds_scalars(column, name):
                     found.append(name)
         return found
 
 
-def _is_column(entry: object) -> bool:
-    if isinstance(entry, np.ndarray):
-        return entry.ndim > 0
-    if library_of(entry) in ("polars", "pyarrow"):
-        return hasattr(entry, "is_null") and hasattr(entry, "__len__")
-    return isinstance(entry, list | tuple | range | pd.Series | pd.api.extensions.ExtensionArray)
-
-
-def _other_frame(source: Any) -> Any:
-    import narwhals as nw
-
-    if nw.dependencies.is_polars_dataframe(source):
-        return source
-    frame = nw.from_native(source, eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame):
-        if any(hasattr(source, name) for name in ("sink_parquet", "get_fragments", "npartitions")):
-            raise InputTypeError(
-                "data must be in memory for this, and it is lazy. If it fits, call its "
-                "collect(), to_table() or compute(); otherwise take a sample."
-            )
-        raise InputTypeError(
-            "data must be a pandas, polars or pyarrow frame, or a mapping of columns, "
-            f"not a {type(source).__name__}.{_HINTS.get(type(source), '')}"
-        )
-    return frame.to_native() if frame.implementation.is_polars() else frame.to_pandas()
+def _usable(column: Any, name: str) -> Value | None:
+    try:
+        return to_value(column, name)
+    except DataError:
+        return None
 
 
 def _length(value: Value) -> int | None:
@@ -300,20 +362,6 @@ def _length(value: Value) -> int | None:
 
 def _same(one: Value, other: Value) -> bool:
     levels = [value.levels if isinstance(value, Factor) else None for value in (one, other)]
+    if isinstance(one, Numeric) and isinstance(other, Numeric):
+        levels = [None if v.exact is None else tuple(v.exact) for v in (one, other)]
     return levels[0] == levels[1] and np.array_equal(array_of(one), array_of(other), equal_nan=True)
-
-
-def _aligned(labelled: Any, index: pd.Index, what: str) -> Any:
-    """The rows of a Series or DataFrame in the order of the data's index."""
-    own = labelled.index
-    if own.equals(index):
-        return labelled
-    sizes = f"{what} has {len(own):,} values and the data has {len(index):,} rows"
-    remedy = "Give it the data's index, or pass its .to_numpy() to go by position."
-    if not own.is_unique or (not index.is_unique and len(own) == len(index)):
-        raise DataError(f"{sizes}, with indexes that differ and repeat labels. {remedy}")
-    positions = own.get_indexer(index) if own.nlevels == index.nlevels else np.full(len(index), -1)
-    if (positions < 0).any():
-        lacking = listing(index[positions < 0][:3])
-        raise DataError(f"{sizes}, but its index lacks labels such as {lacking}. {remedy}")
-    return labelled.iloc[positions]

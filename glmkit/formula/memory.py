@@ -8,8 +8,9 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from glmkit.errors import DataError, listing
+from glmkit.errors import DataError
 from glmkit.formula.collation import sort_levels
+from glmkit.formula.orders import Order, joint_order
 from glmkit.formula.values import Factor, Level
 from glmkit.immutable import immutable
 
@@ -158,7 +159,7 @@ class Levels:
     """The levels that occur in some rows: in their declared order, or else sorted."""
 
     seen: frozenset[Level]
-    order: tuple[Level, ...] = ()  # every declared level, seen or not
+    orders: tuple[Order, ...] = ()  # every declared level, seen or not, as batches list them
     ordered: bool = False
 
     @classmethod
@@ -166,9 +167,9 @@ class Levels:
         cls, factor: Factor, used: NDArray[np.bool_] | None = None, *, keep_unused: bool = False
     ) -> Self:
         """The levels in the rows that the mask `used` picks, or in all rows."""
-        order = factor.levels if factor.declared else ()
+        orders = (factor.levels,) if factor.declared else ()
         if keep_unused and factor.declared:
-            return cls(frozenset(order), order, factor.ordered)
+            return cls(frozenset(factor.levels), orders, factor.ordered)
         # The extra last place takes the missing rows' -1.
         occurs = np.zeros(len(factor.levels) + 1, dtype=bool)
         # The first rows usually show every level, and then the others need no look.
@@ -177,16 +178,22 @@ class Levels:
             occurs.put(codes if used is None else codes[used[rows]], True)
             if all(found := occurs.tolist()[:-1]):
                 break
-        return cls(frozenset(compress(factor.levels, found)), order, factor.ordered)
+        return cls(frozenset(compress(factor.levels, found)), orders, factor.ordered)
 
     def merge(self, other: "Levels") -> "Levels":
         ordered = self.ordered or other.ordered
-        return Levels(self.seen | other.seen, _joint_order(self, other), ordered)
+        orders = tuple(dict.fromkeys(self.orders + other.orders))
+        # An ordered factor's order may be settled only by a later batch.
+        if not ordered:
+            orders = (joint_order(orders, False, ""),)
+        return Levels(self.seen | other.seen, orders, ordered)
 
-    def result(self) -> list[Level]:
-        if len(self.seen) == len(self.order) and self.seen.issuperset(self.order):
-            return list(self.order)
-        declared = [level for level in self.order if level in self.seen]
+    def result(self, name: str = "A factor") -> list[Level]:
+        orders = self.orders
+        order = orders[0] if len(orders) == 1 else joint_order(orders, self.ordered, name)
+        if len(self.seen) == len(order) and self.seen.issuperset(order):
+            return list(order)
+        declared = [level for level in order if level in self.seen]
         others = self.seen.difference(declared)
         return declared + _sorted(others) if others else declared
 
@@ -194,19 +201,3 @@ class Levels:
 def _sorted(levels: Iterable[Level]) -> list[Level]:
     unsorted = list(levels)
     return [unsorted[position] for position in sort_levels(unsorted)]
-
-
-def _joint_order(first: Levels, second: Levels) -> tuple[Level, ...]:
-    """One order for two batches, each of which may declare only the levels that it holds."""
-    a, b = first.order, second.order
-    if a == b or not a or not b:
-        return a or b
-    both = set(a) & set(b)
-    if first.ordered and [x for x in a if x in both] != [x for x in b if x in both]:
-        raise DataError(
-            f"Batches of an ordered factor disagree on its order: {listing(a)} and {listing(b)}."
-        )
-    if len(both) in (len(a), len(b)):
-        return max(a, b, key=len)
-    union = tuple(dict.fromkeys(a + b))
-    return tuple(_sorted(union)) if list(a) == _sorted(a) and list(b) == _sorted(b) else union

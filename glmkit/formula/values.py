@@ -24,10 +24,14 @@ class Numeric:
     names: tuple[str, ...] | None = None  # of a matrix's columns, as R appends them to the label
     integer: bool = False  # R labels the integer 100000 in full, and the double as 1e+05
     zone: Any = None  # of datetimes: the time zone whose calendar they are read in
+    period: str | None = None  # of the first moments of pandas' periods: their frequency
+    exact: NDArray[Any] | None = None  # of integers too long for a float: the distinct originals
 
     def holding(self, data: NDArray[np.float64]) -> "Numeric":
         """Other numbers of the same kind."""
-        return Numeric(data, self.kind, self.names, self.integer, self.zone)
+        return Numeric(
+            data, self.kind, self.names, self.integer, self.zone, self.period, self.exact
+        )
 
 
 @dataclass(slots=True, eq=False)

@@ -10,9 +10,10 @@ from glmkit.arrays import Floats, Indices, Mask
 from glmkit.errors import DataError, listing
 from glmkit.formula.collation import level_label
 from glmkit.formula.diagnosis import check_not_measurements
-from glmkit.formula.values import Factor, Kind, Level, Numeric, Value
+from glmkit.formula.values import DAY, Factor, Kind, Level, Numeric, Value
 from glmkit.immutable import immutable
 
+_MOMENTS = ("date", "datetime")
 _SECONDS_PER_DAY = {("datetime", "date"): 86400.0, ("date", "datetime"): 1 / 86400}
 
 
@@ -40,6 +41,8 @@ class NumericVariable:
             return np.full((len(self.suffixes), len(value.codes)), np.nan)
         if value.data.ndim == 1 and value.kind == self.kind and self.suffixes == ("",):
             return value.data[None]
+        if self.kind == "number" and value.kind in _MOMENTS and not np.isnan(value.data).all():
+            raise DataError(f"{self.label} held numbers in the fit, but here holds dates.")
         columns = value.data[None] if value.data.ndim == 1 else value.data.T
         if len(columns) != len(self.suffixes):
             raise DataError(
@@ -77,7 +80,25 @@ def as_factor(value: Value, label: str) -> Factor:
     if value.kind == "logical":
         return Factor(np.fmax(value.data, -1).astype(np.int8), (False, True), declared=True)
     codes, levels = pd.factorize(value.data, sort=True)
-    return Factor(codes, tuple(levels.tolist()), declared=True)
+    return Factor(codes, tuple(originals_at(value, levels)))
+
+
+def originals_at(value: Numeric, numbers: Floats) -> list[Any]:
+    """What some of a column's numbers stand for: a period's name, a long integer, or themselves."""
+    if value.period:
+        return list(map(str, periods_at(value, numbers)))
+    if value.exact is None:
+        return numbers.tolist()
+    exact = dict(zip(value.exact.astype(float).tolist(), value.exact.tolist(), strict=True))
+    return [exact.get(x, int(x) if x.is_integer() else x) for x in numbers.tolist()]
+
+
+def periods_at(value: Numeric, numbers: Floats) -> pd.PeriodIndex:
+    """The periods of a column's frequency that start at these days or seconds."""
+    microseconds = np.round(numbers * (DAY if value.kind == "date" else 1) * 1e6)
+    return pd.DatetimeIndex(microseconds.astype("M8[us]")).to_period(
+        pd.PeriodDtype(value.period).freq
+    )
 
 
 def recoded(factor: Factor, levels: tuple[Level, ...], label: str, used: Mask | None) -> Factor:
@@ -86,6 +107,10 @@ def recoded(factor: Factor, levels: tuple[Level, ...], label: str, used: Mask | 
         return factor
     places = {level: place for place, level in enumerate(levels)}
     found = [places.get(level, -2) for level in factor.levels]
+    if -2 in found and (floats := {x: at for x, at in places.items() if isinstance(x, float)}):
+        # A fit that saw long integers only as floats can match them in no other way.
+        pairs = zip(factor.levels, found, strict=True)
+        found = [floats.get(float(x), at) if type(x) is int and at < 0 else at for x, at in pairs]
     if -2 in found and not all(isinstance(level, str) for level in levels + factor.levels):
         # The level 4 may come back as the text "4".
         places = {level_label(level): place for place, level in enumerate(levels)}

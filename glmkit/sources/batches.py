@@ -10,6 +10,7 @@ import pandas as pd
 from glmkit.errors import DataError, InputTypeError, MissingPackageError
 from glmkit.formula.columns import library_of
 from glmkit.formula.frames import Data
+from glmkit.immutable import cached
 from glmkit.progress import Passes
 from glmkit.sources.threads import alone, in_parallel
 
@@ -17,6 +18,8 @@ Result = TypeVar("Result")
 Labelled: TypeAlias = pd.Series | pd.DataFrame
 
 BATCH_ROWS = 131_072
+# By the bytes in a float: the share of it that a query may round differently from run to run.
+_ROUNDINGS = {2: 1e-2, 4: 1e-5, 8: 1e-13}
 _BRANCHES = 8  # of the tree in which Dask merges results
 
 
@@ -41,6 +44,14 @@ class Batches(ABC):
         merge: Callable[[Result, Result], Result],
     ) -> Result:
         """One pass: the function of each batch, merged in order."""
+
+    @cached
+    def roundings(self) -> dict[str, float]:
+        """The columns of floats that a query may compute, with the rounding that each may have."""
+        return {name: _ROUNDINGS.get(size, 0.0) for name, size in self._float_sizes().items()}
+
+    def _float_sizes(self) -> dict[str, int]:
+        return {}
 
     def thinned(self, columns: Sequence[str], gap: int) -> "Batches | None":
         """Every `gap`-th row, held where the rows are, if that is not this process."""
@@ -92,6 +103,13 @@ class _Polars(_Streamed):
     def header(self) -> Any:
         return self.native.collect_schema().to_frame()
 
+    def _float_sizes(self) -> dict[str, int]:
+        import polars as pl
+
+        sizes = {pl.Float16: 2, pl.Float32: 4, pl.Float64: 8}
+        schema = self.native.collect_schema()
+        return {name: sizes[type(dtype)] for name, dtype in schema.items() if dtype.is_float()}
+
     def _read(self, columns: Sequence[str]) -> Iterable[Any]:
         import polars as pl
 
@@ -130,7 +148,9 @@ class _Polars(_Streamed):
 
 class _Arrow(_Streamed):
     def header(self) -> Any:
-        return self.native.schema.empty_table()
+        import pyarrow as pa
+
+        return pa.Table.from_batches([], self.native.schema)
 
     def _read(self, columns: Sequence[str]) -> Iterable[Any]:
         import pyarrow as pa
@@ -147,7 +167,9 @@ class _Arrow(_Streamed):
             fragment_readahead=1,
             **options,
         )
-        return (pa.Table.from_batches([batch]) for batch in batches)
+        # The reader drops the fields' notes, which may be all that marks pandas' periods.
+        schema = pa.schema(map(self.native.schema.field, columns))
+        return (pa.Table.from_arrays(batch.columns, schema=schema) for batch in batches)
 
     def lazily(
         self, columns: Sequence[str], function: Callable[[Data], Labelled], like: Labelled
@@ -183,6 +205,12 @@ class _Dask(Batches):
         from dask.dataframe.utils import make_meta
 
         return make_meta(self.native)
+
+    def _float_sizes(self) -> dict[str, int]:
+        dtypes = self.native.dtypes.items()
+        return {
+            str(key): getattr(dtype, "itemsize", 8) for key, dtype in dtypes if dtype.kind == "f"
+        }
 
     def _selected(self, columns: Sequence[str]) -> Any:
         return self.native[[key for key in self.native.columns if str(key) in columns]]

@@ -13,7 +13,7 @@ from glmkit.formula.memory import BatchMemory, Partial, Unlearned, for_each
 from glmkit.formula.syntax import Call, Node, names_in, walk
 from glmkit.sources.batch_scope import BatchScope
 from glmkit.sources.batches import Batches
-from glmkit.sources.fingerprint import check_unchanged, fingerprint
+from glmkit.sources.fingerprint import Fingerprint, check_unchanged, fingerprint
 
 Result = TypeVar("Result")
 
@@ -27,7 +27,7 @@ class Lesson(NamedTuple):
 
 
 class _Found(NamedTuple):
-    fingerprint: int
+    fingerprint: Fingerprint
     pending: dict[str, Partial]
     is_waiting: bool = False  # for a statistic that takes another pass
     result: Any = None
@@ -49,7 +49,7 @@ def learn(
     lesson: Lesson,
     function: Callable[[Scope], Result],
     merge: Callable[[Result, Result], Result],
-) -> tuple[Result | None, dict[str, Any], int]:
+) -> tuple[Result | None, dict[str, Any], Fingerprint]:
     """The function merged over the batches that have rows, the statistics, and the fingerprint.
 
     It takes one pass, and one more for each level of nested statistics.
@@ -58,7 +58,7 @@ def learn(
     learned: dict[str, Any] = {}
     first = None
     while True:
-        work = partial(_on_batch, lesson, dict(learned), function)
+        work = partial(_on_batch, lesson, batches.roundings, dict(learned), function)
         found = batches.reduce(lesson.columns, work, partial(_merge, merge))
         first = found.fingerprint if first is None else first
         check_unchanged(found.fingerprint, first)
@@ -75,10 +75,14 @@ def _check_names(lesson: Lesson, header: Data) -> None:
 
 
 def _on_batch(
-    lesson: Lesson, learned: dict[str, Any], function: Callable[[Scope], Any], data: Data
+    lesson: Lesson,
+    roundings: Mapping[str, float],
+    learned: dict[str, Any],
+    function: Callable[[Scope], Any],
+    data: Data,
 ) -> _Found:
     scope = BatchScope(data, learned, lesson.context, lesson.nodes)
-    found = _Found(fingerprint(data, lesson.columns), scope.memory.pending)
+    found = _Found(fingerprint(data, lesson.columns, roundings), scope.memory.pending)
     try:
         return found._replace(result=function(scope)) if data.rows else found
     except Unlearned:

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmkit.arrays import Floats
+from glmkit.arrays import NO_INDICES, Floats
 from glmkit.errors import DataError, FormulaError, listing
 from glmkit.formula.collation import level_label
-from glmkit.formula.diagnosis import check_not_measurements
+from glmkit.formula.diagnosis import check_not_measurements, warn_of_lookalikes
 from glmkit.formula.frames import Data
+from glmkit.formula.syntax import Name
 from glmkit.formula.values import Factor, Level, Numeric
 from glmkit.formula.variables import as_factor, recoded
 from glmkit.sources.model_frame import ModelFrame, Recipe, describe_rows
@@ -62,7 +63,7 @@ def settle_response(recipe: Recipe, frame: ModelFrame, data: Data) -> None:
 
 
 def check_classes(recipe: Recipe, levels: tuple[Level, ...]) -> None:
-    """Refuse a count of classes that the model cannot fit."""
+    """Refuse a count of classes that the model cannot fit, and warn of any that look alike."""
     shown = listing(repr(level_label(level)) for level in levels)
     if len(levels) < 2:
         raise DataError(f"The response {recipe.terms.response_label} has only one class, {shown}.")
@@ -72,6 +73,8 @@ def check_classes(recipe: Recipe, levels: tuple[Level, ...]) -> None:
             f"{len(levels):,}: {shown}. Correct them, name the success as in "
             f'{recipe.terms.response_label} == "{level_label(levels[-1])}", or use multinom.'
         )
+    if isinstance(recipe.terms.response, Name) and isinstance(levels[0], str):
+        warn_of_lookalikes(Factor(NO_INDICES, levels), recipe.terms.response_label)
 
 
 def coded_response(recipe: Recipe, frame: ModelFrame, levels: tuple[Level, ...] | None) -> Response:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from glmkit.formula.frames import Data
 from glmkit.formula.values import Factor, Numeric, Value
@@ -54,7 +55,10 @@ def rows_of(value: Value, rows: np.ndarray) -> Value:
     """Some rows of a column or a matrix."""
     if isinstance(value, Factor):
         return replace(value, codes=value.codes[rows])
-    return replace(value, data=value.data[rows])
+    data, exact = value.data[rows], value.exact
+    if exact is not None:
+        exact = exact[np.isin(exact.astype(float), data)]
+    return replace(value, data=data, exact=exact)
 
 
 def _joined(first: Value, second: Value) -> Value:
@@ -63,4 +67,6 @@ def _joined(first: Value, second: Value) -> Value:
         codes = [recoded(factor, levels, "", None).codes for factor in (first, second)]
         return replace(first, codes=np.concatenate(codes), levels=levels)
     assert isinstance(first, Numeric) and isinstance(second, Numeric)
-    return replace(first, data=np.concatenate([first.data, second.data]))
+    longs = [value.exact.astype(object) for value in (first, second) if value.exact is not None]
+    exact = pd.unique(np.concatenate(longs)) if longs else None
+    return replace(first, data=np.concatenate([first.data, second.data]), exact=exact)

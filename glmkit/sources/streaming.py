@@ -21,7 +21,7 @@ from glmkit.linalg.layout import Layout
 from glmkit.sources import response
 from glmkit.sources.batches import Batches
 from glmkit.sources.encoding import Encoder
-from glmkit.sources.fingerprint import CHANGED, check_unchanged, fingerprint
+from glmkit.sources.fingerprint import CHANGED, Fingerprint, check_unchanged, fingerprint
 from glmkit.sources.groups import check_none_missing, group_codes, group_factor
 from glmkit.sources.learning import Lesson, learn, used_context
 from glmkit.sources.model_frame import ModelFrame, Recipe, training_frame
@@ -41,7 +41,11 @@ class Reader:
     layout: Layout
     classes: tuple[Level, ...] | None
     columns: tuple[str, ...]
+    roundings: Mapping[str, float]  # as `fingerprint` takes them
     groups: tuple[tuple[Node, tuple[Level, ...]], ...] = ()
+
+    def fingerprint(self, data: Data) -> Fingerprint:
+        return fingerprint(data, self.columns, self.roundings)
 
     def frame(self, data: Data) -> ModelFrame:
         frame = training_frame(self.recipe, Scope(data, Memory(self.learned), self.recipe.context))
@@ -69,7 +73,7 @@ class Reader:
 
 class _Partial(NamedTuple):
     results: list[Any]  # one, or none if there were no rows
-    fingerprint: int
+    fingerprint: Fingerprint
 
 
 def _merge_partials(
@@ -87,7 +91,7 @@ def _reduce_batch(
     except DataError as error:
         # The survey accepted every row, so only other rows can be refused.
         raise DataError(f"{CHANGED}: {error}") from None
-    return _Partial([reduce(merge, results)] if results else [], fingerprint(data, reader.columns))
+    return _Partial([reduce(merge, results)] if results else [], reader.fingerprint(data))
 
 
 class _Groups(NamedTuple):
@@ -95,7 +99,7 @@ class _Groups(NamedTuple):
 
     levels: list[Levels]
     missing: np.ndarray
-    fingerprint: int  # of the model's own columns
+    fingerprint: Fingerprint  # of the model's own columns
 
     @staticmethod
     def of(reader: Reader, nodes: Sequence[Node], scope: Scope) -> "_Groups":
@@ -104,7 +108,7 @@ class _Groups(NamedTuple):
         return _Groups(
             [Levels.of(replace(factor, declared=False, ordered=False)) for factor in factors],
             np.array([np.count_nonzero(factor.codes < 0) for factor in factors]),
-            fingerprint(scope.data, reader.columns),
+            reader.fingerprint(scope.data),
         )
 
     def merge(self, other: "_Groups") -> "_Groups":
@@ -119,7 +123,7 @@ class BatchSource(Source):
     batches: Batches
     reader: Reader
     context: Mapping[str, Any]  # all of it; the reader has only the entries that it uses
-    fingerprint: int
+    fingerprint: Fingerprint
     known_totals: Totals | None = None
     known_sample: MemorySource | None = None
 
@@ -161,7 +165,7 @@ class BatchSource(Source):
         lesson = Lesson(nodes, context, columns)
         work = partial(_Groups.of, reader, nodes)
         found, learned, wider = learn(self.batches, lesson, work, _Groups.merge)
-        check_unchanged(found.fingerprint if found else 0, self.fingerprint)
+        check_unchanged(found.fingerprint if found else None, self.fingerprint)
         assert found
         for node, missing in zip(nodes, found.missing, strict=True):
             check_none_missing(deparse(node), missing)

@@ -50,7 +50,7 @@ def _outline(value: Value, frame: ModelFrame) -> Value:
     if isinstance(value, Factor):
         return replace(value, codes=np.empty(0, dtype=np.intp))
     data = value.data if frame.used is None else value.data[frame.used]
-    return replace(value, data=np.array([data.min(axis=0), data.max(axis=0)]))
+    return replace(value, data=np.array([data.min(axis=0), data.max(axis=0)]), exact=None)
 
 
 def _survey_batch(recipe: Recipe, columns: list[str], local: bool, scope: Scope) -> _Survey:
@@ -59,9 +59,10 @@ def _survey_batch(recipe: Recipe, columns: list[str], local: bool, scope: Scope)
         response.settle_response(recipe, frame, data)
     survey.counts.update(rows=frame.rows, used=frame.count, incomplete=frame.incomplete)
     survey.gaps.update(frame.gaps)
+    # A batch that has no used row still declares levels, and so bears on their order.
+    survey.levels = used_levels(frame)
     if not frame.count:
         return survey
-    survey.levels = used_levels(frame)
     values = {RESPONSE: frame.response, **frame.predictors}
     survey.outlines = {at: _outline(v, frame) for at, v in values.items() if v is not None}
     if not isinstance(frame.response, Factor):
@@ -75,6 +76,10 @@ def _survey_batch(recipe: Recipe, columns: list[str], local: bool, scope: Scope)
     return survey
 
 
+def _label(recipe: Recipe, at: int) -> str:
+    return recipe.terms.response_label if at == RESPONSE else recipe.terms.labels[at]
+
+
 def _merge(recipe: Recipe, first: _Survey, second: _Survey) -> _Survey:
     both = _Survey(
         first.counts + second.counts,
@@ -85,7 +90,7 @@ def _merge(recipe: Recipe, first: _Survey, second: _Survey) -> _Survey:
         merged(first.sample, second.sample),
     )
     for at in first.outlines.keys() & second.outlines.keys():
-        label = recipe.terms.response_label if at == RESPONSE else recipe.terms.labels[at]
+        label = _label(recipe, at)
         one, other = first.outlines[at], second.outlines[at]
         if isinstance(one, Numeric) and isinstance(other, Numeric):
             ends = np.concatenate([one.data, other.data])
@@ -131,13 +136,17 @@ def prepare_batches(recipe: Recipe, batches: Batches, header: Data) -> ModelData
     survey = found or _Survey()
     rows = survey.counts["used"]
     check_some_rows(rows, survey.counts["rows"], survey.gaps)
-    levels = {at: tuple(found.result()) for at, found in survey.levels.items()}
+    levels = {
+        at: tuple(found.result(_label(recipe, at)))
+        for at, found in survey.levels.items()
+        if isinstance(survey.outlines[at], Factor)
+    }
     stand_in = _stand_in(survey, levels)
     design, classes = learn_design(recipe, stand_in, levels, rows)
     space = np.empty((design.floats_per_row, stand_in.rows))
     x = design.encode(design.conform(stand_in.predictors, None), slice(None), space)
     layout = measured(design, design.layout(), x)
-    reader = Reader(light, learned, design, layout, classes, tuple(columns))
+    reader = Reader(light, learned, design, layout, classes, tuple(columns), batches.roundings)
     blocks = reader.map(lambda block: block, survey.sample.data()) if survey.sample else []
     sample = MemorySource.of(Block.concatenate(blocks)) if blocks else None
     source = BatchSource(batches, reader, recipe.context, fingerprint, survey.totals, sample)

@@ -11,7 +11,7 @@ from scipy import sparse
 from glmkit.formula.collation import level_label
 from glmkit.formula.design import Design
 from glmkit.formula.syntax import Node
-from glmkit.formula.values import Numeric
+from glmkit.formula.values import Level, Numeric
 from glmkit.formula.variables import FactorVariable, NumericVariable, Variable
 from glmkit.kernel_methods.text import TextData
 from glmkit.sources.model_data import ModelData
@@ -115,7 +115,11 @@ def _variable_facts(variable: Variable) -> Facts:
         "levels": variable.levels,
         "contrasts": sparse_facts(matrix) if sparse.issparse(matrix) else matrix,
         "suffixes": None if matrix is None else variable.suffixes,
-    }
+    } | ({"exact": True} if any(map(_is_long, variable.levels)) else {})
+
+
+def _is_long(level: Level) -> bool:
+    return isinstance(level, int) and 2**53 <= abs(level) < 2**1000
 
 
 def _read_variable(record: Record, label: str) -> Variable:
@@ -124,8 +128,12 @@ def _read_variable(record: Record, label: str) -> Variable:
     levels, contrasts = record["levels"].levels(), record["contrasts"]
     if len(levels) < 2:
         raise record["levels"].wrong("two or more")
+    labels = tuple(map(level_label, levels[1:]))
+    if record.get("exact").value is None and any(map(_is_long, levels)):
+        # Without the key, long integers may have been rounded, and new ones must match as floats.
+        levels = tuple(float(x) if _is_long(x) and float(x) == x else x for x in levels)
     if contrasts.value is None:
-        return FactorVariable(label, levels, None, tuple(map(level_label, levels[1:])))
+        return FactorVariable(label, levels, None, labels)
     suffixes = record["suffixes"].texts()
     reader = contrasts.sparse if isinstance(contrasts.value, dict) else contrasts.floats
     return FactorVariable(label, levels, reader(len(levels), len(suffixes)), suffixes)

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 import numpy as np
+import pandas as pd
 
+from glmkit.formula.arrays import from_periods
 from glmkit.formula.functions.arguments import Argument, Array, Site, logical
 from glmkit.formula.functions.levels import (
     codes_from_one,
@@ -117,6 +119,9 @@ def as_datetime(site: Site, x: Argument, tz: str = "UTC", format: str | None = N
 def in_time_of(site: Site, arguments: list[Argument]) -> tuple[list[Array], Kind]:
     """The arguments as numbers in one unit. Beside a date or a datetime, text is read as one."""
     kinds = {x.kind for x in arguments}
+    for x in arguments:
+        if isinstance(x.value, Numeric) and x.value.period:
+            arguments = [_as_periods(site, other, x.value.period) for other in arguments]
     if "datetime" in kinds:
         return [seconds_of(site, x) for x in arguments], "datetime"
     if "date" not in kinds:
@@ -125,6 +130,17 @@ def in_time_of(site: Site, arguments: list[Argument]) -> tuple[list[Array], Kind
         x.value.data if isinstance(x.value, Numeric) else np.floor(seconds_of(site, x) / DAY)
         for x in arguments
     ], "date"
+
+
+def _as_periods(site: Site, x: Argument, frequency: str) -> Argument:
+    """Text such as "2020-03" or "2020Q1" as the periods that it names."""
+    if isinstance(x.value, Numeric):
+        return x
+    try:
+        starts = from_periods(pd.PeriodIndex(labels_of(x.value), freq=frequency).array, x.label)
+    except ValueError:
+        raise site.data_error(f"{x.label} does not name a period") from None
+    return Argument(starts.holding(numbers_by_level(x.value, starts.data)), x.node, x.per_row)
 
 
 @function("difftime")

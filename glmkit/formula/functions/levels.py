@@ -12,6 +12,7 @@ from glmkit.formula.collation import WORTH_SORTING, level_label, sort_levels
 from glmkit.formula.functions.arguments import Argument, Array, Site, Strings
 from glmkit.formula.memory import Levels
 from glmkit.formula.values import DAY, Factor, Level, Numeric
+from glmkit.formula.variables import originals_at
 
 Codes = NDArray[np.signedinteger[Any]]
 
@@ -47,6 +48,9 @@ def to_factor(site: Site, x: Argument) -> Factor:
         return x.value
     codes, values = _distinct(clock_seconds(site, x) if x.kind in _DATES else site.vector(x))
     codes = codes if x.value.data.ndim else codes.reshape(())
+    if x.value.period or x.value.exact is not None:
+        numbers = values / DAY if x.kind == "date" else values
+        return from_labels(codes, originals_at(x.value, numbers))
     if x.kind in _DATES:
         return from_labels(codes, _date_labels(values, _DATES[x.kind]))
     if x.kind == "logical":
