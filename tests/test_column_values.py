@@ -212,3 +212,10 @@ def test_pieces_with_no_one_order_are_refused(tmp_path, pieces, fault):
     for data in (files, files.to_table()):
         with pytest.raises(DataError, match=f"^g is ordered.*{fault}"):
             gk.lm("y ~ g", data)
+
+
+def test_factor_is_not_advised_where_only_numbers_will_do():
+    text, fit = {"y": Y, "x": ["1,5", "2,5"] * 6}, gk.lm("y ~ x", {"y": Y, "x": range(12)})
+    for attempt in (lambda: gk.lm("x ~ y", text), lambda: fit.predict(text)):
+        with pytest.raises(DataError, match=r"^x is text.*decimal=.*read_csv\)\.$"):
+            attempt()

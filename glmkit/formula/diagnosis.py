@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from itertools import combinations, islice
 from typing import TYPE_CHECKING
 
 from glmkit.errors import DataError, FormulaError, LookalikeWarning, listing, suggestion, warn
 from glmkit.formula.deparse import deparse
 from glmkit.formula.syntax import Name
-from glmkit.formula.values import Factor
+from glmkit.formula.values import Factor, Level
 
 if TYPE_CHECKING:
     from glmkit.formula.frames import Data
@@ -41,38 +42,52 @@ _BYTE_ORDER_MARKS = ("\ufeff", "ï»¿")
 _PLACEHOLDER = re.compile(r"Unnamed: \d+|_duplicated_\d+|")
 
 
-def check_not_measurements(factor: Factor, name: str) -> None:
+def check_not_measurements(factor: Factor, name: str, needs_numbers: bool = False) -> None:
     """Refuse text that is plainly numbers which failed to parse, and so would get a level each."""
-    levels = factor.levels
+    if found := _measurements(factor.levels):
+        problem, option = found
+        reading = f" (see {option} in pandas.read_csv)" if option else ""
+        if needs_numbers:
+            raise DataError(
+                f"{name} is text, but it holds {problem}. Convert it to numbers{reading}."
+            )
+        raise DataError(
+            f"{name} is text, but it holds {problem}, so each value would become a level. "
+            f"Convert it to numbers{reading}, or write factor({name}) if levels are meant."
+        )
+
+
+def _measurements(levels: Sequence[Level]) -> tuple[str, str] | None:
+    """What kind of numbers the text holds, and the option of `read_csv` that would read them."""
     sample = [str(level).strip() for level in levels[:: len(levels) // _SAMPLE + 1]]
     numeric = [text for text in sample if text[:1].isdigit() or _is_number(text)]
     if len(numeric) < 2 or any(map(_CODE.match, numeric)):
-        return
+        return None
     units = [text for text in numeric if _WITH_UNIT.fullmatch(text)]
     numbers = [text for text in numeric if _is_number(text)]
     if len(units) > _MANY and len(units) > len(sample) / 2:
-        raise _measurements(name, f"numbers with a unit, such as {units[0]!r}")
+        return f"numbers with a unit, such as {units[0]!r}", ""
     words = sum(not _is_number(text) and not _is_marker(text) for text in sample)
     if len(numbers) < 2 or words * _MANY > len(numbers):
-        return
+        return None
 
     formatted = [text for text in numbers if not _INTEGER.fullmatch(text)]
     if not formatted and (len(numbers) <= _MANY or _are_postcodes(numbers)):
-        return
+        return None
     strays = [text for text in map(str, levels) if not _is_number(text.strip())]
     if not formatted or (words and len(formatted) <= words):
         strays = [text for text in strays if _is_marker(text.strip())]
         if not strays:
-            return
+            return None
     if strays:
         shown = listing((repr(text[:40]) for text in strays), 3)
         example = (formatted or numbers)[0]
-        raise _measurements(name, f"numbers such as {example!r} mixed with {shown}", "na_values")
+        return f"numbers such as {example!r} mixed with {shown}", "na_values"
     example = next((text for text in formatted if "," in text), formatted[0])
     if "," in example:
         problem = f"numbers written with a comma, such as {example!r}"
-        raise _measurements(name, problem, "decimal=',' or thousands=','")
-    raise _measurements(name, f"numbers such as {example!r}")
+        return problem, "decimal=',' or thousands=','"
+    return f"numbers such as {example!r}", ""
 
 
 def _is_number(text: str) -> bool:
@@ -88,14 +103,6 @@ def _are_postcodes(numbers: list[str]) -> bool:
     """Long, all of one width, and not rounded as amounts are."""
     widths, rounded = set(map(len, numbers)), sum(text.endswith("0") for text in numbers)
     return len(widths) == 1 and min(widths) >= 5 and rounded <= len(numbers) / 2
-
-
-def _measurements(name: str, problem: str, option: str = "") -> DataError:
-    reading = f" (see {option} in pandas.read_csv)" if option else ""
-    return DataError(
-        f"{name} is text, but it holds {problem}, so each value would become a level. "
-        f"Convert it to numbers{reading}, or write factor({name}) if levels are meant."
-    )
 
 
 def warn_of_lookalikes(factor: Factor, name: str) -> None:

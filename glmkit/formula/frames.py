@@ -143,7 +143,10 @@ class Data:
             return
         source, seals = self._source, Seals()
         self._seals = seals
-        if isinstance(source, dict):
+        is_pandas = isinstance(source, pd.DataFrame)
+        if len(source.columns if is_pandas else self._keys) <= len(pins):
+            self.snapshot()
+        elif isinstance(source, dict):
             self.snapshot()
             self._source = dict(source)
             for key, entry in source.items():
@@ -151,16 +154,13 @@ class Data:
                     self._source[key], is_private = private_copy(entry)
                     if not is_private:
                         seals.add(str(key), self._source[key])
-        elif not isinstance(source, pd.DataFrame):
-            self.snapshot()
-            seals.add_columns(self._unread(), self._stored, self.rows or 0, is_sampled=True)
-        else:
-            has_unread = len(source.columns) > len(pins)
-            is_copied = has_unread and is_cheap_to_copy(source)
-            self._source = copy_of(source, deep=is_copied)
+        elif is_pandas and is_cheap_to_copy(source):
+            self._source = copy_of(source, deep=True)
             self.index = self._source.index
-            if has_unread and not is_copied:
-                seals.add_columns(self._unread(), self._stored, len(source), has_copy_on_write())
+        else:
+            self.snapshot()
+            is_sampled = not is_pandas or has_copy_on_write()
+            seals.add_columns(self._unread(), self._stored, self.rows or 0, is_sampled)
 
     def spread(self, names: Sequence[str]) -> None:
         """Repeat a mapping's single values down its rows, as R's data.frame() does."""

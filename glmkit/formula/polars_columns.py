@@ -22,6 +22,8 @@ from glmkit.formula.values import Factor, Numeric, Value
 from glmkit.formula.variables import recoded
 
 _WIDE = (pl.Int128, pl.UInt128)  # which NumPy lacks
+_FROM_NUMPY = {pl.Float16, pl.Float32, pl.Float64, pl.Date, pl.Datetime, pl.Duration}
+_FROM_NUMPY |= {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
 
 
 def from_polars(column: Any, name: str) -> Value:
@@ -42,7 +44,7 @@ def from_polars(column: Any, name: str) -> Value:
             factor = recoded(factor, by_bounds(factor.levels), name, None)
             factor.declared = True
         return factor
-    if dtype in _WIDE:
+    if type(dtype) in _WIDE:
         numbers = Numeric(column.cast(pl.Float64).to_numpy(), integer=True)
         return with_exact(numbers, column.to_list, name)
     if dtype.is_integer() or dtype == pl.Boolean:
@@ -121,9 +123,9 @@ def _from_categorical(column: Any) -> Factor:
 def shared_memory(column: Any) -> list[Any]:
     """The column's chunks, if it is of a type that polars takes from NumPy without a copy."""
     dtype = column.dtype
-    while dtype == pl.Array:
+    while isinstance(dtype, pl.Array):
         dtype = dtype.inner
-    if dtype.is_float() or dtype.is_temporal() or (dtype.is_integer() and dtype not in _WIDE):
+    if type(dtype) in _FROM_NUMPY:
         chunks = [column] if column.n_chunks() == 1 else column.get_chunks()
-        return [chunk.to_physical().to_numpy() for chunk in chunks]
+        return [chunk.to_numpy() for chunk in chunks]
     return []

@@ -61,6 +61,8 @@ def is_cheap_to_copy(frame: pd.DataFrame) -> bool:
 
 def private_copy(entry: Any) -> tuple[Any, bool]:
     """A mapping's entry, copied if that is cheap; and whether the caller can no longer reach it."""
+    if callable(entry):
+        return entry, True
     if isinstance(entry, list):
         is_nested = bool(entry) and isinstance(entry[0], list | np.ndarray)
         return deepcopy(entry) if is_nested else entry.copy(), True
@@ -92,6 +94,11 @@ def checksum(column: Any, step: int = 1) -> int:
 
 def _memory(column: Any) -> list[NDArray[Any]]:
     """Arrays that hold whatever can be written in place. Of objects, they hold the addresses."""
+    library = library_of(column)
+    if library == "polars" and hasattr(column, "dtype"):
+        from glmkit.formula.polars_columns import shared_memory
+
+        return shared_memory(column)
     if isinstance(column, np.ma.MaskedArray):
         return [np.asarray(column.data), np.ma.getmaskarray(column)]
     if isinstance(column, np.ndarray):
@@ -104,11 +111,6 @@ def _memory(column: Any) -> list[NDArray[Any]]:
         return _memory(column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array)
     if isinstance(column, pd.api.extensions.ExtensionArray):
         return _pandas_memory(column)
-    library = library_of(column)
-    if library == "polars" and hasattr(column, "dtype"):
-        from glmkit.formula.polars_columns import shared_memory
-
-        return shared_memory(column)
     if library == "polars" and hasattr(column, "get_columns"):
         return [array for series in column.get_columns() for array in _memory(series)]
     if library == "pyarrow" and hasattr(column, "column_names"):

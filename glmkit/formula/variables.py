@@ -35,9 +35,11 @@ class NumericVariable:
         """The numbers as (columns, rows)."""
         if isinstance(value, Factor):
             if (value.codes >= 0).any():
-                check_not_measurements(value, self.label)
+                if value.from_text:
+                    check_not_measurements(value, self.label, needs_numbers=True)
                 example = value.levels[value.codes.max()]
-                raise DataError(f"{self.label} was numeric in the fit, but here holds {example!r}.")
+                held = repr(example) if isinstance(example, str) else f"the category {example!r}"
+                raise DataError(f"{self.label} was numeric in the fit, but here holds {held}.")
             return np.full((len(self.suffixes), len(value.codes)), np.nan)
         if value.data.ndim == 1 and value.kind == self.kind and self.suffixes == ("",):
             return value.data[None]

@@ -40,7 +40,7 @@ def settle_response(recipe: Recipe, frame: ModelFrame, data: Data) -> None:
         frame.response = value = Numeric(value.data[:, 0], value.kind)
     if isinstance(value, Factor):
         if value.from_text:
-            check_not_measurements(value, label)
+            check_not_measurements(value, label, needs_numbers=recipe.response == "numbers")
         if recipe.response == "numbers":
             raise DataError(
                 f"The response {label} is text or categories, such as "

@@ -88,7 +88,12 @@ def clock_seconds(site: Site, x: Argument) -> Array:
         raise site.data_error("a date is out of range")
     if isinstance(x.value, Numeric) and x.value.zone is not None:
         utc = pd.DatetimeIndex(np.floor(seconds).astype("M8[s]"))
-        local = utc.tz_localize("UTC").tz_convert(x.value.zone).tz_localize(None)
+        try:
+            local = utc.tz_localize("UTC").tz_convert(x.value.zone).tz_localize(None)
+        except KeyError:
+            raise site.data_error(
+                f"the time zone of {x.label}, {x.value.zone}, is unknown"
+            ) from None
         return seconds + (local - utc).total_seconds().to_numpy()
     return seconds
 
