@@ -13,6 +13,8 @@ import pyarrow as pa
 PATTERN = [0, 0, 1, 2, 2, 1, 0, 2, 1, 1, 2, 0, 1, 2, 0, 1, 2, 0]
 GAP = 5  # the row that is missing, where the type allows it
 ROWS = len(PATTERN)
+POLARS_KEEPS_EXTENSIONS = not pl.__version__.startswith("1.")
+ARROW_CASTS_VIEWS = not pa.__version__.startswith("17.")
 
 
 class Case(NamedTuple):
@@ -148,7 +150,7 @@ def polars_cases():
     ]
     cases = {str(t): Case(pl.Series(spread(three), dtype=t), *rest) for t, three, *rest in typed}
     for name, case in pandas_cases():
-        if name in ("period[M]", "interval"):
+        if name in ("period[M]", "interval") and POLARS_KEEPS_EXTENSIONS:
             cases[name] = case._replace(column=pl.from_arrow(pa.table({"x": case.column}))["x"])
     for name, case in cases.items():
         yield name, case
@@ -163,7 +165,7 @@ def _arrow_arrays():
     decimals = [pa.decimal128(10, 2), pa.decimal128(38, 18), pa.decimal256(70, 40)]
     decimals += [getattr(pa, n)(9, 2) for n in ("decimal32", "decimal64") if hasattr(pa, n)]
     typed += [(dtype, DECIMALS, "numbers", PRICES) for dtype in decimals]
-    texts = (pa.string(), pa.large_string(), pa.string_view())
+    texts = [pa.string(), pa.large_string()] + [pa.string_view()] * ARROW_CASTS_VIEWS
     typed += [(dtype, WORDS, "levels", WORDS) for dtype in texts]
     binaries = (pa.binary(), pa.large_binary(), pa.binary(1), pa.binary_view())
     typed += [(dtype, BYTES, "refused") for dtype in binaries]

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
+from column_types import POLARS_KEEPS_EXTENSIONS
 from numpy.testing import assert_allclose, assert_array_equal
 
 import glmkit as gk
@@ -138,7 +139,8 @@ def test_bands_get_a_row_each(tmp_path):
     polars = pl.DataFrame({"y": Y, "b": pl.Series(labels[::-1] * 4, dtype=pl.Enum(labels))})
     frames = [cut, cut.assign(b=pd.qcut(x, 3)), pa.table(cut), polars, polars.to_arrow()]
     frames += [polars.to_pandas(), polars.cast({"b": pl.Categorical}).lazy()]
-    for read in (pd.read_parquet, pq.read_table, ds.dataset, pl.scan_parquet):
+    readers = [pd.read_parquet, pq.read_table, ds.dataset]
+    for read in readers + [pl.scan_parquet] * POLARS_KEEPS_EXTENSIONS:
         frames += map(read, tmp_path.iterdir())
     means = Y.reshape(4, 3).mean(axis=0)[::-1]
     for frame in frames:

@@ -64,6 +64,8 @@ def arrow_to_pandas(column: Any) -> Any:
         if not types.is_nested(dtype):  # in lists, Arrow's own conversion rounds integers
             return column.to_pandas()
         return pd.Series(column.to_pylist(), dtype=object)
+    except NotImplementedError:
+        return pd.Series(column.to_pylist(), dtype=object)
     except _FAILURES:
         return pd.arrays.ArrowExtensionArray(column)
 
@@ -84,6 +86,8 @@ def _plain(column: Any) -> Any:
     dtype = column.type
     if isinstance(column, pa.Array):
         column = pa.chunked_array([column])
+    if types.is_float16(dtype):
+        return column.cast(pa.float32())
     if types.is_string_view(dtype):
         return column.cast(pa.large_string())
     if types.is_binary_view(dtype):

@@ -52,7 +52,7 @@ def other_frame(source: Any) -> Any:
 def is_column(entry: object) -> bool:
     if isinstance(entry, np.ndarray):
         return entry.ndim > 0
-    if library_of(entry) in ("polars", "pyarrow"):
+    if library_of(entry) in ("polars", "pyarrow") and not isinstance(entry, type):
         return hasattr(entry, "is_null") and hasattr(entry, "__len__")
     return isinstance(entry, list | tuple | range | pd.Series | pd.api.extensions.ExtensionArray)
 
