@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Sequence
+from itertools import combinations, islice
 from typing import TYPE_CHECKING
 
 from glmkit.errors import DataError, FormulaError, LookalikeWarning, listing, suggestion, warn
 from glmkit.formula.deparse import deparse
 from glmkit.formula.syntax import Name
-from glmkit.formula.values import Factor
+from glmkit.formula.values import Factor, Level
 
 if TYPE_CHECKING:
     from glmkit.formula.frames import Data
@@ -30,43 +32,62 @@ _CODE = re.compile(r"0\d|\d+\.\d{1,2}\.\d|\d+(?:\.\d+){3}$")
 _MARKERS = {"na", "n/a", "n.a.", "n.a", "nan", "null", "none", "nil", "missing", "unknown", "nd"}
 _MARKERS |= {"n.d.", "<na>", "#n/a", "#value!", "#div/0!", "#null!", "#num!", "#ref!", "\\n"}
 
+_STRAYS = ".,;: "  # at the end of a label; + and - are signs, and ' and * mark variants
+_JOINS = re.compile(r"(?<=[^\W\d_]{2})[ _-]+(?=[^\W\d_]{2})")
+_WORD = re.compile(r"[^\W\d_]{3}")
+_GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1+[ /;]?)+")
+
 _SEPARATORS = {";": "semicolons", "\t": "tabs", "|": "bars", ",": "commas"}
 _BYTE_ORDER_MARKS = ("\ufeff", "ï»¿")
 _PLACEHOLDER = re.compile(r"Unnamed: \d+|_duplicated_\d+|")
 
 
-def check_not_measurements(factor: Factor, name: str) -> None:
+def check_not_measurements(factor: Factor, name: str, needs_numbers: bool = False) -> None:
     """Refuse text that is plainly numbers which failed to parse, and so would get a level each."""
-    levels = factor.levels
+    if found := _measurements(factor.levels):
+        problem, option = found
+        reading = f" (see {option} in pandas.read_csv)" if option else ""
+        if needs_numbers:
+            raise DataError(
+                f"{name} is text, but it holds {problem}. Convert it to numbers{reading}."
+            )
+        raise DataError(
+            f"{name} is text, but it holds {problem}, so each value would become a level. "
+            f"Convert it to numbers{reading}, or write factor({name}) if levels are meant."
+        )
+
+
+def _measurements(levels: Sequence[Level]) -> tuple[str, str] | None:
+    """What kind of numbers the text holds, and the option of `read_csv` that would read them."""
     sample = [str(level).strip() for level in levels[:: len(levels) // _SAMPLE + 1]]
     numeric = [text for text in sample if text[:1].isdigit() or _is_number(text)]
     if len(numeric) < 2 or any(map(_CODE.match, numeric)):
-        return
+        return None
     units = [text for text in numeric if _WITH_UNIT.fullmatch(text)]
     numbers = [text for text in numeric if _is_number(text)]
     if len(units) > _MANY and len(units) > len(sample) / 2:
-        raise _measurements(name, f"numbers with a unit, such as {units[0]!r}")
+        return f"numbers with a unit, such as {units[0]!r}", ""
     words = sum(not _is_number(text) and not _is_marker(text) for text in sample)
     if len(numbers) < 2 or words * _MANY > len(numbers):
-        return
+        return None
 
     formatted = [text for text in numbers if not _INTEGER.fullmatch(text)]
     if not formatted and (len(numbers) <= _MANY or _are_postcodes(numbers)):
-        return
+        return None
     strays = [text for text in map(str, levels) if not _is_number(text.strip())]
     if not formatted or (words and len(formatted) <= words):
         strays = [text for text in strays if _is_marker(text.strip())]
         if not strays:
-            return
+            return None
     if strays:
         shown = listing((repr(text[:40]) for text in strays), 3)
         example = (formatted or numbers)[0]
-        raise _measurements(name, f"numbers such as {example!r} mixed with {shown}", "na_values")
+        return f"numbers such as {example!r} mixed with {shown}", "na_values"
     example = next((text for text in formatted if "," in text), formatted[0])
     if "," in example:
         problem = f"numbers written with a comma, such as {example!r}"
-        raise _measurements(name, problem, "decimal=',' or thousands=','")
-    raise _measurements(name, f"numbers such as {example!r}")
+        return problem, "decimal=',' or thousands=','"
+    return f"numbers such as {example!r}", ""
 
 
 def _is_number(text: str) -> bool:
@@ -84,27 +105,62 @@ def _are_postcodes(numbers: list[str]) -> bool:
     return len(widths) == 1 and min(widths) >= 5 and rounded <= len(numbers) / 2
 
 
-def _measurements(name: str, problem: str, option: str = "") -> DataError:
-    reading = f" (see {option} in pandas.read_csv)" if option else ""
-    return DataError(
-        f"{name} is text, but it holds {problem}, so each value would become a level. "
-        f"Convert it to numbers{reading}, or write factor({name}) if levels are meant."
-    )
-
-
 def warn_of_lookalikes(factor: Factor, name: str) -> None:
-    """Warn of two text levels that print alike. They stay apart, as in R."""
-    seen: dict[str, str] = {}
+    """Warn of two text levels that look like one label typed twice. They stay apart, as in R."""
+    groups: dict[str, list[str]] = {}
     for level in map(str, factor.levels):
-        twin = seen.setdefault(unicodedata.normalize("NFKC", level).strip(), level)
-        if twin != level:
-            warn(
-                f"{name} has both {twin!a} and {level!a}, which differ only in spaces or encoding "
-                f"and are fitted as two levels. Clean the column, or write factor({name}) if "
-                "that is meant.",
-                LookalikeWarning,
-            )
-            return
+        groups.setdefault(_unpunctuated(level).casefold(), []).append(level)
+    if len(groups) == len(factor.levels):
+        return
+    for twins in groups.values():
+        for one, other in combinations(twins[:_MANY], 2):
+            if difference := _slip(one, other, groups):
+                warn(
+                    f"{name} has both {one!a} and {other!a}, which differ only in {difference} "
+                    f"and are fitted as two levels. Clean the column, or write factor({name}) if "
+                    "that is meant.",
+                    LookalikeWarning,
+                )
+                return
+
+
+def _as_printed(level: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", level).replace("\u200b", "").split())
+
+
+def _unpunctuated(level: str) -> str:
+    if level.isascii() and level.isalnum():
+        return level
+    text = _as_printed(level)
+    return _JOINS.sub(" ", text.rstrip(_STRAYS) or text)
+
+
+def _slip(one: str, other: str, groups: dict[str, list[str]]) -> str:
+    """How two spellings of a label differ, or nothing if that may well be meant."""
+    if _as_printed(one) == _as_printed(other):
+        return "spaces or encoding"
+    one, other = _unpunctuated(one), _unpunctuated(other)
+    if one == other:
+        return "punctuation"
+    key = one.casefold()
+    # Case tells apart single letters, genotypes such as Aa and AA, and symbols such as Co and CO.
+    is_word = _WORD.search(key) or key == "no" or (key[1:].isalpha() and key in (one, other))
+    if not is_word or _GENOTYPE.fullmatch(key):
+        return ""
+    sample = list(islice(groups.values(), _SAMPLE))
+    levels = [level for twins in sample for level in twins]
+    if sum(map(_has_inner_capitals, levels)) > max(1, len(levels) / 3):
+        return ""
+    # Where the other levels start in either case, a first capital is no sign of a slip.
+    initials = {
+        twins[0][:1].isupper() for twins in sample if len(twins) == 1 and twins[0][:1].isalpha()
+    }
+    return "" if one[1:] == other[1:] and len(initials) == 2 else "case"
+
+
+def _has_inner_capitals(level: str) -> bool:
+    """As random IDs and haplotypes have, and words do not."""
+    return level not in (level.lower(), level.upper(), level.title(), level.capitalize())
 
 
 def unknown_name(name: str, data: Data) -> FormulaError:
