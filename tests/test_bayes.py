@@ -68,9 +68,11 @@ def test_the_linear_posterior_and_evidence_in_closed_form(rows):
     assert_allclose([fit.alpha, fit.beta], [2, 4])
 
     band, spread = fit.predict(data, interval="prediction", level=0.9), np.vecdot(x @ covariance, x)
-    assert_allclose(band.upr - band.fit, special.ndtri(0.95) * np.sqrt(1 / 4 + spread), rtol=1e-6)
+    assert_allclose(
+        band.upr - band.fit, special.ndtri(0.95) * np.sqrt(1 / precisions + spread), rtol=1e-6
+    )
     plugged = fit.predict(data, interval="prediction", level=0.9, plug_in=True)
-    assert_allclose(plugged.upr - band.fit, special.ndtri(0.95) / 2)
+    assert_allclose(plugged.upr - band.fit, special.ndtri(0.95) / np.sqrt(precisions))
 
 
 def test_a_flat_intercept_is_the_limit_of_a_wide_prior():
@@ -209,7 +211,7 @@ def test_draws_have_the_posteriors_moments(rows):
     fit = gk.bayes_lm("y ~ x + far + g", simulated(rows), alpha=1, beta=4)
     draws = fit.sample(50_000, seed=1)
     whitened = np.linalg.solve(np.linalg.cholesky(fit.vcov), (draws - fit.coefficients).T)
-    assert_allclose(whitened @ whitened.T / 50_000, np.eye(6), atol=0.025)
+    assert_allclose(whitened @ whitened.T / 50_000, np.eye(7), atol=0.025)
     assert fit.sample(3, seed=2).equals(fit.sample(3, seed=2))
 
 

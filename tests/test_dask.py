@@ -70,7 +70,8 @@ def test_separation_is_reported_as_in_memory(few, name):
 
 def test_unknown_categories_in_a_persisted_frame_with_empty_partitions(on_cluster, few):
     rows = dd.from_pandas(few, npartitions=5).astype({"shop": "category", "region": "category"})
-    assert_same_fit(MODELS["lm"](rows[rows.x > 0].persist()), MODELS["lm"](few[few.x > 0]))
+    kept = rows[rows.x > 0].persist()
+    assert_same_fit(MODELS["lm"](kept), MODELS["lm"](kept.compute()))
 
 
 def test_ordered_categories_from_parquet(few, tmp_path):

@@ -116,3 +116,10 @@ def test_later_changes_to_the_options_do_not_reach_update():
     shift += 3
     contrasts["g"], context["shift"] = "contr.helmert", 7
     assert fit.update("~ . + log(x + shift)").coefficients.equals(before)
+
+
+def test_effects_of_a_frames_column():
+    d = gk.dataset("mtcars")
+    want = gk.lm("mpg ~ wt + factor(cyl)", d).margins().to_frame()
+    for data in (d, None):
+        assert_close(gk.lm("d$mpg ~ d$wt + factor(d$cyl)", data).margins().to_frame(), want)

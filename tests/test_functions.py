@@ -176,10 +176,10 @@ def test_levels_merge_when_batches_declare_only_their_own():
     def declared(*levels, ordered=False):
         return Levels.of(Factor(np.arange(len(levels)), levels, ordered, declared=True))
 
-    assert declared("b", "d").merge(declared("a", "c")).result() == ["a", "b", "c", "d"]
-    assert declared("mid").merge(declared("lo", "mid", "hi")).result() == ["lo", "mid", "hi"]
+    assert declared("b", "d").merge(declared("a", "c")).result() == ["b", "d", "a", "c"]
+    assert declared("mid").merge(declared("lo", "mid", "hi")).result() == ["mid", "lo", "hi"]
     with pytest.raises(DataError, match="disagree"):
-        declared("a", "b", ordered=True).merge(declared("b", "a", ordered=True))
+        declared("a", "b", ordered=True).merge(declared("b", "a", ordered=True)).result()
 
 
 def test_levels_of_some_rows():

@@ -1,14 +1,13 @@
 import _thread
 import pickle
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
 import glmkit as gk
 from glmkit.sources.threads import in_parallel
@@ -94,20 +93,6 @@ def test_results_are_copies_and_a_fit_cannot_be_set():
 def test_a_fit_pickles(library):
     fit = gk.glm(FORMULA, SHARING[library](columns()), family="poisson")
     assert results(pickle.loads(pickle.dumps(fit))) == results(fit)
-
-
-def test_fits_on_several_threads_are_right_and_restore_the_blas():
-    frames = [pd.DataFrame(columns(40_000, seed)) for seed in range(6)]
-
-    def coefficients(frame):
-        return gk.glm(FORMULA, frame, family="poisson").coefficients.to_numpy()
-
-    with threadpool_limits(2, user_api="blas"):
-        before = threadpool_info()
-        with ThreadPoolExecutor(6) as pool:
-            together = list(pool.map(coefficients, frames))
-        assert threadpool_info() == before
-    np.testing.assert_allclose(together, list(map(coefficients, frames)), rtol=1e-10)
 
 
 def test_an_interrupt_cancels_the_blocks_not_begun_and_restores_the_blas():

@@ -40,7 +40,7 @@ def test_nested_fits_each_have_their_own_theta():
         gk.anova(fit, fit.update("~ wool")).to_frame().iloc[1, -2:], CASES["nb"]["ratio"], 1e-5
     )
     with pytest.raises(DataError, match="families"):
-        gk.anova(fit, gk.glm(fit.formula, gk.dataset("warpbreaks"), "poisson"))
+        gk.anova(fit, gk.glm(fit.formula, gk.dataset("warpbreaks"), "quasipoisson"))
 
 
 @pytest.mark.parametrize(("theta", "mean"), [(0.02, 5), (1, 0.1), (300, 200), (5, 1e7)])

@@ -125,3 +125,12 @@ def test_the_ways_that_the_message_gives_choose_labels_or_positions():
 def test_what_is_unclear_is_refused(data, subset, words):
     with pytest.raises(gk.DataError, match=words):
         gk.lm("mpg ~ wt", data, subset=subset)
+
+
+@pytest.mark.parametrize("rows", [RESAMPLE, RESAMPLE[:25], np.arange(32)[::-1]])
+def test_effects_of_a_resample(rows):
+    formula = "carb ~ wt + factor(cyl)"
+    fit = gk.glm(formula, CARS, "poisson", subset=rows, offset=CARS.drat / 9)
+    want = gk.glm(formula, CARS.iloc[rows], "poisson", offset=CARS.drat.iloc[rows] / 9)
+    for effects in (lambda f: f.margins(), lambda f: f.emmeans("cyl")):
+        pd.testing.assert_frame_equal(effects(fit).to_frame(), effects(want).to_frame())

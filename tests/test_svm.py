@@ -32,7 +32,9 @@ def clouds(rows, gap, seed=0):
 def test_matches_e1071(name):
     case = reference("kernels")[name]
     data, kernel = gk.dataset(case["data"]), KERNELS[case["kernel"]]
-    fit = gk.svm(case["formula"], data, kernel, cost=case["cost"], scale=case["scale"])
+    codings = {"factor(cyl)": "treatment", "ordered(gear)": "poly", "I(vs == 1)": "treatment"}
+    options = {"contrasts": codings} if name == "factors" else {}
+    fit = gk.svm(case["formula"], data, kernel, cost=case["cost"], scale=case["scale"], **options)
     assert list(fit.support_vectors) == case["columns"]
     # Equal rows can share a coefficient in any way.
     assert len(fit.support_vectors.drop_duplicates()) == case["support"]

@@ -225,9 +225,13 @@ def test_empty_cells_under_polynomials_of_degree_44_give_the_optimum_or_say_not(
 
 
 @pytest.mark.parametrize("seed", [3, 19, 28])
-def test_levels_that_are_fitted_exactly_have_robust_errors(seed):
+def test_levels_that_are_fitted_exactly_have_no_robust_errors(seed):
     fit = gk.lm("y ~ x * factor(g)", small_levels(seed))
-    assert fit.robust("HC0").std_errors.isna().equals(fit.coefficients.isna())
+    with pytest.warns(gk.errors.GlmkitWarning, match="only rounding"):
+        errors = fit.robust("HC0").std_errors.dropna()
+    x = fit.model_matrix().loc[:, fit.coefficients.notna()]
+    wanted = np.linalg.norm(np.linalg.pinv(x) * fit.residuals.to_numpy(), axis=1)
+    assert list(errors.index) == list(x.columns[wanted > 1e-9])
 
 
 def test_a_penalty_and_its_evidence():

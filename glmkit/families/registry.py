@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import TypeVar
 
-from glmkit.errors import InputTypeError, OptionError, listing, suggestion
+from glmkit.errors import InputTypeError, OptionError, as_typed, listing, suggestion
 from glmkit.families import distributions, links
 from glmkit.families.family import Family
 from glmkit.families.links import Link
@@ -42,7 +42,7 @@ def register(entry: Family | Link) -> None:
 
 def _look_up(what: str, name: object, table: dict[str, Entry]) -> Entry:
     if not isinstance(name, str):
-        raise InputTypeError(f"{what} must be a name or a {what.title()}, not {name!r}.")
+        raise InputTypeError(f"{what} must be a name or a {what.title()}, not {as_typed(name)}.")
     if _key(name) not in table:
         known = [entry.name for entry in table.values()]
         raise OptionError(

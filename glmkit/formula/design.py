@@ -49,7 +49,11 @@ class Design:
 
     @staticmethod
     def learn(
-        terms: Terms, values: Mapping[int, Value], contrasts: Mapping[str, Any] | None, rows: int
+        terms: Terms,
+        values: Mapping[int, Value],
+        contrasts: Mapping[str, Any] | None,
+        rows: int,
+        every_level: bool = False,
     ) -> "Design":
         """From some values of each variable in a term, whose factors have only used levels."""
         if contrasts:
@@ -59,7 +63,9 @@ class Design:
         for at, value in values.items():
             label = terms.labels[at]
             if isinstance(value, Factor):
-                variables[at] = _factor_variable(label, value, contrasts.get(label), rows)
+                variables[at] = _factor_variable(
+                    label, value, contrasts.get(label), rows, every_level
+                )
             else:
                 variables[at] = NumericVariable.of(label, value)
         design = Design.of(terms, variables, rows)
@@ -79,7 +85,9 @@ class Design:
             for place, at in enumerate(term.variables):
                 variable = variables[at]
                 if isinstance(variable, FactorVariable):
-                    contrasted = term.contrasted[place] and not stands_for_intercept
+                    contrasted = term.contrasted[place] and not (
+                        stands_for_intercept or variable.every_level
+                    )
                     stands_for_intercept, cells = False, cells * len(variable.levels)
                     width *= len(variable.suffixes if contrasted else variable.levels)
                 else:
@@ -182,7 +190,9 @@ def _check_named_factors(names: Iterable[str], terms: Terms, values: Mapping[int
             )
 
 
-def _factor_variable(label: str, value: Factor, contrast: Any, rows: int) -> FactorVariable:
+def _factor_variable(
+    label: str, value: Factor, contrast: Any, rows: int, every_level: bool
+) -> FactorVariable:
     count = len(value.levels)
     if value.from_text:
         check_not_measurements(value, label)
@@ -191,10 +201,10 @@ def _factor_variable(label: str, value: Factor, contrast: Any, rows: int) -> Fac
         raise DataError(f"{label} has one level, {only!r}, in the rows used; a factor needs two.")
     if count > MAX_COLUMNS or count > max(MAX_LEVELS_OF_AN_ID, rows / 2):
         raise too_many_levels(label, count, rows)
-    matrix, suffixes = contrast_matrix(
-        value.contrast if contrast is None else contrast, value, label
-    )
-    return FactorVariable(label, value.levels, matrix, suffixes)
+    contrast = value.contrast if contrast is None else contrast
+    if every_level and contrast is None:
+        return FactorVariable(label, value.levels, None, (), every_level=True)
+    return FactorVariable(label, value.levels, *contrast_matrix(contrast, value, label))
 
 
 def too_many_levels(label: str, count: int, rows: int) -> LimitError:

@@ -64,6 +64,7 @@ class FactorVariable:
     levels: tuple[Level, ...]
     contrasts: Any  # levels x columns, dense or sparse; None drops the first level
     suffixes: tuple[str, ...]
+    every_level: bool = False  # it has no contrasts, but a column for each level in every term
 
     def conform(self, value: Value, used: Mask | None) -> Indices:
         """Positions in the fit's levels."""

@@ -7,7 +7,6 @@ from glmkit.arrays import Indices
 from glmkit.errors import listing
 from glmkit.formula.deparse import deparse
 from glmkit.formula.syntax import Node
-from glmkit.formula.values import array_of
 from glmkit.immutable import immutable
 from glmkit.inference.influence import Influence
 from glmkit.inference.regression import Regression
@@ -72,7 +71,7 @@ def advice_to_drop(data: ModelData, places: list[int]) -> str:
     """The call that leaves out the rows named. It replaces the fit's subset, so must include it."""
     lead = f"compare with the fit without {'it' if len(places) == 1 else 'the rows named'}"
     places, subset = places[:_NAMED], data.recipe.subset
-    rows = frame_rows(data)
+    rows = data.frame_rows
     frame = np.arange(rows) if data.used is None else np.arange(rows)[data.used]
     numbers = ", ".join(map(str, np.sort(frame[places]) + 1))
     if subset is None:
@@ -86,13 +85,6 @@ def advice_to_drop(data: ModelData, places: list[int]) -> str:
         text = f"c({kept})"
     quoted = repr(text) if '"' in text or "\\" in text else f'"{text}"'
     return f"{lead}. In R text, rows count from 1:\nupdate(subset={quoted})"
-
-
-def frame_rows(data: ModelData) -> int:
-    """The rows of a frame in memory, used or not."""
-    table, response = data.table, data.recipe.terms.response
-    assert response
-    return len(array_of(data.scope(table).evaluate(response)))
 
 
 def _is_condition(data: ModelData, node: Node) -> bool:

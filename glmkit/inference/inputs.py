@@ -12,7 +12,7 @@ from glmkit.formula.evaluate import Scope
 from glmkit.formula.frames import Data
 from glmkit.formula.functions.arguments import Argument
 from glmkit.formula.pieces import Columns
-from glmkit.formula.syntax import Call, Name, Node, names_in, walk
+from glmkit.formula.syntax import Call, Name, Node, member, names_in, walk
 from glmkit.formula.values import Factor, Numeric, Value
 from glmkit.formula.variables import as_factor
 from glmkit.immutable import cached, immutable
@@ -73,13 +73,13 @@ class Inputs:
         nodes = [*(terms.variables[at] for at in sorted(data.design.variables)), *offsets_of(data)]
         nodes = nodes if node is None else [node]
         names = dict.fromkeys(name for node in nodes for name in names_in(node) if name in table)
-        rows = Inputs(data, {}).rows
+        rows = data.frame_rows
         values = {name: table.read(name) for name in names}
         return Inputs(data, {n: v for n, v in values.items() if array_of(v).shape[:1] == (rows,)})
 
     @property
     def rows(self) -> int:
-        return self.data.rows if self.data.used is None else len(self.data.used)
+        return self.data.frame_rows
 
     def read_by(self, node: Node) -> list[str]:
         return [name for name in names_in(node) if name in self.values]
@@ -101,14 +101,17 @@ class Inputs:
         return any(
             isinstance(node, Call)
             and node.function.rpartition("::")[2] in _MAKE_LEVELS
-            and Name(name) in (node.args if node.function == "interaction" else node.args[:1])
+            and any(
+                (isinstance(arg, Name) or member(arg)) and name in names_in(arg)
+                for arg in (node.args if node.function == "interaction" else node.args[:1])
+            )
             for at in self.readers.get(name, ())
             for node in walk(nodes[at])
         )
 
     def levels(self, name: str) -> tuple[list[Any], Indices]:
         """A column's values in the rows used, in the model's order, and a row that has each."""
-        factor, used = as_factor(self.values[name], name), self.data.used
+        factor, used = as_factor(self.values[name], name), self.data.mask
         rows = np.arange(len(factor.codes)) if used is None else np.flatnonzero(used)
         # The spare last place takes the rows that a term such as addNA(x) keeps though missing.
         examples = np.full(len(factor.levels) + 1, -1)
@@ -149,7 +152,7 @@ class Inputs:
     def variable(self, at: int, changes: Changes) -> Any:
         """One of the model's variables on all the frame's rows, as `Design.encode` takes it."""
         value = self.evaluate(self.data.design.terms.variables[at], changes)
-        return self.data.design.variables[at].conform(value, self.data.used)
+        return self.data.design.variables[at].conform(value, self.data.mask)
 
 
 def offsets_of(data: ModelData) -> list[Node]:

@@ -206,7 +206,7 @@ def _among_lead(lead: sparse.csr_array) -> tuple[Floats, Floats]:
     if min(count, width) * width > MAX_CROSS_PRODUCTS:
         raise LimitError(
             f"{count:,} clusters cut across a factor of {width:,} columns, which takes more than "
-            f"the limit of {MAX_CROSS_PRODUCTS:,} cross-products. Cluster by that factor instead."
+            f"the limit of {MAX_CROSS_PRODUCTS:,} cross-products. Merge rare levels of that factor."
         )
     if count <= width:
         return diagonal, shared.toarray()

@@ -13,7 +13,6 @@ from glmkit.formula.frames import Data
 from glmkit.formula.syntax import Node, names_in
 from glmkit.formula.values import Factor, Numeric, Value, array_of
 from glmkit.immutable import cached, immutable
-from glmkit.inference.influential import frame_rows
 from glmkit.sources.model_data import ModelData
 
 Given = TypeVar("Given")
@@ -50,7 +49,7 @@ class Alignment:
 
     @cached
     def _rows(self) -> int:
-        return self.old.rows if self.old.data is None else frame_rows(self.old)
+        return self.old.frame_rows
 
     @property
     def _is_in_order(self) -> bool:

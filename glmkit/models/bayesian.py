@@ -50,6 +50,7 @@ class BayesFit(PenalisedFit):
         level: float = 0.95,
         se_fit: bool = False,
         *,
+        weights: Any = None,
         plug_in: bool = False,
     ) -> Any:
         """As a glm's `predict`, but averaged over the posterior. Intervals are credible ones.
@@ -65,7 +66,7 @@ class BayesFit(PenalisedFit):
         """
         certain = check_flag("plug_in", plug_in)
         return self._predict(
-            newdata, type, interval, level, se_fit, averaged=not certain, certain=certain
+            newdata, type, interval, level, se_fit, weights, averaged=not certain, certain=certain
         )
 
     def sample(self, n: int = 1000, seed: Any = None) -> pd.DataFrame:
@@ -175,6 +176,7 @@ def bayes_lm(
         subset=subset,
         contrasts=contrasts,
         context=context,
+        every_level=True,
     )
     posterior = linear_posterior(encoded, alpha, beta, penalize_intercept)
     options = {"alpha": alpha, "beta": beta, "penalize_intercept": penalize_intercept or None}
@@ -217,6 +219,7 @@ def bayes_glm(
         subset=subset,
         contrasts=contrasts,
         context=context,
+        every_level=True,
     )
     posterior = laplace_posterior(encoded, resolved, alpha, penalize_intercept)
     options = {"family": resolved, "alpha": alpha, "penalize_intercept": penalize_intercept or None}

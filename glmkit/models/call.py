@@ -85,6 +85,7 @@ def read(
     subset: Any = None,
     contrasts: Mapping[str, Any] | None = None,
     context: Mapping[str, Any] | None = None,
+    every_level: bool = False,
 ) -> ModelData:
     """The one path from a formula and its data to encoded rows, for every model."""
     check_is_text(formula)
@@ -109,7 +110,7 @@ def read(
         context = with_members(context, [*nodes_of(terms), *given], data, table)
     if has_options:
         weights, offset, subset = map(partial(_row_option, table, terms), ROW_OPTIONS, given)
-    recipe = Recipe(terms, response, weights, offset, subset, contrasts, context)
+    recipe = Recipe(terms, response, weights, offset, subset, contrasts, context, every_level)
     with np.errstate(all="ignore"):
         return prepare_batches(recipe, batches, table) if batches else prepare(recipe, table)
 

@@ -17,13 +17,13 @@ from glmkit.errors import (
     check_level,
     warn,
 )
+from glmkit.formula.containers import in_memory
 from glmkit.formula.deparse import deparse
 from glmkit.formula.frames import Data
 from glmkit.formula.syntax import Name, Node, parse, summands
 from glmkit.formula.values import Value
 from glmkit.formula.variables import as_factor
 from glmkit.inference import checks, collinearity, emmeans, influence, margins, sandwich
-from glmkit.inference.influential import frame_rows
 from glmkit.inference.regression import NO_VARIANCE
 from glmkit.models.fit import Fit
 from glmkit.models.refitting import header, with_callers_variables
@@ -120,7 +120,7 @@ class Diagnostics(Fit):
         """A private copy, with a place for each of the frame's rows."""
         if self._data.data is None:
             raise DataError("The fit holds no rows in memory, so cluster must name a column.")
-        used, rows = self._data.used, frame_rows(self._data)
+        used, rows = self._data.used, self._data.frame_rows
         if rows == self.nobs or not hasattr(cluster, "__len__") or len(cluster) != self.nobs:
             return deepcopy(self._data.table.vector(cluster, label))
         factor = as_factor(Data(pd.DataFrame(index=self._data.index)).vector(cluster, label), label)
@@ -160,6 +160,7 @@ class Diagnostics(Fit):
             added = {"fitted": self.fitted_values, "resid": self.residuals}
             added |= {str(name): column for name, column in self.influence().items()}
         else:
+            newdata = in_memory(newdata)  # a query need not give its rows in one order twice
             predicted = self.predict(newdata, "response", se_fit=True)
             frame = Data(newdata).to_pandas()
             added = {"fitted": predicted["fit"], "se_fit": predicted["se_fit"]}
@@ -213,6 +214,7 @@ class Diagnostics(Fit):
 
         A number's effect is its slope through every term and offset that uses it. A factor's is
         the difference from its first level. Both are averaged over the rows, with their weights.
+        A step, such as `floor(age / 10)`, gets a row of its own, whose name says what is compared.
 
         >>> import glmkit as gk
         >>> fit = gk.glm("am ~ log(wt) + hp", gk.dataset("mtcars"), family="binomial")
@@ -246,7 +248,8 @@ class Diagnostics(Fit):
         - `term`: a variable, or several as a list or as "a * b". "a | b" is `by="b"`.
         - `by`: variables within whose levels the pairs are compared.
         - `at`: values for covariates, in place of their means; or some of a factor's levels.
-        - `type`: "response" undoes the link, and makes pairs ratios if that is log or logit.
+        - `type`: "response" undoes the link and any transformation of the response. Pairs become
+          ratios under a log, and odds ratios under a logit.
 
         >>> import glmkit as gk
         >>> fit = gk.lm("breaks ~ wool * tension", gk.dataset("warpbreaks"))

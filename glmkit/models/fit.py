@@ -184,12 +184,17 @@ class Fit(MeanModel):
         interval: Literal["confidence", "prediction"] | None = None,
         level: float = 0.95,
         se_fit: bool = False,
+        *,
+        weights: Any = None,
     ) -> Any:
         """One prediction for each row of `newdata`, or for each row used.
 
         It is a Series named after its scale or, with `interval` or `se_fit`, a frame of `fit`,
         `lwr`, `upr` and `se_fit`. It is NaN for a row that has a missing value, or that a
         rank-deficient fit cannot estimate.
+
+        `weights` are those of the new rows, for a prediction interval: a number, an array or an
+        R expression. By default a weighted fit evaluates its own expression on them.
 
         >>> import glmkit as gk
         >>> fit = gk.lm("dist ~ speed", gk.dataset("cars"))
@@ -209,9 +214,9 @@ class Fit(MeanModel):
             se_fit=bool(se_fit),
         )
         scale = "response" if regression.is_lm else type
-        predicted = self._predicted(
-            newdata, predictor, predictor.columns if interval or se_fit else scale
-        )
+        columns = predictor.columns if interval or se_fit else scale
+        weights = self._new_weights(newdata, interval, weights)
+        predicted = self._predicted(newdata, predictor, columns, weights)
         if regression.robust and isinstance(predicted, pd.DataFrame):
             lacking = predicted.iloc[:, -1].isna() & predicted["fit"].notna()
             if count := lacking.sum():

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from glmkit.classify.classes import check_class_count, positions
-from glmkit.errors import FormulaError, InputTypeError, OptionError, check_flag
+from glmkit.errors import FormulaError, InputTypeError, OptionError, as_typed, check_flag
 from glmkit.formula.deparse import deparse
 from glmkit.formula.frames import Data
 from glmkit.formula.syntax import Call as Operation
@@ -62,17 +62,18 @@ def read_training(
     penalize_intercept: bool = False,
     **options: Any,
 ) -> Training:
-    """`read`, coding columns as e1071 does: with no intercept, so the first factor is whole."""
+    """`read`, with no intercept and a column for every level."""
     kernel = Gaussian() if kernel is None else kernel
     if not isinstance(kernel, Kernel):
         raise InputTypeError(
             "kernel must be an object from glmkit.kernels, such as Gaussian(), Linear() or "
-            f"Polynomial(2), not {kernel!r}."
+            f"Polynomial(2), not {as_typed(kernel)}."
         )
     scale = check_flag("scale", scale)
     table = data if isinstance(data, Data | None) else Data(data)
     terms = terms_of(formula, lambda: [] if table is None else table.names)
     check_sides(Recipe(terms, response))
+    options["every_level"] = True
     is_regression = response in ("numbers", "proportions")
     if terms.offsets and not is_regression:
         raise FormulaError(
@@ -80,7 +81,8 @@ def read_training(
         )
     if kernel.reads_text:
         # A removed term still leaves out the rows in which it is missing.
-        bare = read(_without(formula, None), table, response, **options | {"contrasts": None})
+        uncoded: dict[str, Any] = options | {"contrasts": None}
+        bare = read(_without(formula, None), table, response, **uncoded)
         text = text_variable(terms, bare)
         encoded: ModelData = TextData.of(
             read(_without(formula, text), table, response, **options), text

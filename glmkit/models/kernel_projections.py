@@ -13,8 +13,6 @@ import pandas as pd
 from glmkit.classify.classes import Scorer, checked_prior, class_names, softmax
 from glmkit.errors import check_positive, check_whole
 from glmkit.formula.collation import level_label
-from glmkit.formula.evaluate import Scope
-from glmkit.formula.memory import Memory
 from glmkit.formula.syntax import parse
 from glmkit.kernel_methods.features import Features
 from glmkit.kernel_methods.projections import (
@@ -35,7 +33,7 @@ from glmkit.models.kernel_model import (
 from glmkit.report.plots.regions import plot_scores
 from glmkit.report.summary import Summary
 from glmkit.report.table import Table
-from glmkit.sources.model_data import ModelData, group_codes
+from glmkit.sources.model_data import ModelData
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -160,8 +158,7 @@ class KernelPcaFit(KernelModel):
         data, scores = self._data, self.predict().to_numpy().T
         codes, names = None, []
         if by is not None:
-            scope = Scope(data.table, Memory(), data.recipe.context)
-            groups = group_codes(scope, parse(by), data.used, data.rows)
+            groups = data.groups(parse(by))
             codes, names = groups.codes, [level_label(level) for level in groups.levels]
         second, ylabel = (scores[1], "PC2") if len(scores) > 1 else (None, "")
         return plot_scores(

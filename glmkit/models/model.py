@@ -5,16 +5,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
+from glmkit.errors import OptionError
 from glmkit.formula.frames import Data
 from glmkit.immutable import cached
 from glmkit.labelled import index_of, series_of
 from glmkit.models.call import Call
+from glmkit.models.new_weights import own_weights, with_new_weights
 from glmkit.report.summary import Summary
 from glmkit.sources.batches import as_batches
 from glmkit.sources.learning import used_context
@@ -56,10 +58,11 @@ class Model(ABC):
         columns = self._data.source.gather(lambda block: layout.spelled_out(block.x).T)
         return pd.DataFrame(columns.T, self._data.index.view(), self._names.view(), copy=False)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str] | IO[bytes]) -> None:
         """Write the fit to one file, which `glmkit.load` reads in this and every later release.
 
         The file holds no code, and no training rows but those that a kernel fit consists of.
+        `path` may be a binary file object. A read-only file is not replaced.
 
         >>> import tempfile
         >>> import glmkit as gk
@@ -95,24 +98,38 @@ class Model(ABC):
         return series_of(values, self._data.index, name)
 
     def _predicted(
-        self, newdata: Any, function: Callable[[Block], Floats], columns: Sequence[Any] | str
+        self,
+        newdata: Any,
+        function: Callable[[Block], Floats],
+        columns: Sequence[Any] | str,
+        weights: Any = None,
     ) -> Any:
         """The function's (columns, rows) on new data, or on the training rows if there is none.
 
-        One name gives a Series, and a list of names a frame.
+        One name gives a Series, and a list of names a frame. `weights` go into the new blocks.
         """
         if newdata is None:
             with np.errstate(all="ignore"):
                 return _labelled(self._data.source.gather(function), self._data.index, columns)
-        if batches := as_batches(newdata):
-            header, data = Data(batches.header()), self._data.without_rows()
-            context = used_context(data.recipe.context, data.recipe.inputs, header)
-            data = replace(data, recipe=replace(data.recipe, context=context))
-            predict = partial(_predict_rows, data, function, columns)
-            return batches.lazily(
-                columns_read(data.recipe.inputs, header), predict, predict(header)
-            )
-        return _predict_rows(self._data, function, columns, Data(newdata))
+        batches, data = as_batches(newdata), self._data
+        new = Data(batches.header() if batches else newdata)
+        if weights is not None:
+            data = with_new_weights(data, weights, new, is_lazy=bool(batches))
+        if not batches:
+            return _predict_rows(data, function, columns, new)
+        data = data.without_rows()
+        context = used_context(data.recipe.context, data.recipe.inputs, new)
+        data = replace(data, recipe=replace(data.recipe, context=context))
+        predict = partial(_predict_rows, data, function, columns)
+        return batches.lazily(columns_read(data.recipe.inputs, new), predict, predict(new))
+
+    def _new_weights(self, newdata: Any, interval: str | None, weights: Any) -> Any:
+        """The weights that a prediction interval needs for new rows: those given, or the fit's."""
+        if interval == "prediction" and newdata is not None:
+            return own_weights(self._data) if weights is None else weights
+        if weights is not None:
+            raise OptionError('weights= is for interval="prediction" with newdata.')
+        return None
 
 
 def _predict_rows(

@@ -140,7 +140,14 @@ class PenalisedFit(MeanModel):
         )
 
     def _predict(
-        self, newdata: Any, type: str, interval: str | None, level: float, se_fit: bool, **how: bool
+        self,
+        newdata: Any,
+        type: str,
+        interval: str | None,
+        level: float,
+        se_fit: bool,
+        weights: Any,
+        **how: bool,
     ) -> Any:
         check_prediction(self.family, type, interval)
         predictive = Predictive.of(
@@ -154,7 +161,9 @@ class PenalisedFit(MeanModel):
         )
         scale = "response" if self.family.linear else type
         columns = predictive.predictor.columns if interval or se_fit else scale
-        return self._predicted(newdata, predictive, columns)
+        return self._predicted(
+            newdata, predictive, columns, self._new_weights(newdata, interval, weights)
+        )
 
     def _concerns(self) -> Concerns:
         return penalised_concerns(self.family, self.converged, self._posterior.on_boundary)

@@ -133,13 +133,17 @@ def plot_effect(
     `options` go to `model.predict`, which must then give the response's scale: a Series, or a
     frame of `fit`, `lwr` and `upr` for a band.
     """
-    twin = copy(model)
+    twin, totals = copy(model), model._data.source.totals
+    is_weighted = options.get("interval") == "prediction" and model._data.recipe.weights is not None
+    if is_weighted:
+        options["weights"] = totals.weight / totals.rows
     twin._data = with_constant_offset(model._data)
     link = model.family.link.name if hasattr(model, "family") else "identity"
     effect = effect_curves(twin._data, partial(twin.predict, **options), link, variable, by)
     axis, notes = effect.axis, [effect.held]
     if kind := options.get("interval"):
         level, of = options.get("level", 0.95), "new data" if kind == "prediction" else "the mean"
+        of += " of the mean weight" * is_weighted
         notes.append(f"{100 * level:g}% interval for {of}{_robust_note(model)}")
     pairs = zip(effect.heights, effect.names, strict=True)
     return curves.plot_curve(

@@ -35,6 +35,8 @@ class RidgeFit(PenalisedFit):
         interval: Literal["confidence", "prediction"] | None = None,
         level: float = 0.95,
         se_fit: bool = False,
+        *,
+        weights: Any = None,
     ) -> Any:
         """As a glm's `predict`, with normal quantiles.
 
@@ -43,7 +45,7 @@ class RidgeFit(PenalisedFit):
         >>> fit.predict({"speed": [21]}).round(1).tolist()
         [59.1]
         """
-        return self._predict(newdata, type, interval, level, se_fit)
+        return self._predict(newdata, type, interval, level, se_fit, weights)
 
     def summary(self) -> Summary:
         """The coefficients, the penalty and where it came from, and the fit.
@@ -114,6 +116,7 @@ def ridge(
         subset=subset,
         contrasts=contrasts,
         context=context,
+        every_level=penalty != 0,
     )
     posterior = ridge_posterior(encoded, resolved, penalty, penalize_intercept)
     options = {

@@ -144,7 +144,7 @@ class ModelData:
         The blocks have no response.
         """
         frame = prediction_frame(self.recipe, self.scope(data))
-        encoder = Encoder(self.design, self.layout, frame, (None, None, frame.offset))
+        encoder = Encoder(self.design, self.layout, frame, (None, frame.weights, frame.offset))
         values = np.concatenate(encoder.map(function), axis=-1)
         if frame.used is not None:
             complete, values = values, np.full((*values.shape[:-1], frame.rows), np.nan)
@@ -204,7 +204,8 @@ def learn_design(
             # R keeps both levels of a logical, even if one never occurs.
             is_whole = factor.levels == used or _is_logical(factor)
             factors[at] = factor if is_whole else replace(factor, levels=used)
-    design = Design.learn(recipe.terms, frame.predictors | factors, recipe.contrasts, rows)
+    values = frame.predictors | factors
+    design = Design.learn(recipe.terms, values, recipe.contrasts, rows, recipe.every_level)
     for at, factor in factors.items():
         if factor.from_text:
             warn_of_lookalikes(factor, recipe.terms.labels[at])

@@ -40,6 +40,9 @@ class Recipe:
     subset: Node | Numeric | None = None  # an array is a condition, or positions from 0
     contrasts: Mapping[str, Any] | None = None
     context: Mapping[str, Any] = field(default_factory=dict)
+    # A penalty would shrink the other levels towards the one that contrasts leave out.
+    every_level: bool = False  # a factor with no contrasts of its own gets a column for each level
+    new_weights: Node | Numeric | None = None  # of new rows, for a prediction interval
 
     @property
     def offsets(self) -> list[Node | Numeric]:
@@ -49,7 +52,7 @@ class Recipe:
     def inputs(self) -> list[Node]:
         """All that is evaluated to predict."""
         nodes = [self.terms.variables[at] for at in self.terms.in_terms]
-        return nodes + [offset for offset in self.offsets if isinstance(offset, Node)]
+        return nodes + [n for n in (*self.offsets, self.new_weights) if isinstance(n, Node)]
 
     @property
     def expressions(self) -> list[Node]:
@@ -152,6 +155,10 @@ def prediction_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
     )
     offsets = [_offset(scope, offset, rows) for offset in recipe.offsets]
     frame = ModelFrame(rows, predictors, _summed(offsets), None)
+    if recipe.new_weights is not None:
+        weights = _for_each_row(_numbers(scope, recipe.new_weights, "weights"), rows)
+        _positive(weights.array, None, weights.label, scope.data)
+        frame.weights = weights.array
     _leave_out_missing(frame, entries + offsets, scope)
     return frame
 
@@ -186,7 +193,10 @@ def _as_numbers(entry: Entry) -> Entry:
 
 def _offset(scope: Scope, given: Node | Numeric, rows: int) -> Entry:
     is_term = getattr(given, "function", "").endswith("offset")
-    entry = _numbers(scope, given, "" if is_term else "offset")
+    return _for_each_row(_numbers(scope, given, "" if is_term else "offset"), rows)
+
+
+def _for_each_row(entry: Entry, rows: int) -> Entry:
     if not entry.array.ndim:
         return Entry(entry.label, entry.node, Numeric(np.full(rows, entry.array)))
     _common_length([entry], rows)

@@ -115,6 +115,7 @@ def _variable_facts(variable: Variable) -> Facts:
         "levels": variable.levels,
         "contrasts": sparse_facts(matrix) if sparse.issparse(matrix) else matrix,
         "suffixes": None if matrix is None else variable.suffixes,
+        "every_level": variable.every_level,
     } | ({"exact": True} if any(map(_is_long, variable.levels)) else {})
 
 
@@ -133,7 +134,8 @@ def _read_variable(record: Record, label: str) -> Variable:
         # Without the key, long integers may have been rounded, and new ones must match as floats.
         levels = tuple(float(x) if _is_long(x) and float(x) == x else x for x in levels)
     if contrasts.value is None:
-        return FactorVariable(label, levels, None, labels)
+        every_level = bool(record.get("every_level").maybe(Record.flag))
+        return FactorVariable(label, levels, None, labels, every_level)
     suffixes = record["suffixes"].texts()
     reader = contrasts.sparse if isinstance(contrasts.value, dict) else contrasts.floats
     return FactorVariable(label, levels, reader(len(levels), len(suffixes)), suffixes)

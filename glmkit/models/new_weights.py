@@ -1,0 +1,46 @@
+"""The weights of new rows: a row of weight w has 1 / w of the noise variance."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from glmkit.errors import DataError, FormulaError, OptionError
+from glmkit.formula.deparse import deparse
+from glmkit.formula.frames import Data
+from glmkit.formula.syntax import Node, names_in, parse
+from glmkit.formula.values import Numeric
+from glmkit.sources.model_data import ModelData
+
+_NEEDED = "A prediction interval needs each new row's weight"
+_REMEDY = "give weights= as a number, an array or an R expression."
+
+
+def own_weights(data: ModelData) -> Node | None:
+    """The fit's expression for its weights, if it has weights."""
+    weights, context = data.recipe.weights, data.recipe.context
+    if weights is None:
+        return None
+    if isinstance(weights, Node) and not any(np.ndim(context.get(n, 0)) for n in names_in(weights)):
+        return weights
+    raise OptionError(f"{_NEEDED}, and the fit's weights were an array: {_REMEDY}")
+
+
+def with_new_weights(data: ModelData, given: Any, new: Data, is_lazy: bool) -> ModelData:
+    """The data whose `map_new` puts these weights in its blocks."""
+    weights = parse(given) if isinstance(given, str) else given
+    if isinstance(weights, Node) and weights is data.recipe.weights:
+        try:
+            data.scope(new).evaluate(weights)
+        except FormulaError:
+            raise DataError(
+                f"{_NEEDED}, and newdata lacks a column of weights = {deparse(weights)}. Add it, "
+                f"or {_REMEDY}"
+            ) from None
+    elif not isinstance(weights, Node):
+        if is_lazy and np.ndim(weights):
+            raise OptionError("With lazy newdata, weights must be a number or an R expression.")
+        weights = new.vector(weights, "weights")
+        if not isinstance(weights, Numeric):
+            raise DataError("weights must be numbers, not text or categories.")
+    return replace(data, recipe=replace(data.recipe, new_weights=weights))
