@@ -95,7 +95,7 @@ def test_the_highest_peak_of_the_evidence(model, unit):
 
 
 def test_a_failed_linear_program_is_not_an_answer(monkeypatch):
-    data = {"y": [0, 0, 0, 1, 0, 1, 0], "g": list("aabbbcc")}
+    data = {"y": [1, 0, 0, 0, 0, 0], "x": [0, 0, -1, 1, 0, 0], "g": list("aaaabb")}
     solve, failure = optimize.linprog, optimize.OptimizeResult(success=False, message="Stuck.")
 
     def flaky(*given, method, **options):
@@ -103,10 +103,10 @@ def test_a_failed_linear_program_is_not_an_answer(monkeypatch):
 
     monkeypatch.setattr(optimize, "linprog", flaky)
     with pytest.warns(gk.SeparationWarning):
-        gk.glm("y ~ g", data, "binomial", link="log")
+        gk.glm("y ~ x + g", data, "binomial", link="log")
     monkeypatch.setattr(optimize, "linprog", lambda *given, **options: failure)
     with pytest.raises(gk.DataError, match="decides separation failed"):
-        gk.glm("y ~ g", data, "binomial", link="log")
+        gk.glm("y ~ x + g", data, "binomial", link="log")
 
 
 @pytest.mark.parametrize("rows", [100, 6000])
