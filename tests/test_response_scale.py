@@ -101,3 +101,10 @@ def test_what_has_no_inverse_is_refused(left):
     with pytest.raises(OptionError, match="cannot undo"):
         means(fit)
     assert "Results are on the scale of" in str(fit.emmeans("tension"))
+
+
+@pytest.mark.parametrize("left", ["log(DATA$y)", 'sqrt(DATA[["y"]])', "DATA$y", "DATA$y / DATA$n"])
+def test_a_column_named_with_its_frame_is_a_column(left):
+    plain = left.replace("DATA$", "").replace('DATA[["y"]]', "y")
+    want = means(gk.lm(f"{plain} ~ tension", DATA))
+    assert_close(means(gk.lm(f"{left} ~ tension", DATA)), want)

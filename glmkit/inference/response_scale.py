@@ -12,7 +12,7 @@ from glmkit.arrays import Floats
 from glmkit.errors import DataError, OptionError
 from glmkit.families.links import LOGIT, PROBIT, Function
 from glmkit.formula.deparse import deparse
-from glmkit.formula.syntax import Call, Node, is_sum, sum_of, summands, walk
+from glmkit.formula.syntax import Call, Node, is_sum, member, sum_of, summands, walk
 from glmkit.formula.values import Numeric, Value, array_of
 from glmkit.inference.inputs import ROUNDING, Inputs, function_of
 from glmkit.inference.regression import Regression
@@ -160,7 +160,7 @@ class _Response:
     def undone(self, node: Node) -> tuple[list[Inverse], Node]:
         """The inverses in the order of their use, and the expression that is left."""
         inverses: list[Inverse] = []
-        while isinstance(node, Call) and _is_vector(self._value(node)):
+        while isinstance(node, Call) and not member(node) and _is_vector(self._value(node)):
             is_transformed = any(i.kind not in ("scaling", "shift") for i in inverses)
             if peeled := self._peeled(node):
                 more, node = peeled
@@ -193,7 +193,8 @@ class _Response:
             return True
         if name in ROUNDING:
             return self._has_link  # It makes counts for a family that needs them.
-        is_arithmetic = all(n.function in _ARITHMETIC for n in walk(node) if isinstance(n, Call))
+        calls = (n for n in walk(node) if isinstance(n, Call) and not member(n))
+        is_arithmetic = all(n.function in _ARITHMETIC for n in calls)
         is_bare = is_arithmetic or is_transformed or self._has_link
         return is_bare and len(self._inputs.read_by(node)) > 1
 
