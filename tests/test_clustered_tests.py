@@ -8,7 +8,7 @@ from oracle import assert_close
 from scipy import stats
 
 import glmkit as gk
-from glmkit.errors import GlmkitWarning
+from glmkit.errors import DataError, GlmkitWarning
 
 MODELS = {
     "lm": lambda side, data: gk.lm(f"y ~ {side}", data),
@@ -97,3 +97,22 @@ def test_a_small_variance_is_not_rounding():
 def test_an_exact_fit_has_no_robust_errors():
     with pytest.warns(GlmkitWarning, match="only rounding"):
         assert gk.lm("I(0.1 + wt / 3) ~ wt", MTCARS).robust().std_errors.isna().all()
+
+
+def test_clusters_of_a_reordering_subset_go_by_index_or_are_doubted():
+    rows = np.argsort(MTCARS["qsec"].to_numpy())
+    fit, runs = gk.lm("mpg ~ wt", MTCARS, subset=rows), np.arange(32) // 4
+    want = gk.lm("mpg ~ wt", MTCARS.iloc[rows]).robust(cluster=runs).std_errors
+    assert_close(fit.robust(cluster=pd.Series(runs, fit.residuals.index)).std_errors, want)
+    with pytest.warns(GlmkitWarning, match="order of the data's rows"):
+        assert_close(fit.robust(cluster=runs[np.argsort(rows)]).std_errors, want)
+
+
+def test_clusters_of_a_resample():
+    rows = np.random.default_rng(0).integers(32, size=32)
+    fit, carb = gk.lm("mpg ~ wt", MTCARS, subset=rows), MTCARS["carb"]
+    want = gk.lm("mpg ~ wt", MTCARS.iloc[rows]).robust(cluster="carb").std_errors
+    for cluster in (carb, carb.iloc[rows]):
+        assert_close(fit.robust(cluster=cluster).std_errors, want)
+    with pytest.raises(DataError, match="copies of one row"):
+        fit.update(subset=rows[:30]).robust(cluster=np.arange(30) // 5)

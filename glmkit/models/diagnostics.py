@@ -121,12 +121,35 @@ class Diagnostics(Fit):
         if self._data.data is None:
             raise DataError("The fit holds no rows in memory, so cluster must name a column.")
         used, rows = self._data.used, self._data.frame_rows
-        if rows == self.nobs or not hasattr(cluster, "__len__") or len(cluster) != self.nobs:
+        if not self._is_for_rows_used(cluster, label):
             return deepcopy(self._data.table.vector(cluster, label))
         factor = as_factor(Data(pd.DataFrame(index=self._data.index)).vector(cluster, label), label)
         codes = np.full(rows, -1)
         codes[used] = factor.codes
+        if (codes[used] != factor.codes).any():
+            raise DataError(
+                f"{label} puts copies of one row, which subset repeats, in different clusters. "
+                "Fit a frame that holds the copies, such as data.iloc[rows]."
+            )
         return replace(factor, codes=codes)
+
+    def _is_for_rows_used(self, cluster: Any, label: str) -> bool:
+        """Or else for the frame's rows. Length cannot tell if a subset reorders or resamples."""
+        used, rows = self._data.used, self._data.frame_rows
+        if used is None or not hasattr(cluster, "__len__") or len(cluster) != self.nobs:
+            return False
+        if rows != self.nobs:
+            return True
+        if isinstance(cluster, pd.Series):
+            return bool(cluster.index.equals(self._data.index))
+        if (np.arange(rows)[used] != np.arange(rows)).any():
+            warn(
+                f"{label} is read in the order of the data's rows, though subset takes as many in "
+                "another. To say which you mean, name a column, or give a Series with the index of "
+                "the data or of fit.residuals.",
+                GlmkitWarning,
+            )
+        return False
 
     def influence(self) -> pd.DataFrame:
         """R's `hat`, `cooks_distance`, `rstandard`, `rstudent` and `dffits` for each row used.
