@@ -1,6 +1,7 @@
 """Optima that plain IRLS misses, and fits with nothing to spare."""
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize
@@ -144,3 +145,23 @@ def test_a_fit_that_runs_to_a_pole_of_the_link_starts_again():
         # With one column, the best coefficient has a closed form.
         y, means = np.array(data["y"]), 1 / (np.array(data[column]) + 1e-12)
         assert fit.deviance < y @ y - (means @ y) ** 2 / (means @ means)
+
+
+def test_a_penalised_summary_tells_of_many_peaks():
+    data = {"y": [7, 8, 4, 6, 8, 6], "x": [3, 2, 2, -1, 3, -3], "z": [1, 2, 2, 0, -1, -1]}
+    with pytest.warns(ConvergenceWarning, match="many peaks") as caught:
+        fit = gk.ridge("y ~ 0 + x + z", data, 0.01, link="inverse")
+    assert len(caught) == 1
+    assert "many peaks" in " ".join(str(fit.summary()).split())
+
+
+@pytest.mark.parametrize("rows", [80, 30_000])
+def test_valid_means_are_found_in_batches_without_an_intercept(rows):
+    random = np.random.default_rng(0)
+    # The fit of a constant has a slope on x, which makes the first row's mean negative.
+    x, z = random.normal(2, 1, rows), random.uniform(0.01, 2, rows)
+    x[0], z[0] = -2.0, 0.1
+    data = pl.DataFrame({"x": x, "z": z, "y": random.gamma(5, 3 * z / 5)})
+    lazy, held = (gk.glm("y ~ 0 + x + z", d, "Gamma", link="identity") for d in (data.lazy(), data))
+    assert np.abs(lazy.coefficients - held.coefficients).max() < 0.01 * held.std_errors.min()
+    assert (np.abs(lazy.coefficients - [0, 3]) < 4 * held.std_errors).all()

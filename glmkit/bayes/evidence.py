@@ -66,7 +66,7 @@ def laplace_posterior(
         if peak.loss <= peaks[0].loss + _TIED
     ]
     posterior, fitted = max(found, key=lambda each: each[0].log_evidence)
-    warn_of_concerns(data, replace(fitted, converged=True))
+    warn_of_concerns(data, replace(fitted, converged=True, many_peaks=False))
     return replace(posterior, chosen=chosen, observations=_digest(data, True))
 
 
@@ -131,7 +131,7 @@ def _newton(near: Estimate, problem: Problem) -> Estimate:
     with np.errstate(all="ignore"):
         point = problem.evaluate(near.theta)
         last = irls(problem, point, 100, lambda point, step, decrement: decrement < 1e-12)
-    return Estimate(problem, *last[:5], last.iterations, last.converged)
+    return Estimate(problem, *last[:5], last.iterations, last.converged, many_peaks=near.many_peaks)
 
 
 def _with_evidence(

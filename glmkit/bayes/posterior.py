@@ -38,6 +38,7 @@ class Posterior:
     on_boundary: bool
     chosen: tuple[str, ...] = ()  # the options that were chosen from the data
     limit: Limit | None = None
+    many_peaks: bool = False
     # Only for Bayesian fits:
     loglik: float = nan  # at the mode
     log_evidence: float = nan
@@ -59,6 +60,7 @@ class Posterior:
             effective_df(fitted),
             bool(fitted.converged),
             bool(fitted.on_boundary),
+            many_peaks=fitted.many_peaks,
         )
 
     @property
@@ -142,7 +144,7 @@ def ridge_posterior(
     if penalty is None:
         penalty, _, start, limit, _ = evidence_peaks(problem, shape)[0]
     fitted = mode(data, problem, penalty * shape, start)
-    warn_of_concerns(data, replace(fitted, converged=True, on_boundary=False))
+    warn_of_concerns(data, replace(fitted, converged=True, on_boundary=False, many_peaks=False))
     dispersion = family.dispersion
     if dispersion is None:
         df = data.rows - effective_df(fitted)

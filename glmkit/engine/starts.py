@@ -17,6 +17,8 @@ from glmkit.linalg.root import Root
 from glmkit.sources.source import Block
 
 _MOST_CHEAP_STEPS = 20
+_ROWS_PER_PROGRAM = 2000  # that one block adds to a linear program at a time
+_MOST_PROGRAMS = 50
 _PRODUCTS_IN_A_ROW = 1000  # multiplications in BLAS that take as long as one row of a pass
 
 
@@ -63,25 +65,47 @@ def _nearest_to_constant(problem: Problem) -> Floats:
 
 
 def _deepest(problem: Problem) -> Floats:
-    """The coefficients that keep eta farthest inside its range, by a linear program."""
-    layout, scales = problem.layout, problem.scales
-    units = scales.eta_unit / layout.reach[problem.free]
-    x = sparse.vstack(problem.source.map(lambda block: layout.view(block.x).to_sparse()))
-    x = x @ layout.to_sparse()[:, problem.free] @ sparse.diags_array(units / scales.eta_unit)
-    base = problem.source.gather(partial(problem.kernel.eta, layout.expand(problem.fixed)))
+    """Coefficients that keep eta far inside its range, by a linear program that gains rows."""
+    kernel, theta, depth = problem.kernel, problem.fixed, inf
+    blocks: list[Block] = []
+    for _ in range(_MOST_PROGRAMS if problem.family.bounded else 0):
+        stored = problem.layout.expand(theta)
+        if not (found := problem.source.reduce(partial(_shallow, kernel, stored, depth / 2))):
+            break
+        blocks += found
+        theta, depth = _deepest_for(problem, Block.concatenate(blocks))
+        if depth <= 0:
+            break
+    return theta
+
+
+def _shallow(kernel: Kernel, stored: Floats, depth: float, block: Block) -> list[Block]:
+    """The rows nearest to an end of eta's range or beyond it, if any lie within `depth`."""
+    eta, (low, high) = kernel.eta(stored, block), kernel.family.eta_range
+    depths = np.minimum(eta - low, high - eta)
+    rows = np.sort(np.argsort(depths)[:_ROWS_PER_PROGRAM])
+    return [block.take(rows)] if (depths < depth).any() else []
+
+
+def _deepest_for(problem: Problem, block: Block) -> tuple[Floats, float]:
+    """The coefficients that keep these rows farthest inside, and how far that is."""
+    layout, unit = problem.layout, problem.scales.eta_unit
+    units = unit / layout.reach[problem.free]
+    x = layout.view(block.x).to_sparse() @ layout.to_sparse()[:, problem.free]
+    x = x @ sparse.diags_array(units / unit)
+    base = problem.kernel.eta(layout.expand(problem.fixed), block)
     ends = zip((-1, 1), problem.family.eta_range, strict=True)
     sides = [(sign, end) for sign, end in ends if isfinite(end)]
+    deepest = maximise(
+        np.append(np.zeros(len(units)), 1),
+        sparse.vstack([sparse.hstack([s * x, np.ones((len(base), 1))]) for s, _ in sides]),
+        np.concatenate([sign * (end - base) / unit for sign, end in sides]),
+        [(None, None)] * len(units) + [(None, 0.5)],
+        "whether any coefficients give valid means",
+    )
     theta = problem.fixed.copy()
-    if sides:
-        deepest = maximise(
-            np.append(np.zeros(len(units)), 1),
-            sparse.vstack([sparse.hstack([s * x, np.ones((len(base), 1))]) for s, _ in sides]),
-            np.concatenate([sign * (end - base) / scales.eta_unit for sign, end in sides]),
-            [(None, None)] * len(units) + [(None, 0.5)],
-            "whether any coefficients give valid means",
-        )
-        theta[problem.free] = deepest[:-1] * units
-    return theta
+    theta[problem.free] = deepest[:-1] * units
+    return theta, deepest[-1] * unit
 
 
 def head_start(problem: Problem) -> Floats | None:

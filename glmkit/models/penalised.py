@@ -17,6 +17,7 @@ from glmkit.errors import (
     check_positive,
 )
 from glmkit.families.family import Family
+from glmkit.inference.fitting import peak_concerns
 from glmkit.inference.grid import Grid
 from glmkit.inference.residuals import residuals
 from glmkit.models import pictures
@@ -166,7 +167,8 @@ class PenalisedFit(MeanModel):
         )
 
     def _concerns(self) -> Concerns:
-        return penalised_concerns(self.family, self.converged, self._posterior.on_boundary)
+        found = penalised_concerns(self.family, self.converged, self._posterior.on_boundary)
+        return found + peak_concerns(self.family, self._posterior.many_peaks)
 
     def _summary(self, heading: str, table: pd.DataFrame, lines: list[str], note: str) -> Summary:
         notes = [note] if note else []
