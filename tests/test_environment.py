@@ -1,6 +1,7 @@
 """What a formula takes from its caller: `d$x`, and variables when data is left out."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -103,8 +104,24 @@ def test_variables_that_are_gone_are_not_replaced_by_globals():
 
     with pytest.raises(gk.FormulaError, match="which variable v"):
         next(later())
+    v = 3 * u  # noqa: F841
     with ThreadPoolExecutor(1) as pool, pytest.raises(gk.FormulaError, match="data="):
         pool.submit(lambda: gk.lm("v ~ u")).result()
+
+
+class Study:
+    @staticmethod
+    @cache
+    def fitter():
+        return lambda: gk.lm("v ~ u")
+
+
+def test_globals_are_seen_from_other_threads_and_after_the_enclosing_function_returns():
+    with ThreadPoolExecutor(1) as pool:
+        for function in (lambda: gk.lm("v ~ u"), Study.fitter()):
+            assert_close(pool.submit(function).result().coefficients["u"], 5)
+        fit = pool.submit(lambda: gk.lm("FRAME$n ~ FRAME$g + log(FRAME$x)", FRAME)).result()
+    assert_close(fit.coefficients, R_COEFFICIENTS, atol=1e-6)
 
 
 def test_later_changes_to_the_options_do_not_reach_update():

@@ -382,3 +382,10 @@ def test_a_wrong_value_in_the_manifest_is_never_a_crash(kind, path):
         with suppress(gk.GlmkitError):
             assert len(gk.load(path, CONTEXT).predict(new_rows())) == len(new_rows())
         holder[key] = old
+
+
+def test_a_file_object_holds_the_whole_fit_before_it_is_closed(tmp_path):
+    fit = gk.lm("mpg ~ wt", gk.dataset("mtcars"))
+    with (tmp_path / "fit").open("wb") as file:
+        fit.save(file)
+        assert gk.load(tmp_path / "fit").coefficients.equals(fit.coefficients)

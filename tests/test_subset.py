@@ -134,3 +134,9 @@ def test_effects_of_a_resample(rows):
     want = gk.glm(formula, CARS.iloc[rows], "poisson", offset=CARS.drat.iloc[rows] / 9)
     for effects in (lambda f: f.margins(), lambda f: f.emmeans("cyl")):
         pd.testing.assert_frame_equal(effects(fit).to_frame(), effects(want).to_frame())
+
+
+def test_positions_as_numpy_where_gives_them():
+    cars = gk.dataset("mtcars")
+    fit = gk.lm("mpg ~ wt", cars, subset=np.where(cars.hp > 100))
+    assert fit.coefficients.equals(gk.lm("mpg ~ wt", cars, subset="hp > 100").coefficients)

@@ -63,3 +63,18 @@ def test_times_that_could_be_either_are_refused():
     with pytest.raises(gk.DataError, match="twice"):
         gk.lm("y ~ t", aware).predict({"t": "2020-11-01 01:30"})
     assert gk.lm("y ~ t", aware).predict({"t": pd.to_datetime([None])}).isna().all()
+
+
+@pytest.mark.parametrize("frequency", ["M", "Q", "Y", "W", "h"])
+@pytest.mark.parametrize("formula", ["y ~ p", "y ~ factor(p)"])
+def test_new_rows_may_name_their_periods(frequency, formula, tmp_path):
+    periods = pd.period_range("2024-01-01", periods=3, freq=frequency)
+    data = pd.DataFrame({"p": periods.repeat(2), "y": [1, 2, 4, 3, 9, 7]})
+    fit = gk.lm(formula, data)
+    fit.save(tmp_path / "fit")
+    for each in (fit, gk.load(tmp_path / "fit")):
+        found = each.predict({"p": [str(periods[2]), None, str(periods[0])]})
+        assert_close(found.iloc[[0, 2]], fit.fitted_values.iloc[[4, 0]])
+        assert np.isnan(found[1])
+    with pytest.raises(gk.DataError, match="does not name a period"):
+        fit.predict({"p": ["soon"]})

@@ -1,6 +1,6 @@
 """The variables that the user's code can see at the line where it called glmkit."""
 
-from inspect import CO_OPTIMIZED
+from inspect import CO_OPTIMIZED, getattr_static, unwrap
 from types import CodeType, FrameType
 from typing import Any
 
@@ -17,11 +17,13 @@ def visible_variables() -> tuple[dict[str, Any], set[str]]:
     visible, hidden = dict(frame.f_locals), set[str]()
     while "<" in frame.f_code.co_qualname.rpartition(".")[0]:
         outer, between = _enclosing(frame)
-        if outer is None:
-            # The enclosing function has returned, or is on another thread. It may hide any global.
+        if outer is None and not (between := _written_in(frame)):
+            # Nothing is known of the enclosing function, so it may hide any global.
             return visible, (hidden | frame.f_globals.keys()) - visible.keys()
         for code in filter(_is_function, between):
             hidden.update(code.co_varnames, code.co_cellvars)
+        if outer is None:
+            break
         frame = outer
         if _is_function(frame.f_code):
             visible = _without(hidden, frame.f_locals) | visible
@@ -38,6 +40,18 @@ def _enclosing(frame: FrameType) -> tuple[FrameType | None, list[CodeType]]:
             return outer, between
         outer = outer.f_back
     return None, []
+
+
+def _written_in(frame: FrameType) -> list[CodeType]:
+    """The scopes around a frame's code, found by name if they have returned or run elsewhere."""
+    first, *rest = frame.f_code.co_qualname.partition(".<locals>")[0].split(".")
+    owner: Any = frame.f_globals.get(first)
+    for name in rest:
+        owner = getattr_static(owner, name, None)
+    code = getattr(unwrap(owner), "__code__", None)
+    if isinstance(code, CodeType) and (between := _nesting(code, frame.f_code)) is not None:
+        return [code, *between]
+    return []
 
 
 def _nesting(outer: CodeType, inner: CodeType) -> list[CodeType] | None:

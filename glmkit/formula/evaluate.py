@@ -16,6 +16,7 @@ from glmkit.formula.diagnosis import unknown_name
 from glmkit.formula.frames import Data
 from glmkit.formula.functions import FUNCTIONS, add_or_subtract, call_user_function
 from glmkit.formula.functions.arguments import Argument, Site, constant_text
+from glmkit.formula.functions.conversions import as_periods
 from glmkit.formula.functions.levels import as_strings
 from glmkit.formula.memory import Memory, for_each
 from glmkit.formula.syntax import Call, Name, Node, Number, Text, call, is_sum, member, summands
@@ -114,10 +115,14 @@ class Scope:
             trained = memory.learned.get(f"kind of {name}")
             if trained and kind != "logical":
                 site, x = Site(call("as.Date", Name(name)), self), Argument(value, Name(name), True)
+                if kind == "text" and (period := memory.learned.get(f"period of {name}")):
+                    return as_periods(site, x, period).value
                 return as_trained(site, x, trained, memory.learned.get(f"zone of {name}"))
         elif isinstance(value, Numeric) and kind != "logical":
             memory.note(f"kind of {name}", kind)
             memory.note(f"zone of {name}", zone_name(value.zone))
+            if value.period:
+                memory.note(f"period of {name}", value.period)
         return value
 
     def _look_up(self, name: str) -> tuple[Value, bool]:

@@ -28,6 +28,8 @@ def chosen_positions(subset: Any, index: pd.Index) -> Indices:
         return _labelled(subset, index)
     if isinstance(subset, set | frozenset):
         return np.sort(chosen_positions(list(subset), index))
+    if isinstance(subset, tuple) and len(subset) == 1 and isinstance(subset[0], np.ndarray):
+        subset = subset[0]  # as numpy.where gives them
     is_listed = isinstance(subset, list | range)
     if not (all(map(pd.api.types.is_hashable, subset)) if is_listed else np.ndim(subset) == 1):
         raise DataError(f"{_KINDS}, not {as_typed(subset)}.")

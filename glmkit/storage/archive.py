@@ -65,6 +65,8 @@ def write(place: Path | IO[bytes], facts: Mapping[str, Any]) -> None:
     _write_zip(whole, manifest, arrays)
     whole.seek(0)
     shutil.copyfileobj(whole, place)
+    if hasattr(place, "flush"):  # The file may be read by its name while it is still open.
+        place.flush()
 
 
 def _replace(path: Path, manifest: Any, arrays: Mapping[str, np.ndarray]) -> None:

@@ -121,7 +121,7 @@ def in_time_of(site: Site, arguments: list[Argument]) -> tuple[list[Array], Kind
     kinds = {x.kind for x in arguments}
     for x in arguments:
         if isinstance(x.value, Numeric) and x.value.period:
-            arguments = [_as_periods(site, other, x.value.period) for other in arguments]
+            arguments = [as_periods(site, other, x.value.period) for other in arguments]
     if "datetime" in kinds:
         return [seconds_of(site, x) for x in arguments], "datetime"
     if "date" not in kinds:
@@ -132,7 +132,7 @@ def in_time_of(site: Site, arguments: list[Argument]) -> tuple[list[Array], Kind
     ], "date"
 
 
-def _as_periods(site: Site, x: Argument, frequency: str) -> Argument:
+def as_periods(site: Site, x: Argument, frequency: str) -> Argument:
     """Text such as "2020-03" or "2020Q1" as the periods that it names."""
     if isinstance(x.value, Numeric):
         return x
