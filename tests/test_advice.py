@@ -64,3 +64,10 @@ def test_an_alpha_is_not_a_level(alpha):
         with pytest.raises(gk.OptionError, match=rf"0\.95.*level={1 - alpha:g}"):
             method(level=alpha)
     assert fit.confint(0.5).columns.tolist() == ["25 %", "75 %"]
+
+
+@pytest.mark.parametrize("name", ["exp10", "dnorm", "ntile", "rollmean", "cs", "re", "order"])
+def test_a_real_function_is_not_taken_for_a_slip(name):
+    with pytest.raises(gk.FormulaError, match=f"no function '{name}'") as caught:
+        gk.lm(f"mpg ~ {name}(wt)", gk.dataset("mtcars"))
+    assert "Did you mean" not in str(caught.value)

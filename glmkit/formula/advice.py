@@ -15,10 +15,10 @@ from glmkit.formula.syntax import Call, Name
 _CLUSTERS = "For errors that allow for dependence within groups, call robust(cluster=) on the fit."
 # Functions of R, its packages and patsy that people bring with them.
 _ADVICE = {
-    "s te ti t2 lo pspline": (
+    "s te ti t2 lo pspline cs ps pb bbs": (
         "Penalised smooths are not fitted yet. ns(x, df = 4) is a spline of fixed flexibility."
     ),
-    "rcs cr": "The natural cubic spline is ns(x, df = 4), with knots of its own choosing.",
+    "rcs cr nsk": "The natural cubic spline is ns(x, df = 4), with knots of its own choosing.",
     "pol": "Write poly(x, 2, raw = TRUE).",
     "Surv strata frailty tt": "Survival models and conditional likelihoods are not fitted.",
     "Error": f"Error strata are not fitted. {_CLUSTERS}",
@@ -30,6 +30,12 @@ _ADVICE = {
     "logit": "Write qlogis(p).",
     "expit invlogit inv.logit": "Write plogis(x).",
     "ln": "The natural logarithm is log(x).",
+    "exp2 exp10": "Write the power with ^, as in I(10^x).",
+    "re random": f"Random effects are not fitted yet. {_CLUSTERS}",
+    # These are not slips, though each is spelled much like a function that does something else.
+    "dnorm colMeans colSums rowsum rollmean ntile qcut order nlevels rescale mi se": (
+        "Make it a column of the data first, or pass a function of your own in context=."
+    ),
     "if_else case_when": "Write ifelse(test, yes, no).",
     "year month day hour": 'Write as.numeric(format(t, "%Y")), or "%m", "%d" or "%H".',
 }
