@@ -1,5 +1,7 @@
 """Optima that plain IRLS misses, and fits with nothing to spare."""
 
+import io
+
 import numpy as np
 import polars as pl
 import pytest
@@ -141,6 +143,8 @@ def test_a_fit_that_runs_to_a_pole_of_the_link_starts_again():
     data = {"y": [7, 8, 4, 6, 8, 6], "x": [3, 2, 2, -1, 3, -3], "z": [1, 2, 2, 0, -1, -1]}
     with pytest.warns(ConvergenceWarning, match="many peaks"):
         fit = gk.glm("y ~ 0 + x + z", data, link="inverse")
+    fit.save(saved := io.BytesIO())
+    assert "many peaks" in str(gk.load(io.BytesIO(saved.getvalue())).summary())
     for column in "xz":
         # With one column, the best coefficient has a closed form.
         y, means = np.array(data["y"]), 1 / (np.array(data[column]) + 1e-12)

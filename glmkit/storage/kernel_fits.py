@@ -115,6 +115,7 @@ def estimate_facts(estimate: KernelEstimate) -> Facts:
         "iterations": estimate.iterations,
         "converged": bool(estimate.converged),
         "on_boundary": bool(estimate.on_boundary),
+        "many_peaks": bool(estimate.many_peaks),
     }
 
 
@@ -129,6 +130,7 @@ def read_estimate(record: Record, space: Space, context: Mapping[str, Any]) -> K
         iterations=record["iterations"].count(),
         converged=record["converged"].flag(),
         on_boundary=record["on_boundary"].flag(),
+        many_peaks=bool(record.get("many_peaks").maybe(Record.flag)),
     )
 
 

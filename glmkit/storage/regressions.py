@@ -45,6 +45,7 @@ def regression_facts(regression: Regression) -> Facts:
         "iterations": estimate.iterations,
         "converged": bool(estimate.converged),
         "on_boundary": bool(estimate.on_boundary),
+        "many_peaks": bool(estimate.many_peaks),
         "residuals": _residual_facts(regression.residual_digest) if regression.is_lm else None,
     }
 
@@ -87,6 +88,7 @@ def read_regression(
         iterations=record["iterations"].count(),
         converged=record["converged"].flag(),
         on_boundary=record["on_boundary"].flag(),
+        many_peaks=bool(record.get("many_peaks").maybe(Record.flag)),
         aliasing=aliasing,
         runaway=record["separated"].maybe(_read_directions, size),
     )
@@ -182,6 +184,7 @@ def posterior_facts(posterior: Posterior) -> Facts:
         "effective_df": posterior.effective_df,
         "converged": bool(posterior.converged),
         "on_boundary": bool(posterior.on_boundary),
+        "many_peaks": bool(posterior.many_peaks),
         "chosen": posterior.chosen,
         "limit": posterior.limit,
         "loglik": posterior.loglik,
@@ -202,6 +205,7 @@ def read_posterior(record: Record, data: ModelData, context: Mapping[str, Any]) 
         effective_df=record["effective_df"].number(),
         converged=record["converged"].flag(),
         on_boundary=record["on_boundary"].flag(),
+        many_peaks=bool(record.get("many_peaks").maybe(Record.flag)),
         chosen=record["chosen"].texts(),
         limit=record["limit"].maybe(Record.choice, LIMITS),
         loglik=record["loglik"].number(),
