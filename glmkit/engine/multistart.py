@@ -15,7 +15,7 @@ from glmkit.engine.problem import Problem
 from glmkit.engine.reduced import Reduced, reduced_at
 from glmkit.engine.starts import valid_start
 
-_ROUNDS = 8  # of a dozen starts, if some rows are influential
+_ROUNDS = 8  # of 13 starts, if some rows are influential
 _INFLUENTIAL = 0.03  # one row's share of the deviance or of the leverage
 # In units of the dispersion:
 _ROUGH = 1e-4  # the fall still to come at which a descent ends
@@ -33,7 +33,8 @@ def highest_peak(problem: Problem, first: Optimum) -> Optimum:
         first = with_expected_curvature(problem, newton(problem, null.theta), steps)
     theta, unit = first.solution.theta, max(first.solution.unit, 1e-10 * first.solution.objective)
     reduced = reduced_at(problem, first.solution, null.theta, _DISTINCT * unit / 3)
-    starts = _starts(reduced, 1 if _is_tame(reduced) else _ROUNDS)
+    is_tame = _is_tame(reduced)
+    starts = _starts(reduced, 1 if is_tame else _ROUNDS)
     ends, objectives, is_settled = reduced.descend(starts, _ROUGH * unit)
     peaks = _ranks(objectives, _DISTINCT * unit)
 
@@ -41,11 +42,15 @@ def highest_peak(problem: Problem, first: Optimum) -> Optimum:
     is_whole = len(reduced.level) == problem.source.totals.rows
     is_rival = objectives <= objectives.min() + _TIED * unit if is_whole else is_settled
     rivals = np.flatnonzero((is_rival | (peaks == 0)) & (peaks != peaks[0]))
+    finalists = rivals[np.unique(peaks[rivals], return_index=True)[1][:_FINALISTS]]
+    tried = list(reduced.theta(ends[finalists]))
+    if not (is_whole or is_tame):
+        # A sample can also merge two peaks that differ in one row.
+        tried += [theta + side * problem.scales.eta_unit * reduced.pivot for side in (10, -10)]
     best = first
-    for start in rivals[np.unique(peaks[rivals], return_index=True)[1][:_FINALISTS]]:
-        rival = within_range(problem, theta, reduced.theta(ends[start]))
-        if is_whole or _is_promising(problem, rival, best):
-            found = with_expected_curvature(problem, newton(problem, rival), steps)
+    for place, start in enumerate(within_range(problem, theta, each) for each in tried):
+        if is_whole or not 0 < place < len(finalists) or _is_promising(problem, start, best):
+            found = with_expected_curvature(problem, newton(problem, start), steps)
             gain = best.solution.objective - found.solution.objective
             best = found if gain > _ROUGH * found.solution.unit else best
     # A link with a pole has endless peaks that are far too low to matter.
@@ -107,6 +112,7 @@ def _starts(reduced: Reduced, rounds: int) -> Floats:
         (np.array([fitted, level]), np.ones((2, len(level)))),
         moving(ill_fitted, exact, level),
         moving(ill_fitted, exact, fitted),
+        moving(extreme, exact, fitted),
         moving(extreme, level + 10 * unit, level),
         moving(extreme, level - 10 * unit, level),
         moving(pivotal, fitted + 5 * unit * random.choice([-1, 1], (rounds, 1)), fitted),

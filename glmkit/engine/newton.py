@@ -51,7 +51,7 @@ def _inside_barrier(problem: Problem, point: Point) -> Optimum:
     # A barrier that is weak beside the fall to come lets the steps jam against the boundary.
     fall = min(float(point.gradient @ root.solve(point.gradient)), point.deviance)
     strength = max(fall / problem.source.totals.rows, 1e-3 * scales.unit(point))
-    iterations, gap = 0, inf
+    iterations, gap, fading = 0, inf, _FADING
     while True:
         pushed = with_barrier(problem, strength)
         point = pushed.evaluate(theta, curvature=not iterations)
@@ -64,13 +64,16 @@ def _inside_barrier(problem: Problem, point: Point) -> Optimum:
         iterations += solution.iterations
         before, gap = gap, clearance(problem, theta)
         shrinkage = gap / before
-        is_rounding = 0 < gap * shrinkage < 10 * scales.noise(theta)
-        if is_rounding or strength < _WEAKEST * solution.unit or not solution.converged:
+        is_active = fading < _FADING or 0 < shrinkage < 1 / 3
+        # The last stages are short, so that the gap ends just clear of rounding.
+        while fading > 2 and 0 < gap * shrinkage < 10 * scales.noise(theta):
+            fading, shrinkage = fading**0.5, shrinkage**0.5
+        if fading < 2 or strength < _WEAKEST * solution.unit or not solution.converged:
             break
         # A gap that the barrier no longer changes is no constraint, and needs no more stages.
-        is_free = 0.9 < shrinkage < 1.1
-        strength = min(strength / _FADING, _WEAKEST * solution.unit / 2 if is_free else inf)
-    return Optimum(solution._replace(theta=theta, iterations=iterations), 0 < shrinkage < 1 / 3)
+        is_free = not is_active and 0.9 < shrinkage < 1.1
+        strength = min(strength / fading, _WEAKEST * solution.unit / 2 if is_free else inf)
+    return Optimum(solution._replace(theta=theta, iterations=iterations), is_active)
 
 
 def _is_below(bound: float, point: Point, step: Floats, decrement: float) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, Indices
 from glmkit.engine.irls import Solution
 from glmkit.engine.newton import with_barrier
 from glmkit.engine.problem import Kernel, Problem
@@ -46,6 +46,7 @@ class Reduced:
     level: Floats
     fitted: Floats  # the linear predictor at the known peak
     influence: Floats  # there, as `_influence` gives it
+    pivot: Floats  # moves the row of most leverage by one, and the others as little as can be
 
     def __post_init__(self) -> None:
         self._products = (self.x[:, None] * self.x).reshape(-1, self.x.shape[1]).T
@@ -132,19 +133,23 @@ def reduced_at(problem: Problem, peak: Solution, origin: Floats, barrier: float)
     """The rows and directions that matter most at a peak, with a `barrier` if one is needed."""
     layout, stored = problem.layout, problem.layout.expand(peak.theta)
     variance = RowVariance.of(peak.root, layout)
-    share = _SAMPLE_ROWS / problem.source.totals.rows
+    rows = problem.source.totals.rows
+    share = _SAMPLE_ROWS / rows if rows > 2 * _SAMPLE_ROWS else 1.0
     draw = partial(_drawn, problem.kernel, stored, variance, share)
     block = Block.concatenate(problem.source.reduce(draw))
     problem = problem.varied(excluded=None)
     kernel, columns = problem.kernel, layout.view(block.x)
     influence = _influence(kernel, stored, variance, block)
 
+    def moving(places: Indices) -> Floats:
+        rows = layout.contract(columns.take(places).to_sparse().toarray())
+        moves = np.array(list(map(peak.root.solve, rows)))
+        return moves / (np.vecdot(moves, rows)[:, None] + 1e-300)
+
     directions = np.zeros((min(len(problem.free), _DIRECTIONS), layout.size))
     directions[np.arange(len(directions)), problem.free[: len(directions)]] = 1
     if len(problem.free) > _DIRECTIONS:
-        # Each of these moves an influential row, and the others as little as can be.
-        rows = columns.take(np.argsort(-influence.max(axis=0))[:_DIRECTIONS]).to_sparse().toarray()
-        moves = map(peak.root.solve, layout.contract(rows))
+        moves = moving(np.argsort(-influence.max(axis=0))[:_DIRECTIONS])
         directions = np.vstack([directions[0], peak.theta - origin, *moves])
     x = columns.times(layout.expand(directions))
     lengths = np.linalg.norm(x, axis=1, keepdims=True) + 1e-300
@@ -155,7 +160,8 @@ def reduced_at(problem: Problem, peak: Solution, origin: Floats, barrier: float)
     problem = problem.varied(observed=True)
     problem = with_barrier(problem, barrier) if problem.family.can_reach_bound else problem
     etas = kernel.eta(layout.expand(origin), block), kernel.eta(stored, block)
-    return Reduced(problem, block, origin, directions, x[kept], *etas, influence)
+    pivot = moving(influence[1].argmax(keepdims=True))[0]
+    return Reduced(problem, block, origin, directions, x[kept], *etas, influence, pivot)
 
 
 def _influence(kernel: Kernel, stored: Floats, variance: RowVariance, block: Block) -> Floats:
