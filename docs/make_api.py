@@ -8,8 +8,8 @@ from pathlib import Path
 
 import glmkit as gk
 from glmkit.immutable import cached
-from glmkit.models.model import Model
 from glmkit.report.table import Table
+from glmkit.toolbox.fit import Fit
 
 HEAD = """# API reference
 
@@ -81,10 +81,10 @@ def fits():
     models = [(name, function) for name, function in callables(gk) if takes_formula(function)]
     for name, function in sorted(models, key=lambda model: MODELS.index(model[0])):
         for cls in typing.get_type_hints(function)["return"].__mro__[::-1]:
-            if issubclass(cls, Model):
+            if issubclass(cls, Fit):
                 makers.setdefault(cls, []).append(name)
     for cls, names in makers.items():
-        heading = "Every fit" if cls is Model else ", ".join(names)
+        heading = "Every fit" if cls is Fit else ", ".join(names)
         groups.setdefault(heading, []).extend(members(cls))
     for heading, rows in groups.items():
         if rows:

@@ -21,24 +21,24 @@ from glmkit.errors import (
     SavedFitError,
     SeparationWarning,
 )
-from glmkit.models.generalised import glm
-from glmkit.models.linear import lm
+from glmkit.models.generalised.fit import glm
+from glmkit.models.linear.fit import lm
 
 if TYPE_CHECKING:
     from glmkit import kernels
-    from glmkit.models.bayesian import bayes_glm, bayes_lm, model_posterior
-    from glmkit.models.discriminant import lda, qda
-    from glmkit.models.kernel_projections import kernel_lda, kernel_pca
-    from glmkit.models.kernel_regression import kernel_glm, kernel_lm
-    from glmkit.models.linear_classifiers import ls_classifier, perceptron
-    from glmkit.models.multinomial import multinom
-    from glmkit.models.naive_bayes import naive_bayes
-    from glmkit.models.negative_binomial import glm_nb
-    from glmkit.models.reporting import compare
-    from glmkit.models.ridge import ridge
-    from glmkit.models.saving import load
-    from glmkit.models.selection import anova, step
-    from glmkit.models.svm import svm
+    from glmkit.models.bayesian.fit import bayes_glm, bayes_lm, model_posterior
+    from glmkit.models.discriminant.fit import lda, qda
+    from glmkit.models.kernel_projections.fit import kernel_lda, kernel_pca
+    from glmkit.models.kernel_regression.fit import kernel_glm, kernel_lm
+    from glmkit.models.linear_classifiers.fit import ls_classifier, perceptron
+    from glmkit.models.multinomial.fit import multinom
+    from glmkit.models.naive_bayes.fit import naive_bayes
+    from glmkit.models.negative_binomial.fit import glm_nb
+    from glmkit.models.ridge.fit import ridge
+    from glmkit.models.svm.fit import svm
+    from glmkit.toolbox.reporting import compare
+    from glmkit.toolbox.saving import load
+    from glmkit.toolbox.selection import anova, step
 
 __version__ = "0.1.0"
 

@@ -19,17 +19,17 @@ from glmkit.sources.source import Block
 class LinearRule:
     """Each class's score is theta'x + bias, in the engine's coefficients."""
 
-    theta: Floats  # classes x the model's columns; zero where aliased
+    coef: Floats  # classes x the model's columns; zero where aliased
     bias: Floats
     aliased: Mask
     unknowable: Floats | None = None  # moves the rows that a rank-deficient fit cannot score
 
     def scorer(self, layout: Layout) -> Scorer:
-        return _Scores(layout, layout.expand(self.theta), self.bias, self.unknowable)
+        return _Scores(layout, layout.expand(self.coef), self.bias, self.unknowable)
 
     def coefficients(self, layout: Layout) -> Floats:
         """The user's, NaN where aliased."""
-        return np.where(self.aliased, np.nan, layout.to_user(self.theta))
+        return np.where(self.aliased, np.nan, layout.to_user(self.coef))
 
     def boundary(self, layout: Layout, intercept: bool) -> tuple[Floats, float]:
         """The w and w0 of the second class's score less the first's."""
@@ -61,7 +61,7 @@ class Span:
     root: Root
     free: Indices
     aliasing: NullSpace | None
-    reach: Floats
+    magnitudes: Floats
 
     @staticmethod
     def of(data: ModelData, tolerance: float) -> "Span":
@@ -69,7 +69,7 @@ class Span:
         problem = Problem.of(data.source, data.layout, family, intercept, tolerance)
         root = problem.structure()
         problem, aliasing = without_aliased(problem, root)
-        return Span(root, problem.free, aliasing, data.layout.reach)
+        return Span(root, problem.free, aliasing, data.layout.magnitudes)
 
     def solve(self, sums: Floats) -> Floats:
         """(X'WX)^-1 times each row."""
@@ -78,11 +78,11 @@ class Span:
     @property
     def unknowable(self) -> Floats | None:
         """Directions that move only rows outside the span, if there can be any."""
-        return self.aliasing.witnesses(self.reach) if self.aliasing else None
+        return self.aliasing.generic_directions(self.magnitudes) if self.aliasing else None
 
-    def rule(self, theta: Floats) -> LinearRule:
+    def rule(self, coef: Floats) -> LinearRule:
         """The rule with these scores that uses only the columns that R keeps."""
-        aliased = ~np.isin(np.arange(theta.shape[1]), self.free)
+        aliased = ~np.isin(np.arange(coef.shape[1]), self.free)
         if self.aliasing:
-            theta = np.array([self.aliasing.cleared(row) for row in theta])
-        return LinearRule(theta, np.zeros(len(theta)), aliased, self.unknowable)
+            coef = np.array([self.aliasing.cleared(row) for row in coef])
+        return LinearRule(coef, np.zeros(len(coef)), aliased, self.unknowable)

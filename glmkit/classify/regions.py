@@ -6,7 +6,7 @@ import numpy as np
 
 from glmkit.arrays import Floats
 from glmkit.errors import OptionError
-from glmkit.inference.grid import Axis, Grid
+from glmkit.inference.effects.grid import Axis, Grid
 
 _STEPS = 240
 

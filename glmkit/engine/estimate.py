@@ -11,7 +11,7 @@ from glmkit.engine.irls import Solution
 from glmkit.engine.newton import Optimum
 from glmkit.engine.optimise import optimise, past_plateau
 from glmkit.engine.problem import GLM_TOLERANCE, Problem
-from glmkit.engine.starts import close_in, constant_start
+from glmkit.engine.starts import constant_start, quasi_newton
 from glmkit.immutable import immutable
 from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
 from glmkit.linalg.root import Root
@@ -27,7 +27,7 @@ class Estimate:
     """The optimum of a problem. Aliased columns are no longer free in `problem`, and are zero."""
 
     problem: Problem
-    theta: Floats
+    coef: Floats
     deviance: float
     objective: float  # with any penalty
     root: Root  # of the information; under separation, of the rows that are not separated
@@ -36,7 +36,7 @@ class Estimate:
     converged: bool
     on_boundary: bool = False
     aliasing: NullSpace | None = None
-    runaway: NullSpace | None = None  # the directions that only separated rows see
+    recession: NullSpace | None = None  # the directions that only separated rows see
     many_peaks: bool = False
 
     @property
@@ -46,11 +46,11 @@ class Estimate:
     @property
     def coefficients(self) -> Floats:
         """The user's, with zero for those left out."""
-        return self.problem.layout.to_user(self.theta)
+        return self.problem.layout.to_user(self.coef)
 
     @property
     def aliased(self) -> Mask:
-        aliased = np.zeros(len(self.theta), dtype=bool)
+        aliased = np.zeros(len(self.coef), dtype=bool)
         if self.aliasing:
             aliased[self.aliasing.columns] = True
         return aliased
@@ -58,22 +58,22 @@ class Estimate:
     @property
     def infinite(self) -> Mask:
         """The user's coefficients that have no finite estimate."""
-        if not self.runaway:
-            return np.zeros(len(self.theta), dtype=bool)
+        if not self.recession:
+            return np.zeros(len(self.coef), dtype=bool)
         layout = self.problem.layout
-        direction = self.runaway.witness(layout.reach)
-        direction[np.abs(direction * layout.reach) < NEGLIGIBLE] = 0
-        return np.abs(layout.to_user(direction) * layout.reach) >= NEGLIGIBLE
+        direction = self.recession.generic_direction(layout.magnitudes)
+        direction[np.abs(direction * layout.magnitudes) < NEGLIGIBLE] = 0
+        return np.abs(layout.to_user(direction) * layout.magnitudes) >= NEGLIGIBLE
 
     def refit(self, problem: Problem, start: Floats | None = None) -> "Estimate":
         """The estimate of a problem derived from this one's, from the user's `start` if given."""
-        if self.runaway or self.on_boundary or (start is None and not problem.large):
+        if self.recession or self.on_boundary or (start is None and not problem.large):
             return estimate(problem)
-        theta = problem.layout.from_user(self.coefficients if start is None else start)
-        theta = problem.admitted(theta)
+        coef = problem.layout.from_user(self.coefficients if start is None else start)
+        coef = problem.admitted(coef)
         if problem.large and problem.source.in_memory and not problem.family.linear:
-            theta = close_in(problem, theta, None)
-        return estimate(problem, theta)
+            coef = quasi_newton(problem, coef, None)
+        return estimate(problem, coef)
 
 
 def estimate(problem: Problem, start: Floats | None = None) -> Estimate:
@@ -96,7 +96,7 @@ def estimate(problem: Problem, start: Floats | None = None) -> Estimate:
 def without_aliased(problem: Problem, root: Root) -> tuple[Problem, NullSpace | None]:
     if not root.singular:
         return problem, None
-    aliasing = NullSpace.of(root, problem.layout.reach)
+    aliasing = NullSpace.of(root, problem.layout.magnitudes)
     reduced = replace(problem, free=np.setdiff1d(problem.free, aliasing.columns))
     # Beside nearly aliased columns, rounding in a relation can point to an innocent one.
     is_doubtful = root.inflation > _DOUBTFUL or problem.layout.centre is not None
@@ -114,10 +114,10 @@ def _cleared(
     if set(solution.root.dropped) != set(aliasing.columns):
         # The columns are settled: in another order of elimination, a borderline one must not go.
         settled = replace(problem, tolerance=min(problem.tolerance, GLM_TOLERANCE))
-        return optimise(settled, aliasing.cleared(solution.theta) if problem.large else start)
+        return optimise(settled, aliasing.cleared(solution.coef) if problem.large else start)
     root = solution.root.dropping(NO_INDICES, NO_INDICES, None)
-    theta, weights_at = aliasing.cleared(solution.theta), aliasing.cleared(solution.weights_at)
-    solution = solution._replace(theta=theta, weights_at=weights_at, root=root)
+    coef, weights_at = aliasing.cleared(solution.coef), aliasing.cleared(solution.weights_at)
+    solution = solution._replace(coef=coef, weights_at=weights_at, root=root)
     return optimum._replace(solution=solution)
 
 
@@ -149,12 +149,12 @@ def _decided(problem: Problem, optimum: Optimum) -> Optimum:
     """Where a fit that is still moving is bound: to a limit, or to a finite optimum."""
     solution = optimum.solution
     suspects = separation.at_edge(problem, solution)
-    direction = separation.find_direction(problem, suspects, solution.theta)
+    direction = separation.find_direction(problem, suspects, solution.coef)
     if direction is None and problem.family.closed and not solution.converged:
         direction = separation.find_direction(problem, separation.on_edge(problem), None)
     if direction is None:
         return past_plateau(problem, optimum)
-    limit = _limit(problem, direction, solution.theta, _to_the_end)
+    limit = _limit(problem, direction, solution.coef, _to_the_end)
     if not _is_reached(problem, limit.solution, solution.deviance):
         return optimum._replace(solution=solution._replace(converged=False))
     return limit._replace(solution=limit.solution._replace(iterations=solution.iterations))
@@ -164,8 +164,7 @@ def _is_reached(problem: Problem, limit: Solution, before: float) -> bool:
     """Whether the stand-ins give the limit's fit. Rounding spoils it in nearly aliased columns."""
     slack = 1e-3 * (before + limit.unit * problem.source.totals.rows) + 1e-6 * problem.scales.size
     return (
-        problem.evaluate(limit.theta, curvature=False).deviance
-        < min(limit.deviance, before) + slack
+        problem.evaluate(limit.coef, curvature=False).deviance < min(limit.deviance, before) + slack
     )
 
 
@@ -180,13 +179,11 @@ def _limit(problem: Problem, direction: Floats, start: Floats | None, fit: Fitte
     rest, unseen = without_aliased(rest, rest.structure(in_any_order=True))
     optimum = fit(rest, unseen.cleared(start) if unseen and start is not None else start)
     root = unseen.added_to(optimum.solution.root) if unseen else optimum.solution.root
-    theta = separation.pushed_out(problem, optimum.solution.theta, direction)
+    coef = separation.pushed_out(problem, optimum.solution.coef, direction)
     deviance = optimum.solution.deviance
     if not problem.family.closed:
-        deviance = problem.evaluate(theta, curvature=False).deviance
-    solution = optimum.solution._replace(
-        theta=theta, weights_at=theta, deviance=deviance, root=root
-    )
+        deviance = problem.evaluate(coef, curvature=False).deviance
+    solution = optimum.solution._replace(coef=coef, weights_at=coef, deviance=deviance, root=root)
     return optimum._replace(solution=solution)
 
 
@@ -199,9 +196,11 @@ def _is_astray(problem: Problem, solution: Solution) -> bool:
 def _packed(problem: Problem, aliasing: NullSpace | None, optimum: Optimum) -> Estimate:
     solution = optimum.solution
     # With the aliased columns gone, only rows that have lost all weight leave a null space.
-    runaway = NullSpace.of(solution.root, problem.layout.reach) if solution.root.singular else None
+    recession = (
+        NullSpace.of(solution.root, problem.layout.magnitudes) if solution.root.singular else None
+    )
     # Without an edge to reach, such rows have run to a pole of the link, which proves nothing.
-    is_lost = runaway is not None and (not problem.family.edges or _is_astray(problem, solution))
+    is_lost = recession is not None and (not problem.family.edges or _is_astray(problem, solution))
     return Estimate(
         problem,
         *solution[:5],
@@ -209,6 +208,6 @@ def _packed(problem: Problem, aliasing: NullSpace | None, optimum: Optimum) -> E
         solution.converged and not is_lost,
         optimum.on_boundary,
         aliasing,
-        runaway,
+        recession,
         optimum.many_peaks,
     )

@@ -9,18 +9,18 @@ import numpy as np
 
 from glmkit.arrays import Floats
 from glmkit.engine.estimate import Estimate, estimate, without_aliased
-from glmkit.engine.objective import Point
-from glmkit.engine.problem import Kernel, Problem
+from glmkit.engine.objective import Evaluation
+from glmkit.engine.problem import Problem, RowLikelihood
 from glmkit.engine.scales import Scales
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.variance import RowVariance
 from glmkit.sources.source import Block
 
 
-def _pull(kernel: Kernel, stored: Floats, variance: RowVariance, block: Block) -> Floats:
+def _pull(rowwise: RowLikelihood, stored: Floats, variance: RowVariance, block: Block) -> Floats:
     """A block's share of the slope of half the log-determinant of the information."""
-    x, eta = kernel.layout.view(block.x), kernel.eta(stored, block)
-    above, below = (kernel.terms(block, eta + nudge).weight for nudge in (1e-5, -1e-5))
+    x, eta = rowwise.layout.view(block.x), rowwise.eta(stored, block)
+    above, below = (rowwise.terms(block, eta + nudge).weight for nudge in (1e-5, -1e-5))
     assert above is not None and below is not None
     return x.transposed_times(variance(x) * (above - below) / 4e-5)
 
@@ -51,19 +51,19 @@ class FirthProblem(Problem):
         assert scales.fixed_unit
         return replace(scales, fixed_unit=scales.fixed_unit / 1000)
 
-    def slopes(self, thetas: Sequence[Floats]) -> list[Point]:
-        return [self.evaluate(theta, curvature=False) for theta in thetas]
+    def slopes(self, coefs: Sequence[Floats]) -> list[Evaluation]:
+        return [self.evaluate(coef, curvature=False) for coef in coefs]
 
-    def evaluate(self, theta: Floats, curvature: bool = True) -> Point:
+    def evaluate(self, coef: Floats, curvature: bool = True) -> Evaluation:
         assert self.model
         model, layout = self.model, self.layout
-        whole = model.evaluate(model.layout.from_user(layout.to_user(theta)))
-        is_whole = len(self.free) == len(model.free) and self.kernel is model.kernel
-        point = whole if is_whole else super().evaluate(theta, curvature)
+        whole = model.evaluate(model.layout.from_user(layout.to_user(coef)))
+        is_whole = len(self.free) == len(model.free) and self.rowwise is model.rowwise
+        point = whole if is_whole else super().evaluate(coef, curvature)
         if point.objective == inf or (root := whole.root()).singular:
             return point._replace(objective=inf)
         variance = RowVariance.of(root, model.layout)
-        function = partial(_pull, model.kernel, model.layout.expand(whole.theta), variance)
+        function = partial(_pull, model.rowwise, model.layout.expand(whole.coef), variance)
         pull = model.layout.contract(model.source.reduce(function))
         if layout.centre is None and model.layout.centre is not None:
             pull = pull + pull[0] * model.layout.centre

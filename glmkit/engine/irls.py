@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from glmkit.arrays import Floats
 from glmkit.engine.line_search import LineSearch, halving
-from glmkit.engine.objective import Objective, Point
+from glmkit.engine.objective import Evaluation, Objective
 from glmkit.linalg.root import Root
 
 R_TOLERANCE = 1e-8
@@ -19,7 +19,7 @@ _HALVINGS = 100
 class Solution(NamedTuple):
     """Where the loop ended."""
 
-    theta: Floats
+    coef: Floats
     deviance: float
     objective: float
     root: Root  # as in R, of the last solve
@@ -31,12 +31,12 @@ class Solution(NamedTuple):
 
 
 # Given a point, its Newton step and that step's decrement, says if the step ends the search.
-LastStep = Callable[[Point, Floats, float], bool]
+LastStep = Callable[[Evaluation, Floats, float], bool]
 
 
 def irls(
     problem: Objective,
-    point: Point,
+    point: Evaluation,
     limit: int = R_ITERATIONS,
     is_last: LastStep | None = None,
     line_search: LineSearch | None = None,
@@ -58,7 +58,7 @@ def irls(
         new = line_search(problem, point, step, decrement)
         if new is None:
             converged = decrement < NEAR**2 * unit + 1e-14 * scales.size
-            return Solution(*point[:3], root, point.theta, step, iteration, converged, unit)
+            return Solution(*point[:3], root, point.coef, step, iteration, converged, unit)
 
         following = root.solve(new.gradient)
         is_flat = abs(new.objective - point.objective) < R_TOLERANCE * (abs(new.objective) + 0.1)
@@ -69,15 +69,17 @@ def irls(
                 is_flat and _is_near(root, following, point, new, decrement, unit)
             )
         if not converged and decrement < (NEAR / 10) ** 2 * unit:
-            converged = decrement < scales.information * scales.noise(new.theta) ** 2
-        solution = Solution(*new[:3], root, point.theta, following, iteration, converged, unit)
+            converged = decrement < scales.information * scales.noise(new.coef) ** 2
+        solution = Solution(*new[:3], root, point.coef, following, iteration, converged, unit)
         if converged:
             break
         point, previous = new, decrement
     return solution
 
 
-def _is_near(root: Root, step: Floats, old: Point, new: Point, before: float, unit: float) -> bool:
+def _is_near(
+    root: Root, step: Floats, old: Evaluation, new: Evaluation, before: float, unit: float
+) -> bool:
     """Whether `step` and all that would follow it move no coefficient by `NEAR` errors."""
     decrement = max(float(step.dot(new.gradient)), 0.0)
     # Steps that shrink by a constant factor add up to the first over one less that factor.
@@ -87,14 +89,14 @@ def _is_near(root: Root, step: Floats, old: Point, new: Point, before: float, un
 
 
 def _extrapolated(
-    point: Point, root: Root, step: Floats, decrement: float, count: int, unit: float
+    point: Evaluation, root: Root, step: Floats, decrement: float, count: int, unit: float
 ) -> Solution:
     deviance = point.deviance - decrement if point.deviance == point.objective else point.deviance
-    ends = point.theta + step, max(deviance, 0.0), point.objective - decrement
-    return Solution(*ends, root, point.theta, step, count, True, unit)
+    ends = point.coef + step, max(deviance, 0.0), point.objective - decrement
+    return Solution(*ends, root, point.coef, step, count, True, unit)
 
 
-def least_squares(problem: Objective, point: Point, penalised: bool) -> Solution:
+def least_squares(problem: Objective, point: Evaluation, penalised: bool) -> Solution:
     """IRLS when the weights never change: one solve, refined only if it has lost digits."""
     root = point.root()
     for refinements in range(4):
@@ -104,5 +106,5 @@ def least_squares(problem: Objective, point: Point, penalised: bool) -> Solution
         # Under a penalty, only a pass can tell how much of the objective is deviance.
         if is_accurate and (refinements or not penalised):
             return _extrapolated(point, root, step, decrement, 2, nan)
-        point = problem.evaluate(point.theta + step, curvature=False)
-    return Solution(*point[:3], root, point.theta, step, 2, True, nan)
+        point = problem.evaluate(point.coef + step, curvature=False)
+    return Solution(*point[:3], root, point.coef, step, 2, True, nan)

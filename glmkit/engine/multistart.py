@@ -30,9 +30,9 @@ def highest_peak(problem: Problem, first: Optimum) -> Optimum:
     null, steps = valid_start(problem), first.solution.iterations
     if first.solution.objective > null.objective:
         # It has stalled where the deviance is flat.
-        first = with_expected_curvature(problem, newton(problem, null.theta), steps)
-    theta, unit = first.solution.theta, max(first.solution.unit, 1e-10 * first.solution.objective)
-    reduced = reduced_at(problem, first.solution, null.theta, _DISTINCT * unit / 3)
+        first = with_expected_curvature(problem, newton(problem, null.coef), steps)
+    coef, unit = first.solution.coef, max(first.solution.unit, 1e-10 * first.solution.objective)
+    reduced = reduced_at(problem, first.solution, null.coef, _DISTINCT * unit / 3)
     is_tame = _is_tame(reduced)
     starts = _starts(reduced, 1 if is_tame else _ROUNDS)
     ends, objectives, is_settled = reduced.descend(starts, _ROUGH * unit)
@@ -43,12 +43,12 @@ def highest_peak(problem: Problem, first: Optimum) -> Optimum:
     is_rival = objectives <= objectives.min() + _TIED * unit if is_whole else is_settled
     rivals = np.flatnonzero((is_rival | (peaks == 0)) & (peaks != peaks[0]))
     finalists = rivals[np.unique(peaks[rivals], return_index=True)[1][:_FINALISTS]]
-    tried = list(reduced.theta(ends[finalists]))
+    tried = list(reduced.coef(ends[finalists]))
     if not (is_whole or is_tame):
         # A sample can also merge two peaks that differ in one row.
-        tried += [theta + side * problem.scales.eta_unit * reduced.pivot for side in (10, -10)]
+        tried += [coef + side * problem.scales.eta_unit * reduced.pivot for side in (10, -10)]
     best = first
-    for place, start in enumerate(within_range(problem, theta, each) for each in tried):
+    for place, start in enumerate(within_range(problem, coef, each) for each in tried):
         if is_whole or not 0 < place < len(finalists) or _is_promising(problem, start, best):
             found = with_expected_curvature(problem, newton(problem, start), steps)
             gain = best.solution.objective - found.solution.objective
@@ -65,9 +65,9 @@ def _ranks(objectives: Floats, least_gap: float) -> Indices:
     return np.searchsorted(ordered[is_new], objectives, side="right") - 1
 
 
-def _is_promising(problem: Problem, theta: Floats, best: Optimum) -> bool:
+def _is_promising(problem: Problem, coef: Floats, best: Optimum) -> bool:
     """Whether several times the fall that Newton's step expects would beat the best."""
-    point = problem.varied(observed=True).evaluate(theta)
+    point = problem.varied(observed=True).evaluate(coef)
     if point.objective == inf:
         return False
     fall = point.gradient @ point.root().solve(point.gradient)

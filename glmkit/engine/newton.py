@@ -10,8 +10,8 @@ import numpy as np
 from glmkit.arrays import Floats, least
 from glmkit.engine.irls import LastStep, Solution, irls
 from glmkit.engine.line_search import bracket
-from glmkit.engine.objective import Objective, Point
-from glmkit.engine.problem import Barrier, Kernel, Problem
+from glmkit.engine.objective import Evaluation, Objective
+from glmkit.engine.problem import Barrier, Problem, RowLikelihood
 from glmkit.engine.starts import valid_start
 from glmkit.sources.source import Block, extent, widest
 
@@ -28,10 +28,10 @@ class Optimum(NamedTuple):
     many_peaks: bool = False  # the likelihood has so many that a higher one may have been missed
 
 
-def newton(problem: Problem, theta: Floats, is_last: LastStep | None = None) -> Optimum:
+def newton(problem: Problem, coef: Floats, is_last: LastStep | None = None) -> Optimum:
     """Descend from some coefficients, if they are valid. The result has the observed curvature."""
     problem = problem.varied(observed=True)
-    point = problem.evaluate(theta)
+    point = problem.evaluate(coef)
     if point.objective == inf:
         point = valid_start(problem)
     if problem.family.can_reach_bound:
@@ -45,45 +45,45 @@ def with_barrier(problem: Problem, strength: float) -> Problem:
     return problem.varied(barrier=Barrier(strength, _typical_gap(problem)))
 
 
-def _inside_barrier(problem: Problem, point: Point) -> Optimum:
+def _inside_barrier(problem: Problem, point: Evaluation) -> Optimum:
     """Follow the optimum as the barrier fades to nothing."""
-    scales, theta, root = problem.scales, point.theta, point.root()
+    scales, coef, root = problem.scales, point.coef, point.root()
     # A barrier that is weak beside the fall to come lets the steps jam against the boundary.
     fall = min(float(point.gradient @ root.solve(point.gradient)), point.deviance)
     strength = max(fall / problem.source.totals.rows, 1e-3 * scales.unit(point))
     iterations, gap, fading = 0, inf, _FADING
     while True:
         pushed = with_barrier(problem, strength)
-        point = pushed.evaluate(theta, curvature=not iterations)
+        point = pushed.evaluate(coef, curvature=not iterations)
         if iterations:
             # Under the weaker barrier's own curvature, the first step would cross the boundary.
             point = point._replace(factorise=partial(copy, root))
         is_centred = partial(_is_below, strength)
         solution = irls(pushed, point, _ITERATIONS, is_centred, partial(_short_of_boundary, pushed))
-        theta, root = solution.weights_at, solution.root
+        coef, root = solution.weights_at, solution.root
         iterations += solution.iterations
-        before, gap = gap, clearance(problem, theta)
+        before, gap = gap, clearance(problem, coef)
         shrinkage = gap / before
         is_active = fading < _FADING or 0 < shrinkage < 1 / 3
         # The last stages are short, so that the gap ends just clear of rounding.
-        while fading > 2 and 0 < gap * shrinkage < 10 * scales.noise(theta):
+        while fading > 2 and 0 < gap * shrinkage < 10 * scales.noise(coef):
             fading, shrinkage = fading**0.5, shrinkage**0.5
         if fading < 2 or strength < _WEAKEST * solution.unit or not solution.converged:
             break
         # A gap that the barrier no longer changes is no constraint, and needs no more stages.
         is_free = not is_active and 0.9 < shrinkage < 1.1
         strength = min(strength / fading, _WEAKEST * solution.unit / 2 if is_free else inf)
-    return Optimum(solution._replace(theta=theta, iterations=iterations), is_active)
+    return Optimum(solution._replace(coef=coef, iterations=iterations), is_active)
 
 
-def _is_below(bound: float, point: Point, step: Floats, decrement: float) -> bool:
+def _is_below(bound: float, point: Evaluation, step: Floats, decrement: float) -> bool:
     return decrement < 0.3 * bound
 
 
 def _short_of_boundary(
-    problem: Problem, _: Objective, point: Point, step: Floats, decrement: float
-) -> Point | None:
-    rate = _closing_rate(problem, point.theta, step)
+    problem: Problem, _: Objective, point: Evaluation, step: Floats, decrement: float
+) -> Evaluation | None:
+    rate = _closing_rate(problem, point.coef, step)
     longest = 0.9 / rate if rate else inf
     return bracket(problem, point, step, decrement, max(longest, 1) if rate < 0.995 else longest)
 
@@ -94,17 +94,17 @@ def within_range(problem: Problem, valid: Floats, wanted: Floats) -> Floats:
     return wanted if rate < 1 else valid + (wanted - valid) * 0.99 / rate
 
 
-def _closing_rate(problem: Problem, theta: Floats, step: Floats) -> float:
+def _closing_rate(problem: Problem, coef: Floats, step: Floats) -> float:
     """The largest share of its gap that a step takes from any row."""
-    stored = problem.layout.expand(np.array([theta, step]))
-    return problem.source.reduce(partial(_block_closing_rate, problem.kernel, stored), max)
+    stored = problem.layout.expand(np.array([coef, step]))
+    return problem.source.reduce(partial(_block_closing_rate, problem.rowwise, stored), max)
 
 
-def _block_closing_rate(kernel: Kernel, stored: Floats, block: Block) -> float:
-    eta, move = kernel.eta(stored[0], block), kernel.layout.view(block.x).times(stored[1])
-    if kernel.excluded:
-        move[kernel.excluded(block)] = 0
-    return max(0.0, *(-least(move / gap) for gap in kernel.gaps(eta)))
+def _block_closing_rate(rowwise: RowLikelihood, stored: Floats, block: Block) -> float:
+    eta, move = rowwise.eta(stored[0], block), rowwise.layout.view(block.x).times(stored[1])
+    if rowwise.excluded:
+        move[rowwise.excluded(block)] = 0
+    return max(0.0, *(-least(move / gap) for gap in rowwise.gaps(eta)))
 
 
 def _typical_gap(problem: Problem) -> float:
@@ -114,21 +114,21 @@ def _typical_gap(problem: Problem) -> float:
 
 def with_expected_curvature(problem: Problem, optimum: Optimum, earlier: int) -> Optimum:
     """R takes its standard errors from that. `earlier` iterations are counted too."""
-    found, point = optimum.solution, problem.evaluate(optimum.solution.theta)
+    found, point = optimum.solution, problem.evaluate(optimum.solution.coef)
     root = point.root()
     step = found.step if optimum.on_boundary else root.solve(point.gradient)
     count = earlier + found.iterations
-    solution = Solution(*point[:3], root, point.theta, step, count, found.converged, found.unit)
+    solution = Solution(*point[:3], root, point.coef, step, count, found.converged, found.unit)
     return optimum._replace(solution=solution)
 
 
-def _eta_extent(kernel: Kernel, stored: Floats, block: Block) -> tuple[float, float]:
-    eta = kernel.eta(stored, block)
-    return extent(eta[~kernel.excluded(block)] if kernel.excluded else eta)
+def _eta_extent(rowwise: RowLikelihood, stored: Floats, block: Block) -> tuple[float, float]:
+    eta = rowwise.eta(stored, block)
+    return extent(eta[~rowwise.excluded(block)] if rowwise.excluded else eta)
 
 
-def clearance(problem: Problem, theta: Floats) -> float:
+def clearance(problem: Problem, coef: Floats) -> float:
     """How far the nearest row is from an end of eta's range, as a share of the typical row's."""
-    function = partial(_eta_extent, problem.kernel, problem.layout.expand(theta))
+    function = partial(_eta_extent, problem.rowwise, problem.layout.expand(coef))
     (lowest, most), (low, high) = problem.source.reduce(function, widest), problem.family.eta_range
     return min(lowest - low, high - most) / _typical_gap(problem)

@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from glmkit.engine.scales import Scales
 
 
-class Point(NamedTuple):
+class Evaluation(NamedTuple):
     """The objective, and half its downhill slope and its curvature, at some coefficients."""
 
-    theta: Floats
+    coef: Floats
     deviance: float
     objective: float  # the deviance and any penalty; infinite where theta is not valid
     gradient: Floats
@@ -32,4 +32,4 @@ class Objective(Protocol):
     @property
     def scales(self) -> "Scales": ...
 
-    def evaluate(self, theta: Floats, curvature: bool = True) -> Point: ...
+    def evaluate(self, coef: Floats, curvature: bool = True) -> Evaluation: ...

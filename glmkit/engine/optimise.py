@@ -8,7 +8,7 @@ from glmkit.engine.irls import NEAR, R_ITERATIONS, Solution, irls, least_squares
 from glmkit.engine.line_search import halving
 from glmkit.engine.multistart import highest_peak
 from glmkit.engine.newton import Optimum, clearance, newton, with_expected_curvature
-from glmkit.engine.objective import Point
+from glmkit.engine.objective import Evaluation
 from glmkit.engine.problem import Problem
 from glmkit.engine.starts import head_start, step_size, valid_start
 
@@ -33,24 +33,24 @@ def _nearest_peak(problem: Problem, start: Floats | None) -> Optimum:
     point = _r_start(problem) if start is None else problem.evaluate(problem.admitted(start))
     if point is None or point.objective == inf:
         point, is_cold = valid_start(problem), True
-    if not is_cold and _is_at_boundary(problem, point.theta):
+    if not is_cold and _is_at_boundary(problem, point.coef):
         # From this near, each step could only double the gap.
-        theta = point.theta + _CLEAR * (valid_start(problem).theta - point.theta)
-        return with_expected_curvature(problem, newton(problem, theta), 0)
+        coef = point.coef + _CLEAR * (valid_start(problem).coef - point.coef)
+        return with_expected_curvature(problem, newton(problem, coef), 0)
 
     attempt = _by_scoring(problem, point, start is None)
-    if attempt.converged and not _is_at_boundary(problem, attempt.theta):
+    if attempt.converged and not _is_at_boundary(problem, attempt.coef):
         return Optimum(attempt)
     constant = valid_start(problem)
     is_useful = attempt.objective < constant.objective and not (is_cold and problem.family.bounded)
-    found = newton(problem, attempt.theta if is_useful else constant.theta)
+    found = newton(problem, attempt.coef if is_useful else constant.coef)
     gain = attempt.deviance - found.solution.deviance
     if attempt.converged and not found.on_boundary and gain < 1e-5 * found.solution.unit:
         return Optimum(attempt)
     return with_expected_curvature(problem, found, attempt.iterations)
 
 
-def _by_scoring(problem: Problem, point: Point, steps_taken: int) -> Solution:
+def _by_scoring(problem: Problem, point: Evaluation, steps_taken: int) -> Solution:
     """Fisher scoring, as R does it. It soon gives up if its steps must be halved."""
     is_last = partial(_is_last, problem) if problem.large else None
     search = halving(2 if problem.large else 8)
@@ -58,21 +58,21 @@ def _by_scoring(problem: Problem, point: Point, steps_taken: int) -> Solution:
     solution = solution._replace(iterations=solution.iterations + steps_taken)
     if is_last and problem.penalty is not None:
         # The last step had no pass of its own, so only its objective is known.
-        deviance = solution.objective - float(problem.penalty @ solution.theta**2)
+        deviance = solution.objective - float(problem.penalty @ solution.coef**2)
         solution = solution._replace(deviance=max(deviance, 0.0))
     return solution
 
 
-def _is_at_boundary(problem: Problem, theta: Floats) -> bool:
-    return problem.family.can_reach_bound and clearance(problem, theta) < _CLEAR
+def _is_at_boundary(problem: Problem, coef: Floats) -> bool:
+    return problem.family.can_reach_bound and clearance(problem, coef) < _CLEAR
 
 
 def _mean_start(problem: Problem) -> Floats:
     """Least squares needs no start, but loses fewer digits on residuals that are centred."""
-    theta, totals = problem.fixed.copy(), problem.source.totals
+    coef, totals = problem.fixed.copy(), problem.source.totals
     if problem.has_free_intercept:
-        theta[0] = totals.mean - totals.sum_offset / totals.weight
-    return theta
+        coef[0] = totals.mean - totals.sum_offset / totals.weight
+    return coef
 
 
 def _by_treatment_coding(problem: Problem) -> Floats | None:
@@ -82,18 +82,18 @@ def _by_treatment_coding(problem: Problem) -> Floats | None:
     """
     if not problem.recoding:
         return None
-    theta = _nearest_peak(problem.varied(layout=problem.recoding.layout), None).solution.theta
-    return problem.recoding.basis.to_model(theta)
+    coef = _nearest_peak(problem.varied(layout=problem.recoding.layout), None).solution.coef
+    return problem.recoding.basis.to_model(coef)
 
 
-def _r_start(problem: Problem) -> Point | None:
+def _r_start(problem: Problem) -> Evaluation | None:
     first = problem.first_point()
     if first.objective == inf:
         return None
-    return problem.evaluate(first.theta + first.root().solve(first.gradient))
+    return problem.evaluate(first.coef + first.root().solve(first.gradient))
 
 
-def _is_last(problem: Problem, point: Point, step: Floats, decrement: float) -> bool:
+def _is_last(problem: Problem, point: Evaluation, step: Floats, decrement: float) -> bool:
     is_flat = decrement < (NEAR / 50) ** 2 * problem.scales.unit(point)
     return is_flat or step_size(problem, point, step, decrement) < 1
 
@@ -108,10 +108,10 @@ def past_plateau(problem: Problem, optimum: Optimum) -> Optimum:
     if optimum.on_boundary or not scales.is_moving(attempt.step):
         return optimum
 
-    def is_still(point: Point, step: Floats, decrement: float) -> bool:
+    def is_still(point: Evaluation, step: Floats, decrement: float) -> bool:
         return not scales.is_moving(step) and _is_last(problem, point, step, decrement)
 
-    found = newton(problem, attempt.theta, is_still)
+    found = newton(problem, attempt.coef, is_still)
     if attempt.objective - found.solution.objective < 1e-4 * attempt.unit:
         return optimum
     return with_expected_curvature(problem, found, attempt.iterations)

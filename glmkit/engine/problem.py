@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from glmkit.arrays import Floats, Indices, Mask
-from glmkit.engine.objective import Point
+from glmkit.engine.objective import Evaluation
 from glmkit.engine.scales import Scales
 from glmkit.families.family import Family, RowTerms
 from glmkit.immutable import cached, immutable
@@ -55,7 +55,7 @@ class _Sums(NamedTuple):
 
 
 @immutable
-class Kernel:
+class RowLikelihood:
     """The arithmetic on one block. It holds no rows, so it is cheap to send to a worker."""
 
     layout: Layout
@@ -145,8 +145,10 @@ class Kernel:
 RowWeights = Callable[[Block], Floats | None]
 
 
-def _sums_at_each(kernel: Kernel, stored: Sequence[Floats], block: Block) -> tuple[_Sums, ...]:
-    return tuple(kernel.sums(each, False, block) for each in stored)
+def _sums_at_each(
+    rowwise: RowLikelihood, stored: Sequence[Floats], block: Block
+) -> tuple[_Sums, ...]:
+    return tuple(rowwise.sums(each, False, block) for each in stored)
 
 
 def _sizes(layout: Layout, block: Block) -> Floats:
@@ -199,7 +201,7 @@ class Problem:
     """
 
     source: Source
-    kernel: Kernel
+    rowwise: RowLikelihood
     intercept: bool  # whether column 0 is a column of ones
     free: Indices
     fixed: Floats  # the values of the coefficients that are not free; zero at the free ones
@@ -220,12 +222,12 @@ class Problem:
         if layout.guessed:
             larger: Callable[[Floats, Floats], Floats] = np.maximum
             sizes = source.reduce(partial(_sizes, layout), larger)
-            layout = layout.reaching(sizes, layout.centre)
-        size, kernel = layout.size, Kernel(layout, family)
-        return cls(source, kernel, intercept, np.arange(size), np.zeros(size), None, tolerance)
+            layout = layout.with_magnitudes(sizes, layout.centre)
+        size, rowwise = layout.size, RowLikelihood(layout, family)
+        return cls(source, rowwise, intercept, np.arange(size), np.zeros(size), None, tolerance)
 
     def __post_init__(self) -> None:
-        self.layout, self.family = self.kernel.layout, self.kernel.family
+        self.layout, self.family = self.rowwise.layout, self.rowwise.family
         self.has_free_intercept = self.intercept and self.free[:1].tolist() == [0]
 
     @property
@@ -238,7 +240,7 @@ class Problem:
 
     @cached
     def scales(self) -> Scales:
-        return Scales.of(self.family, self.source.totals, len(self.free), self.layout.reach)
+        return Scales.of(self.family, self.source.totals, len(self.free), self.layout.magnitudes)
 
     @cached
     def recoding(self) -> Recoding | None:
@@ -268,7 +270,7 @@ class Problem:
 
     def varied(self, **changes: Any) -> Self:
         """The problem with other fields of its Kernel, such as `family`."""
-        return replace(self, kernel=replace(self.kernel, **changes))
+        return replace(self, rowwise=replace(self.rowwise, **changes))
 
     def _with_layout(self, layout: Layout) -> Self:
         # Centring moves the intercept, so it is only harmless while nothing holds the intercept.
@@ -276,43 +278,43 @@ class Problem:
         is_harmless = self.has_free_intercept and not is_penalised
         return self.varied(layout=layout if is_harmless else layout.uncentred())
 
-    def admitted(self, theta: Floats) -> Floats:
+    def admitted(self, coef: Floats) -> Floats:
         """The free coefficients of `theta`, and the others at their fixed values."""
         admitted = self.fixed.copy()
-        admitted[self.free] = theta[self.free]
+        admitted[self.free] = coef[self.free]
         return admitted
 
-    def evaluate(self, theta: Floats, curvature: bool = True) -> Point:
+    def evaluate(self, coef: Floats, curvature: bool = True) -> Evaluation:
         """One pass over the rows. The objective is infinite where theta is not valid."""
-        stored = self.layout.expand(theta)
-        sums = self.source.reduce(partial(self.kernel.sums, stored, curvature))
-        return self._point(theta, sums, partial(self.kernel.weights, stored))
+        stored = self.layout.expand(coef)
+        sums = self.source.reduce(partial(self.rowwise.sums, stored, curvature))
+        return self._point(coef, sums, partial(self.rowwise.weights, stored))
 
-    def slopes(self, thetas: Sequence[Floats]) -> list[Point]:
+    def slopes(self, coefs: Sequence[Floats]) -> list[Evaluation]:
         """`evaluate` without curvature at several points, in one pass."""
-        stored = [self.layout.expand(theta) for theta in thetas]
-        sums = self.source.reduce(partial(_sums_at_each, self.kernel, stored))
-        weights = (partial(self.kernel.weights, each) for each in stored)
-        return list(map(self._point, thetas, sums, weights))
+        stored = [self.layout.expand(coef) for coef in coefs]
+        sums = self.source.reduce(partial(_sums_at_each, self.rowwise, stored))
+        weights = (partial(self.rowwise.weights, each) for each in stored)
+        return list(map(self._point, coefs, sums, weights))
 
-    def first_point(self) -> Point:
+    def first_point(self) -> Evaluation:
         """Where R starts: a step from here regresses the working response of the first means."""
-        sums = self.source.reduce(partial(self.kernel.first_sums, self.layout.expand(self.fixed)))
-        return self._point(self.fixed, sums, self.kernel.first_weights)
+        sums = self.source.reduce(partial(self.rowwise.first_sums, self.layout.expand(self.fixed)))
+        return self._point(self.fixed, sums, self.rowwise.first_weights)
 
-    def _point(self, theta: Floats, sums: _Sums, weigh: RowWeights) -> Point:
+    def _point(self, coef: Floats, sums: _Sums, weigh: RowWeights) -> Evaluation:
         deviance = max(sums.deviance, 0.0)  # an exact fit can round to less
         gradient, objective = self.layout.contract(sums.gradient), deviance + sums.barrier
         if self.penalty is not None:
-            pull = self.penalty * theta
-            gradient, objective = gradient - pull, objective + float(pull @ theta)
+            pull = self.penalty * coef
+            gradient, objective = gradient - pull, objective + float(pull @ coef)
         products = sums.products
         check = sum(gradient.tolist())
         if products is not None:
             check += sum(products.square.diagonal().tolist())
         objective = objective if isfinite(objective + check) else inf
         root = None if products is None else partial(self._root, products, weigh)
-        return Point(theta, deviance, objective, gradient, root, sums.pearson)
+        return Evaluation(coef, deviance, objective, gradient, root, sums.pearson)
 
     def _curvature(self, products: CrossProducts, weigh: RowWeights) -> Curvature:
         return Curvature(self.layout, products, self.penalty, partial(_WeightedRows, self, weigh))
@@ -321,7 +323,7 @@ class Problem:
         return self._curvature(products, weigh).root(self.free, self.recoding)
 
     def _prior_curvature(self) -> Curvature:
-        weigh = self.kernel.prior_weights
+        weigh = self.rowwise.prior_weights
         products = self.source.reduce(partial(_cross_products, self.layout, weigh), add)
         return self._curvature(products, weigh)
 

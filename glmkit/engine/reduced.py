@@ -14,7 +14,7 @@ import numpy as np
 from glmkit.arrays import Floats, Indices
 from glmkit.engine.irls import Solution
 from glmkit.engine.newton import with_barrier
-from glmkit.engine.problem import Kernel, Problem
+from glmkit.engine.problem import Problem, RowLikelihood
 from glmkit.immutable import immutable
 from glmkit.linalg.variance import RowVariance
 from glmkit.sources.source import Block
@@ -54,7 +54,7 @@ class Reduced:
         self._penalty = np.zeros(len(self.origin)) if penalty is None else penalty
         self._stiffness = (self.directions * self._penalty) @ self.directions.T
 
-    def theta(self, at: Floats) -> Floats:
+    def coef(self, at: Floats) -> Floats:
         return self.origin + at @ self.directions
 
     def eta(self, at: Floats) -> Floats:
@@ -96,17 +96,19 @@ class Reduced:
         return _Points(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _evaluate_some(self, at: Floats) -> _Points:
-        kernel, block, eta = self.problem.kernel, self.block, self.eta(at)
+        rowwise, block, eta = self.problem.rowwise, self.block, self.eta(at)
         assert block.weights is not None
         copies = replace(
             block, y=np.tile(block.y, len(at)), weights=np.tile(block.weights, len(at))
         )
-        deviance, score, weight = np.array(kernel.terms(copies, eta.ravel())).reshape(3, *eta.shape)
-        if kernel.barrier:
-            deviance += sum(map(kernel.barrier.values, kernel.gaps(eta)))
-        theta = self.theta(at)
-        pull = self._penalty * theta
-        objective = deviance.sum(axis=1) + np.vecdot(pull, theta)
+        deviance, score, weight = np.array(rowwise.terms(copies, eta.ravel())).reshape(
+            3, *eta.shape
+        )
+        if rowwise.barrier:
+            deviance += sum(map(rowwise.barrier.values, rowwise.gaps(eta)))
+        coef = self.coef(at)
+        pull = self._penalty * coef
+        objective = deviance.sum(axis=1) + np.vecdot(pull, coef)
         gradient = score @ self.x.T - pull @ self.directions.T
         step = self._solved(weight, gradient, self._stiffness)
         is_valid = np.isfinite(objective + step.sum(axis=1))
@@ -124,22 +126,22 @@ class Reduced:
     def _closing_rates(self, at: Floats, step: Floats) -> Floats:
         """The largest share of its gap to an end of eta's range that each step takes from a row."""
         rates = np.zeros(len(at))
-        for gap in self.problem.kernel.gaps(self.eta(at)) if self.problem.family.bounded else ():
+        for gap in self.problem.rowwise.gaps(self.eta(at)) if self.problem.family.bounded else ():
             rates = np.maximum(rates, (-step @ self.x / gap).max(axis=1))
         return rates
 
 
 def reduced_at(problem: Problem, peak: Solution, origin: Floats, barrier: float) -> Reduced:
     """The rows and directions that matter most at a peak, with a `barrier` if one is needed."""
-    layout, stored = problem.layout, problem.layout.expand(peak.theta)
+    layout, stored = problem.layout, problem.layout.expand(peak.coef)
     variance = RowVariance.of(peak.root, layout)
     rows = problem.source.totals.rows
     share = _SAMPLE_ROWS / rows if rows > 2 * _SAMPLE_ROWS else 1.0
-    draw = partial(_drawn, problem.kernel, stored, variance, share)
+    draw = partial(_drawn, problem.rowwise, stored, variance, share)
     block = Block.concatenate(problem.source.reduce(draw))
     problem = problem.varied(excluded=None)
-    kernel, columns = problem.kernel, layout.view(block.x)
-    influence = _influence(kernel, stored, variance, block)
+    rowwise, columns = problem.rowwise, layout.view(block.x)
+    influence = _influence(rowwise, stored, variance, block)
 
     def moving(places: Indices) -> Floats:
         rows = layout.contract(columns.take(places).to_sparse().toarray())
@@ -150,7 +152,7 @@ def reduced_at(problem: Problem, peak: Solution, origin: Floats, barrier: float)
     directions[np.arange(len(directions)), problem.free[: len(directions)]] = 1
     if len(problem.free) > _DIRECTIONS:
         moves = moving(np.argsort(-influence.max(axis=0))[:_DIRECTIONS])
-        directions = np.vstack([directions[0], peak.theta - origin, *moves])
+        directions = np.vstack([directions[0], peak.coef - origin, *moves])
     x = columns.times(layout.expand(directions))
     lengths = np.linalg.norm(x, axis=1, keepdims=True) + 1e-300
     turn, sizes, x = np.linalg.svd(x / lengths, full_matrices=False)
@@ -159,30 +161,32 @@ def reduced_at(problem: Problem, peak: Solution, origin: Floats, barrier: float)
 
     problem = problem.varied(observed=True)
     problem = with_barrier(problem, barrier) if problem.family.can_reach_bound else problem
-    etas = kernel.eta(layout.expand(origin), block), kernel.eta(stored, block)
+    etas = rowwise.eta(layout.expand(origin), block), rowwise.eta(stored, block)
     pivot = moving(influence[1].argmax(keepdims=True))[0]
     return Reduced(problem, block, origin, directions, x[kept], *etas, influence, pivot)
 
 
-def _influence(kernel: Kernel, stored: Floats, variance: RowVariance, block: Block) -> Floats:
+def _influence(
+    rowwise: RowLikelihood, stored: Floats, variance: RowVariance, block: Block
+) -> Floats:
     """Each row's share of the deviance, of the leverage, and of the distance from the centre."""
-    deviance, _, weight = kernel.terms(block, kernel.eta(stored, block))
-    distance = variance(kernel.layout.view(block.x))
+    deviance, _, weight = rowwise.terms(block, rowwise.eta(stored, block))
+    distance = variance(rowwise.layout.view(block.x))
     measures = np.array([np.abs(deviance), weight * distance, distance])
     return np.nan_to_num(measures / measures.sum(axis=1, keepdims=True))
 
 
 def _drawn(
-    kernel: Kernel, stored: Floats, variance: RowVariance, share: float, block: Block
+    rowwise: RowLikelihood, stored: Floats, variance: RowVariance, share: float, block: Block
 ) -> list[Block]:
     """Rows drawn in proportion to their influence, and weighted to stand for all the block's."""
     rows = len(block.y)
     chances = np.ones(rows)
     if share < 1 and rows:
-        sizes = (_influence(kernel, stored, variance, block).sum(axis=0) + 1 / rows) / 4
+        sizes = (_influence(rowwise, stored, variance, block).sum(axis=0) + 1 / rows) / 4
         chances = np.minimum(sizes * max(share * rows, _LEAST_OF_A_BLOCK), 1)
     is_drawn = np.diff(np.floor(chances.cumsum() + 0.5), prepend=0) > 0
-    if kernel.excluded:
-        is_drawn &= ~kernel.excluded(block)
+    if rowwise.excluded:
+        is_drawn &= ~rowwise.excluded(block)
     places = np.flatnonzero(is_drawn)
     return [replace(block.take(places), weights=block.weighted(1 / chances)[places])]

@@ -5,7 +5,7 @@ from math import inf, isfinite
 import numpy as np
 
 from glmkit.arrays import Floats, greatest
-from glmkit.engine.objective import Point
+from glmkit.engine.objective import Evaluation
 from glmkit.families.family import Family
 from glmkit.immutable import immutable
 from glmkit.sources.source import Totals
@@ -23,10 +23,10 @@ class Scales:
     is_newton: bool  # whether a step leaves only an error of its own size squared
     fixed_unit: float | None  # a known dispersion, lowered for tiny weights or responses
     degrees: int
-    reach: Floats
+    magnitudes: Floats
 
     @staticmethod
-    def of(family: Family, totals: Totals, columns: int, reach: Floats) -> "Scales":
+    def of(family: Family, totals: Totals, columns: int, magnitudes: Floats) -> "Scales":
         low, high = family.mean_range
         mean, magnitude = totals.mean, (totals.sum_y_squared / totals.weight) ** 0.5 or 1.0
         if not low < mean < high:
@@ -44,9 +44,11 @@ class Scales:
         eta_unit = eta_unit if isfinite(eta_unit) and eta_unit else 1.0
         degrees = max(totals.rows - columns, 1)
         sizes = precision * magnitude**2, precision * room**2
-        return Scales(mean, float(eta[0]), eta_unit, *sizes, family.canonical, unit, degrees, reach)
+        return Scales(
+            mean, float(eta[0]), eta_unit, *sizes, family.canonical, unit, degrees, magnitudes
+        )
 
-    def unit(self, point: Point) -> float:
+    def unit(self, point: Evaluation) -> float:
         """The change in deviance that one standard error makes."""
         unit = self.fixed_unit
         if unit is None:
@@ -54,9 +56,9 @@ class Scales:
             unit = min(point.deviance, point.pearson) / self.degrees
         return max(unit, 1e-20 * self.size)
 
-    def noise(self, theta: Floats) -> float:
+    def noise(self, coef: Floats) -> float:
         """The relative rounding error in a mean. It is large where big columns nearly cancel."""
-        return 1e-15 * self.movement(theta)
+        return 1e-15 * self.movement(coef)
 
     def is_moving(self, step: Floats) -> bool:
         """Whether a step still changes some mean, however little the deviance feels it."""
@@ -64,4 +66,4 @@ class Scales:
 
     def movement(self, step: Floats) -> float:
         """About the most that a step in any one coefficient changes a mean, relatively."""
-        return greatest(np.abs(step * self.reach), 0.0) / self.eta_unit
+        return greatest(np.abs(step * self.magnitudes), 0.0) / self.eta_unit

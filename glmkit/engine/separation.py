@@ -13,7 +13,7 @@ from scipy import sparse
 
 from glmkit.arrays import Floats, Mask
 from glmkit.engine.irls import Solution
-from glmkit.engine.problem import Kernel, Problem, RowTest
+from glmkit.engine.problem import Problem, RowLikelihood, RowTest
 from glmkit.engine.scales import Scales
 from glmkit.families.family import Family
 from glmkit.immutable import immutable
@@ -66,14 +66,14 @@ def remainder(problem: Problem, direction: Floats) -> Problem:
 class _AtEdge:
     """The rows whose fitted means have all but reached their responses on an edge."""
 
-    kernel: Kernel
+    rowwise: RowLikelihood
     stored: Floats
     unit: float
     mean: float
 
     def __call__(self, block: Block) -> Mask:
-        family, eta = self.kernel.family, self.kernel.eta(self.stored, block)
-        near = self.kernel.terms(block, eta).deviance < 1e-3 * self.unit
+        family, eta = self.rowwise.family, self.rowwise.eta(self.stored, block)
+        near = self.rowwise.terms(block, eta).deviance < 1e-3 * self.unit
         for edge in family.edges:
             near |= np.abs(family.link.inverse(eta) - edge.mean) < 1e-7 * abs(self.mean - edge.mean)
         return near & _on_edge(family, block)
@@ -81,8 +81,8 @@ class _AtEdge:
 
 def at_edge(problem: Problem, solution: Solution) -> RowTest:
     """The suspects after a fit."""
-    stored, scales = problem.layout.expand(solution.theta), problem.scales
-    return _AtEdge(problem.kernel, stored, solution.unit, scales.mean)
+    stored, scales = problem.layout.expand(solution.coef), problem.scales
+    return _AtEdge(problem.rowwise, stored, solution.unit, scales.mean)
 
 
 @immutable
@@ -95,10 +95,10 @@ class _InCells:
         return np.any([cells[parts[at].codes] for at, cells in self.pure.items()], axis=0)
 
 
-def _cell_counts(kernel: Kernel, parts: list[int], block: Block) -> tuple[Floats, ...]:
+def _cell_counts(rowwise: RowLikelihood, parts: list[int], block: Block) -> tuple[Floats, ...]:
     """For each part, the rows in each cell that are off each edge, then all its rows."""
-    coded = kernel.layout.view(block.x).coded
-    flags = [*((block.y != edge.mean).astype(float) for edge in kernel.family.edges), None]
+    coded = rowwise.layout.view(block.x).coded
+    flags = [*((block.y != edge.mean).astype(float) for edge in rowwise.family.edges), None]
     return tuple(
         np.array([np.bincount(coded[at].codes, flag, coded[at].cells) for flag in flags])
         for at in parts
@@ -132,11 +132,11 @@ def _pure_cells(problem: Problem) -> RowTest | None:
 
     Setting them aside first spares the dozen passes in which their coefficients would drift.
     """
-    kernel, parts = problem.kernel, list(range(len(problem.layout.cells)))
+    rowwise, parts = problem.rowwise, list(range(len(problem.layout.cells)))
     if sample := problem.source.sample:
-        counts = sample.reduce(partial(_cell_counts, kernel, parts))
+        counts = sample.reduce(partial(_cell_counts, rowwise, parts))
         parts = [at for at, count in zip(parts, counts, strict=True) if not count.all()]
-    counts = problem.source.reduce(partial(_cell_counts, kernel, parts)) if parts else ()
+    counts = problem.source.reduce(partial(_cell_counts, rowwise, parts)) if parts else ()
     pure = {
         at: (count[:-1] == 0).any(axis=0) & (count[-1] > 0)
         for at, count in zip(parts, counts, strict=True)
@@ -146,23 +146,23 @@ def _pure_cells(problem: Problem) -> RowTest | None:
 
 
 def suspect_rows(
-    kernel: Kernel, suspects: RowTest, basis: sparse.csc_array, block: Block
+    rowwise: RowLikelihood, suspects: RowTest, basis: sparse.csc_array, block: Block
 ) -> list[sparse.csr_array]:
     """Each suspect row in the null space's coordinates, signed so that positive is uphill."""
     places = np.flatnonzero(suspects(block))
-    rows = along_basis(kernel.layout.view(block.x).take(places).to_sparse(), basis)
-    return [sparse.csr_array(sparse.diags_array(_signs(kernel.family, block.y[places])) @ rows)]
+    rows = along_basis(rowwise.layout.view(block.x).take(places).to_sparse(), basis)
+    return [sparse.csr_array(sparse.diags_array(_signs(rowwise.family, block.y[places])) @ rows)]
 
 
 def open_directions(
-    root: Root, reach: Floats, guess: Floats | None
+    root: Root, magnitudes: Floats, guess: Floats | None
 ) -> tuple[sparse.csr_array, Floats | None]:
     """A singular root's null space on the columns' own scales, and a guess in its coordinates."""
-    null = NullSpace.of(root, reach)
-    units = reach[null.columns]
+    null = NullSpace.of(root, magnitudes)
+    units = magnitudes[null.columns]
     basis = sparse.csr_array(sparse.diags_array(1 / units) @ null.basis)
     # A row that met only the rounding in a relation would seem to block it.
-    basis.data[np.abs(basis.data) * reach[basis.indices] < NEGLIGIBLE / 10] = 0
+    basis.data[np.abs(basis.data) * magnitudes[basis.indices] < NEGLIGIBLE / 10] = 0
     return basis, None if guess is None else guess[null.columns] * units
 
 
@@ -177,9 +177,9 @@ def find_direction(problem: Problem, suspects: RowTest, guess: Floats | None) ->
     root, layout = problem.varied(excluded=suspects).structure(in_any_order=True), problem.layout
     if not root.singular:
         return None
-    basis, guess = open_directions(root, layout.reach, guess)
+    basis, guess = open_directions(root, layout.magnitudes, guess)
     stored = along_basis(layout.to_sparse(), basis.T)
-    function = partial(suspect_rows, problem.kernel, suspects, stored)
+    function = partial(suspect_rows, problem.rowwise, suspects, stored)
     if problem.source.in_memory:
         weights = uphill(sparse.vstack(problem.source.reduce(function), format="csr"), guess)
     else:
@@ -256,9 +256,11 @@ def _lift(rows: sparse.csr_array, gains: Floats) -> Floats:
         active = np.append(active, broken[np.argsort(slack[broken])[:_ROWS_PER_PROGRAM]])
 
 
-def _distance(kernel: Kernel, stored: Floats, along: Along, scales: Scales, block: Block) -> float:
-    moved = kernel.layout.view(block.x).times(along.stored)
-    eta, family, distance = kernel.eta(stored, block), kernel.family, 0.0
+def _distance(
+    rowwise: RowLikelihood, stored: Floats, along: Along, scales: Scales, block: Block
+) -> float:
+    moved = rowwise.layout.view(block.x).times(along.stored)
+    eta, family, distance = rowwise.eta(stored, block), rowwise.family, 0.0
     # A heavy-tailed link would ask for stand-ins so large that they swamp the other coefficients.
     farthest = 1e6 * scales.eta_unit
     for edge in family.edges:
@@ -269,9 +271,9 @@ def _distance(kernel: Kernel, stored: Floats, along: Along, scales: Scales, bloc
     return distance
 
 
-def pushed_out(problem: Problem, theta: Floats, direction: Floats) -> Floats:
+def pushed_out(problem: Problem, coef: Floats, direction: Floats) -> Floats:
     """Finite stand-ins for the infinite coefficients: far enough out to give the limit's fit."""
     layout = problem.layout
     along = Along(layout, layout.expand(direction))
-    function = partial(_distance, problem.kernel, layout.expand(theta), along, problem.scales)
-    return theta + problem.source.reduce(function, max) * direction
+    function = partial(_distance, problem.rowwise, layout.expand(coef), along, problem.scales)
+    return coef + problem.source.reduce(function, max) * direction

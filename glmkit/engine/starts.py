@@ -9,8 +9,8 @@ from scipy import sparse
 
 from glmkit.arrays import Floats
 from glmkit.engine.irls import NEAR, SETTLED, irls
-from glmkit.engine.objective import Objective, Point
-from glmkit.engine.problem import Kernel, Problem
+from glmkit.engine.objective import Evaluation, Objective
+from glmkit.engine.problem import Problem, RowLikelihood
 from glmkit.errors import NoValidMeansError
 from glmkit.linalg.linear_program import maximise
 from glmkit.linalg.root import Root
@@ -24,17 +24,17 @@ _PRODUCTS_IN_A_ROW = 1000  # multiplications in BLAS that take as long as one ro
 
 def constant_start(problem: Problem) -> Floats:
     """The intercept that gives about the mean response, inside eta's range at every offset."""
-    theta, totals, scales = problem.fixed.copy(), problem.source.totals, problem.scales
+    coef, totals, scales = problem.fixed.copy(), problem.source.totals, problem.scales
     if problem.has_free_intercept and isfinite(scales.eta):
         (low, high), (least, most) = problem.family.eta_range, totals.offset_range
         margin = min(scales.eta - low, high - scales.eta, ((high - most) - (low - least)) / 2)
-        theta[0] = scales.eta - totals.sum_offset / totals.weight
+        coef[0] = scales.eta - totals.sum_offset / totals.weight
         if isfinite(margin):
-            theta[0] = min(max(theta[0], low - least + margin), high - most - margin)
-    return theta
+            coef[0] = min(max(coef[0], low - least + margin), high - most - margin)
+    return coef
 
 
-def valid_start(problem: Problem) -> Point:
+def valid_start(problem: Problem) -> Evaluation:
     """Some point where every mean is valid, or an error if there is none."""
     point = problem.evaluate(constant_start(problem))
     if point.objective == inf:
@@ -50,9 +50,9 @@ def valid_start(problem: Problem) -> Point:
     return point
 
 
-def _gap_to_constant(kernel: Kernel, stored: Floats, target: float, block: Block) -> Floats:
-    gap = target - kernel.eta(stored, block)
-    return kernel.layout.view(block.x).transposed_times(block.weighted(gap))
+def _gap_to_constant(rowwise: RowLikelihood, stored: Floats, target: float, block: Block) -> Floats:
+    gap = target - rowwise.eta(stored, block)
+    return rowwise.layout.view(block.x).transposed_times(block.weighted(gap))
 
 
 def _nearest_to_constant(problem: Problem) -> Floats:
@@ -60,28 +60,28 @@ def _nearest_to_constant(problem: Problem) -> Floats:
     layout, target = problem.layout, problem.scales.eta
     if not isfinite(target):
         target = 1 / problem.scales.eta_unit
-    gaps = partial(_gap_to_constant, problem.kernel, layout.expand(problem.fixed), target)
+    gaps = partial(_gap_to_constant, problem.rowwise, layout.expand(problem.fixed), target)
     return problem.fixed + problem.structure().solve(layout.contract(problem.source.reduce(gaps)))
 
 
 def _deepest(problem: Problem) -> Floats:
     """Coefficients that keep eta far inside its range, by a linear program that gains rows."""
-    kernel, theta, depth = problem.kernel, problem.fixed, inf
+    rowwise, coef, depth = problem.rowwise, problem.fixed, inf
     blocks: list[Block] = []
     for _ in range(_MOST_PROGRAMS if problem.family.bounded else 0):
-        stored = problem.layout.expand(theta)
-        if not (found := problem.source.reduce(partial(_shallow, kernel, stored, depth / 2))):
+        stored = problem.layout.expand(coef)
+        if not (found := problem.source.reduce(partial(_shallow, rowwise, stored, depth / 2))):
             break
         blocks += found
-        theta, depth = _deepest_for(problem, Block.concatenate(blocks))
+        coef, depth = _deepest_for(problem, Block.concatenate(blocks))
         if depth <= 0:
             break
-    return theta
+    return coef
 
 
-def _shallow(kernel: Kernel, stored: Floats, depth: float, block: Block) -> list[Block]:
+def _shallow(rowwise: RowLikelihood, stored: Floats, depth: float, block: Block) -> list[Block]:
     """The rows nearest to an end of eta's range or beyond it, if any lie within `depth`."""
-    eta, (low, high) = kernel.eta(stored, block), kernel.family.eta_range
+    eta, (low, high) = rowwise.eta(stored, block), rowwise.family.eta_range
     depths = np.minimum(eta - low, high - eta)
     rows = np.sort(np.argsort(depths)[:_ROWS_PER_PROGRAM])
     return [block.take(rows)] if (depths < depth).any() else []
@@ -90,10 +90,10 @@ def _shallow(kernel: Kernel, stored: Floats, depth: float, block: Block) -> list
 def _deepest_for(problem: Problem, block: Block) -> tuple[Floats, float]:
     """The coefficients that keep these rows farthest inside, and how far that is."""
     layout, unit = problem.layout, problem.scales.eta_unit
-    units = unit / layout.reach[problem.free]
+    units = unit / layout.magnitudes[problem.free]
     x = layout.view(block.x).to_sparse() @ layout.to_sparse()[:, problem.free]
     x = x @ sparse.diags_array(units / unit)
-    base = problem.kernel.eta(layout.expand(problem.fixed), block)
+    base = problem.rowwise.eta(layout.expand(problem.fixed), block)
     ends = zip((-1, 1), problem.family.eta_range, strict=True)
     sides = [(sign, end) for sign, end in ends if isfinite(end)]
     deepest = maximise(
@@ -103,9 +103,9 @@ def _deepest_for(problem: Problem, block: Block) -> tuple[Floats, float]:
         [(None, None)] * len(units) + [(None, 0.5)],
         "whether any coefficients give valid means",
     )
-    theta = problem.fixed.copy()
-    theta[problem.free] = deepest[:-1] * units
-    return theta, deepest[-1] * unit
+    coef = problem.fixed.copy()
+    coef[problem.free] = deepest[:-1] * units
+    return coef, deepest[-1] * unit
 
 
 def head_start(problem: Problem) -> Floats | None:
@@ -117,39 +117,39 @@ def head_start(problem: Problem) -> Floats | None:
     is_costly = layout.width * layout.others**2 > _PRODUCTS_IN_A_ROW * totals.rows
     if is_costly and layout.cells and problem.source.in_memory:
         # Two wide factors cost more to factorise than to pass over, so a sample saves nothing.
-        return close_in(problem, constant_start(problem), None)
+        return quasi_newton(problem, constant_start(problem), None)
     share = sample.totals.weight / totals.weight
     # A weak prior keeps levels finite that the sample has missed or separated.
     information = problem.scales.information / totals.rows
-    prior = 0.5 * information * (layout.reach / problem.scales.eta_unit) ** 2
+    prior = 0.5 * information * (layout.magnitudes / problem.scales.eta_unit) ** 2
     prior[: problem.has_free_intercept] = 0
     penalty = prior if problem.penalty is None else prior + share * problem.penalty
     pilot = replace(problem, source=sample, penalty=penalty)
     point = pilot.evaluate(constant_start(problem))
     if point.objective == inf:
-        return point.theta
+        return point.coef
 
-    def within_noise(point: Point, step: Floats, decrement: float) -> bool:
+    def within_noise(point: Evaluation, step: Floats, decrement: float) -> bool:
         return decrement < len(problem.free) * pilot.scales.unit(point)
 
     rough = irls(pilot, point, 12, within_noise)
     if not problem.source.in_memory:
-        return rough.theta
+        return rough.coef
     # Where the prior outweighs a few dozen rows, the sample's curvature is not to be trusted.
     is_informed = (rough.root.variances * prior).max(initial=0) < 0.05
     if not is_informed and layout.dense <= 12 and layout.others < 500:
-        return rough.theta  # Newton's steps cost so little more that they get there first
-    return close_in(problem, rough.theta, rough.root if is_informed else None, share)
+        return rough.coef  # Newton's steps cost so little more that they get there first
+    return quasi_newton(problem, rough.coef, rough.root if is_informed else None, share)
 
 
-def close_in(problem: Objective, theta: Floats, root: Root | None, share: float = 1.0) -> Floats:
+def quasi_newton(problem: Objective, coef: Floats, root: Root | None, share: float = 1.0) -> Floats:
     """Quasi-Newton (BFGS) steps from a curvature that is about `share` of the true one.
 
     Without a `root`, the first pass finds it.
     """
-    point = problem.evaluate(theta, curvature=root is None)
+    point = problem.evaluate(coef, curvature=root is None)
     if point.objective == inf:
-        return theta
+        return coef
     if root is None:
         root, share = point.root(), 1.0
     history: list[tuple[Floats, Floats]] = []
@@ -162,22 +162,22 @@ def close_in(problem: Objective, theta: Floats, root: Root | None, share: float 
         size = step_size(problem, point, step, decrement)
         shrinkage = min(size / last_size, 1.0) if last_size else 1.0
         if size * shrinkage < 0.5:
-            return point.theta + step
-        new = problem.evaluate(point.theta + step, curvature=False)
+            return point.coef + step
+        new = problem.evaluate(point.coef + step, curvature=False)
         for _ in range(4):
             if not new.objective < point.objective:
                 step = step / 4
-                new = problem.evaluate(point.theta + step, curvature=False)
+                new = problem.evaluate(point.coef + step, curvature=False)
         if not new.objective < point.objective:
             break
         change = point.gradient - new.gradient
         if step @ change > 0:
             history.append((step, change))
         point, last_size, last_decrement = new, size, decrement
-    return point.theta
+    return point.coef
 
 
-def step_size(problem: Objective, point: Point, step: Floats, decrement: float) -> float:
+def step_size(problem: Objective, point: Evaluation, step: Floats, decrement: float) -> float:
     """Below 1, a step is too small to change the covariance or to need another after it."""
     scales, decrement = problem.scales, max(decrement, 0.0)
     movement = max(scales.movement(step), (decrement / scales.information) ** 0.5) / SETTLED

@@ -25,7 +25,7 @@ def log_ratio(first: Floats, second: Floats, difference: Floats) -> Floats:
     return np.copysign(np.log1p(np.abs(difference) / np.minimum(first, second)), difference)
 
 
-class Gaussian(Family):
+class Normal(Family):
     """Weights are precisions here, not repeats of a row."""
 
     canonical_link = "identity"
@@ -203,7 +203,7 @@ def _tweedie_deviance(power: float, y: Floats, mu: Floats) -> Floats:
     return 2 * (y**two / (one * two) + mu**one * (mu / two - y / one))
 
 
-GAUSSIAN = Gaussian(
+GAUSSIAN = Normal(
     "gaussian",
     links.IDENTITY,
     np.ones_like,

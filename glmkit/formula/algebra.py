@@ -23,7 +23,7 @@ _TERM_OVERHEAD = 4  # making a term costs about as much as handling this many va
 TermSet = Collection[tuple[int, ...]]
 
 
-class Expansion:
+class TermAlgebra:
     """Multiplies out one right-hand side, noting its variables and intercept on the way.
 
     `dot` is what `.` stands for: columns, or another right-hand side.

@@ -7,7 +7,7 @@ from itertools import accumulate
 from operator import and_
 
 from glmkit.errors import FormulaError, InputTypeError
-from glmkit.formula.algebra import DOT, OPERATORS, Expansion
+from glmkit.formula.algebra import DOT, OPERATORS, TermAlgebra
 from glmkit.formula.deparse import deparse
 from glmkit.formula.syntax import (
     CONSTANTS,
@@ -95,7 +95,7 @@ def update_formula(old: Terms, new: str) -> str:
     elif old.response is not None:
         response = _replace_dots(response, old.response, in_functions=True)
     old_side = _replace_dots(_sides(old.expanded)[1], Name("NULL"))
-    terms = _assemble(new, new, response, Expansion(side, old_side))
+    terms = _assemble(new, new, response, TermAlgebra(side, old_side))
 
     def operand(variable: Node) -> str:
         variable = _replace_dots(variable, old_side, in_functions=True)
@@ -141,7 +141,7 @@ def _terms(formula: str, columns: tuple[str, ...]) -> Terms:
     for column in others:
         if not column.name or column.name in CONSTANTS:
             raise FormulaError(f"The . takes in a column named {column.name!r}: rename or drop it.")
-    expansion = Expansion(side, others)
+    expansion = TermAlgebra(side, others)
     text = expanded = deparse(parse(formula))
     if others:
         written_out = _replace_dots(side, sum_of(("+", column) for column in others))
@@ -149,7 +149,7 @@ def _terms(formula: str, columns: tuple[str, ...]) -> Terms:
     return _assemble(text, expanded, response, expansion)
 
 
-def _assemble(text: str, expanded: str, response: Node | None, expansion: Expansion) -> Terms:
+def _assemble(text: str, expanded: str, response: Node | None, expansion: TermAlgebra) -> Terms:
     found = list(expansion.variables)
     if response in found:
         place = found.index(response)

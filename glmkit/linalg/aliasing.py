@@ -11,7 +11,7 @@ from glmkit.linalg.root import Root, generic_weights
 
 # An entry of a relation this far below its largest, on the columns' own scales, is rounding.
 NEGLIGIBLE = 1e-7
-_WITNESSES = 4
+_GENERIC = 4
 
 
 @immutable
@@ -22,28 +22,28 @@ class NullSpace:
     basis: sparse.csr_array  # one row for each of `columns`: 1 there, and 0 at the others
 
     @staticmethod
-    def of(root: Root, reach: Floats) -> "NullSpace":
+    def of(root: Root, magnitudes: Floats) -> "NullSpace":
         """From a root, with the latest column of each relation as its own: R drops that one."""
         if root.relations is None:
             return NullSpace(root.empty, root.null_space())
-        relations, columns = root.relations * reach, root.dependent.copy()
+        relations, columns = root.relations * magnitudes, root.dependent.copy()
         if not root.is_in_order:
-            lengths = _own_lengths(root, reach)
-            relations *= lengths / reach
+            lengths = _own_lengths(root, magnitudes)
+            relations *= lengths / magnitudes
             _move_to_latest(relations, columns)
-            relations *= reach / lengths
+            relations *= magnitudes / lengths
         relations[np.abs(relations) < 1e-12 * np.abs(relations).max(axis=1, keepdims=True)] = 0
-        relations /= reach
+        relations /= magnitudes
         relations /= relations[np.arange(len(columns)), columns][:, None]
         units = root.null_space()[: len(root.empty)]
         basis = sparse.vstack([units, sparse.csr_array(relations)], format="csr")
         return NullSpace(np.concatenate([root.empty, columns]), basis)
 
-    def cleared(self, theta: Floats) -> Floats:
+    def cleared(self, coef: Floats) -> Floats:
         """The coefficients with the same fit that are zero at `columns`."""
-        theta = theta - theta[self.columns] @ self.basis
-        theta[self.columns] = 0
-        return theta
+        coef = coef - coef[self.columns] @ self.basis
+        coef[self.columns] = 0
+        return coef
 
     def added_to(self, root: Root) -> Root:
         """A root that was made without `columns`, as if it had dropped them itself."""
@@ -57,27 +57,27 @@ class NullSpace:
             relations if len(relations) else None,
         )
 
-    def witness(self, reach: Floats) -> Floats:
+    def generic_direction(self, magnitudes: Floats) -> Floats:
         """One direction that moves each coefficient which any of them moves."""
-        return self.witnesses(reach)[0]
+        return self.generic_directions(magnitudes)[0]
 
-    def witnesses(self, reach: Floats) -> Floats:
+    def generic_directions(self, magnitudes: Floats) -> Floats:
         """A few directions that, between them, move each row which any of them moves.
 
         One alone can miss a row on which two directions nearly cancel, as slopes on years do.
         """
-        mixtures = generic_weights(_WITNESSES * len(self.columns)).reshape(_WITNESSES, -1)
-        return (mixtures / reach[self.columns]) @ self.basis
+        mixtures = generic_weights(_GENERIC * len(self.columns)).reshape(_GENERIC, -1)
+        return (mixtures / magnitudes[self.columns]) @ self.basis
 
 
-def _own_lengths(root: Root, reach: Floats) -> Floats:
+def _own_lengths(root: Root, magnitudes: Floats) -> Floats:
     """Midway between each column's length and that of what it adds to the others.
 
     The first alone would count rounding as part of a relation; the second would miss true parts.
     """
     if root.norms is None:
-        return reach
-    lengths, variances = np.where(root.norms > 0, root.norms, reach), root.variances
+        return magnitudes
+    lengths, variances = np.where(root.norms > 0, root.norms, magnitudes), root.variances
     return np.sqrt(lengths * np.power(variances, -0.5, out=lengths.copy(), where=variances > 0))
 
 
@@ -104,12 +104,12 @@ def _move_to_latest(relations: Floats, columns: Indices) -> None:
         columns[row], is_waiting[row] = column, False
 
 
-def moves(witnesses: Floats, layout: Layout, x: Matrix) -> Mask:
+def moves(generic_directions: Floats, layout: Layout, x: Matrix) -> Mask:
     """The rows of a viewed block whose linear predictor a witness changes by more than rounding."""
-    stored = layout.expand(witnesses)
+    stored = layout.expand(generic_directions)
     rounding = 10 * NEGLIGIBLE * (1 + x.absolute().times(np.abs(stored)))
     if layout.centre is not None:
         level = np.abs(layout.centre)
-        slack = 4e-15 * level + 2 * np.minimum(NEGLIGIBLE * level, COLLINEAR * layout.reach)
-        rounding += (np.abs(witnesses) @ slack)[:, None]
+        slack = 4e-15 * level + 2 * np.minimum(NEGLIGIBLE * level, COLLINEAR * layout.magnitudes)
+        rounding += (np.abs(generic_directions) @ slack)[:, None]
     return np.asarray((np.abs(x.times(stored)) > rounding).any(axis=0))

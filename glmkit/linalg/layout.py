@@ -42,7 +42,7 @@ class Layout:
     picks: Indices  # the stored column that each model column is; -1 if a mixture, or unused
     mix: sparse.csc_array | None  # stored x model, needed only if some column is a mixture
     spread: Floats  # per model column: how much of its size is variation, for judging aliasing
-    reach: Floats  # per model column: about its largest stored value
+    magnitudes: Floats  # per model column: about its largest stored value
     centre: Floats | None = None  # per model column
     parts: tuple[int, ...] | None = None  # the coded parts in use, if not all
     restore: Floats | None = None  # per dense column: a centre to put back
@@ -77,15 +77,15 @@ class Layout:
             x = Matrix(x.dense + self.restore[: self.dense, None], x.coded)
         return x
 
-    def expand(self, theta: Floats) -> Floats:
+    def expand(self, coef: Floats) -> Floats:
         """Factors for the stored columns, from coefficients along the last axis."""
         if self.is_plain:
-            return theta
+            return coef
         if self.mix is not None:
-            return (self.mix @ theta.T).T
+            return (self.mix @ coef.T).T
         # Unused columns pick the spare last place.
-        stored = np.zeros((*theta.shape[:-1], self.width + 1))
-        stored[..., self.picks] = theta
+        stored = np.zeros((*coef.shape[:-1], self.width + 1))
+        stored[..., self.picks] = coef
         return stored[..., :-1]
 
     def contract(self, stored: Floats) -> Floats:
@@ -131,28 +131,30 @@ class Layout:
     def measured(self, sample: Matrix, intercept: bool) -> "Layout":
         """This layout with the centre and reach that a sample of uncentred rows suggests."""
         low, high = sample.dense.min(axis=1), sample.dense.max(axis=1)
-        reach, centre = np.maximum(high, -low), None
+        magnitudes, centre = np.maximum(high, -low), None
         # Within a factor of two the subtraction is exact, so centring loses nothing.
-        far = high - low < 0.5 * reach
+        far = high - low < 0.5 * magnitudes
         if intercept and True in far.tolist()[1:]:
             far[0] = False
             centre = np.where(far, (low + high) / 2, 0)
-            reach = np.where(far, (high - low) / 2, reach)
+            magnitudes = np.where(far, (high - low) / 2, magnitudes)
             centre = self.contract(np.concatenate([centre, np.zeros(sum(self.cells))]))
         if self.cells:
-            reach = np.concatenate([reach, Matrix(sample.dense[:0], sample.coded).sizes()])
-        return self.reaching(reach, centre)
+            magnitudes = np.concatenate(
+                [magnitudes, Matrix(sample.dense[:0], sample.coded).sizes()]
+            )
+        return self.with_magnitudes(magnitudes, centre)
 
-    def reaching(self, sizes: Floats, centre: Floats | None) -> "Layout":
+    def with_magnitudes(self, sizes: Floats, centre: Floats | None) -> "Layout":
         """This layout with a centre, and the reach of stored columns that have these sizes."""
         if self.mix is None:
-            reach = self.contract(sizes)
+            magnitudes = self.contract(sizes)
         else:
-            reach = (sparse.diags_array(sizes) @ abs(self.mix)).max(axis=0).toarray().ravel()
-        guessed = least(reach) == 0
-        reach = np.where(reach == 0, 1, reach) if guessed else reach
+            magnitudes = (sparse.diags_array(sizes) @ abs(self.mix)).max(axis=0).toarray().ravel()
+        guessed = least(magnitudes) == 0
+        magnitudes = np.where(magnitudes == 0, 1, magnitudes) if guessed else magnitudes
         shape = self.dense, self.cells, self.picks, self.mix, self.spread
-        return Layout(*shape, reach, centre, self.parts, self.restore, guessed, self.shapes)
+        return Layout(*shape, magnitudes, centre, self.parts, self.restore, guessed, self.shapes)
 
     def tolerances(self, share: float, norms: Floats, norm_of_ones: float) -> Floats:
         """Per column, the length of what is new in it below which it counts as aliased."""
@@ -174,13 +176,13 @@ class Layout:
         if self.centre is None:
             return self
         restore = self.expand(self.centre)[: self.dense]
-        spread = np.minimum(self.spread, self.reach / (self.reach + np.abs(self.centre)))
-        reach = self.reach + np.abs(self.centre)
-        return replace(self, centre=None, restore=restore, spread=spread, reach=reach)
+        spread = np.minimum(self.spread, self.magnitudes / (self.magnitudes + np.abs(self.centre)))
+        magnitudes = self.magnitudes + np.abs(self.centre)
+        return replace(self, centre=None, restore=restore, spread=spread, magnitudes=magnitudes)
 
-    def to_user(self, theta: Floats) -> Floats:
+    def to_user(self, coef: Floats) -> Floats:
         """The user's coefficients from the engine's, along the last axis."""
-        return self._shifted(theta, -1)
+        return self._shifted(coef, -1)
 
     def from_user(self, coefficients: Floats) -> Floats:
         """The engine's coefficients from the user's, along the last axis."""

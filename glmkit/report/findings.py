@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from glmkit.inference.checks import Finding
+from glmkit.inference.diagnostics.checks import Finding
 from glmkit.report.summary import Summary
 
 _BULLET = textwrap.TextWrapper(80, "- ", "  ", break_long_words=False, break_on_hyphens=False)

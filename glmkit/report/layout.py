@@ -12,7 +12,7 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 
 
 @dataclass(frozen=True)
-class Grid:
+class Cells:
     """A table whose cells are all text, ready for any output format."""
 
     labels: Sequence[str] | None
@@ -56,7 +56,7 @@ def _widest(texts: Iterable[str]) -> int:
     return max(map(display_width, texts), default=0)
 
 
-def grid_lines(grid: Grid) -> list[str]:
+def grid_lines(grid: Cells) -> list[str]:
     """A matrix; columns that do not fit follow below, with the row labels repeated."""
     labels = grid.labels or [""] * max(map(len, grid.columns), default=0)
     if grid.column_title:

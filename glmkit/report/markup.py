@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from glmkit.report import latex
-from glmkit.report.layout import Grid
+from glmkit.report.layout import Cells
 
 # Entities, not backslashes, where some Markdown dialect would ignore the backslash.
 _MARKDOWN = {character: "\\" + character for character in "\\`*_[]|#"}
@@ -22,7 +22,7 @@ _MARKDOWN_INLINE = re.compile(
 _MARKDOWN_BLOCK = re.compile(r"^[-+=:%(]|^\w+[.)](?=\s|$)|^table:", re.IGNORECASE)
 
 
-def _tabulated(grid: Grid, table_format: str, escape: Callable[[str], str]) -> str:
+def _tabulated(grid: Cells, table_format: str, escape: Callable[[str], str]) -> str:
     from tabulate import tabulate
 
     headers, columns = list(grid.headers), list(grid.columns)
@@ -58,19 +58,19 @@ def html_block(parts: Sequence[str]) -> str:
     )
 
 
-def to_html(grid: Grid, above: Sequence[str], below: Sequence[str]) -> str:
+def to_html(grid: Cells, above: Sequence[str], below: Sequence[str]) -> str:
     table = _tabulated(grid, "unsafehtml", html.escape)
     return html_block([html_text(above), table, html_text(below)])
 
 
-def to_markdown(grid: Grid, above: Sequence[str], below: Sequence[str]) -> str:
+def to_markdown(grid: Cells, above: Sequence[str], below: Sequence[str]) -> str:
     table = _tabulated(grid, "pipe", _markdown)
     return "\n\n".join(
         [*_paragraphs(above, _markdown_line), table, *_paragraphs(below, _markdown_line)]
     )
 
 
-def to_latex(grid: Grid, above: Sequence[str], below: Sequence[str]) -> str:
+def to_latex(grid: Cells, above: Sequence[str], below: Sequence[str]) -> str:
     table = _tabulated(grid, "latex_raw", latex.escape)
     parts = [*_paragraphs(above, latex.escape), table, *_paragraphs(below, latex.escape)]
     return latex.with_definitions("\n\n".join(parts))

@@ -9,7 +9,7 @@ import pandas as pd
 from glmkit.errors import check_choice
 from glmkit.immutable import cached
 from glmkit.report import markup, styles
-from glmkit.report.layout import Grid, grid_lines, visible, visible_lines, wrapped
+from glmkit.report.layout import Cells, grid_lines, visible, visible_lines, wrapped
 from glmkit.report.numbers import LEGEND, stars
 
 _DIGITS = {"plain": 7, "coefficients": 4, "anova": 5}
@@ -113,7 +113,7 @@ class Table:
         return [LEGEND] if self._grid.starred else []
 
     @cached
-    def _grid(self) -> Grid:
+    def _grid(self) -> Cells:
         frame, plain = self._shown, self._style == "plain"
         headers = [_label(name) for name in frame.columns.tolist()]
         numbers = {} if plain else _numeric_columns(frame)
@@ -124,7 +124,7 @@ class Table:
         ]
         last = len(headers) - 1
         codes = _codes(numbers[last]) if last in numbers and styles.is_p_value(headers[-1]) else []
-        return Grid(
+        return Cells(
             labels=[_label(name) for name in frame.index.tolist()] if self._index else None,
             headers=[*headers, ""] if codes else headers,
             columns=[*columns, codes] if codes else columns,

@@ -18,7 +18,7 @@ from glmkit.sources.fingerprint import Fingerprint, check_unchanged, fingerprint
 Result = TypeVar("Result")
 
 
-class Lesson(NamedTuple):
+class LearningTask(NamedTuple):
     """The expressions to learn, and what they may use."""
 
     nodes: Sequence[Node]
@@ -46,7 +46,7 @@ def used_context(context: Mapping[str, Any], nodes: Sequence[Node], header: Data
 
 def learn(
     batches: Batches,
-    lesson: Lesson,
+    task: LearningTask,
     function: Callable[[Scope], Result],
     merge: Callable[[Result, Result], Result],
 ) -> tuple[Result | None, dict[str, Any], Fingerprint]:
@@ -54,12 +54,12 @@ def learn(
 
     It takes one pass, and one more for each level of nested statistics.
     """
-    _check_names(lesson, Data(batches.header()))
+    _check_names(task, Data(batches.header()))
     learned: dict[str, Any] = {}
     first = None
     while True:
-        work = partial(_on_batch, lesson, batches.roundings, dict(learned), function)
-        found = batches.reduce(lesson.columns, work, partial(_merge, merge))
+        work = partial(_on_batch, task, batches.roundings, dict(learned), function)
+        found = batches.reduce(task.columns, work, partial(_merge, merge))
         first = found.fingerprint if first is None else first
         check_unchanged(found.fingerprint, first)
         learned.update({key: statistic.result() for key, statistic in found.pending.items()})
@@ -67,27 +67,27 @@ def learn(
             return found.result, learned, first
 
 
-def _check_names(lesson: Lesson, header: Data) -> None:
+def _check_names(task: LearningTask, header: Data) -> None:
     """Fail before any pass, and with the whole header to suggest a name from."""
-    for node in lesson.nodes:
+    for node in task.nodes:
         with suppress(Unlearned, DataError):
-            Scope(header, BatchMemory({}), lesson.context).evaluate(node)
+            Scope(header, BatchMemory({}), task.context).evaluate(node)
 
 
 def _on_batch(
-    lesson: Lesson,
+    task: LearningTask,
     roundings: Mapping[str, float],
     learned: dict[str, Any],
     function: Callable[[Scope], Any],
     data: Data,
 ) -> _Found:
-    scope = BatchScope(data, learned, lesson.context, lesson.nodes)
-    found = _Found(fingerprint(data, lesson.columns, roundings), scope.memory.pending)
+    scope = BatchScope(data, learned, task.context, task.nodes)
+    found = _Found(fingerprint(data, task.columns, roundings), scope.memory.pending)
     try:
         return found._replace(result=function(scope)) if data.rows else found
     except Unlearned:
         with suppress(Unlearned):
-            for_each(scope.evaluate, lesson.nodes)
+            for_each(scope.evaluate, task.nodes)
         return found._replace(is_waiting=True)
 
 

@@ -219,8 +219,8 @@ def _is_logical(factor: Factor) -> bool:
 def measured(design: Design, layout: Layout, sample: Matrix) -> Layout:
     """The layout with the columns' centres and sizes, from some rows that are not yet centred."""
     layout = layout.measured(sample, design.terms.intercept)
-    if not (_SIZES[0] < least(layout.reach) and greatest(layout.reach) < _SIZES[1]):
-        column = int(np.abs(np.log(layout.reach)).argmax())
+    if not (_SIZES[0] < least(layout.magnitudes) and greatest(layout.magnitudes) < _SIZES[1]):
+        column = int(np.abs(np.log(layout.magnitudes)).argmax())
         raise DataError(
             f"{design.names[column]} has values of about {layout.reach[column]:.0e}, outside the "
             f"{_SIZES[0]:.0e} to {_SIZES[1]:.0e} that can be fitted. Change its unit."

@@ -23,7 +23,7 @@ from glmkit.sources.batches import Batches
 from glmkit.sources.encoding import Encoder
 from glmkit.sources.fingerprint import CHANGED, Fingerprint, check_unchanged, fingerprint
 from glmkit.sources.groups import check_none_missing, group_codes, group_factor
-from glmkit.sources.learning import Lesson, learn, used_context
+from glmkit.sources.learning import LearningTask, learn, used_context
 from glmkit.sources.model_frame import ModelFrame, Recipe, training_frame
 from glmkit.sources.sampling import MAX_SAMPLE_CELLS
 from glmkit.sources.source import SAMPLE_SHARE, Block, MemorySource, Source, Totals, add
@@ -162,9 +162,9 @@ class BatchSource(Source):
         more = (name for node in nodes for name in names_in(node) if name in header)
         columns = tuple(dict.fromkeys([*reader.columns, *more]))
         context = {**used_context(self.context, nodes, header), **reader.recipe.context}
-        lesson = Lesson(nodes, context, columns)
+        task = LearningTask(nodes, context, columns)
         work = partial(_Groups.of, reader, nodes)
-        found, learned, wider = learn(self.batches, lesson, work, _Groups.merge)
+        found, learned, wider = learn(self.batches, task, work, _Groups.merge)
         check_unchanged(found.fingerprint if found else None, self.fingerprint)
         assert found
         for node, missing in zip(nodes, found.missing, strict=True):

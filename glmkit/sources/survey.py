@@ -17,7 +17,7 @@ from glmkit.formula.syntax import names_in
 from glmkit.formula.values import Factor, Level, Numeric, Value
 from glmkit.sources import response
 from glmkit.sources.batches import Batches
-from glmkit.sources.learning import Lesson, learn, merged, merged_by_key, used_context
+from glmkit.sources.learning import LearningTask, learn, merged, merged_by_key, used_context
 from glmkit.sources.model_data import (
     RESPONSE,
     ModelData,
@@ -129,10 +129,13 @@ def prepare_batches(recipe: Recipe, batches: Batches, header: Data) -> ModelData
     response.check_sides(recipe)
     columns = columns_read(recipe.expressions, header)
     context = used_context(recipe.context, recipe.expressions, header)
-    lesson, light = Lesson(recipe.expressions, context, columns), replace(recipe, context=context)
+    task, light = (
+        LearningTask(recipe.expressions, context, columns),
+        replace(recipe, context=context),
+    )
     recipe = replace(recipe, context={**recipe.context, **context})
     work = partial(_survey_batch, light, columns, batches.is_local)
-    found, learned, fingerprint = learn(batches, lesson, work, partial(_merge, light))
+    found, learned, fingerprint = learn(batches, task, work, partial(_merge, light))
     survey = found or _Survey()
     rows = survey.counts["used"]
     check_some_rows(rows, survey.counts["rows"], survey.gaps)

@@ -43,7 +43,7 @@ def design_facts(data: ModelData) -> Facts:
         "learned": data.learned,
         "variables": [_variable_facts(data.design.variables[at]) for at in recipe.terms.in_terms],
         "centres": data.layout.centre,
-        "sizes": data.layout.reach,
+        "sizes": data.layout.magnitudes,
         "rows": _row_facts(data.source.totals, data.incomplete),
     }
 
@@ -70,7 +70,7 @@ def read_design(record: Record, context: Mapping[str, Any]) -> ModelData:
         "recipe": replace(recipe, contrasts=_read_contrasts(record["contrasts"], design)),
         "design": design,
         "layout": replace(
-            design.layout(), centre=centre, reach=record["sizes"].floats(design.size)
+            design.layout(), centre=centre, magnitudes=record["sizes"].floats(design.size)
         ),
         "source": AbsentSource(totals),
         "learned": _read_learned(record["learned"]),

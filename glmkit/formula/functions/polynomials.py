@@ -46,13 +46,13 @@ class Recurrence:
     ) -> "Recurrence":
         basis = np.empty((min(degree + 1, len(z)), len(z)))
         basis[0] = np.sqrt(weights / count)
-        reach = float(max(z.max(), -z.min())) or 1.0
-        z = z / reach
+        extent = float(max(z.max(), -z.min())) or 1.0
+        z = z / extent
         centres: list[float] = []
         norms: list[float] = []
         for k in range(len(basis)):
             following = z * basis[k]
-            centres.append(float(following @ basis[k]) * reach)
+            centres.append(float(following @ basis[k]) * extent)
             if k + 1 == len(basis):
                 break
             # Against every earlier polynomial, and again: two terms alone lose orthogonality.
@@ -61,7 +61,7 @@ class Recurrence:
             norm = math.sqrt(following @ following)
             if not norm > _EXHAUSTED:
                 break
-            norms.append(norm * reach)
+            norms.append(norm * extent)
             np.divide(following, norm, out=basis[k + 1])
         return cls(degree, count, origin, tuple(centres), tuple(norms))
 

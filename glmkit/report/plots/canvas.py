@@ -156,6 +156,6 @@ def loosened(values: Any) -> Any:
     return values + jitter(len(values), min(0.3, 0.04 * extent), seed=1) if extent < 60 else values
 
 
-def jitter(count: int, reach: float, seed: int = 0) -> Floats:
+def jitter(count: int, half_width: float, seed: int = 0) -> Floats:
     """Small repeatable shifts, which part the points that share a position."""
-    return np.random.default_rng(seed).uniform(-reach, reach, count)
+    return np.random.default_rng(seed).uniform(-half_width, half_width, count)

@@ -25,7 +25,7 @@ class Curve(NamedTuple):
     name: str = ""
 
 
-class Points(NamedTuple):
+class Scatter(NamedTuple):
     """Data to show behind curves. `groups` holds the curve that each row belongs to."""
 
     x: Any
@@ -49,7 +49,7 @@ def plot_fitted(
 def plot_curve(
     x: Any,
     curves: Sequence[Curve],
-    points: Points | None = None,
+    points: Scatter | None = None,
     *,
     xlabel: str,
     ylabel: str,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from glmkit.inference.panels import Panel
+from glmkit.inference.diagnostics.panels import Panel
 from glmkit.report.plots import canvas
 
 if TYPE_CHECKING:

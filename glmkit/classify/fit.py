@@ -1,0 +1,250 @@
+"""What every classifier has: its classes, predictions, confusion table and decision plot."""
+
+from abc import abstractmethod
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from glmkit.arrays import Floats
+from glmkit.classify.classes import (
+    Scorer,
+    block_confusion,
+    check_class_count,
+    class_names,
+    new_confusion,
+    positions,
+    winners,
+)
+from glmkit.classify.regions import Side, chosen_sides
+from glmkit.errors import DataError, FormulaError, OptionError, check_choice
+from glmkit.formula.columns import to_value
+from glmkit.formula.deparse import deparse
+from glmkit.formula.frames import Data
+from glmkit.formula.variables import as_factor, recoded
+from glmkit.immutable import cached
+from glmkit.inference.effects.grid import Grid
+from glmkit.report.layout import vector_lines
+from glmkit.report.numbers import format_numbers
+from glmkit.report.plots import canvas
+from glmkit.report.plots.regions import plot_regions
+from glmkit.report.summary import call_section, dropped_section
+from glmkit.report.table import Table
+from glmkit.sources.batches import as_batches
+from glmkit.sources.model_data import ModelData
+from glmkit.sources.source import add
+from glmkit.sources.survey import columns_read
+from glmkit.toolbox.call import read
+from glmkit.toolbox.fit import Fit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def read_classes(formula: str, data: Any, **options: Any) -> ModelData:
+    """`read`, for a response of classes. `options` are weights, subset, contrasts and context."""
+    encoded = read(formula, data, "classes", **options)
+    if offsets := encoded.recipe.terms.offsets:
+        raise FormulaError(f"A classifier has no use for an offset: remove {deparse(offsets[0])}.")
+    check_class_count(encoded)
+    return encoded
+
+
+class Classifier(Fit):
+    """What every classifier has."""
+
+    # A subclass gives `_scorer` and `summary`, and `_probabilities` if the model has them.
+
+    @property
+    @abstractmethod
+    def _scorer(self) -> Scorer:
+        """From a Block to (classes, rows) scores, of which the highest wins. It must pickle."""
+
+    @property
+    def _probabilities(self) -> Scorer | None:
+        """From a Block to (classes, rows) probabilities."""
+        return None
+
+    @property
+    def _ringed(self) -> Any:
+        """The positions, among the rows used, of those that the plot circles."""
+        return None
+
+    @property
+    def classes(self) -> list[Any]:
+        """The response's labels, in the order of every result's rows or columns.
+
+        >>> import glmkit as gk
+        >>> gk.lda("cyl ~ wt", gk.dataset("mtcars")).classes
+        [4, 6, 8]
+        """
+        return self._labels.tolist()
+
+    def predict(
+        self, newdata: Any = None, type: Literal["class", "prob", "probs", "score"] = "class"
+    ) -> Any:
+        """A Series of classes, or a frame of each class's probability or score.
+
+        There is one row for each row of `newdata`, missing where a predictor is missing. The
+        class is the first with the highest score. "probs" is nnet's name for "prob".
+
+        >>> import glmkit as gk
+        >>> fit = gk.lda("cyl ~ wt", gk.dataset("mtcars"))
+        >>> fit.predict({"wt": [2.0, 4.0]}).tolist()
+        [4, 8]
+        >>> fit.predict({"wt": [3.0]}, type="prob").round(2)
+              4     6     8
+        0  0.35  0.41  0.24
+        """
+        check_choice("type", type, ("class", "prob", "probs", "score"))
+        if type == "class":
+            return self._predicted_classes(newdata)
+        function = self._scorer if type == "score" else self._probabilities
+        if function is None:
+            raise OptionError(
+                f"{self._call.function.__name__} gives no probabilities. Ask for "
+                'type="score", or fit a model that has them, such as multinom or lda.'
+            )
+        return self._predicted(newdata, function, self.classes)
+
+    def confusion(self, newdata: Any = None) -> Table:
+        """Counts of actual against predicted classes, and the accuracy.
+
+        Without `newdata` it counts the training rows, under their weights.
+
+        >>> import glmkit as gk
+        >>> table = gk.lda("Species ~ .", gk.dataset("iris")).confusion()
+        >>> table.to_frame().loc["versicolor"].tolist()
+        [0, 48, 2]
+        """
+        data, scorer = self._data, self._scorer
+        if newdata is None:
+            with np.errstate(all="ignore"):
+                counts = data.source.reduce(partial(block_confusion, scorer, len(self.classes)))
+            skipped = 0
+        elif batches := as_batches(newdata):
+            needed = [*data.recipe.inputs, *filter(None, [data.recipe.terms.response])]
+            columns = columns_read(needed, Data(batches.header()))
+            function = partial(new_confusion, data.without_rows(), scorer)
+            counts, skipped = batches.reduce(columns, function, add)
+        else:
+            counts, skipped = new_confusion(data, scorer, Data(newdata))
+        counts = counts if (counts % 1).any() else counts.astype(np.int64)
+        right, total = counts.trace(), counts.sum()
+        accuracy = f"{right / total:.4g}" if total else "NA"
+        notes = [f"Accuracy: {accuracy} ({right:,.12g} of {total:,.12g})"]
+        notes += [f"Rows left out for a missing value: {skipped:,}"] if skipped else []
+        axes = (pd.Index(self.classes, name=name) for name in ("actual", "predicted"))
+        return Table(pd.DataFrame(counts, *axes), notes=notes)
+
+    def plot(
+        self, x: str | None = None, y: str | None = None, *, ax: "Axes | None" = None
+    ) -> "Axes":
+        """The training rows over the region of each class, in the plane of two variables.
+
+        By default these are the first two numeric ones. Any others are held at their mean or
+        commonest level. With one variable, each class's rows are a strip along it.
+
+        >>> import glmkit as gk
+        >>> gk.qda("Species ~ .", gk.dataset("iris")).plot("Petal.Length").get_ylabel()
+        'Sepal.Length'
+        """
+        grid, response = Grid(self._data), self._data.response_label
+        sides, names = chosen_sides(grid, x, y), self._class_names
+        rows = grid.rows({side.name: side.values for side in sides})
+        best = self._predicted(rows, partial(winners, self._scorer), "class").to_numpy()
+        codes = self._data.source.gather(positions)
+        title = grid.held(*(side.name for side in sides))
+        if len(sides) == 1:
+            sides.append(Side.of_levels(response, np.arange(len(names)), codes, names))
+            best = np.tile(best, len(sides[1].steps))
+        across, up = sides
+        ax = plot_regions(
+            across.steps,
+            up.steps,
+            np.fmax(best, -1),
+            across.points + canvas.jitter(len(codes), 0.3) if across.levels else across.points,
+            up.points + canvas.jitter(len(codes), 0.3, 1) if up.levels else up.points,
+            codes,
+            names,
+            xlabel=across.name,
+            ylabel=up.name,
+            title=title,
+            legend=response,
+            ringed=self._ringed,
+            ax=ax,
+        )
+        for side, axis in zip(sides, (ax.xaxis, ax.yaxis), strict=True):
+            if side.levels:
+                canvas.name_ticks(axis, side.levels)
+        return ax
+
+    def _predicted_classes(self, newdata: Any) -> Any:
+        best = partial(winners, self._scorer)
+        if not (batches := as_batches(newdata)):
+            return _labelled(self._labels, self._predicted(newdata, best, "class"))
+        header, data = Data(batches.header()), self._data.without_rows()
+        # Every batch must have the one type, whether or not it has a missing row.
+        choices = _labelled(self._labels, pd.Series([*range(len(self._labels)), -1])).array
+        predict = partial(_batch_classes, data, best, choices)
+        like = pd.Series(choices[:1], name="class")
+        return batches.lazily(columns_read(data.recipe.inputs, header), predict, like)
+
+    @cached
+    def _labels(self) -> pd.Index:
+        """The classes in the response's own type."""
+        data, name = self._data, self._data.response_label
+        assert data.classes
+        if data.data is not None and name in data.data:
+            with suppress(DataError):  # a matrix of one column has no type to take
+                distinct = data.table.column(name).drop_duplicates()
+                factor = as_factor(to_value(distinct, name), name)
+                codes = recoded(factor, data.classes, name, np.zeros(len(distinct), bool)).codes
+                places, firsts = np.unique(codes, return_index=True)
+                return pd.Index(distinct.iloc[firsts[places >= 0]]).rename(None)
+        labels = pd.Index(data.classes)
+        is_whole = labels.dtype.kind == "f" and all(x % 1 == 0 and abs(x) < 2**53 for x in labels)
+        return labels.astype(np.int64) if is_whole else labels
+
+    @property
+    def _class_names(self) -> list[str]:
+        """The classes as R prints them."""
+        return class_names(self._data)
+
+    @property
+    def _opening(self) -> list[str]:
+        """A summary's call, and its count of incomplete rows."""
+        *lines, blank = call_section(self._call_text)
+        return [*lines, *dropped_section(self._data.incomplete), blank]
+
+    def _by_class(self, values: Floats, columns: Any, start: int = 0) -> pd.DataFrame:
+        """A frame with a row for each class from `start` on."""
+        return pd.DataFrame(values, self.classes[start:], columns, copy=True)
+
+    def _class_table(self, heading: str, values: Floats, columns: Any, start: int = 0) -> Table:
+        return Table(pd.DataFrame(values, self._class_names[start:], columns), heading=heading)
+
+    def _class_lines(self, values: Floats) -> list[str]:
+        """A value for each class, as R prints a named vector."""
+        return vector_lines(self._class_names, format_numbers(values.tolist()))
+
+    @property
+    def _predictors(self) -> list[str]:
+        """The names of the columns, less any intercept."""
+        return self._data.design.names[self._data.design.terms.intercept :]
+
+
+def _labelled(labels: pd.Index, places: pd.Series) -> pd.Series:
+    """The classes at some positions. A missing one needs the nullable kind of its type."""
+    codes, choices = np.fmax(places.to_numpy(), -1).astype(np.intp), labels.to_series()
+    if codes.min(initial=0) < 0 and labels.dtype.kind in "iub":
+        choices = choices.convert_dtypes()
+    return pd.Series(choices.array.take(codes, allow_fill=True), places.index, name="class")
+
+
+def _batch_classes(data: ModelData, best: Scorer, choices: Any, new: Data) -> pd.Series:
+    with np.errstate(all="ignore"):
+        places, index = data.map_new(new, best)
+    return pd.Series(choices[np.fmax(places[0], -1).astype(np.intp)], index, name="class")

@@ -1,0 +1,339 @@
+"""What is wrong with a fit, and which call mends it.
+
+A fault is reported only if it is both beyond chance and large enough to matter, so that a sound
+model is left in peace at any size.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from math import prod, sqrt
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from glmkit.arrays import Floats, Indices
+from glmkit.engine.fitting import concerns
+from glmkit.errors import BoundaryWarning, ConvergenceWarning, SeparationWarning, listing
+from glmkit.formula.syntax import Call, Name, names_in
+from glmkit.formula.variables import FactorVariable
+from glmkit.inference.diagnostics.collinearity import log_inflations
+from glmkit.inference.diagnostics.influence import LastSolve
+from glmkit.inference.diagnostics.influential import Influential, advice_to_drop, named_rows
+from glmkit.inference.hypotheses.submodels import is_firth
+from glmkit.models.generalised.likelihood import Regression
+from glmkit.sources.source import Block
+
+CHANCE = 1e-3  # of a false alarm, for each test
+MOST_DISPERSION = 1.2
+MOST_INFLATION = 10.0
+MOST_VARIATION = 0.25  # the standard deviation of the variance, as a share of its mean
+MOST_CORRELATION = 0.2  # of neighbouring residuals
+_SORTED = 0.9  # the share of steps that go one way, in rows that count as sorted
+_RUNS = 10  # few and long, so that they are nearly independent
+_SPARSEST = 4  # cells to a row, in a table that lacks some
+
+_KINDS = {
+    ConvergenceWarning: "convergence",
+    SeparationWarning: "separation",
+    BoundaryWarning: "boundary",
+}
+
+
+class Finding(NamedTuple):
+    """One fault: a word or two for programs, and sentences for people."""
+
+    kind: str
+    message: str
+
+
+def check(regression: Regression) -> list[Finding]:
+    """The findings, gravest first."""
+    estimate = regression.estimate
+    found = [Finding(_KINDS[kind], text) for text, kind in concerns(regression.data, estimate)]
+    found += _aliasing(regression)
+    if not regression.df_residual:
+        text = "The model has a coefficient for each row, so its fit cannot be checked."
+        return [*found, Finding("saturated", f"{text} Drop terms with update().")]
+    found += _collinearity(regression)
+    is_exact = estimate.deviance < 1e-24 * regression.problem.scales.size
+    # Away from an inner optimum, the residuals say nothing of the model.
+    if estimate.converged and not estimate.on_boundary and not is_exact:
+        dispersion, is_table = _dispersion(regression), _is_table(regression)
+        if dispersion > regression.dispersion and not regression.robust:
+            found.append(_lack_of_fit(regression) if is_table else _excess(regression, dispersion))
+        found += _unequal_variance(regression)
+        # A table's cells are in no order, and one that sways the fit is no error to be dropped.
+        if not is_table:
+            found += _autocorrelation(regression)
+            found += _influential_rows(regression, dispersion)
+    return found
+
+
+def _aliasing(regression: Regression) -> Iterator[Finding]:
+    names = np.array(regression.data.design.names)[regression.estimate.aliased]
+    if len(names):
+        yield Finding(
+            "aliasing",
+            f"Aliasing: no coefficient can be estimated for {listing(names)}, because of an exact "
+            "relation with other columns or an empty cell. vif() is infinite for the terms "
+            "involved. The fit is sound without those columns; to choose which go, drop a term "
+            "with update() or merge levels.",
+        )
+
+
+def _collinearity(regression: Regression) -> Iterator[Finding]:
+    """Among main effects, with the terms of one variable together: x and x^2 are no fault."""
+    design = regression.data.design
+    groups: dict[object, tuple[str, list[int]]] = {}
+    for term in (term for term in design.columns if len(term.pieces) == 1):
+        node = design.terms.variables[term.pieces[0].position]
+        if (
+            isinstance(node, Name)
+            and not hasattr(term.pieces[0].variable, "levels")
+            and len(term.span) > 1
+        ):
+            groups |= {column: (design.names[column], [column]) for column in term.span}
+        elif len(names := names_in(node)) == 1 or not _is_product(node):
+            is_indexed = isinstance(node, Call) and "[" in term.label
+            key = term.label if is_indexed else names
+            groups.setdefault(key, (term.label, []))[1].extend(term.span)
+    if len(groups) < 2 or not design.terms.intercept or regression.estimate.recession:
+        return
+    labels, columns = zip(*groups.values(), strict=True)
+    logs, counts = log_inflations(regression, columns)
+    inflations = np.exp(logs / np.maximum(counts, 1))
+    # Unrelated columns inflate each other too, when they are nearly as many as the rows.
+    others = counts.sum() - 1
+    by_chance = 1 / special.betaincinv(
+        (regression.data.rows - 1 - others) / 2, max(others, 1) / 2, CHANCE / len(labels)
+    )
+    worst = [
+        at for at in np.argsort(-inflations) if inflations[at] > max(MOST_INFLATION, by_chance)
+    ]
+    if worst:
+        yield Finding(
+            "collinearity",
+            "Collinearity: the other predictors nearly determine "
+            f"{listing(labels[at] for at in worst)}, which makes a standard error up to "
+            f"{sqrt(inflations[worst[0]]):,.1f} times as large. "
+            "Predictions near the data are unharmed. See vif(); drop a term with update(), or use "
+            "ridge().",
+        )
+
+
+def _is_product(node: object) -> bool:
+    """Whether this is an interaction written by hand, as I(x * z)."""
+    inner = node.args[0] if isinstance(node, Call) and node.function == "I" else None
+    return isinstance(inner, Call) and inner.function == "*"
+
+
+def _weights_are_frequencies(regression: Regression) -> bool:
+    """Weights on whole responses count repeated rows. On rates and shares they are their sizes."""
+    is_pair = getattr(regression.data.design.terms.response, "function", None) == "cbind"
+    is_whole = not regression.problem.source.totals.fractions
+    return regression.family.dispersion is not None and is_whole and not is_pair
+
+
+def _is_table(regression: Regression) -> bool:
+    """Whether the rows are counts for the cells of two or more factors, one row to a cell."""
+    data, nodes = regression.data, regression.data.design.terms.variables
+    variables = data.design.variables
+    factors = {at: v for at, v in variables.items() if isinstance(v, FactorVariable)}
+    classifying = {name for at in factors for name in names_in(nodes[at])}
+    cells = prod(len(factor.levels) for factor in factors.values())
+    if not (
+        regression.family.closed
+        and len(factors) > 1
+        and data.rows <= cells <= _SPARSEST * data.rows
+        and all(classifying.issuperset(names_in(nodes[at])) for at in variables)
+    ):
+        return False
+    source, bounds = data.grouped([nodes[at] for at in factors])
+    return len(np.unique(np.concatenate(source.reduce(partial(_cells, bounds))))) == data.rows
+
+
+def _cells(bounds: list[int], block: Block) -> list[Indices]:
+    return [np.asarray(np.ravel_multi_index(block.groups, bounds))]
+
+
+def _dispersion(regression: Regression) -> float:
+    """The dispersion to judge residuals by: the model's, unless the data plainly has more."""
+    family = regression.family
+    if family.dispersion is None or regression.theta_error is not None:
+        return regression.dispersion
+    frequencies = _weights_are_frequencies(regression)
+    function = partial(_dispersion_sums, LastSolve.of(regression), frequencies)
+    squares, expected, variance = regression.problem.source.reduce(function)
+    if not (expected > 1e-6 and variance > 0):
+        return family.dispersion
+    ratio, df = 1 + squares / expected, 2 * expected**2 / variance
+    if ratio < MOST_DISPERSION or special.chdtrc(df, df * ratio) > CHANCE:
+        return family.dispersion
+    if regression.data.recipe.weights is None or not frequencies:
+        # The figure that a quasi family would report.
+        ratio = max(regression.pearson / regression.df_residual, MOST_DISPERSION)
+    return ratio
+
+
+def _excess(regression: Regression, ratio: float) -> Finding:
+    family = regression.family
+    # The negative binomial is for whole counts, and Firth's penalty for the plain binomial.
+    takes_theta = not (family.counts_trials or regression.problem.source.totals.fractions)
+    refits = ["glm_nb()"] * takes_theta
+    if family.name in ("poisson", "binomial") and not is_firth(regression):
+        refits.append(f'family="quasi{family.name}"')
+    remedy = f"refit with {' or '.join(refits)}, or use robust()" if refits else "use robust()"
+    return Finding(
+        "overdispersion",
+        f"Overdispersion: the response varies {ratio:,.1f} times as much as the {family.name} "
+        f"family allows, so the standard errors are about {sqrt(ratio):,.1f} times too small. "
+        f"If no term or interaction is missing, {remedy}.",
+    )
+
+
+def _lack_of_fit(regression: Regression) -> Finding:
+    terms, df = regression.data.design.terms, regression.df_residual
+    quasi = "quasibinomial" if regression.family.counts_trials else "quasipoisson"
+    factors = [
+        terms.labels[at]
+        for at, variable in regression.data.design.variables.items()
+        if isinstance(variable, FactorVariable)
+    ]
+    cells = 'resid("pearson") shows in which cells. ' * regression.problem.source.in_memory
+    message = (
+        f"Lack of fit: the table departs from the model, with a deviance of "
+        f"{regression.estimate.deviance:,.1f} on {df:,} degree{'s' * (df > 1)} of freedom. {cells}"
+        f'If each cell is a unit of its own, such as a plot in a block, family="{quasi}" allows '
+        "for their spread. In a contingency table, it means that the factors interact"
+    )
+    call = f':\nadd1({"~ " + " * ".join(factors)!r}, test="Chisq")'
+    return Finding("lack of fit", message + ("." if is_firth(regression) else call))
+
+
+def _dispersion_sums(solve: LastSolve, frequencies: bool, block: Block) -> Floats:
+    """Dean's score for extra variance, what a unit of dispersion adds to it, and its variance."""
+    family = solve.rowwise.family
+    mu = family.link.inverse(solve.rowwise.eta(solve.stored, block))
+    ones = np.ones(len(mu))
+    sizes = ones if frequencies else block.weighted(ones) if block.trials is None else block.trials
+    repeats, rest = block.weighted(ones) / sizes, 1 - solve.leverages(block, solve.weights(block))
+    # These differences are exact for variances up to quadratic, as those of counts are.
+    below, variance, above = (family.variance(mu + step) for step in (-0.5, 0, 0.5))
+    slope, bend, gap = above - below, 4 * (above + below - 2 * variance), block.y - mu
+    noise = np.maximum(2 + bend / sizes, 0)  # zero for a single trial, which cannot overdisperse
+    excess = (sizes * gap**2 - slope * gap) / variance - 1 + (1 - rest) / np.maximum(repeats, 1)
+    # Rows that expect almost no events have wild residuals, and count for less.
+    weights = np.where(noise > 1e-6, np.minimum(sizes * variance, 1) * repeats, 0)
+    counted = weights > 1e-10
+    terms = [weights * excess, weights * rest, weights**2 / repeats * noise * rest]
+    return np.array([term[counted].sum() for term in terms])
+
+
+def _unequal_variance(regression: Regression) -> Iterator[Finding]:
+    """Koenker's test of the squared residuals: against every column, and against the fit."""
+    family, root, rows = regression.family, regression.estimate.root, regression.data.rows
+    if family.dispersion is not None or family.closed or regression.robust:
+        return
+    layout, solve = regression.problem.layout, LastSolve.of(regression)
+    level = float(family.link.link(np.array([regression.problem.source.totals.mean]))[0])
+    function = partial(_variance_sums, solve, regression.dispersion, np.nan_to_num(level, neginf=0))
+    moments, with_squares, with_ones = regression.problem.source.reduce(function)
+    means = moments[0] / rows
+    spread = moments / rows - np.outer(means, means)
+    pull = layout.contract(with_squares - means[1] * with_ones)
+    explained = [(pull @ root.solve(pull) / rows, root.rank - regression.problem.intercept)]
+    if spread[2, 2] > 1e-12 * moments[2, 2] / rows:
+        explained.append((spread[1, 2] ** 2 / spread[2, 2], 1))
+    # Rows that share a coefficient have residuals of like size, and count for fewer.
+    unit = spread[1, 1] / regression.df_residual
+    for part, df in explained:
+        is_large = part - df * unit > (MOST_VARIATION * means[1]) ** 2
+        if df and is_large and special.chdtrc(df, part / unit) < CHANCE:
+            yield Finding(
+                "unequal variance",
+                "Unequal variance: the spread of the residuals changes with the predictors, so the "
+                "standard errors and intervals are off. robust() corrects them, though not "
+                "prediction intervals; weights=, another family or a transformed response may fit "
+                "better.",
+            )
+            return
+
+
+def _variance_sums(
+    solve: LastSolve, dispersion: float, level: float, block: Block
+) -> tuple[Floats, Floats, Floats]:
+    weights, x = solve.weights(block), solve.rowwise.layout.view(block.x)
+    rest = 1 - solve.leverages(block, weights)
+    squares = np.where(rest > 0, solve.residuals("pearson", block) ** 2 / (dispersion * rest), 1)
+    # Capped and damped, so that a heavy tail or one far row does not pass for a pattern.
+    squares = 1 + (np.minimum(squares, 5) - 1) * rest
+    columns = np.array([np.ones(x.rows), squares, solve.rowwise.eta(solve.stored, block) - level])
+    rooted = np.sqrt(weights)
+    return columns @ columns.T, x.transposed_times(rooted * squares), x.transposed_times(rooted)
+
+
+def _autocorrelation(regression: Regression) -> Iterator[Finding]:
+    """Of each Pearson residual with the next, in the data's order."""
+    if regression.cluster_df or regression.estimate.recession:
+        return
+    source, df = regression.problem.source, regression.df_residual
+    sums = source.reduce(partial(_neighbour_sums, LastSolve.of(regression)))
+    total, squares, products, squared_products, rises, falls, fit_rises, fit_falls = sums
+    rows = regression.data.rows
+    # Sorting rows by their response puts like residuals together, unless the fit follows suit.
+    for steps, fit_steps in ((rises, fit_rises), (falls, fit_falls)):
+        if steps > _SORTED * (rises + falls) and fit_steps < _SORTED * rows:
+            return
+    level = total**2 / rows
+    correlation = (products - level) / (squares - level)
+    # Fitting alone makes neighbours unlike, most of all where they share a coefficient.
+    size = max(correlation, -correlation - regression.estimate.rank / df)
+    # The second error is for skewed residuals, where one pair of rare events can make it all.
+    error = max(1 / sqrt(df), sqrt(squared_products / 3) / squares)
+    if not (size > MOST_CORRELATION and special.ndtr(-size / error) < CHANCE):
+        return
+    message = (
+        f"Autocorrelation: each residual has a correlation of {correlation:.2f} with the next. If "
+        "the rows are in order of time or of groups, the standard errors are too "
+        f"{'small' if correlation > 0 else 'large'}. Look for a missing trend, curve or group "
+        "first. Otherwise give robust(cluster=) the groups or, in one series, long runs of rows"
+    )
+    runs = f":\nrobust(cluster=[row * {_RUNS} // {rows} for row in range({rows})])"
+    yield Finding("autocorrelation", message + (runs if source.in_memory else "."))
+
+
+def _neighbour_sums(solve: LastSolve, block: Block) -> Floats:
+    residuals = solve.residuals("pearson", block)
+    products = residuals[1:] * residuals[:-1]
+    steps = np.diff(block.y), np.diff(solve.rowwise.eta(solve.stored, block))
+    counts = [np.count_nonzero(sign * step > 0) for step in steps for sign in (1, -1)]
+    sums = residuals.sum(), residuals @ residuals, products.sum(), products @ products
+    return np.array([*sums, *counts])
+
+
+def _influential_rows(regression: Regression, dispersion: float) -> Iterator[Finding]:
+    if regression.df_residual < 2 or not regression.estimate.rank:
+        return
+    frequencies = _weights_are_frequencies(regression)
+    finder = Influential.of(regression, dispersion, frequencies, CHANCE)
+    swaying, exact = regression.problem.source.reduce(finder)
+    data = regression.data
+    if swaying:
+        swaying.sort(reverse=True)
+        places = [row for _, row in swaying]
+        advice = "To find them, look for large residuals and far predictors in the data."
+        if data.source.in_memory:
+            advice = f"See influence(), check the data there, and {advice_to_drop(data, places)}"
+        yield Finding(
+            "influential rows",
+            f"Influential rows: the estimates depend heavily on {named_rows(data, places)}, with a "
+            f"Cook's distance of up to {swaying[0][0]:,.2f}. {advice}",
+        )
+    if exact and regression.family.dispersion is None:
+        yield Finding(
+            "leverage",
+            f"Leverage of 1: the fit passes through {named_rows(data, exact)} whatever the "
+            "response, so some coefficient rests on a single row. Merge rare levels, or drop the "
+            "term with update().",
+        )

@@ -1,0 +1,118 @@
+"""The numbers in R's four diagnostic panels."""
+
+from dataclasses import field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from glmkit.arrays import Floats, Indices
+from glmkit.immutable import immutable
+from glmkit.inference.diagnostics.lowess import lowess
+from glmkit.inference.effects.grid import Grid
+from glmkit.models.generalised.likelihood import Regression
+from glmkit.sources.model_data import ModelData
+
+COOK_LEVELS = (0.5, 1.0)
+_LABELLED = 3
+
+
+@immutable
+class Panel:
+    """A point for each row used, and what is drawn over them."""
+
+    title: str
+    xlabel: str
+    ylabel: str
+    x: Floats
+    y: Floats
+    outliers: Indices
+    smooth: tuple[Floats, Floats] | None = None
+    line: tuple[float, float] | None = None  # an intercept and a slope
+    levels: list[str] | None = None  # the names of the positions on the x axis
+    contours: dict[float, tuple[Floats, Floats]] = field(default_factory=dict)  # upper halves
+
+
+def panels(
+    regression: Regression, eta: Floats, pearson: Floats, influence: pd.DataFrame
+) -> list[Panel]:
+    """Residuals against the fit, their quantiles, their size, and their leverage."""
+    is_lm, hat = regression.is_lm, influence["hat"].to_numpy()
+    # Robust passes would take one of a binary response's two values for outliers.
+    passes = 3 if is_lm else 0
+    with np.errstate(all="ignore"):
+        scaled = pearson / np.sqrt(regression.dispersion * (1 - hat))
+    scaled[(hat > 1 - 1e-10) | ~np.isfinite(scaled)] = np.nan
+    raw = regression.data.source.gather(lambda block: block.y) - eta if is_lm else pearson
+    fit = "Fitted values" if is_lm else "Linear predictor"
+    kind = "Residuals" if is_lm else "Pearson residuals"
+    standard, size = f"Standardised {'residuals' if is_lm else kind}", np.sqrt(np.abs(scaled))
+    trend, spread = lowess(eta, raw, passes), lowess(eta, size, passes)
+    deviances = np.where(np.isnan(scaled), np.nan, influence["rstandard"].to_numpy())
+    worst = _greatest(np.where(np.isnan(scaled), np.nan, influence["cooks_distance"].to_numpy()))
+    return [
+        Panel("Residuals vs fitted", fit, kind, eta, raw, _greatest(raw), trend, (0, 0)),
+        _quantiles(deviances, half=not is_lm),
+        Panel("Scale-location", fit, f"√|{standard}|", eta, size, _greatest(size), spread),
+        _leverage(regression, hat, scaled, standard, worst, passes),
+    ]
+
+
+def _greatest(values: Floats) -> Indices:
+    sizes = np.nan_to_num(np.abs(values), nan=-1)
+    rows = np.argpartition(-sizes, min(_LABELLED, len(sizes) - 1))[:_LABELLED]
+    return rows[sizes[rows] > 0]
+
+
+def _quantiles(residuals: Floats, half: bool) -> Panel:
+    """A glm's residuals need not be symmetric, so their sizes are set against a half-normal."""
+    y = np.abs(residuals) if half else residuals
+    count = np.count_nonzero(np.isfinite(y))
+    order, end = np.argsort(y)[:count], 3 / 8 if count <= 10 else 1 / 2
+
+    def theory(shares: Any) -> Floats:
+        return special.ndtri((1 + shares) / 2 if half else shares)
+
+    x, line = np.full(len(y), np.nan), None
+    x[order] = theory((np.arange(1, count + 1) - end) / (count + 1 - 2 * end))
+    if count:
+        quartiles = np.array([0.25, 0.75])
+        (left, right), (low, high) = theory(quartiles), np.quantile(y[order], quartiles)
+        slope = (high - low) / (right - left)
+        line = (low - slope * left, slope)
+    xlabel = "Half-normal quantiles" if half else "Normal quantiles"
+    ylabel = "|Standardised deviance residuals|" if half else "Standardised residuals"
+    return Panel("Q-Q residuals", xlabel, ylabel, x, y, _greatest(y), line=line)
+
+
+def _leverage(
+    regression: Regression, hat: Floats, y: Floats, ylabel: str, worst: Indices, passes: int
+) -> Panel:
+    if np.ptp(hat) <= 1e-8 * hat.mean() and (cells := _cells(regression.data)):
+        x, names, xlabel = cells
+        title = "Residuals vs levels (constant leverage)"
+        return Panel(title, xlabel, ylabel, x, y, worst, line=(0, 0), levels=names)
+    x, rank = np.where(np.isnan(y), np.nan, hat), regression.estimate.rank
+    extent = min(1.05 * np.nan_to_num(x).max(), 1.0)
+    steps = np.linspace(0, extent, 201)[1:]
+    contours = {
+        level: (steps, np.sqrt(level * rank * (1 - steps) / steps))
+        for level in (COOK_LEVELS if extent else ())
+    }
+    smooth = lowess(x, y, passes) if np.ptp(hat) > 1e-8 * hat.mean() else None
+    title = "Residuals vs leverage"
+    return Panel(title, "Leverage", ylabel, x, y, worst, smooth, (0, 0), contours=contours)
+
+
+def _cells(data: ModelData) -> tuple[Floats, list[str], str] | None:
+    """Each row's combination of levels, the combinations' names, and the factors' names."""
+    factors = [axis for axis in Grid(data).axes.values() if axis.is_discrete]
+    if not factors:
+        return None
+    codes: Indices = np.zeros(data.rows, dtype=np.intp)
+    for axis in factors:
+        joint = codes * (len(axis.distinct) + 1) + np.searchsorted(axis.distinct, axis.values)
+        _, firsts, codes = np.unique(joint, return_index=True, return_inverse=True)
+    names = zip(*(axis.labels(axis.values[firsts]) for axis in factors), strict=True)
+    return codes.astype(float), list(map(":".join, names)), ":".join(a.name for a in factors)

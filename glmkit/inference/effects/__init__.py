@@ -1,0 +1,1 @@
+"""What a fit says of its variables: marginal effects and means, curves and ratios."""

@@ -1,0 +1,1 @@
+"""Covariances that hold when the model's own does not."""

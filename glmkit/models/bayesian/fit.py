@@ -1,0 +1,285 @@
+"""Bayesian linear and generalised linear models, and their comparison."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from glmkit.arrays import Floats
+from glmkit.errors import (
+    InputTypeError,
+    LimitError,
+    OptionError,
+    check_flag,
+    check_whole,
+    listing,
+    warn_of,
+)
+from glmkit.families import Family, Link, get_family
+from glmkit.models.bayesian.evidence import laplace_posterior, linear_posterior, model_probabilities
+from glmkit.models.bayesian.monte_carlo import MonteCarloEvidence, monte_carlo_evidence
+from glmkit.models.ridge.penalised import PenalisedFit, checked_size
+from glmkit.report.numbers import format_number
+from glmkit.report.summary import Summary
+from glmkit.toolbox.call import ModelCall, name_of, read
+from glmkit.toolbox.mean_fit import response_kind
+
+MAX_DRAWN_VALUES = 100_000_000
+
+
+class BayesFit(PenalisedFit):
+    """What `bayes_glm` returns, and the base of what `bayes_lm` does."""
+
+    @property
+    def alpha(self) -> float:
+        """The precision of the prior on each coefficient."""
+        return self._posterior.precision
+
+    @property
+    def log_evidence(self) -> float:
+        """log p(responses | model). A free intercept has a flat prior of density one."""
+        return self._posterior.log_evidence
+
+    def predict(
+        self,
+        newdata: Any = None,
+        type: Literal["link", "response"] = "link",
+        interval: Literal["confidence", "prediction"] | None = None,
+        level: float = 0.95,
+        se_fit: bool = False,
+        *,
+        weights: Any = None,
+        plug_in: bool = False,
+    ) -> Any:
+        """As a glm's `predict`, but averaged over the posterior. Intervals are credible ones.
+
+        `plug_in` takes `coefficients` as certain: a mean is then the inverse link of the linear
+        predictor, and an interval holds only the noise.
+
+        >>> import glmkit as gk
+        >>> fit = gk.bayes_glm("am ~ wt", gk.dataset("mtcars"), alpha=0.1)
+        >>> new = {"wt": [2.0]}
+        >>> [round(fit.predict(new, "response", plug_in=p).item(), 2) for p in (False, True)]
+        [0.93, 0.97]
+        """
+        certain = check_flag("plug_in", plug_in)
+        return self._predict(
+            newdata, type, interval, level, se_fit, weights, averaged=not certain, certain=certain
+        )
+
+    def sample(self, n: int = 1000, seed: Any = None) -> pd.DataFrame:
+        """`n` draws of the coefficients from the posterior, one to a row.
+
+        >>> import glmkit as gk
+        >>> gk.bayes_lm("dist ~ speed", gk.dataset("cars")).sample(100, seed=1).shape
+        (100, 2)
+        """
+        count = _checked_count("n", n, 1, MAX_DRAWN_VALUES // max(len(self._names), 1))
+        draws = self._posterior.draws(self._data.layout, count, _generator(seed))
+        return pd.DataFrame(draws, columns=self._names.view(), copy=False)
+
+    def monte_carlo_evidence(self, draws: int = 100_000, seed: Any = 0) -> MonteCarloEvidence:
+        """The log of the average likelihood of draws from the prior, and its standard error.
+
+        It checks `log_evidence` in small models, and warns when too few draws fit the data.
+
+        >>> import glmkit as gk
+        >>> fit = gk.bayes_glm("am ~ wt", gk.dataset("mtcars"), alpha=0.1)
+        >>> estimate = fit.monte_carlo_evidence(20_000, seed=1)
+        >>> abs(estimate.log_evidence - fit.log_evidence) < 0.1, estimate.std_error < 0.02
+        (True, True)
+        """
+        count = _checked_count("draws", draws, 2, MAX_DRAWN_VALUES // 10)
+        return monte_carlo_evidence(self._data, self._posterior, count, _generator(seed))
+
+    def summary(self) -> Summary:
+        """The posterior of each coefficient, the prior and the evidence.
+
+        >>> import glmkit as gk
+        >>> print(gk.bayes_lm("dist ~ speed", gk.dataset("cars"), alpha=0.1).summary())
+        <BLANKLINE>
+        Call:
+        ...
+        Prior precision (alpha): 0.1, with a flat prior on the intercept
+        ...
+        beta was chosen from the data, to maximise the evidence.
+        """
+        posterior, family = self._posterior, self.family
+        centre, spread = self.coefficients, self.std_errors
+        half_width = special.ndtri(0.975) * spread
+        table = pd.DataFrame({"Mean" if family.linear else "Mode": centre, "SD": spread})
+        table["2.5 %"], table["97.5 %"] = centre - half_width, centre + half_width
+        prior = f"Prior precision (alpha): {format_number(self.alpha, 4)}"
+        likelihood = self._family_line
+        if family.linear:
+            likelihood = (
+                f"Noise precision (beta): {format_number(1 / posterior.dispersion, 4)}, "
+                f"a standard deviation of {format_number(posterior.dispersion**0.5, 4)}"
+            )
+        method = "" if family.linear else " (Laplace approximation)"
+        lines = [
+            prior + ", with a flat prior on the intercept" * posterior.free_intercept,
+            likelihood,
+            f"Log evidence{method}: {self.log_evidence:.2f}",
+        ]
+        names = " and ".join(posterior.chosen)
+        verb = "were" if len(posterior.chosen) > 1 else "was"
+        note = names and f"{names} {verb} chosen from the data, to maximise the evidence."
+        return self._summary(f"Posterior{method}:", table, lines, note)
+
+
+class BayesLinearFit(BayesFit):
+    """What `bayes_lm` returns."""
+
+    @property
+    def beta(self) -> float:
+        """The precision of the noise in a row of weight one."""
+        return 1 / self._posterior.dispersion
+
+
+def bayes_lm(
+    formula: str,
+    data: Any = None,
+    alpha: float | None = None,
+    beta: float | None = None,
+    *,
+    penalize_intercept: bool = False,
+    weights: Any = None,
+    offset: Any = None,
+    subset: Any = None,
+    contrasts: Mapping[str, Any] | None = None,
+    context: Mapping[str, Any] | None = None,
+) -> BayesLinearFit:
+    """Bayesian linear regression, with its exact posterior, predictions and evidence.
+
+    - `alpha`: the coefficients have the prior N(0, I / alpha).
+    - `beta`: the noise has variance 1 / beta. Either one left out maximises the evidence.
+    - `penalize_intercept`: whether the intercept has that prior too, or a flat one.
+
+    The other arguments are `lm`'s.
+
+    >>> import glmkit as gk
+    >>> fit = gk.bayes_lm("t ~ x", {"x": [1], "t": [3]}, alpha=1, beta=1, penalize_intercept=True)
+    >>> fit.coefficients.round(3).tolist()
+    [1.0, 1.0]
+    """
+    alpha, beta = checked_size("alpha", alpha), checked_size("beta", beta)
+    penalize_intercept = check_flag("penalize_intercept", penalize_intercept)
+    encoded = read(
+        formula,
+        data,
+        "numbers",
+        weights=weights,
+        offset=offset,
+        subset=subset,
+        contrasts=contrasts,
+        context=context,
+        every_level=True,
+    )
+    posterior = linear_posterior(encoded, alpha, beta, penalize_intercept)
+    options = {"alpha": alpha, "beta": beta, "penalize_intercept": penalize_intercept or None}
+    return BayesLinearFit(ModelCall(bayes_lm, options, name_of(data)), encoded, posterior)
+
+
+def bayes_glm(
+    formula: str,
+    data: Any = None,
+    family: str | Family = "binomial",
+    link: str | Link | None = None,
+    alpha: float | None = None,
+    *,
+    penalize_intercept: bool = False,
+    weights: Any = None,
+    offset: Any = None,
+    subset: Any = None,
+    contrasts: Mapping[str, Any] | None = None,
+    context: Mapping[str, Any] | None = None,
+) -> BayesFit:
+    """A Bayesian binomial or Poisson model, by Laplace's approximation.
+
+    `alpha` and `penalize_intercept` are `bayes_lm`'s, and the other arguments are `glm`'s.
+
+    >>> import glmkit as gk
+    >>> cars = gk.dataset("mtcars")
+    >>> fit = gk.bayes_glm("am ~ wt + drat", cars, alpha=0.5, penalize_intercept=True)
+    >>> round(fit.log_evidence, 2)
+    -13.83
+    """
+    alpha = checked_size("alpha", alpha)
+    penalize_intercept = check_flag("penalize_intercept", penalize_intercept)
+    resolved = get_family(family, link)
+    encoded = read(
+        formula,
+        data,
+        response_kind(resolved),
+        weights=weights,
+        offset=offset,
+        subset=subset,
+        contrasts=contrasts,
+        context=context,
+        every_level=True,
+    )
+    posterior = laplace_posterior(encoded, resolved, alpha, penalize_intercept)
+    options = {"family": resolved, "alpha": alpha, "penalize_intercept": penalize_intercept or None}
+    fit = BayesFit(ModelCall(bayes_glm, options, name_of(data)), encoded, posterior)
+    warn_of(fit._concerns())
+    return fit
+
+
+def model_posterior(*fits: BayesFit, prior: Any = None) -> pd.Series:
+    """The probability of each model given the data, labelled by its formula.
+
+    `prior` holds a weight for each model, in order or by label; by default they are equal.
+
+    >>> import glmkit as gk
+    >>> cars = gk.dataset("mtcars")
+    >>> fits = [gk.bayes_lm(f"mpg ~ {x}", cars, alpha=0.1, beta=0.1) for x in ("wt", "wt + drat")]
+    >>> gk.model_posterior(*fits).round(2)
+    mpg ~ wt           0.56
+    mpg ~ wt + drat    0.44
+    Name: probability, dtype: float64
+    """
+    if not fits:
+        raise OptionError("model_posterior needs fits from bayes_lm or bayes_glm.")
+    for number, fit in enumerate(fits, 1):
+        if not isinstance(fit, BayesFit):
+            raise InputTypeError(
+                f"Model {number} is a {type(fit).__name__}, which has no evidence. Give each fit "
+                "from bayes_lm or bayes_glm as its own argument, as in model_posterior(*fits)."
+            )
+    labels = [fit.formula for fit in fits]
+    if len(set(labels)) < len(labels):
+        labels = [f"{number}: {label}" for number, label in enumerate(labels, 1)]
+    weights = _checked_prior(prior, labels)
+    probabilities = model_probabilities([fit._posterior for fit in fits], weights)
+    return pd.Series(probabilities, labels, name="probability")
+
+
+def _checked_prior(prior: Any, labels: list[str]) -> Floats:
+    count = len(labels)
+    try:
+        if hasattr(prior, "keys") and list(prior.keys()) != list(range(count)):
+            prior = [prior[label] for label in labels] if len(prior) == count else []
+        weights = np.ones(count) if prior is None else np.array(prior, dtype=float)
+    except (KeyError, TypeError, ValueError):
+        weights = np.empty(0)
+    if weights.shape != (count,):
+        raise OptionError(f"prior must give {count} numbers, one for each of {listing(labels)}.")
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise OptionError(f"prior must be zero or more, and not all zero, not {listing(weights)}.")
+    return weights
+
+
+def _checked_count(name: str, value: Any, least: int, most: int) -> int:
+    if (count := check_whole(name, value, least)) > most:
+        raise LimitError(f"{name} is limited to {most:,} for this fit, not {count:,}.")
+    return count
+
+
+def _generator(seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise OptionError(f"seed must be a whole number, zero or more, not {seed!r}.") from None

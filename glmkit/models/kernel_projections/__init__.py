@@ -1,0 +1,1 @@
+"""Discriminants and principal components in a kernel's feature space."""

@@ -1,0 +1,1 @@
+"""Kernel regression for any family."""

@@ -1,0 +1,315 @@
+"""Kernel regression, by least squares or for any family."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from glmkit.arrays import Floats
+from glmkit.engine.fitting import peak_concerns, problem_of, warn_of_concerns
+from glmkit.errors import (
+    Concerns,
+    DataError,
+    OptionError,
+    check_flag,
+    check_positive,
+    warn_of,
+)
+from glmkit.families import Family, Link, get_family
+from glmkit.kernel_methods.fit import KernelModel, Setting, read_training, shown_options
+from glmkit.kernels import Kernel
+from glmkit.models.kernel_regression.estimate import KernelEstimate, fit_regression, null_estimate
+from glmkit.report.numbers import format_number
+from glmkit.report.summary import Summary
+from glmkit.sources.model_data import ModelData
+from glmkit.sources.source import Block
+from glmkit.toolbox import pictures
+from glmkit.toolbox.call import ModelCall, name_of
+from glmkit.toolbox.checks import check_prediction, penalised_concerns
+from glmkit.toolbox.mean_fit import MeanModel, response_kind
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_LIMITS = {
+    "no signal": "The kernel finds no signal, so the penalty is as large as makes any difference.",
+    "no noise": "The kernel finds no noise, so the penalty is as small as makes any difference.",
+}
+
+
+class KernelFit(KernelModel, MeanModel):
+    """What `kernel_lm` and `kernel_glm` return."""
+
+    def __init__(
+        self, call: ModelCall, data: ModelData, setting: Setting, estimate: KernelEstimate
+    ) -> None:
+        super().__init__(call, data, setting)
+        self._estimate = estimate
+
+    @property
+    def family(self) -> Family:
+        """The error distribution and its link."""
+        return self._estimate.family
+
+    @property
+    def penalty(self) -> float:
+        """The factor on a'Ka, as given or as chosen."""
+        return self._estimate.penalty
+
+    @property
+    def deviance(self) -> float:
+        """Without the penalty. For `kernel_lm`, the weighted sum of squared residuals."""
+        return self._estimate.deviance
+
+    @property
+    def null_deviance(self) -> float:
+        """The deviance of the intercept and the offset alone."""
+        return self._estimate.null_deviance
+
+    @property
+    def converged(self) -> bool:
+        """Whether the fit reached its optimum."""
+        return self._estimate.converged
+
+    @property
+    def residuals(self) -> pd.Series:
+        """Deviance residuals; for `kernel_lm`, y less the fit."""
+        return self._by_row(self._residuals, "residuals")
+
+    @property
+    def dual_coefficients(self) -> pd.Series:
+        """The a of Ka + w0: one for each row used."""
+
+        def dual(block: Block) -> Floats:
+            return block.weighted(self.family.terms(block.y, self._eta(block)).score) / self.penalty
+
+        return self._by_row(dual, "dual_coefficients")
+
+    def predict(self, newdata: Any = None, type: Literal["link", "response"] = "link") -> pd.Series:
+        """One value for each row of `newdata`, or for each row used.
+
+        >>> import glmkit as gk
+        >>> fit = gk.kernel_lm("dist ~ speed", gk.dataset("cars"), penalty=1)
+        >>> fit.predict({"speed": [10, None]}).round().tolist()
+        [22.0, nan]
+        """
+        check_prediction(self.family, type)
+        scale = "response" if self.family.linear else type
+        return self._predicted(newdata, partial(self._on_scale, type), scale)
+
+    def summary(self) -> Summary:
+        """The kernel, the penalty and the deviance explained.
+
+        >>> import glmkit as gk
+        >>> print(gk.kernel_lm("dist ~ speed", gk.dataset("cars"), penalty=1).summary())
+        <BLANKLINE>
+        Call:
+        ...
+        Penalty: 1
+        ...
+        """
+        estimate, is_lm = self._estimate, self._call.function is kernel_lm
+        lines = [self._penalty_line(self.penalty), *([] if is_lm else [self._family_line])]
+        with np.errstate(all="ignore"):
+            share = 1 - np.divide(self.deviance, self.null_deviance)
+        names = ("Null deviance", "Residual deviance", "Share of deviance explained")
+        if is_lm:
+            names = ("Total sum of squares", "Residual sum of squares", "R-squared")
+        values = (self.null_deviance, self.deviance, float(share))
+        figures = [f"{n}: {format_number(v, 5)}" for n, v in zip(names, values, strict=True)]
+        notes = ["These figures are for the training rows, which a flexible kernel flatters."]
+        return Summary(
+            [*self._described(*lines), *figures, ""],
+            alerts=[message for message, _ in self._concerns()],
+            notes=notes + ([_LIMITS[estimate.limit]] if estimate.limit else []),
+        )
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """The fitted curve over the data if there is one predictor, and else `plot_fitted`.
+
+        >>> import glmkit as gk
+        >>> gk.kernel_lm("dist ~ speed", gk.dataset("cars"), penalty=1).plot().get_xlabel()
+        'speed'
+        """
+        is_curve = self._data.design.size == 1 and not self.kernel.reads_text
+        if is_curve and not self._data.recipe.offsets:
+            return self.plot_effect(ax=ax)
+        return self.plot_fitted(ax=ax)
+
+    def plot_fitted(self, *, ax: Axes | None = None) -> Axes:
+        """The fitted values against their targets.
+
+        >>> import glmkit as gk
+        >>> ax = gk.kernel_lm("dist ~ speed", gk.dataset("cars"), penalty=1).plot_fitted()
+        """
+        return pictures.plot_fitted(self, ax=ax)
+
+    def plot_effect(
+        self, variable: str | None = None, by: str | None = None, *, ax: Axes | None = None
+    ) -> Axes:
+        """The fitted mean along one variable, with the others at typical values.
+
+        >>> import glmkit as gk
+        >>> gk.kernel_lm("mpg ~ wt + hp", gk.dataset("mtcars")).plot_effect("hp").get_xlabel()
+        'hp'
+        """
+        if self.kernel.reads_text:
+            raise OptionError("Text has no typical value to draw a curve at. Use plot_fitted().")
+        return pictures.plot_effect(self, variable, by, ax=ax, type="response")
+
+    def _concerns(self) -> Concerns:
+        found = penalised_concerns(self.family, self.converged, self._estimate.on_boundary)
+        return found + peak_concerns(self.family, self._estimate.many_peaks)
+
+    def _eta(self, block: Block) -> Floats:
+        return self._estimate.eta(self._data.layout, block)
+
+    def _on_scale(self, type: str, block: Block) -> Floats:
+        eta = self._eta(block)
+        return (eta if type == "link" else self.family.link.inverse(eta))[None]
+
+    def _residuals(self, block: Block) -> Floats:
+        mean = self.family.link.inverse(self._eta(block))
+        if self._call.function is kernel_lm:
+            return block.y - mean
+        squares = block.weighted(np.maximum(self.family.deviance(block.y, mean), 0))
+        return np.copysign(np.sqrt(squares), block.y - mean)
+
+
+def _fit(
+    function: Callable[..., KernelFit],
+    formula: str,
+    data: Any,
+    family: Family,
+    kernel: Kernel | None,
+    penalty: float | None,
+    penalize_intercept: bool,
+    sizing: tuple[bool, int | None, int],
+    **options: Any,
+) -> KernelFit:
+    penalty = None if penalty is None else check_positive("penalty", penalty)
+    penalize_intercept = check_flag("penalize_intercept", penalize_intercept)
+    kind = response_kind(family)
+    encoded, setting, points, rows = read_training(
+        formula, data, kind, kernel, *sizing, penalize_intercept=penalize_intercept, **options
+    )
+    problem_of(encoded, family)  # refuses a response that does not suit the family
+    null = null_estimate(rows, family, setting.terms.intercept)
+    if null.recession and not penalize_intercept:
+        raise DataError(
+            f"The response {encoded.response_label} is {rows.y[0]:g} in every row "
+            "used, so a free intercept is infinite. penalize_intercept=True keeps it finite."
+        )
+    if not null.recession:
+        warn_of_concerns(encoded, null)
+    with np.errstate(all="ignore"):
+        estimate = fit_regression(
+            setting.space, points, rows, null, penalty, setting.sketch, penalize_intercept
+        )
+    shown = {
+        "family": family if function is kernel_glm else None,
+        "kernel": kernel,
+        "penalty": penalty,
+        "penalize_intercept": penalize_intercept or None,
+    }
+    call = ModelCall(function, shown | shown_options(*sizing), name_of(data))
+    fit = KernelFit(call, encoded, setting, estimate)
+    warn_of(fit._concerns())
+    return fit
+
+
+def kernel_lm(
+    formula: str,
+    data: Any = None,
+    kernel: Kernel | None = None,
+    *,
+    penalty: float | None = None,
+    penalize_intercept: bool = False,
+    scale: bool = True,
+    rank: int | None = None,
+    seed: int = 0,
+    weights: Any = None,
+    offset: Any = None,
+    subset: Any = None,
+    contrasts: Mapping[str, Any] | None = None,
+    context: Mapping[str, Any] | None = None,
+) -> KernelFit:
+    """Kernel ridge regression: y = Ka + w0, minimising the squared error + penalty * a'Ka.
+
+    - `kernel`: from `glmkit.kernels`; by default a Gaussian whose width comes from the data.
+    - `penalty`: by default, the one under which the response is most probable.
+    - `penalize_intercept`: whether the penalty is on a'Ka + w0^2.
+    - `scale`: whether to standardise the numeric columns first.
+    - `rank`, `seed`: use a Nystrom approximation on this many random rows. Over 10,000 rows
+      need it.
+
+    The other arguments are `lm`'s.
+
+    >>> import glmkit as gk
+    >>> fit = gk.kernel_lm("Ozone ~ Wind + Temp", gk.dataset("airquality"))
+    >>> fit.kernel, fit.nobs
+    (Gaussian(1), 116)
+    """
+    return _fit(
+        kernel_lm,
+        formula,
+        data,
+        get_family("gaussian"),
+        kernel,
+        penalty,
+        penalize_intercept,
+        (scale, rank, seed),
+        weights=weights,
+        offset=offset,
+        subset=subset,
+        contrasts=contrasts,
+        context=context,
+    )
+
+
+def kernel_glm(
+    formula: str,
+    data: Any = None,
+    family: str | Family = "gaussian",
+    kernel: Kernel | None = None,
+    *,
+    link: str | Link | None = None,
+    penalty: float | None = None,
+    penalize_intercept: bool = False,
+    scale: bool = True,
+    rank: int | None = None,
+    seed: int = 0,
+    weights: Any = None,
+    offset: Any = None,
+    subset: Any = None,
+    contrasts: Mapping[str, Any] | None = None,
+    context: Mapping[str, Any] | None = None,
+) -> KernelFit:
+    """A glm whose linear predictor is Ka + w0, minimising the deviance + penalty * a'Ka.
+
+    `family` and `link` are `glm`'s, and the other arguments are `kernel_lm`'s.
+
+    >>> import glmkit as gk
+    >>> fit = gk.kernel_glm("am ~ wt + hp", gk.dataset("mtcars"), "binomial", penalty=0.5)
+    >>> fit.predict({"wt": [2.62], "hp": [110]}, type="response").round(2).item()
+    0.64
+    """
+    return _fit(
+        kernel_glm,
+        formula,
+        data,
+        get_family(family, link),
+        kernel,
+        penalty,
+        penalize_intercept,
+        (scale, rank, seed),
+        weights=weights,
+        offset=offset,
+        subset=subset,
+        contrasts=contrasts,
+        context=context,
+    )

@@ -1,0 +1,202 @@
+"""Support vector machines, as in e1071."""
+
+from collections.abc import Mapping
+from functools import partial
+from math import inf
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmkit.arrays import Floats
+from glmkit.classify.classes import Scorer, class_names
+from glmkit.errors import (
+    Concerns,
+    ConvergenceWarning,
+    NoBoundaryError,
+    check_positive,
+    warn_of,
+)
+from glmkit.formula.deparse import deparse
+from glmkit.kernel_methods.fit import KernelClassifier, Setting, read_training, shown_options
+from glmkit.kernel_methods.text import TextData, training_text
+from glmkit.kernels import Kernel, Linear
+from glmkit.models.svm.machines import Machines, fit_machines, pairs
+from glmkit.report.numbers import format_number
+from glmkit.report.summary import Summary
+from glmkit.report.table import Table
+from glmkit.sources.model_data import ModelData
+from glmkit.toolbox.call import ModelCall, name_of
+
+_UNITS = "The margin is in standard deviations of the columns; w and w0 are in the data's units."
+_NOT_CONVERGED = (
+    "The solver stopped before it reached the optimum. Lower cost=, or let scale=True "
+    "standardise the columns."
+)
+
+
+class SvmFit(KernelClassifier):
+    """What `svm` returns.
+
+    With two classes the scores are zero and the decision value; with more, each class's votes.
+    """
+
+    _saved_vectors: pd.DataFrame | None = None  # a loaded fit has no rows to take them from
+
+    def __init__(self, call: ModelCall, data: ModelData, setting: Setting, state: Machines) -> None:
+        super().__init__(call, data, setting)
+        self._state = state
+
+    @property
+    def cost(self) -> float:
+        """The price of a unit of slack."""
+        return self._state.cost
+
+    @property
+    def converged(self) -> bool:
+        """Whether the solver reached the optimum for every pair of classes."""
+        return self._state.converged
+
+    @property
+    def margin(self) -> float | pd.Series:
+        """1 / |w| in the space where it was maximised, so after any standardisation.
+
+        `w` is in the data's units: times each standardised column's deviation, it has this norm.
+        With more than two classes, a Series with one for each pair.
+        """
+        margins = self._state.margins
+        if len(margins) == 1:
+            return float(margins[0])
+        return pd.Series(margins, self._pairs, name="margin", copy=True)
+
+    @property
+    def support_vectors(self) -> pd.DataFrame:
+        """The model matrix's rows, in the data's units, that lie on or inside a margin.
+
+        Any text that the kernel reads is a last column.
+        """
+        if self._saved_vectors is not None:
+            return self._saved_vectors.copy()
+        rows = self.model_matrix()
+        if isinstance(data := self._data, TextData):
+            rows[deparse(data.text)] = training_text(data)
+        return rows.iloc[self._state.support]
+
+    @property
+    def w(self) -> pd.Series:
+        """With two classes and the linear kernel, the second is predicted where w'x + w0 > 0.
+
+        Both are in the data's units, for the columns of `model_matrix()`.
+
+        >>> import glmkit as gk
+        >>> data = {"x": [0, 1, 5, 9], "t": ["a", "a", "b", "b"]}
+        >>> fit = gk.svm("t ~ x", data, gk.kernels.Linear(), cost=float("inf"))
+        >>> round(fit.w["x"].item(), 4), round(fit.w0, 4)
+        (0.5, -1.5)
+        """
+        return self._by_column(self._boundary()[0][:, 0], "w")
+
+    @property
+    def w0(self) -> float:
+        """The constant that goes with `w`."""
+        return float(self._boundary()[1][0])
+
+    def decision_values(self, newdata: Any = None) -> pd.DataFrame:
+        """A column "b/a" for each pair of classes, which is positive where b beats a.
+
+        >>> import glmkit as gk
+        >>> list(gk.svm("cyl ~ wt", gk.dataset("mtcars")).decision_values())
+        ['6/4', '8/4', '8/6']
+        """
+        function = partial(self._state.expansion, self._data.layout)
+        return self._predicted(newdata, function, self._pairs)
+
+    def summary(self) -> Summary:
+        """The kernel, the cost, the support vectors and the margins.
+
+        >>> import glmkit as gk
+        >>> print(gk.svm("Species ~ .", gk.dataset("iris")).summary())
+        <BLANKLINE>
+        Call:
+        ...
+        Rows: 150
+        ...
+        """
+        state = self._state
+        cost = f"Cost: {format_number(state.cost)}{' (a hard margin)' * (state.cost == inf)}"
+        sections: list[str | Table] = [
+            *self._described(cost),
+            f"Number of Support Vectors: {len(state.support):,}",
+            *self._class_lines(state.support_counts),
+            "",
+            Table(pd.DataFrame({"Margin": state.margins}, self._pairs), digits=4),
+            "",
+        ]
+        is_scaled = self._setting.scale and self.kernel == Linear() and state.classes == 2
+        alerts = [message for message, _ in self._concerns()]
+        return Summary(sections, alerts=alerts, notes=[_UNITS] if is_scaled else [])
+
+    def _concerns(self) -> Concerns:
+        return [] if self.converged else [(_NOT_CONVERGED, ConvergenceWarning)]
+
+    @property
+    def _scorer(self) -> Scorer:
+        return partial(self._state.scores, self._data.layout)
+
+    @property
+    def _ringed(self) -> Any:
+        return self._state.support
+
+    @property
+    def _pairs(self) -> list[str]:
+        names = self._class_names
+        return [f"{names[second]}/{names[first]}" for first, second in pairs(len(names))]
+
+    def _boundary(self) -> tuple[Floats, Floats]:
+        if self._state.classes != 2 or self.kernel != Linear():
+            raise NoBoundaryError(
+                "w and w0 are for two classes and the kernel Linear(), and this fit has "
+                f"{self._state.classes} classes and {self.kernel!r}. See decision_values()."
+            )
+        return self._state.expansion.as_linear()
+
+
+def svm(
+    formula: str,
+    data: Any = None,
+    kernel: Kernel | None = None,
+    cost: float = 1.0,
+    *,
+    scale: bool = True,
+    rank: int | None = None,
+    seed: int = 0,
+    weights: Any = None,
+    subset: Any = None,
+    contrasts: Mapping[str, Any] | None = None,
+    context: Mapping[str, Any] | None = None,
+) -> SvmFit:
+    """A support vector machine: minimises |w|^2 / 2 + cost * the sum of the slacks.
+
+    With more than two classes, a machine for each pair has a vote. `cost=inf` is the hard margin,
+    and an error if the classes overlap. A row's weight multiplies its cost. The other arguments
+    are `kernel_lm`'s. A finite cost needs scikit-learn.
+
+    >>> import glmkit as gk
+    >>> fit = gk.svm("Species ~ .", gk.dataset("iris"))
+    >>> len(fit.support_vectors), fit.predict().iloc[0]
+    (51, 'setosa')
+    """
+    is_hard = isinstance(cost, float | np.floating) and cost == inf
+    cost = inf if is_hard else check_positive("cost", cost)
+    options = {"weights": weights, "subset": subset, "contrasts": contrasts, "context": context}
+    encoded, setting, points, rows = read_training(
+        formula, data, "classes", kernel, scale, rank, seed, as_e1071=True, **options
+    )
+    with np.errstate(all="ignore"):
+        names = class_names(encoded)
+        state = fit_machines(setting.space, points, rows, names, cost, setting.sketch)
+    shown = {"kernel": kernel, "cost": None if cost == 1 else cost}
+    call = ModelCall(svm, shown | shown_options(scale, rank, seed), name_of(data))
+    fit = SvmFit(call, encoded, setting, state)
+    warn_of(fit._concerns())
+    return fit

@@ -1,0 +1,1 @@
+"""The methods that every fit has, and the path from a user's call to its data."""
