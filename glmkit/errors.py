@@ -72,6 +72,16 @@ class InputTypeError(GlmkitError, TypeError):
     """
 
 
+class UnsupportedError(InputTypeError, AttributeError):
+    """The method is not valid for this kind of model.
+
+    >>> import glmkit as gk
+    >>> gk.ridge("mpg ~ wt + hp", gk.dataset("mtcars")).drop1()
+    Traceback (most recent call last):
+    glmkit.errors.UnsupportedError: drop1 is not valid for a fit of ridge. ...
+    """
+
+
 class LimitError(GlmkitError, ValueError):
     """The input is past one of the stated limits.
 

@@ -80,7 +80,9 @@ class ReduceOnly(Source):
 
 
 def streamed(fit):
-    regression, source = fit._regression, ReduceOnly(fit._data.source)
-    data = replace(regression.data, source=source, data=None, used=None)
-    estimate = replace(regression.estimate, problem=replace(regression.problem, source=source))
-    return type(fit)(fit._call, replace(regression, data=data, estimate=estimate))
+    likelihood, source = fit._likelihood, ReduceOnly(fit._data.source)
+    data = replace(likelihood.data, source=source, data=None, used=None)
+    estimate = replace(
+        likelihood.estimate, problem=replace(likelihood.estimate.problem, source=source)
+    )
+    return type(fit)(fit._call, replace(likelihood, data=data, origin=estimate))

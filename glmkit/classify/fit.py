@@ -1,9 +1,10 @@
 """What every classifier has: its classes, predictions, confusion table and decision plot."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, overload
 
 import numpy as np
 import pandas as pd
@@ -18,8 +19,17 @@ from glmkit.classify.classes import (
     positions,
     winners,
 )
+from glmkit.classify.codec import class_count
+from glmkit.classify.linear import LinearRule
 from glmkit.classify.regions import Side, chosen_sides
-from glmkit.errors import DataError, FormulaError, OptionError, check_choice
+from glmkit.errors import (
+    DataError,
+    FormulaError,
+    NoBoundaryError,
+    OptionError,
+    check_choice,
+    listing,
+)
 from glmkit.formula.columns import to_value
 from glmkit.formula.deparse import deparse
 from glmkit.formula.frames import Data
@@ -32,20 +42,24 @@ from glmkit.report.plots import canvas
 from glmkit.report.plots.regions import plot_regions
 from glmkit.report.summary import call_section, dropped_section
 from glmkit.report.table import Table
+from glmkit.results.predictive import Predictive
 from glmkit.sources.batches import as_batches
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import add
 from glmkit.sources.survey import columns_read
-from glmkit.toolbox.call import read
+from glmkit.storage.labels import label_facts, read_labels
+from glmkit.storage.record import Facts, Record
+from glmkit.toolbox.call import ModelCall, Request
 from glmkit.toolbox.fit import Fit
+from glmkit.toolbox.support import Part
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def read_classes(formula: str, data: Any, **options: Any) -> ModelData:
-    """`read`, for a response of classes. `options` are weights, subset, contrasts and context."""
-    encoded = read(formula, data, "classes", **options)
+def read_classes(request: Request) -> ModelData:
+    """The rows, for a response of classes."""
+    encoded = request.encode("classes")
     if offsets := encoded.recipe.terms.offsets:
         raise FormulaError(f"A classifier has no use for an offset: remove {deparse(offsets[0])}.")
     check_class_count(encoded)
@@ -55,7 +69,30 @@ def read_classes(formula: str, data: Any, **options: Any) -> ModelData:
 class Classifier(Fit):
     """What every classifier has."""
 
-    # A subclass gives `_scorer` and `summary`, and `_probabilities` if the model has them.
+    _PARTS = frozenset({Part.PREDICTIONS})  # which takes `_probabilities`
+    _GLANCE: ClassVar[tuple[str, ...]] = ("accuracy",)
+
+    @abstractmethod
+    def _learned(self) -> Facts:
+        """What a saved file holds, beside the classes."""
+
+    @classmethod
+    @abstractmethod
+    def _from_learned(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
+        """The inverse of `_learned`."""
+
+    def _facts(self) -> Facts:
+        return self._learned() | {"labels": label_facts(self._labels), "accuracy": self.accuracy}
+
+    @classmethod
+    def _read(
+        cls, record: Record, call: ModelCall, data: ModelData, context: Mapping[str, Any]
+    ) -> Self:
+        fit = cls._from_learned(record, call, data)
+        fit._labels = read_labels(record["labels"], class_count(data))
+        saved = record.get("accuracy")
+        fit.accuracy = np.nan if saved.value is None else saved.number()
+        return fit
 
     @property
     @abstractmethod
@@ -82,9 +119,23 @@ class Classifier(Fit):
         """
         return self._labels.tolist()
 
+    @cached
+    def accuracy(self) -> float:
+        """The share of the training rows, under their weights, that get their own class."""
+        counts = self.confusion().to_frame().to_numpy()
+        return float(counts.trace() / counts.sum())
+
+    @overload
+    def predict(self, newdata: Any = ..., type: Literal["class"] = ...) -> pd.Series: ...
+
+    @overload
+    def predict(
+        self, newdata: Any = ..., type: Literal["prob", "probs", "score"] = ...
+    ) -> pd.DataFrame: ...
+
     def predict(
         self, newdata: Any = None, type: Literal["class", "prob", "probs", "score"] = "class"
-    ) -> Any:
+    ) -> pd.Series | pd.DataFrame:
         """A Series of classes, or a frame of each class's probability or score.
 
         There is one row for each row of `newdata`, missing where a predictor is missing. The
@@ -181,6 +232,20 @@ class Classifier(Fit):
                 canvas.name_ticks(axis, side.levels)
         return ax
 
+    @property
+    def _predictive(self) -> Predictive:
+        assert self._probabilities
+        return Predictive(self._data, self._probabilities, tuple(self._class_names))
+
+    def _augmented(self, newdata: Any) -> Mapping[str, pd.Series]:
+        columns = {"class": self.predict(newdata)}
+        if self._probabilities:
+            chances = self.predict(newdata, "prob").items()
+            columns |= {
+                f"prob_{n}": v for n, (_, v) in zip(self._class_names, chances, strict=True)
+            }
+        return columns
+
     def _predicted_classes(self, newdata: Any) -> Any:
         best = partial(winners, self._scorer)
         if not (batches := as_batches(newdata)):
@@ -234,6 +299,47 @@ class Classifier(Fit):
     def _predictors(self) -> list[str]:
         """The names of the columns, less any intercept."""
         return self._data.design.names[self._data.design.terms.intercept :]
+
+
+class LinearClassifier(Classifier):
+    """Each class's score is linear in the model's columns."""
+
+    def __init__(self, call: ModelCall, data: ModelData, rule: LinearRule) -> None:
+        super().__init__(call, data)
+        self._rule = rule
+
+    @property
+    def _scorer(self) -> Scorer:
+        return self._rule.scorer(self._data.layout)
+
+    @property
+    def w(self) -> pd.Series:
+        """With two classes, the second is predicted where w'x + w0 > 0. NaN where aliased.
+
+        >>> import glmkit as gk
+        >>> fit = gk.lda("am ~ wt", gk.dataset("mtcars"))
+        >>> round(-fit.w0 / fit.w["wt"].item(), 2)
+        2.95
+        """
+        return pd.Series(self._boundary()[0], self._predictors, name="w")
+
+    @property
+    def w0(self) -> float:
+        """The constant that goes with `w`."""
+        return self._boundary()[1]
+
+    def _boundary(self) -> tuple[Any, float]:
+        if len(names := self._class_names) != 2:
+            raise NoBoundaryError(
+                f"w and w0 are for two classes, and this fit has {len(names)}: {listing(names)}. "
+                'predict(type="score") gives the score of each.'
+            )
+        return self._rule.boundary(self._data.layout, self._data.design.terms.intercept)
+
+    @property
+    def _aliasing_notes(self) -> list[str]:
+        names = self._names[self._rule.aliased]
+        return [f"Not defined because of singularities: {listing(names)}."] if len(names) else []
 
 
 def _labelled(labels: pd.Index, places: pd.Series) -> pd.Series:

@@ -1,9 +1,10 @@
 """Scores that are linear in the columns."""
 
 import numpy as np
+from scipy import sparse
 
 from glmkit.arrays import Floats, Indices, Mask
-from glmkit.classify.classes import Scorer
+from glmkit.classify.classes import Scorer, class_names
 from glmkit.engine.estimate import without_aliased
 from glmkit.engine.problem import Problem
 from glmkit.families import get_family
@@ -11,13 +12,14 @@ from glmkit.immutable import immutable
 from glmkit.linalg.aliasing import NullSpace, moves
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.root import Root
+from glmkit.results.coefficients import Coefficients
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 
 
 @immutable
 class LinearRule:
-    """Each class's score is theta'x + bias, in the engine's coefficients."""
+    """Each class's score is coef'x + bias, in the engine's coefficients."""
 
     coef: Floats  # classes x the model's columns; zero where aliased
     bias: Floats
@@ -30,6 +32,18 @@ class LinearRule:
     def coefficients(self, layout: Layout) -> Floats:
         """The user's, NaN where aliased."""
         return np.where(self.aliased, np.nan, layout.to_user(self.coef))
+
+    def estimates(self, data: ModelData) -> Coefficients:
+        """For a table: each aliased coefficient is open on its own, and none has an error."""
+        is_aliased = np.resize(self.aliased, self.coef.size)
+        places, free = np.flatnonzero(is_aliased), np.flatnonzero(~is_aliased)
+        aliasing = (
+            NullSpace(places, sparse.eye_array(self.coef.size, format="csr")[places])
+            if len(places)
+            else None
+        )
+        estimates = data.design, data.layout, self.coef.ravel(), free, None
+        return Coefficients(*estimates, aliasing=aliasing, predictors=tuple(class_names(data)))
 
     def boundary(self, layout: Layout, intercept: bool) -> tuple[Floats, float]:
         """The w and w0 of the second class's score less the first's."""

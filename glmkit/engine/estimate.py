@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from math import nan
 
 import numpy as np
 
@@ -12,9 +14,10 @@ from glmkit.engine.newton import Optimum
 from glmkit.engine.optimise import optimise, past_plateau
 from glmkit.engine.problem import GLM_TOLERANCE, Problem
 from glmkit.engine.starts import constant_start, quasi_newton
-from glmkit.immutable import immutable
-from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
+from glmkit.immutable import cached, immutable
+from glmkit.linalg.aliasing import NullSpace
 from glmkit.linalg.root import Root
+from glmkit.linalg.variance import Covariance
 from glmkit.sources.threads import blas_for
 
 _DOUBTFUL = 1e6  # variance inflation
@@ -60,10 +63,26 @@ class Estimate:
         """The user's coefficients that have no finite estimate."""
         if not self.recession:
             return np.zeros(len(self.coef), dtype=bool)
-        layout = self.problem.layout
-        direction = self.recession.generic_direction(layout.magnitudes)
-        direction[np.abs(direction * layout.magnitudes) < NEGLIGIBLE] = 0
-        return np.abs(layout.to_user(direction) * layout.magnitudes) >= NEGLIGIBLE
+        return self.recession.involved(self.problem.layout)
+
+    @cached
+    def pearson(self) -> float:
+        """As in R, the final working residuals under the weights of the last solve."""
+        if self.problem.family.linear:
+            return self.deviance
+        stored = self.problem.layout.expand(np.array([self.coef, self.weights_at]))
+        with np.errstate(all="ignore"):
+            return self.problem.source.reduce(partial(self.problem.rowwise.pearson, stored))
+
+    @property
+    def dispersion(self) -> float:
+        """The family's own, or else Pearson's chi-square over its degrees of freedom."""
+        if (known := self.problem.family.dispersion) is not None:
+            return known
+        return self.pearson / df if (df := self.problem.source.totals.rows - self.rank) else nan
+
+    def covariance(self) -> Covariance:
+        return Covariance.of(self.root, self.dispersion)
 
     def refit(self, problem: Problem, start: Floats | None = None) -> "Estimate":
         """The estimate of a problem derived from this one's, from the user's `start` if given."""

@@ -1,20 +1,20 @@
 """Fitting a family to encoded data, and saying what is wrong with the result."""
 
 from collections.abc import Sequence
+from functools import partial
+from math import inf, nan
 from typing import Any
 
 import numpy as np
 
 from glmkit.arrays import Floats
-from glmkit.engine.estimate import Estimate, estimate
-from glmkit.engine.firth import firth
+from glmkit.engine.estimate import Estimate
 from glmkit.engine.problem import GLM_TOLERANCE, Problem
 from glmkit.errors import (
     BoundaryWarning,
     Concerns,
     ConvergenceWarning,
     DataError,
-    GlmkitWarning,
     NonIntegerWarning,
     OptionError,
     SeparationWarning,
@@ -22,7 +22,12 @@ from glmkit.errors import (
     warn,
 )
 from glmkit.families.family import Family
+from glmkit.linalg.variance import RowVariance
+from glmkit.results.coefficients import Coefficients
+from glmkit.results.likelihood import Convergence
+from glmkit.results.working_model import WorkingModel, WorkingRows
 from glmkit.sources.model_data import ModelData
+from glmkit.sources.source import Block, Source
 
 _LARGEST_RESPONSE = 1e100
 
@@ -71,29 +76,43 @@ def checked_start(problem: Problem, start: Any, names: Sequence[str]) -> Floats 
     return problem.layout.from_user(np.nan_to_num(values))
 
 
-def firth_estimate(problem: Problem, start: Floats | None) -> Estimate:
-    """The optimum under Jeffreys's prior."""
-    family = problem.family
-    if not family.counts_trials or family.link.means != (0, 1) or family.dispersion is None:
-        raise OptionError(
-            'method="firth" is for the binomial family with a link such as logit or probit, '
-            f"not {family.name} with {family.link.name}."
-        )
-    return firth(problem, start)
+def coefficients_of(data: ModelData, fitted: Estimate) -> Coefficients:
+    """With the model's own covariance."""
+    problem = fitted.problem
+    df = data.rows - fitted.rank if problem.family.dispersion is None else inf
+    estimates = problem.layout, fitted.coef, problem.free, fitted.covariance
+    return Coefficients(data.design, *estimates, df, fitted.aliasing, fitted.recession)
 
 
-def concerns(data: ModelData, fitted: Estimate) -> list[tuple[str, type[GlmkitWarning]]]:
+def convergence_of(fitted: Estimate) -> Convergence:
+    flags = fitted.converged, fitted.on_boundary, fitted.many_peaks
+    return Convergence(fitted.iterations, *map(bool, flags))
+
+
+def working_model(
+    data: ModelData, fitted: Estimate, rank: float, dispersion: float
+) -> WorkingModel:
+    """The last solve."""
+    problem, root = fitted.problem, fitted.root
+    stored, weights_at = problem.layout.expand(np.array([fitted.coef, fitted.weights_at]))
+    variance = RowVariance.of(root, problem.layout)
+    rounding = 1e-14 * float(np.clip(root.inflation, 1e3, 1e8))
+    rows = WorkingRows(problem.family, problem.layout, stored, weights_at, variance, rounding)
+    figures = rank, fitted.deviance, dispersion, problem.scales.size
+    return WorkingModel(data, coefficients_of(data, fitted), rows, root, *figures)
+
+
+def concerns(family: Family, coefficients: Coefficients, ending: Convergence) -> Concerns:
     """What the user must be told, both as a warning and in the summary."""
-    found: list[tuple[str, type[GlmkitWarning]]] = []
-    family = fitted.problem.family
-    if not fitted.converged:
+    found: Concerns = []
+    if not ending.converged:
         message = (
-            f"The fit did not converge in {fitted.iterations} iterations: these are not the "
+            f"The fit did not converge in {ending.iterations} iterations: these are not the "
             "maximum likelihood estimates. Try another link, or give start=."
         )
         found.append((message, ConvergenceWarning))
-    if fitted.recession and fitted.converged:
-        names = [data.design.names[column] for column in np.flatnonzero(fitted.infinite)]
+    if coefficients.recession and ending.converged:
+        names = [coefficients.names[column] for column in np.flatnonzero(coefficients.infinite)]
         remedy = 'method="firth" gives finite estimates' if family.counts_trials else ""
         message = (
             f"Separation: the estimates of {listing(names, 20)} are infinite, because the "
@@ -102,14 +121,14 @@ def concerns(data: ModelData, fitted: Estimate) -> list[tuple[str, type[GlmkitWa
             f"{remedy or 'Merging levels, or ridge(), gives finite estimates'}."
         )
         found.append((message, SeparationWarning))
-    if fitted.on_boundary:
+    if ending.on_boundary:
         message = (
             f"The optimum lies on the boundary: under the {family.link.name} link some fitted "
             "means are at the end of their valid range. The estimates maximise the likelihood, "
             "but standard errors and tests are not reliable there."
         )
         found.append((message, BoundaryWarning))
-    return found + peak_concerns(family, fitted.many_peaks)
+    return found + peak_concerns(family, ending.many_peaks)
 
 
 def peak_concerns(family: Family, many_peaks: bool) -> Concerns:
@@ -123,11 +142,9 @@ def peak_concerns(family: Family, many_peaks: bool) -> Concerns:
     return [(message, ConvergenceWarning)] * many_peaks
 
 
-def warn_of_concerns(data: ModelData, fitted: Estimate) -> None:
-    """Give the warnings that a new fit calls for."""
-    for message, category in concerns(data, fitted):
-        warn(message, category)
-    family, totals = fitted.problem.family, data.source.totals
+def warn_of_fractions(data: ModelData, family: Family) -> None:
+    """Where a family for counts is given other numbers."""
+    totals = data.source.totals
     if family.closed and family.dispersion is not None and totals.fractions:
         label = data.response_label
         if not family.counts_trials:
@@ -139,8 +156,33 @@ def warn_of_concerns(data: ModelData, fitted: Estimate) -> None:
         warn(f"The response {label} has values that are not whole. {advice}", NonIntegerWarning)
 
 
-def fit_family(data: ModelData, family: Family, method: str = "ml", start: Any = None) -> Estimate:
-    """A glm's estimate."""
-    problem = problem_of(data, family)
-    coef = None if start is None else checked_start(problem, start, data.design.names)
-    return firth_estimate(problem, coef) if method == "firth" else estimate(problem, coef)
+def _saturated(family: Family, dispersion: float, block: Block) -> float:
+    weights = np.ones(len(block.y)) if block.weights is None else block.weights
+    trials = weights if block.trials is None else block.trials
+    return float(family.saturated_loglik(block.y, weights, trials, dispersion).sum())
+
+
+def log_likelihood(source: Source, family: Family, deviance: float) -> float:
+    """R's log-likelihood of a fit with this deviance; NaN for a quasi family."""
+    if family.log_density is None:
+        return nan
+    dispersion = family.likelihood_dispersion(deviance, source.totals.rows, source.totals.weight)
+    if dispersion <= 0:
+        return inf
+    with np.errstate(all="ignore"):
+        return source.reduce(partial(_saturated, family, dispersion)) - deviance / (2 * dispersion)
+
+
+def penalised_concerns(family: Family, ending: Convergence) -> Concerns:
+    """What can go wrong under a penalty, which rules out aliasing and separation."""
+    found: Concerns = []
+    if not ending.converged:
+        message = "The fit did not converge. Try another link, or shrink the coefficients more."
+        found.append((message, ConvergenceWarning))
+    if ending.on_boundary:
+        message = (
+            f"The optimum lies on the boundary: under the {family.link.name} link some fitted "
+            "means are at the end of their valid range."
+        )
+        found.append((message, BoundaryWarning))
+    return found + peak_concerns(family, ending.many_peaks)

@@ -66,10 +66,7 @@ class RowLikelihood:
 
     def eta(self, stored: Floats, block: Block) -> Floats:
         """The linear predictor, for coefficients that the layout has expanded."""
-        eta = self.layout.view(block.x).times(stored)
-        if block.offset is not None:
-            eta += block.offset
-        return eta
+        return block.linear_predictor(self.layout, stored)
 
     def terms(self, block: Block, eta: Floats) -> RowTerms:
         """Each row's deviance, score and working weight, with its prior weight applied."""
@@ -137,6 +134,15 @@ class RowLikelihood:
 
     def weights(self, stored: Floats, block: Block) -> Floats | None:
         return self.terms(block, self.eta(stored, block)).weight
+
+    def pearson(self, stored: Floats, block: Block) -> float:
+        """The working residuals at one set of coefficients, under the weights at a second."""
+        eta, earlier = self.eta(stored, block)
+        weights = self.terms(block, earlier).weight
+        assert weights is not None
+        return float(
+            (weights * self.family.working_residuals(block.y, eta) ** 2)[weights > 0].sum()
+        )
 
     def prior_weights(self, block: Block) -> Floats | None:
         return block.weighted(1.0 - self.excluded(block)) if self.excluded else block.weights

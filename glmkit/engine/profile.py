@@ -9,15 +9,15 @@ from scipy import sparse, special
 
 from glmkit.arrays import Floats, Indices, Mask
 from glmkit.engine import separation
-from glmkit.engine.estimate import estimate
+from glmkit.engine.estimate import Estimate, estimate
 from glmkit.engine.objective import Evaluation
 from glmkit.engine.problem import Problem
 from glmkit.errors import ConvergenceWarning, DataError, NoValidMeansError, warn
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.aliasing import NEGLIGIBLE, moves
 from glmkit.linalg.layout import Layout
-from glmkit.models.generalised.likelihood import Regression
 from glmkit.progress import progress
+from glmkit.results.coefficients import Coefficients
 from glmkit.sources.source import Block
 
 SIDES = (-1, 1)
@@ -26,19 +26,15 @@ _TOGETHER = 32  # coefficients whose searches share their passes over the rows
 _DOUBLINGS = 30  # a profile that is still low this far out is taken to stay so
 
 
-def intervals(regression: Regression, columns: Indices, level: float, wald: bool) -> Floats:
-    """The two limits of each of these coefficients. As in R, a glm's use normal quantiles."""
-    is_exact = regression.is_lm or regression.robust is not None
-    quantile = regression.quantile(level) if is_exact else float(special.ndtri((1 + level) / 2))
+def profile_limits(
+    fitted: Estimate, coefficients: Coefficients, columns: Indices, level: float
+) -> Floats:
+    """The two limits of each of these coefficients. As in R, they use normal quantiles."""
+    if not fitted.converged:
+        raise DataError('The fit did not converge, so it has no profile. Try method="wald".')
+    limits, rows = np.full((len(columns), 2), nan), np.flatnonzero(~fitted.aliased[columns])
     with np.errstate(all="ignore"):
-        half_width = np.outer(quantile * regression.std_errors[columns], SIDES)
-        limits = regression.coefficients[columns, None] + half_width
-        if wald or is_exact or regression.family.linear or not regression.dispersion > 0:
-            return limits
-        if not regression.estimate.converged:
-            raise DataError('The fit did not converge, so it has no profile. Try method="wald".')
-        profile, aliased = _Profile(regression, quantile), regression.estimate.aliased
-        rows = np.flatnonzero(~aliased[columns])
+        profile = _Profile(fitted, coefficients, float(special.ndtri((1 + level) / 2)))
         for at in progress(range(0, len(rows), _TOGETHER), "confint"):
             some = rows[at : at + _TOGETHER]
             limits[some] = np.reshape(profile.limits(columns[some].tolist()), (-1, 2))
@@ -59,8 +55,9 @@ class _Moved:
 class _Profile:
     """Finds where the signed root of the rise in scaled deviance reaches a quantile."""
 
-    def __init__(self, regression: Regression, quantile: float) -> None:
-        self._regression, self._fitted, self._quantile = regression, regression.estimate, quantile
+    def __init__(self, fitted: Estimate, coefficients: Coefficients, quantile: float) -> None:
+        self._fitted, self._quantile = fitted, quantile
+        self._errors, self._names = coefficients.std_errors, coefficients.names
         self._infinite, self._coefficients = self._fitted.infinite, self._fitted.coefficients
 
     def limits(self, columns: list[int]) -> list[float]:
@@ -93,7 +90,7 @@ class _Profile:
         return self._by_refits(column, side)
 
     def _root_of(self, rise: float) -> float:
-        return sqrt(max(rise, 0) / self._regression.dispersion)
+        return sqrt(max(rise, 0) / self._fitted.dispersion)
 
     def _contrast(self, column: int) -> Floats:
         """The user's coefficient as a combination of the engine's."""
@@ -119,7 +116,7 @@ class _Profile:
         It yields each point that it needs evaluated. NaN if the steps do not shrink.
         """
         lowest, root = self._finite_part[1], self._fitted.root
-        scale, contrast = self._regression.dispersion, self._contrast(column)
+        scale, contrast = self._fitted.dispersion, self._contrast(column)
         trace = root.solve(contrast)
         variance = float(contrast @ trace)
         trace /= variance  # how all coefficients follow this one
@@ -146,7 +143,7 @@ class _Profile:
         from scipy.optimize import brentq
 
         problem, excess = self._fitted.problem, cache(partial(self._excess, column))
-        near, stride = self._coefficients[column], self._regression.std_errors[column]
+        near, stride = self._coefficients[column], self._errors[column]
         unit = problem.scales.eta_unit / problem.layout.uncentred().magnitudes[column]
         stride = min(stride * self._quantile, 10 * unit) if 0 < stride < inf else unit
         # An infinite coefficient's stand-in is too far out for a refit, so walk from zero.
@@ -161,7 +158,7 @@ class _Profile:
                 limit = brentq(lambda v: excess(v)[0], *ends, xtol=1e-9 * stride, rtol=1e-7)
                 miss, converged = excess(limit)
                 if not converged or (abs(miss) > 0.01 and not self._is_bounded):
-                    name = self._regression.data.design.names[column]
+                    name = self._names[column]
                     warn(f"The profile of {name} did not converge at a limit.", ConvergenceWarning)
                 return float(limit)
             near, stride = far, 2 * stride

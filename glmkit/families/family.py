@@ -92,6 +92,14 @@ class Family:
             deviance = deviance - 2 * score * (eta - held)
         return RowTerms(deviance, score, slope * ratio)
 
+    def working_residuals(self, y: Floats, eta: Floats) -> Floats:
+        """(y - mu) over the slope of mu."""
+        _, score, weight = self.terms(y, eta)
+        if weight is None:
+            return score
+        # Where both have underflowed the row is fitted exactly, and the ratio tends to one.
+        return np.where(weight > 0, score / weight, np.copysign(1, score))
+
     def within_floats(self, eta: Floats) -> Floats:
         """`eta`, held where the log link's mean has a variance that is a float."""
         if self.link.power != 0:

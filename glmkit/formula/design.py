@@ -14,7 +14,7 @@ from glmkit.formula.collation import level_label
 from glmkit.formula.contrasts import contrast_matrix
 from glmkit.formula.diagnosis import check_not_measurements
 from glmkit.formula.pieces import Columns, Piece
-from glmkit.formula.terms import Terms
+from glmkit.formula.terms import TermKey, Terms
 from glmkit.formula.values import Factor, Value
 from glmkit.formula.variables import FactorVariable, NumericVariable, Variable
 from glmkit.immutable import cached, immutable
@@ -113,6 +113,12 @@ class Design:
                 stems = [stem + label + suffix for suffix in piece.suffixes for stem in stems]
             names += stems
         return names
+
+    def columns_of(self, terms: Iterable[TermKey]) -> Indices:
+        """The columns of these terms and of the intercept."""
+        wanted, pairs = set(terms), zip(self.terms.by_key, self.columns, strict=True)
+        spans = [range(self.terms.intercept), *(term.span for key, term in pairs if key in wanted)]
+        return np.concatenate([np.arange(span.start, span.stop) for span in spans])
 
     def layout(self) -> Layout:
         """The map from stored to model columns, before any centring."""

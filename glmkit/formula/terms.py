@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from itertools import accumulate
+from functools import cached_property, lru_cache, partial, reduce
+from itertools import accumulate, chain
 from operator import and_
 
 from glmkit.errors import FormulaError, InputTypeError
@@ -14,6 +14,7 @@ from glmkit.formula.syntax import (
     Call,
     Name,
     Node,
+    Number,
     call,
     is_sum,
     member,
@@ -26,6 +27,8 @@ from glmkit.formula.syntax import (
 )
 
 _ADDITION = precedence("+", 2)
+
+TermKey = frozenset[str]  # a term's variables, so that a:b is b:a
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +57,26 @@ class Terms:
     def in_terms(self) -> tuple[int, ...]:
         """The positions of the variables that some term uses."""
         return tuple(sorted({at for term in self.terms for at in term.variables}))
+
+    @cached_property
+    def by_key(self) -> dict[TermKey, Term]:
+        """In the formula's order."""
+        return {frozenset(self.labels[at] for at in term.variables): term for term in self.terms}
+
+    def product(self, key: TermKey) -> tuple[Node, ...]:
+        """The variables that a term multiplies."""
+        return tuple(self.variables[at] for at in self.by_key[key].variables)
+
+    def changed(
+        self, added: Iterable[Sequence[Node]] = (), dropped: TermKey | None = None
+    ) -> "Terms":
+        """With more products of variables, or with a term fewer, as R's `update` orders them."""
+        products = [*(self.product(key) for key in self.by_key if key != dropped), *added]
+        order = {v: at for at, v in enumerate(dict.fromkeys(chain(self.variables, *products)))}
+        parts = [
+            sorted(variables, key=order.__getitem__) for variables in sorted(products, key=len)
+        ]
+        return formula_of(self.response, [*parts, *zip(self.offsets)], self.intercept)
 
     @cached_property
     def main_effects(self) -> dict[str, int]:
@@ -86,7 +109,16 @@ def terms_of(formula: str, columns: Callable[[], Sequence[str]]) -> Terms:
     return _terms(formula, tuple(columns()) if _has_dot(formula) else ())
 
 
-def update_formula(old: Terms, new: str) -> str:
+def formula_of(response: Node | None, products: Iterable[Sequence[Node]], intercept: bool) -> Terms:
+    """The terms of a sum of products of variables."""
+    operands = ([_bracketed(v, precedence("^", 2)) for v in variables] for variables in products)
+    parts = [("+", reduce(partial(call, ":"), each)) for each in operands] or [("+", Number(1))]
+    side = sum_of([*parts, *[("-", Number(1))] * (not intercept)])
+    text = deparse(call("~", *filter(None, [response]), side))
+    return _assemble(text, text, response, TermAlgebra(side, ()))
+
+
+def updated(old: Terms, new: str) -> Terms:
     """The formula `new`, simplified, with each `.` standing for that side of `old`."""
     check_is_text(new)
     response, side = _sides(new)
@@ -97,15 +129,9 @@ def update_formula(old: Terms, new: str) -> str:
     old_side = _replace_dots(_sides(old.expanded)[1], Name("NULL"))
     terms = _assemble(new, new, response, TermAlgebra(side, old_side))
 
-    def operand(variable: Node) -> str:
-        variable = _replace_dots(variable, old_side, in_functions=True)
-        return deparse(_bracketed(variable, precedence("^", 2)))
-
-    operands = [operand(variable) for variable in terms.variables]
-    parts = [":".join(operands[i] for i in term.variables) for term in terms.terms]
-    right = " + ".join([*parts, *map(operand, terms.offsets)]) or "1"
-    left = "~" if response is None else f"{deparse(response)} ~ "
-    return left + right + ("" if terms.intercept else " - 1")
+    products = [*map(terms.product, terms.by_key), *zip(terms.offsets)]
+    filled = [[_replace_dots(v, old_side, in_functions=True) for v in each] for each in products]
+    return formula_of(response, filled, terms.intercept)
 
 
 def check_is_text(formula: object) -> None:

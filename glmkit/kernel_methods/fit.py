@@ -7,14 +7,13 @@ from glmkit.classify.classes import check_class_count, positions
 from glmkit.classify.fit import Classifier
 from glmkit.errors import FormulaError, InputTypeError, OptionError, as_typed, check_flag
 from glmkit.formula.deparse import deparse
-from glmkit.formula.frames import Data
 from glmkit.formula.syntax import Call as Operation
 from glmkit.formula.syntax import Node, Number, call, parse
 from glmkit.formula.terms import Terms, terms_of
-from glmkit.immutable import cached, immutable
+from glmkit.immutable import immutable
+from glmkit.kernel_methods.codec import read_space, space_facts
 from glmkit.kernel_methods.features import Sketch, responses
 from glmkit.kernel_methods.space import Space
-from glmkit.kernel_methods.text import TextData, text_variable
 from glmkit.kernels import Gaussian, Kernel, Points
 from glmkit.report.numbers import format_number
 from glmkit.report.plots.regions import plot_scores
@@ -23,7 +22,10 @@ from glmkit.sources.model_data import ModelData
 from glmkit.sources.model_frame import Recipe, ResponseKind
 from glmkit.sources.response import check_sides
 from glmkit.sources.source import Block
-from glmkit.toolbox.call import ModelCall, read
+from glmkit.sources.text import TextData, text_variable
+from glmkit.storage.formulas import read_terms, terms_facts
+from glmkit.storage.record import Facts, Record
+from glmkit.toolbox.call import ModelCall, Request
 from glmkit.toolbox.fit import Fit
 
 if TYPE_CHECKING:
@@ -39,6 +41,17 @@ class Setting:
     scale: bool
     sketch: Sketch
 
+    def facts(self) -> Facts:
+        sizing = {"scale": self.scale, "rank": self.sketch.rank, "seed": self.sketch.seed}
+        return space_facts(self.space) | {"formula": terms_facts(self.terms)} | sizing
+
+    @staticmethod
+    def read(record: Record, data: ModelData) -> "Setting":
+        sketch = Sketch(record["rank"].maybe(Record.count, 1), record["seed"].count(below=2**1024))
+        return Setting(
+            read_terms(record["formula"]), read_space(record, data), record["scale"].flag(), sketch
+        )
+
 
 class Training(NamedTuple):
     """The rows that a kernel method is fitted to."""
@@ -50,8 +63,7 @@ class Training(NamedTuple):
 
 
 def read_training(
-    formula: str,
-    data: Any,
+    request: Request,
     response: ResponseKind,
     kernel: Kernel | None,
     scale: bool,
@@ -60,9 +72,8 @@ def read_training(
     *,
     as_e1071: bool = False,
     penalize_intercept: bool = False,
-    **options: Any,
 ) -> Training:
-    """`read`, with no intercept and a column for every level."""
+    """The rows, with no intercept and a column for every level."""
     kernel = Gaussian() if kernel is None else kernel
     if not isinstance(kernel, Kernel):
         raise InputTypeError(
@@ -70,10 +81,8 @@ def read_training(
             f"Polynomial(2), not {as_typed(kernel)}."
         )
     scale = check_flag("scale", scale)
-    table = data if isinstance(data, Data | None) else Data(data)
-    terms = terms_of(formula, lambda: [] if table is None else table.names)
+    terms = request.terms
     check_sides(Recipe(terms, response))
-    options["every_level"] = True
     is_regression = response in ("numbers", "proportions")
     if terms.offsets and not is_regression:
         raise FormulaError(
@@ -81,14 +90,11 @@ def read_training(
         )
     if kernel.reads_text:
         # A removed term still leaves out the rows in which it is missing.
-        uncoded: dict[str, Any] = options | {"contrasts": None}
-        bare = read(_without(formula, None), table, response, **uncoded)
+        bare = _without(replace(request, contrasts=None), None).encode(response, True)
         text = text_variable(terms, bare)
-        encoded: ModelData = TextData.of(
-            read(_without(formula, text), table, response, **options), text
-        )
+        encoded: ModelData = TextData.of(_without(request, text).encode(response, True), text)
     else:
-        encoded = read(_without(formula, Number(1)), table, response, **options)
+        encoded = _without(request, Number(1)).encode(response, every_level=True)
     if response == "classes":
         check_class_count(encoded)
     sketch = Sketch.checked(rank, seed, encoded.rows)
@@ -98,13 +104,13 @@ def read_training(
     return Training(encoded, setting, points, responses(encoded.source))
 
 
-def _without(formula: str, term: Node | None) -> str:
+def _without(request: Request, term: Node | None) -> Request:
     """The formula less its intercept and one term, or less all its terms."""
-    tree = parse(formula)
+    tree = parse(request.terms.expanded)
     assert isinstance(tree, Operation)
     side = call("(", tree.args[-1])
     rest = call("-", call("-", side, side if term is None else term), Number(1))
-    return deparse(call("~", *tree.args[:-1], rest))
+    return replace(request, terms=terms_of(deparse(call("~", *tree.args[:-1], rest)), list))
 
 
 def shown_options(scale: bool, rank: int | None, seed: int) -> dict[str, Any]:
@@ -112,8 +118,10 @@ def shown_options(scale: bool, rank: int | None, seed: int) -> dict[str, Any]:
     return {"scale": None if scale else False, "rank": rank, "seed": seed or None}
 
 
-class KernelModel(Fit):
+class KernelMethod(Fit):
     """A fit made of a kernel's values."""
+
+    _STREAMS = False
 
     def __init__(self, call: ModelCall, data: ModelData, setting: Setting) -> None:
         super().__init__(call, data)
@@ -125,13 +133,11 @@ class KernelModel(Fit):
         return self._setting.space.kernel
 
     @property
-    def formula(self) -> str:
-        """The formula, with any `.` written out."""
-        return self._setting.terms.expanded
+    def _terms(self) -> Terms:
+        return self._setting.terms
 
-    @cached
-    def _call_text(self) -> str:
-        return self._call.text(replace(self._data.recipe, terms=self._setting.terms))
+    def _with_setting(self, estimate: Facts) -> Facts:
+        return {"estimate": estimate, "kernel": self._setting.facts()}
 
     def _described(self, *lines: str) -> list[str]:
         """The start of a summary: the call, the kernel, these lines and the rows."""
@@ -154,7 +160,7 @@ class KernelModel(Fit):
         return f"Penalty: {format_number(penalty, 4)}{' (chosen from the data)' * is_chosen}"
 
 
-class KernelClassifier(KernelModel, Classifier):
+class KernelClassifier(KernelMethod, Classifier):
     """A classifier made of a kernel's values."""
 
     def plot(

@@ -9,11 +9,11 @@ from glmkit.errors import DataError, FormulaError, LimitError, listing
 from glmkit.formula.design import Design
 from glmkit.formula.variables import FactorVariable
 from glmkit.immutable import immutable
-from glmkit.kernel_methods.text import text_of, training_text
 from glmkit.kernels import Gaussian, Kernel, Linear, Points
 from glmkit.linalg.layout import Layout
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
+from glmkit.sources.text import text_of, training_text
 from glmkit.sources.threads import in_parallel
 
 MAX_ENTRIES = 500_000_000  # of the rows x columns, or the rows x rank, held at once

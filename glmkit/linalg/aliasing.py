@@ -57,6 +57,13 @@ class NullSpace:
             relations if len(relations) else None,
         )
 
+    def involved(self, layout: Layout) -> Mask:
+        """The user's coefficients that some direction changes."""
+        magnitudes = np.resize(layout.magnitudes, self.basis.shape[1])
+        direction = self.generic_direction(magnitudes)
+        direction[np.abs(direction * magnitudes) < NEGLIGIBLE] = 0
+        return np.abs(layout.to_user(direction) * magnitudes) >= NEGLIGIBLE
+
     def generic_direction(self, magnitudes: Floats) -> Floats:
         """One direction that moves each coefficient which any of them moves."""
         return self.generic_directions(magnitudes)[0]

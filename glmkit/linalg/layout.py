@@ -189,10 +189,34 @@ class Layout:
         return self._shifted(coefficients, 1)
 
     def _shifted(self, values: Floats, sign: int) -> Floats:
+        """The last axis may hold several linear predictors' coefficients, end to end."""
         values = np.array(values, dtype=float)
         if self.centre is not None:
-            values[..., 0] += sign * (values @ self.centre)
+            for first in range(0, values.shape[-1], self.size):
+                values[..., first] += sign * (values[..., first : first + self.size] @ self.centre)
         return values
+
+    def centred_rows(self, rows: sparse.csr_array) -> sparse.csr_array:
+        """Combinations of the user's coefficients, as combinations of the engine's."""
+        if self.centre is None:
+            return rows
+        centres = sparse.kron(sparse.eye_array(rows.shape[1] // self.size), self.centre[None])
+        return sparse.csr_array(rows - rows[:, :: self.size] @ centres)
+
+    def sums(self, x: Matrix, row_values: Floats) -> Floats:
+        """The transpose of the user's model matrix times a vector, for a stored block."""
+        sums = self.contract(self.view(x).transposed_times(row_values))
+        return sums if self.centre is None else sums + row_values.sum() * self.centre
+
+    def mixed(self, change: sparse.csc_array) -> "Layout":
+        """The layout of other model columns, each a mixture of these."""
+        return replace(
+            self,
+            picks=np.where(unchanged(change), self.picks, -1),
+            mix=sparse.csc_array(self.to_sparse() @ change),
+            centre=None if self.centre is None else self.centre @ change,
+            parts=tuple(range(len(self.cells))),
+        )
 
     def spelled_out(self, x: Matrix) -> Floats:
         """A stored block as the user's (rows, columns) model matrix."""
@@ -201,3 +225,8 @@ class Layout:
             (x.to_sparse() @ self.to_sparse()).toarray() if x.coded else self.contract(x.dense.T)
         )
         return columns + (0 if self.centre is None else self.centre)
+
+
+def unchanged(change: sparse.csc_array) -> Mask:
+    """The columns that a change of basis leaves as they are."""
+    return abs(change - sparse.eye_array(change.shape[0])).sum(axis=0) == 0

@@ -36,6 +36,10 @@ class Covariance:
             diagonal[root.lead] = scale / root.diagonal
         return Covariance(root.whitener * scale**0.5, diagonal)
 
+    def itself(self) -> "Covariance":
+        """For a caller that takes a function, since another covariance may be costly to find."""
+        return self
+
     @property
     def row_signs(self) -> Floats:
         return np.ones(len(self.factor)) if self.signs is None else self.signs

@@ -5,59 +5,37 @@ from collections.abc import Sequence
 import pandas as pd
 
 from glmkit.report.call import call_lines
-from glmkit.report.numbers import format_number, format_numbers, round_decimals
+from glmkit.report.numbers import format_number, round_decimals
 from glmkit.report.table import Table
 
 _NUMERALS = {2: "II", 3: "III"}
 
 
-def _title(frame: pd.DataFrame, is_lm: bool) -> str:
-    is_variance = is_lm and not {"Resid. Dev", "LR Chisq"}.intersection(frame.columns)
-    return f"Analysis of {'Variance' if is_variance else 'Deviance'} Table"
-
-
-def sequential_table(
-    frame: pd.DataFrame, response: str, model: tuple[str, str] | None, notes: Sequence[str]
-) -> Table:
-    """`model` is the family and link of a glm."""
-    heading = [_title(frame, model is None), "", f"Response: {response}"]
-    if model:
-        heading[2:2] = [f"Model: {model[0]}, link: {model[1]}", ""]
-        heading += ["", "Terms added sequentially (first to last)", "", ""]
-    return Table(frame, heading=heading, notes=notes, style="anova")
+def title(measure: str) -> str:
+    """For "Variance" or "Deviance"."""
+    return f"Analysis of {measure} Table"
 
 
 def marginal_table(
-    frame: pd.DataFrame, response: str, type: int, is_lm: bool, notes: Sequence[str]
+    frame: pd.DataFrame, response: str, type: int, measure: str, notes: Sequence[str]
 ) -> Table:
     has_squares = "Sum Sq" in frame
-    title = "Anova Table" if is_lm and has_squares else "Analysis of Deviance Table"
-    heading = [f"{title} (Type {_NUMERALS[type]} tests)", "", f"Response: {response}"]
-    if has_squares and not is_lm:
+    name = "Anova Table" if has_squares and measure == "Variance" else title("Deviance")
+    heading = [f"{name} (Type {_NUMERALS[type]} tests)", "", f"Response: {response}"]
+    if has_squares and measure == "Deviance":
         heading += ["Error estimate based on Pearson residuals ", ""]
     return Table(frame, heading=heading, notes=notes, style="anova")
 
 
 def nested_table(
-    frame: pd.DataFrame, formulas: Sequence[str], is_lm: bool, notes: Sequence[str]
+    frame: pd.DataFrame, formulas: Sequence[str], measure: str, notes: Sequence[str]
 ) -> Table:
     width = len(str(len(formulas)))
     models = [
         f"Model {number:{width}}: " + "\n".join(call_lines(formula))
         for number, formula in enumerate(formulas, 1)
     ]
-    return Table(frame, heading=[_title(frame, is_lm), "", *models], notes=notes, style="anova")
-
-
-def theta_table(frame: pd.DataFrame, response: str, notes: Sequence[str]) -> Table:
-    title = "Likelihood ratio tests of Negative Binomial Models"
-    # MASS prints a plain data frame, in which the first row's tests are blank.
-    shown = frame.copy()
-    for name, column in frame.select_dtypes(float).items():
-        present = column.dropna()
-        shown[name] = pd.Series(format_numbers(present.tolist(), 7), present.index, object)
-    heading = [title, "", f"Response: {response}"]
-    return Table(frame, heading=heading, shown=shown.fillna(""), notes=notes)
+    return Table(frame, heading=[title(measure), "", *models], notes=notes, style="anova")
 
 
 def single_term_table(frame: pd.DataFrame, what: str, formula: str, notes: Sequence[str]) -> Table:

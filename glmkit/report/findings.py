@@ -2,11 +2,18 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from glmkit.inference.diagnostics.checks import Finding
 from glmkit.report.summary import Summary
 
 _BULLET = textwrap.TextWrapper(80, "- ", "  ", break_long_words=False, break_on_hyphens=False)
+
+
+class Finding(NamedTuple):
+    """One fault: a word or two for programs, and sentences for people."""
+
+    kind: str
+    message: str
 
 
 class Findings(Summary):

@@ -11,6 +11,7 @@ from glmkit.report.numbers import format_number, stars
 from glmkit.report.table import Table
 
 _MOST_DECIMALS = 7
+_LAST = ("Log-likelihood", "AIC", "BIC")
 # Without R's code for 0.1, a dot, which straight after a number reads as part of it.
 _LEGEND = "Significance: *** p < 0.001, ** p < 0.01, * p < 0.05."
 
@@ -36,8 +37,9 @@ def side_by_side(
         above, below = zip(*(fit.get(key, ("", "")) for fit in cells), strict=True)
         lines += [(key[0], list(above)), ("", list(below))]
     lines.append(blank)
-    for name in columns[0].statistics:
-        texts = [_statistic(column.statistics[name], digits) for column in columns]
+    names = dict.fromkeys(name for column in columns for name in column.statistics)
+    for name in sorted(names, key=_LAST.__contains__):
+        texts = [_statistic(column.statistics.get(name, math.nan), digits) for column in columns]
         lines += [(name, texts)] if any(texts) else []
     labels, rows = zip(*lines, strict=True)
     shown = pd.DataFrame(list(rows), list(labels), [f"{c.name}   " for c in columns])
@@ -49,7 +51,7 @@ def _estimate_cells(
     tidy: pd.DataFrame, intervals: bool, digits: int
 ) -> dict[tuple[str, int], tuple[str, str]]:
     """By name and its count so far, since a level's column can be named as another variable is."""
-    cells, seen = {}, Counter[str]()
+    cells, seen, is_bare = {}, Counter[str](), tidy["std_error"].isna().all()
     for row in tidy.itertuples():
         error = row.std_error * row.estimate if intervals else row.std_error
         estimate, low, high, spread = _rounded(
@@ -59,7 +61,7 @@ def _estimate_cells(
         seen[row.term] += 1
         cells[row.term, seen[row.term]] = (
             estimate + stars(row.p_value).strip(".").ljust(3),
-            "" if math.isnan(row.estimate) else below,
+            "" if math.isnan(row.estimate) or is_bare else below,
         )
     return cells
 

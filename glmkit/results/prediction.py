@@ -3,11 +3,12 @@
 import numpy as np
 
 from glmkit.arrays import Floats
-from glmkit.engine.estimate import Estimate
-from glmkit.engine.problem import RowLikelihood
+from glmkit.families.family import Family
 from glmkit.immutable import immutable
 from glmkit.linalg.aliasing import moves
-from glmkit.linalg.variance import Covariance, RowVariance
+from glmkit.linalg.layout import Layout
+from glmkit.linalg.variance import RowVariance
+from glmkit.results.coefficients import Coefficients
 from glmkit.sources.source import Block
 
 
@@ -15,7 +16,8 @@ from glmkit.sources.source import Block
 class Predictor:
     """Turns a block into rows of `columns`: the fit and, as asked, its interval and error."""
 
-    rowwise: RowLikelihood
+    family: Family
+    layout: Layout
     stored: Floats
     on_response_scale: bool
     variance: RowVariance | None
@@ -27,24 +29,29 @@ class Predictor:
 
     @staticmethod
     def of(
-        estimate: Estimate,
-        covariance: Covariance | None = None,
+        coefficients: Coefficients,
+        family: Family,
         *,
         on_response_scale: bool,
-        quantile: float | None = None,
+        level: float | None = None,
         noise: float = 0.0,
         se_fit: bool = False,
     ) -> "Predictor":
-        """`covariance` is needed for an interval or an error."""
-        layout, aliasing, recession = estimate.problem.layout, estimate.aliasing, estimate.recession
+        """With a `level`, it gives an interval."""
+        layout, aliasing, recession = (
+            coefficients.layout,
+            coefficients.aliasing,
+            coefficients.recession,
+        )
         return Predictor(
-            estimate.problem.rowwise,
-            layout.expand(estimate.coef),
+            family,
+            layout,
+            layout.expand(coefficients.centred),
             on_response_scale,
-            covariance.by_row(layout) if covariance else None,
+            coefficients.covariance.by_row(layout) if level or se_fit else None,
             aliasing.generic_directions(layout.magnitudes) if aliasing else None,
             recession.generic_directions(layout.magnitudes) if recession else None,
-            quantile,
+            coefficients.quantile(level) if level else None,
             noise,
             se_fit,
         )
@@ -54,8 +61,8 @@ class Predictor:
         return ["fit", *["lwr", "upr"] * (self.quantile is not None), *["se_fit"] * self.se_fit]
 
     def __call__(self, block: Block) -> Floats:
-        layout, link = self.rowwise.layout, self.rowwise.family.link
-        x, eta = layout.view(block.x), self.rowwise.eta(self.stored, block)
+        layout, link = self.layout, self.family.link
+        x, eta = layout.view(block.x), block.linear_predictor(layout, self.stored)
         # A training row, which has a response, can always be estimated.
         if self.unknowable is not None and block.y is None:
             eta[moves(self.unknowable, layout, x)] = np.nan
@@ -79,6 +86,6 @@ class Predictor:
         """Transformed from the link scale, so that they stay among the valid means."""
         if not self.on_response_scale:
             return [low, high]
-        family = self.rowwise.family
+        family = self.family
         ends = [family.link.inverse(np.clip(end, *family.eta_range)) for end in (low, high)]
         return [np.minimum(*ends), np.maximum(*ends)]

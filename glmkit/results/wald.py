@@ -1,14 +1,12 @@
 """Wald tests of linear restrictions, right under aliasing and cheap for a huge factor."""
 
-from math import nan
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import qr
 
 from glmkit.arrays import Floats, Indices
-from glmkit.engine.estimate import Estimate
-from glmkit.linalg.aliasing import NEGLIGIBLE
+from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
 from glmkit.linalg.quadratic import inverse_products
 from glmkit.linalg.variance import Covariance
 
@@ -21,30 +19,16 @@ class Restriction(NamedTuple):
     origin: Floats | float = 0.0
 
 
-def wald_test(fitted: Estimate, covariance: Covariance, kept: Indices) -> tuple[float, int]:
-    """The chi-square and degrees of freedom for the hypothesis that the `kept` columns suffice."""
-    tested = np.setdiff1d(fitted.problem.free, kept, assume_unique=True)
-    if not len(tested):
-        return 0.0, 0
-    restriction = Restriction(tested, _substitutes(fitted, kept, tested))
-    return restriction_test(fitted, covariance, restriction)
-
-
 def restriction_test(
-    fitted: Estimate, covariance: Covariance, restriction: Restriction
-) -> tuple[float, int]:
-    """Its chi-square, NaN for an infinite coefficient or a singular covariance, and its df."""
+    estimates: Floats, covariance: Covariance, magnitudes: Floats, restriction: Restriction
+) -> float:
+    """Its chi-square, NaN if the covariance is singular."""
     tested, directions, origin = restriction
-    df = len(tested) - directions.shape[1]
-    if not df:
-        return 0.0, 0
-    if fitted.infinite[tested].any():
-        return nan, df
-    gaps = fitted.coef.copy()
+    gaps = estimates.copy()
     gaps[tested] -= origin
     if directions.size:
         # The hypothesis leaves some coefficients free, and makes the others linear in those.
-        magnitudes = fitted.problem.layout.magnitudes[tested, None]
+        magnitudes = magnitudes[tested, None]
         order = qr((directions * magnitudes).T, mode="r", pivoting=True)[1]
         free, bound = np.split(order, [directions.shape[1]])
         slopes = np.linalg.solve(directions[free].T, directions[bound].T)
@@ -57,15 +41,16 @@ def restriction_test(
 
         gaps = departures(gaps)
         covariance = covariance.mapped(departures, ~np.isin(np.arange(len(gaps)), free))
-    return inverse_products(covariance, tested, gaps[tested, None]).item(), df
+    return inverse_products(covariance, tested, gaps[tested, None]).item()
 
 
-def _substitutes(fitted: Estimate, kept: Indices, tested: Indices) -> Floats:
+def substitutes(
+    aliasing: NullSpace | None, magnitudes: Floats, kept: Indices, tested: Indices
+) -> Floats:
     """The directions among the tested coefficients that kept, aliased columns can take over."""
-    if not fitted.aliasing:
+    if not aliasing:
         return np.empty((len(tested), 0))
-    magnitudes = fitted.problem.layout.magnitudes
-    relations = fitted.aliasing.basis[np.flatnonzero(np.isin(fitted.aliasing.columns, kept))]
+    relations = aliasing.basis[np.flatnonzero(np.isin(aliasing.columns, kept))]
     relations = (
         relations[np.flatnonzero(abs(relations[:, tested]).sum(axis=1))].toarray() * magnitudes
     )

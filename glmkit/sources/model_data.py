@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from glmkit.arrays import Floats, Indices, Mask, greatest, least
 from glmkit.errors import DataError, listing
@@ -103,6 +104,10 @@ class ModelData:
         source = AbsentSource(self.source.totals)
         recipe = replace(recipe, **emptied)
         return replace(self, recipe=recipe, source=source, data=None, used=None, length=None)
+
+    def mixed(self, change: sparse.csc_array) -> "ModelData":
+        """With other columns, each a mixture of the design's. No row is read again."""
+        return replace(self, layout=self.layout.mixed(change))
 
     def frame(self) -> pd.DataFrame:
         """A copy of the data's used rows."""
@@ -222,8 +227,8 @@ def measured(design: Design, layout: Layout, sample: Matrix) -> Layout:
     if not (_SIZES[0] < least(layout.magnitudes) and greatest(layout.magnitudes) < _SIZES[1]):
         column = int(np.abs(np.log(layout.magnitudes)).argmax())
         raise DataError(
-            f"{design.names[column]} has values of about {layout.reach[column]:.0e}, outside the "
-            f"{_SIZES[0]:.0e} to {_SIZES[1]:.0e} that can be fitted. Change its unit."
+            f"{design.names[column]} has values of about {layout.magnitudes[column]:.0e}, outside "
+            f"the {_SIZES[0]:.0e} to {_SIZES[1]:.0e} that can be fitted. Change its unit."
         )
     return layout
 

@@ -11,6 +11,7 @@ import numpy as np
 from glmkit.arrays import Floats, Indices, greatest, least
 from glmkit.errors import DataError
 from glmkit.immutable import cached, immutable
+from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix
 from glmkit.sources.threads import in_parallel
 
@@ -36,6 +37,13 @@ class Block:
         vectors = (self.weights, self.offset, self.trials)
         weights, offset, trials = (None if vector is None else vector[rows] for vector in vectors)
         return Block(self.x.take(rows), self.y[rows], weights, offset, trials)
+
+    def linear_predictor(self, layout: Layout, stored: Floats) -> Floats:
+        """With the offset, for coefficients that the layout has expanded."""
+        eta = layout.view(self.x).times(stored)
+        if self.offset is not None:
+            eta += self.offset
+        return eta
 
     def weighted(self, values: Floats) -> Floats:
         """Row values times the prior weights."""

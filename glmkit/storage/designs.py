@@ -13,10 +13,10 @@ from glmkit.formula.design import Design
 from glmkit.formula.syntax import Node
 from glmkit.formula.values import Level, Numeric
 from glmkit.formula.variables import FactorVariable, NumericVariable, Variable
-from glmkit.kernel_methods.text import TextData
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.model_frame import Recipe
 from glmkit.sources.source import AbsentSource, Totals
+from glmkit.sources.text import TextData
 from glmkit.storage.context import KINDS, context_facts, read_context
 from glmkit.storage.formulas import expression_facts, read_expression, read_terms, terms_facts
 from glmkit.storage.record import Facts, Record, sparse_facts

@@ -1,9 +1,6 @@
 """Refusals and warnings that several kinds of regression share."""
 
 from glmkit.errors import (
-    BoundaryWarning,
-    Concerns,
-    ConvergenceWarning,
     LimitError,
     OptionError,
     check_choice,
@@ -31,18 +28,3 @@ def check_prediction(family: Family, type: str, interval: str | None = None) -> 
             f"A {family.name} fit with the {family.link.name} link has no "
             'prediction interval; interval="confidence" gives one for the mean.'
         )
-
-
-def penalised_concerns(family: Family, converged: bool, on_boundary: bool) -> Concerns:
-    """What can go wrong under a penalty, which rules out aliasing and separation."""
-    found: Concerns = []
-    if not converged:
-        message = "The fit did not converge. Try another link, or shrink the coefficients more."
-        found.append((message, ConvergenceWarning))
-    if on_boundary:
-        message = (
-            f"The optimum lies on the boundary: under the {family.link.name} link some fitted "
-            "means are at the end of their valid range."
-        )
-        found.append((message, BoundaryWarning))
-    return found

@@ -1,32 +1,86 @@
-"""What every fit has: its call, its rows, and labelled results."""
+"""The toolbox that every fit has, written once against the parts that a model supplies."""
+
+from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from functools import partial
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
 
-from glmkit.arrays import Floats
-from glmkit.errors import OptionError
+from glmkit.arrays import Floats, Indices
+from glmkit.errors import (
+    Concerns,
+    DataError,
+    InputTypeError,
+    OptionError,
+    check_choice,
+    check_level,
+    suggestion,
+)
+from glmkit.formula.containers import in_memory
 from glmkit.formula.frames import Data
+from glmkit.formula.terms import Terms, terms_of, updated
 from glmkit.immutable import cached
+from glmkit.inference.diagnostics import checks, collinearity, influence
+from glmkit.inference.effects import emmeans, margins
+from glmkit.inference.hypotheses.analysis import Analysis
+from glmkit.inference.robust.sandwich import TYPES
 from glmkit.labelled import index_of, series_of
+from glmkit.report.comparisons import percent_labels
+from glmkit.report.findings import Findings
 from glmkit.report.summary import Summary
-from glmkit.sources.batches import as_batches
-from glmkit.sources.learning import used_context
+from glmkit.report.table import Table
+from glmkit.results.coefficients import NO_VARIANCE, Coefficients, Robust
+from glmkit.results.likelihood import Likelihood
+from glmkit.results.predictive import LinearPredictive, Predictive
+from glmkit.results.scores import Scores
+from glmkit.results.working_model import WorkingModel
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
-from glmkit.sources.survey import columns_read
+from glmkit.toolbox import pictures, reporting, scopes
+from glmkit.toolbox.alignment import Alignment
+from glmkit.toolbox.arguments import header
 from glmkit.toolbox.call import ModelCall
-from glmkit.toolbox.new_weights import own_weights, with_new_weights
+from glmkit.toolbox.checks import check_vcov_size
+from glmkit.toolbox.clustering import Sandwich, clusterings
+from glmkit.toolbox.predictions import predicted
+from glmkit.toolbox.refitting import refit
+from glmkit.toolbox.scopes import TermScope, TermTest
+from glmkit.toolbox.support import Part, needs
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from glmkit.storage.record import Facts, Record
 
 
 class Fit(ABC):
-    """A fit never changes, and each labelled result is the caller's own copy."""
+    """What every model returns. It never changes, and each result is the caller's own copy.
+
+    A method that is not valid for the model raises `UnsupportedError`, with the reason.
+
+    >>> import glmkit as gk
+    >>> isinstance(gk.lda("Species ~ .", gk.dataset("iris")), gk.Fit)
+    True
+    """
+
+    # What a model's class supplies. It has the attribute for each of its `_PARTS`.
+
+    _PARTS: ClassVar[frozenset[Part]] = frozenset()
+    _REFUSALS: ClassVar[Mapping[Part | str, str]] = {}  # its own reasons, by part or by method
+    _GLANCE: ClassVar[tuple[str, ...]] = ()  # the attributes that describe the whole fit
+    _ANALYSIS: ClassVar[type[Analysis]] = Analysis
+    _SANDWICHES: ClassVar[tuple[str, str]] = "HC3", "HC0"  # the defaults; the second for clusters
+    _STREAMS: ClassVar[bool] = True  # whether it can read its rows in batches
+    _fit: ClassVar[Callable[..., Any]]  # from a Request and the model's own options
+    _coefficients: Coefficients
+    _likelihood: Likelihood
+    _sandwich: Sandwich | None = None
 
     def __init__(self, call: ModelCall, data: ModelData) -> None:
         self._call, self._data = call, data
@@ -35,10 +89,70 @@ class Fit(ABC):
     def summary(self) -> Summary:
         """The fit as R prints it, followed by any notes of glmkit's."""
 
+    @abstractmethod
+    def _facts(self) -> Facts:
+        """What a saved file holds, beside the call and the design."""
+
+    @classmethod
+    @abstractmethod
+    def _read(
+        cls, record: Record, call: ModelCall, data: ModelData, context: Mapping[str, Any]
+    ) -> Self:
+        """The inverse of `_facts`."""
+
+    @abstractmethod
+    def _augmented(self, newdata: Any) -> Mapping[str, pd.Series]:
+        """The columns that `augment` adds."""
+
+    @property
+    def _predictive(self) -> Predictive | LinearPredictive:
+        raise NotImplementedError
+
+    @property
+    def _working(self) -> WorkingModel:
+        raise NotImplementedError
+
+    @property
+    def _scores(self) -> Scores:
+        return Scores.of(self._working)
+
+    def _concerns(self) -> Concerns:
+        """What went wrong in fitting: told as warnings, and again wherever numbers are shown."""
+        return []
+
+    def _ratio_name(self) -> str:
+        """Of an exponentiated coefficient."""
+        raise OptionError("The exponential of this model's coefficients is not a ratio.")
+
+    @property
+    def _method_notes(self) -> Sequence[str]:
+        """For a report, of how the estimates were made."""
+        return ()
+
+    @property
+    def _figures(self) -> dict[str, float]:
+        """Those of the whole fit that `compare` shows."""
+        return {name.replace("_", " ").capitalize(): getattr(self, name) for name in self._GLANCE}
+
+    @property
+    def _kind(self) -> str:
+        return self._call.function.__name__
+
+    @property
+    def _modelled(self) -> str:
+        return self._data.response_label
+
+    @property
+    def _terms(self) -> Terms:
+        """As the user wrote them."""
+        return self._data.recipe.terms
+
+    # The toolbox.
+
     @property
     def formula(self) -> str:
         """The formula, with any `.` written out."""
-        return self._data.recipe.terms.expanded
+        return self._terms.expanded
 
     @property
     def nobs(self) -> int:
@@ -58,6 +172,7 @@ class Fit(ABC):
         columns = self._data.source.gather(lambda block: layout.spelled_out(block.x).T)
         return pd.DataFrame(columns.T, self._data.index.view(), self._names.view(), copy=False)
 
+    @needs()
     def save(self, path: str | os.PathLike[str] | IO[bytes]) -> None:
         """Write the fit to one file, which `glmkit.load` reads in this and every later release.
 
@@ -71,9 +186,412 @@ class Fit(ABC):
         ...     gk.load(f"{folder}/iris.glmkit").classes
         ['setosa', 'versicolor', 'virginica']
         """
-        from glmkit.toolbox.saving import save  # it imports every subclass
+        from glmkit.toolbox.saving import save
 
         save(self, path)
+
+    @needs()
+    def update(self, formula: str | None = None, data: Any = None, **options: Any) -> Self:
+        """The same call with another formula, other data or other options.
+
+        In the formula, `.` stands for that side of the old one. None removes an option. A robust
+        fit stays robust in the same way. An array, such as of weights, follows its rows into new
+        data that can be shown to hold them, and must otherwise be given again.
+
+        >>> import glmkit as gk
+        >>> fit = gk.glm("carb ~ wt + hp", gk.dataset("mtcars"), family="poisson")
+        >>> fit.update(". ~ . - hp + am", subset="cyl > 4").formula
+        'carb ~ wt + am'
+        """
+        terms, alignment = (
+            self._terms,
+            None if data is None else Alignment(self._data, header(data)),
+        )
+        if formula is not None:
+            terms = updated(terms, formula)
+        elif alignment and terms.text != terms.expanded:
+            terms = terms_of(terms.text, lambda: alignment.new.names)
+        asked = self._sandwich
+        # A loaded fit has its robust covariance, but not how that was made.
+        if self._robust and not asked:
+            raise OptionError(
+                f"This fit's robust errors, {self._robust.label}, cannot be carried to other rows. "
+                "Fit the new data, then call robust()."
+            )
+        asked = asked.carried(alignment) if asked and alignment else asked
+        new = refit(self, terms, options, data, alignment)
+        return new._with_sandwich(asked) if asked else new
+
+    @needs()
+    def glance(self) -> pd.DataFrame:
+        """One row of the figures that describe the whole fit.
+
+        >>> import glmkit as gk
+        >>> gk.lm("dist ~ speed", gk.dataset("cars")).glance()[["r_squared", "nobs"]].round(3)
+           r_squared  nobs
+        0      0.651    50
+        """
+        return pd.DataFrame([{name: getattr(self, name) for name in (*self._GLANCE, "nobs")}])
+
+    @needs()
+    def augment(self, newdata: Any = None) -> pd.DataFrame:
+        """The rows used, with `.fitted`, `.resid` and any columns of `influence` after a dot.
+
+        `.fitted` is on the response scale. With `newdata`, it is those rows with `.fitted` and
+        its standard error, `.se_fit`. A classifier adds `.class`, and any probability of each.
+
+        >>> import glmkit as gk
+        >>> fit = gk.lm("dist ~ speed", gk.dataset("cars"))
+        >>> fit.augment().head(1).round(2).iloc[:, :6]
+           speed  dist  .fitted  .resid  .hat  .cooks_distance
+        0      4     2    -1.85    3.85  0.11              0.0
+        >>> fit.augment({"speed": [21]}).round(2)
+           speed  .fitted  .se_fit
+        0     21     65.0     3.19
+        """
+        # A query need not give its rows in one order twice.
+        newdata = None if newdata is None else in_memory(newdata)
+        frame = self._data.frame() if newdata is None else Data(newdata).to_pandas()
+        return frame.assign(**{f".{name}": v.array for name, v in self._augmented(newdata).items()})
+
+    @needs(Part.COEFFICIENTS)
+    def tidy(self, level: float = 0.95, exponentiate: bool = False) -> pd.DataFrame:
+        """One row for each coefficient, with its Wald interval.
+
+        `exponentiate` turns the estimate and its interval into odds or rate ratios. A posterior
+        gives credible intervals and no tests; a fit with no covariance gives neither.
+
+        >>> import glmkit as gk
+        >>> fit = gk.glm("am ~ wt", gk.dataset("mtcars"), family="binomial")
+        >>> fit.tidy(exponentiate=True).round(3).tail(1)
+          term  estimate  std_error  statistic  p_value  conf_low  conf_high
+        1   wt     0.018      1.436     -2.801    0.005     0.001      0.299
+        """
+        check_choice("exponentiate", exponentiate, (False, True))
+        found = self._coefficients
+        table = found.table(found.values, found.std_errors, check_level(level))
+        if exponentiate:
+            with np.errstate(over="ignore"):
+                scaled = ["estimate", "conf_low", "conf_high"]
+                table[scaled] = np.exp(table[scaled])
+        return table.assign(term=self._coefficient_names)[reporting.TIDY]
+
+    @needs(Part.COVARIANCE)
+    def coef_table(self) -> pd.DataFrame:
+        """The four columns of R's coefficient table.
+
+        >>> import glmkit as gk
+        >>> gk.lm("dist ~ speed", gk.dataset("cars")).coef_table().round(3)
+                     Estimate  Std. Error  t value  Pr(>|t|)
+        (Intercept)   -17.579       6.758   -2.601     0.012
+        speed           3.932       0.416    9.464     0.000
+        """
+        found = self._coefficients
+        letter = "z" if found.df == np.inf else "t"
+        values = np.array(
+            [found.values, found.std_errors, *found.tests(found.values, found.std_errors)]
+        )
+        columns = ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
+        return pd.DataFrame(values.T, self._coefficient_names.view(), columns, copy=False)
+
+    @property
+    @needs(Part.COVARIANCE)
+    def vcov(self) -> pd.DataFrame:
+        """The covariance of the estimates, or of the posterior."""
+        names = self._coefficient_names
+        check_vcov_size(len(names))
+        return pd.DataFrame(self._coefficients.vcov(), names.view(), names.view(), copy=False)
+
+    @needs(Part.COVARIANCE)
+    def confint(
+        self,
+        level: float = 0.95,
+        method: Literal["profile", "wald"] | None = None,
+        parm: str | Sequence[str] | None = None,
+    ) -> pd.DataFrame:
+        """Confidence intervals for all coefficients, or for the coefficients or terms in `parm`.
+
+        A glm's are by profile likelihood, or with `method="wald"` those of R's `confint.default`.
+        An lm's are exact t intervals, and a robust fit's are Wald intervals, by either method.
+        A posterior's are credible intervals.
+
+        >>> import glmkit as gk
+        >>> gk.glm("am ~ wt", gk.dataset("mtcars"), family="binomial").confint().round(2)
+                     2.5 %  97.5 %
+        (Intercept)   5.21   23.63
+        wt           -7.70   -1.83
+        """
+        level, found = check_level(level), self._coefficients
+        check_choice("method", method, (None, "profile", "wald"))
+        places = np.arange(len(found.names)) if parm is None else self._places(parm)
+        limits = None
+        if Part.LIKELIHOOD in self._PARTS and not found.robust:
+            search = self._likelihood.wald_limits if method == "wald" else self._likelihood.profile
+            limits = search(places, level)
+        if limits is None and method == "profile" and not found.robust:
+            raise OptionError(f'A fit of {self._kind} has no profile. Leave out method="profile".')
+        limits = found.intervals(level)[places] if limits is None else limits
+        return pd.DataFrame(limits, self._coefficient_names[places], percent_labels(level))
+
+    def _places(self, parm: str | Sequence[str]) -> Indices:
+        found, names = self._coefficients, scopes.texts(parm, "parm")
+        known = {term.label: found.places(term.span) for term in found.design.columns}
+        known |= {name: np.array([at]) for at, name in enumerate(found.names)}
+        for name in names:
+            if name not in known:
+                raise OptionError(f"The fit has no {name!r}.{suggestion(name, known)}")
+        return np.array([at for name in names for at in known[name]], dtype=np.intp)
+
+    @needs(Part.COVARIANCE)
+    def ratios(
+        self, level: float = 0.95, method: Literal["wald", "profile"] = "wald", digits: int = 3
+    ) -> Table:
+        """exp(coefficient) with its interval, and a row for each factor's reference level.
+
+        These are odds ratios under the logit link; rate, risk or mean ratios under the log link;
+        and hazard ratios under cloglog. Other links are refused.
+
+        >>> import glmkit as gk
+        >>> gk.glm("breaks ~ tension", gk.dataset("warpbreaks"), family="poisson").ratios()
+        Rate ratios for breaks
+                 Rate ratio   95% interval p-value
+        tensionL      1.000      reference
+        tensionM      0.725 [0.644, 0.816]  <0.001
+        tensionH      0.595 [0.525, 0.675]  <0.001
+        Wald intervals.
+        """
+        return reporting.ratios(self, level, method, digits)
+
+    @needs(Part.COEFFICIENTS)
+    def plot_coefficients(
+        self,
+        level: float = 0.95,
+        exponentiate: bool = False,
+        *,
+        intercept: bool = False,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """The estimates with their Wald intervals; with `exponentiate`, as odds or rate ratios.
+
+        The intercept is left out, unless it is asked for or is all there is.
+
+        >>> import glmkit as gk
+        >>> fit = gk.glm("am ~ wt + hp", gk.dataset("mtcars"), family="binomial")
+        >>> fit.plot_coefficients(exponentiate=True).get_xlabel()
+        'Odds ratio, with 95% interval'
+        """
+        return pictures.plot_coefficients(self, level, exponentiate, intercept, ax)
+
+    @needs(Part.LIKELIHOOD)
+    def drop1(self, test: TermTest = None, scope: TermScope | None = None, k: float = 2) -> Table:
+        """The fit without each term that no interaction contains, or each term in `scope`.
+
+        `scope` is a formula or a list of terms, and `k` is the AIC's cost of a coefficient.
+
+        >>> import glmkit as gk
+        >>> gk.lm("mpg ~ wt + drat", gk.dataset("mtcars")).drop1()
+        Single term deletions
+        <BLANKLINE>
+        Model:
+        mpg ~ wt + drat
+               Df Sum of Sq    RSS    AIC
+        <none>              269.24 74.156
+        wt      1    334.33 603.57 97.988
+        drat    1      9.08 278.32 73.217
+        """
+        return scopes.deletions(self, test, scope, k)
+
+    @needs(Part.LIKELIHOOD)
+    def add1(self, scope: TermScope, test: TermTest = None, k: float = 2) -> Table:
+        """The fit with each further term of `scope`, on the same rows.
+
+        `scope` is a formula, a fit or a list of terms. From the first two, an interaction is tried
+        only once its lower terms are in the model.
+
+        >>> import glmkit as gk
+        >>> gk.lm("mpg ~ wt", gk.dataset("mtcars")).add1("~ . + hp * qsec")
+        Single term additions
+        <BLANKLINE>
+        Model:
+        mpg ~ wt
+               Df Sum of Sq    RSS    AIC
+        <none>              278.32 73.217
+        hp      1    83.274 195.05 63.840
+        qsec    1    82.858 195.46 63.908
+        """
+        return scopes.additions(self, test, scope, k)
+
+    @needs(Part.SCORES)
+    def robust(
+        self, type: Literal["HC0", "HC1", "HC2", "HC3"] | None = None, *, cluster: Any = None
+    ) -> Self:
+        """The same fit with a sandwich covariance behind every table, interval and plot.
+
+        - `type`: as in R's sandwich package, by default "HC3". With clusters it is "HC1" for an
+          lm and "HC0" for a glm.
+        - `cluster`: a column's name, an R expression, an array or a Series; or, to cluster
+          several ways, a list or a DataFrame of them. Tests and intervals then use t and F with
+          one degree of freedom less than there are clusters, in the way that has fewest.
+
+        >>> import glmkit as gk
+        >>> fit = gk.lm("mpg ~ wt", gk.dataset("mtcars"))
+        >>> fit.robust().std_errors.round(3).tolist()
+        [2.427, 0.738]
+        >>> fit.robust(cluster="carb").std_errors.round(3).tolist()
+        [3.136, 0.848]
+        """
+        check_choice("type", type, (None, *TYPES))
+        has_data = self._call.data_name is not None
+        ways = () if cluster is None else clusterings(self._data, has_data, cluster)
+        return self._with_sandwich(Sandwich(type or self._SANDWICHES[bool(ways)], ways))
+
+    def _with_sandwich(self, asked: Sandwich) -> Self:
+        fit = copy(self)
+        fit._coefficients = asked.applied(self._scores, self._likelihood.coefficients)
+        fit._sandwich = asked
+        return fit
+
+    @needs(Part.WORKING_MODEL)
+    def influence(self) -> pd.DataFrame:
+        """R's `hat`, `cooks_distance`, `rstandard`, `rstudent` and `dffits` for each row used.
+
+        All but `hat` are NaN for a row of leverage 1. A robust covariance does not change them.
+
+        >>> import glmkit as gk
+        >>> gk.lm("dist ~ speed", gk.dataset("cars")).influence().round(3).loc[[48]]
+              hat  cooks_distance  rstandard  rstudent  dffits
+        48  0.074            0.34      2.919     3.185     0.9
+        """
+        return self._predicted(None, influence.Influence.of(self._working), influence.COLUMNS)
+
+    @needs(Part.WORKING_MODEL)
+    def vif(self) -> Table:
+        """Each term's generalised variance inflation factor, as R's `car::vif` gives it.
+
+        The last column is how many times wider collinearity makes an interval. It describes the
+        design, so a robust covariance does not change it.
+
+        >>> import glmkit as gk
+        >>> gk.lm("mpg ~ wt + factor(cyl) + hp", gk.dataset("mtcars")).vif()
+                        GVIF Df GVIF^(1/(2*Df))
+        wt          2.580877  1        1.606511
+        factor(cyl) 5.105811  2        1.503198
+        hp          3.496014  1        1.869763
+        """
+        if not self._data.design.columns:
+            raise DataError("The model has no terms, and so no variance inflation.")
+        with np.errstate(all="ignore"):
+            frame = collinearity.vif(self._working)
+        notes = {
+            "Without an intercept, the factors count a column's mean as collinearity.": (
+                not self._data.design.terms.intercept
+            ),
+            "Inf marks terms in an exact relation.": self._coefficients.aliasing,
+            "NA marks terms with infinite coefficients.": self._coefficients.recession,
+        }
+        return Table(frame, notes=[note for note, applies in notes.items() if applies])
+
+    @needs(Part.LIKELIHOOD)
+    def check(self) -> Findings:
+        """What is wrong with this fit, in plain words, and which call mends it.
+
+        The result is false for a sound model. Each of its `findings` has a `kind` and a `message`.
+
+        >>> import glmkit as gk
+        >>> fit = gk.glm("breaks ~ wool + tension", gk.dataset("warpbreaks"), family="poisson")
+        >>> [finding.kind for finding in fit.check()]
+        ['overdispersion']
+        >>> fit.robust().check()
+        No problems found.
+        """
+        found = checks.check_estimates(self._coefficients, self._concerns())
+        if Part.WORKING_MODEL in self._PARTS:
+            with np.errstate(all="ignore"):
+                found += checks.check_residuals(self._working, self._likelihood, self._robust)
+        return Findings(found)
+
+    @needs(Part.PREDICTIONS)
+    def margins(
+        self, variables: str | Sequence[str] | None = None, *, level: float = 0.95
+    ) -> Table:
+        """Average marginal effects on the response scale, for all or some of the data's variables.
+
+        A number's effect is its slope through every term and offset that uses it. A factor's is
+        the difference from its first level. Both are averaged over the rows, with their weights.
+        A step, such as `floor(age / 10)`, gets a row of its own, whose name says what is compared.
+
+        >>> import glmkit as gk
+        >>> fit = gk.glm("am ~ log(wt) + hp", gk.dataset("mtcars"), family="binomial")
+        >>> fit.margins("wt").to_frame().round(3)[["estimate", "std_error"]]
+            estimate  std_error
+        wt    -0.363      0.048
+        """
+        names = [variables] if isinstance(variables, str) else variables
+        if names is not None and not (
+            np.iterable(names) and all(isinstance(n, str) for n in names)
+        ):
+            raise InputTypeError(f"variables must be a name or a list of names, not {variables!r}.")
+        with np.errstate(all="ignore"):
+            frame = margins.margins(
+                self._predictive, list(names if names is not None else []), check_level(level)
+            )
+        return self._effects(frame, "Average marginal effects", level, [])
+
+    @needs(Part.LINEAR_PREDICTORS)
+    def emmeans(
+        self,
+        term: str | Sequence[str],
+        pairwise: bool = False,
+        *,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        type: Literal["link", "response"] = "link",
+        level: float = 0.95,
+    ) -> Table:
+        """Estimated marginal means, or their Tukey-adjusted pairs, as R's emmeans gives them.
+
+        - `term`: a variable, or several as a list or as "a * b". "a | b" is `by="b"`.
+        - `by`: variables within whose levels the pairs are compared.
+        - `at`: values for covariates, in place of their means; or some of a factor's levels.
+        - `type`: "response" undoes the link and any transformation of the response. Pairs become
+          ratios under a log, and odds ratios under a logit.
+
+        >>> import glmkit as gk
+        >>> fit = gk.lm("breaks ~ wool * tension", gk.dataset("warpbreaks"))
+        >>> fit.emmeans("tension", pairwise=True).to_frame().round(4)[["estimate", "p_value"]]
+                  estimate  p_value
+        contrast
+        L - M      10.0000   0.0229
+        L - H      14.7222   0.0006
+        M - H       4.7222   0.4049
+        """
+        check_choice("type", type, ("link", "response"))
+        check_choice("pairwise", pairwise, (False, True))
+        if not isinstance(at, Mapping | None):
+            raise InputTypeError(f"at must be a dict of variables and their values, not {at!r}.")
+        compared, within = emmeans.specification(term, by, self._data.table.names)
+        with np.errstate(all="ignore"):
+            frame, notes = emmeans.emmeans(
+                self._predictive,
+                compared,
+                within,
+                at or {},
+                pairwise=pairwise,
+                on_response_scale=type == "response",
+                level=check_level(level),
+            )
+        heading = "Pairwise comparisons" if pairwise else "Estimated marginal means"
+        return self._effects(frame, heading, level, notes)
+
+    def _effects(self, frame: pd.DataFrame, heading: str, level: float, notes: list[str]) -> Table:
+        if np.isinf(frame["std_error"]).any():
+            notes.append("An infinite error marks what depends on a coefficient under separation.")
+        if robust := self._robust:
+            notes.append(f"Standard errors are robust: {robust.description}.")
+            if (frame["std_error"].isna() & frame["estimate"].notna()).any():
+                notes.append(f"An error is missing where {NO_VARIANCE}.")
+        heading = f"{heading}, with {100 * level:g}% intervals"
+        return Table(frame, heading=heading, notes=notes, digits=4)
 
     def __repr__(self) -> str:
         return f"<{self._call_text}: {self.nobs:,} rows>"
@@ -82,12 +600,24 @@ class Fit(ABC):
         return self.summary()._repr_html_()
 
     @property
+    def _robust(self) -> Robust | None:
+        return self._coefficients.robust if Part.SCORES in self._PARTS else None
+
+    @property
+    def _analysis(self) -> Analysis:
+        return self._ANALYSIS(self._likelihood, self._coefficients)
+
+    @property
     def _call_text(self) -> str:
-        return self._call.text(self._data.recipe)
+        return self._call.text(replace(self._data.recipe, terms=self._terms))
 
     @cached
     def _names(self) -> pd.Index:
         return index_of(self._data.design.names)
+
+    @property
+    def _coefficient_names(self) -> pd.Index:
+        return index_of(self._coefficients.names) if self._coefficients.predictors else self._names
 
     def _by_column(self, values: Floats, name: str | None = None) -> pd.Series:
         return series_of(values.copy(), self._names, name)
@@ -98,48 +628,6 @@ class Fit(ABC):
         return series_of(values, self._data.index, name)
 
     def _predicted(
-        self,
-        newdata: Any,
-        function: Callable[[Block], Floats],
-        columns: Sequence[Any] | str,
-        weights: Any = None,
+        self, newdata: Any, function: Callable[[Block], Floats], columns: Sequence[Any] | str
     ) -> Any:
-        """The function's (columns, rows) on new data, or on the training rows if there is none.
-
-        One name gives a Series, and a list of names a frame. `weights` go into the new blocks.
-        """
-        if newdata is None:
-            with np.errstate(all="ignore"):
-                return _labelled(self._data.source.gather(function), self._data.index, columns)
-        batches, data = as_batches(newdata), self._data
-        new = Data(batches.header() if batches else newdata)
-        if weights is not None:
-            data = with_new_weights(data, weights, new, is_lazy=bool(batches))
-        if not batches:
-            return _predict_rows(data, function, columns, new)
-        data = data.without_rows()
-        context = used_context(data.recipe.context, data.recipe.inputs, new)
-        data = replace(data, recipe=replace(data.recipe, context=context))
-        predict = partial(_predict_rows, data, function, columns)
-        return batches.lazily(columns_read(data.recipe.inputs, new), predict, predict(new))
-
-    def _new_weights(self, newdata: Any, interval: str | None, weights: Any) -> Any:
-        """The weights that a prediction interval needs for new rows: those given, or the fit's."""
-        if interval == "prediction" and newdata is not None:
-            return own_weights(self._data) if weights is None else weights
-        if weights is not None:
-            raise OptionError('weights= is for interval="prediction" with newdata.')
-        return None
-
-
-def _predict_rows(
-    data: ModelData, function: Callable[[Block], Floats], columns: Sequence[Any] | str, new: Data
-) -> Any:
-    with np.errstate(all="ignore"):
-        return _labelled(*data.map_new(new, function), columns)
-
-
-def _labelled(values: Floats, index: pd.Index, columns: Sequence[Any] | str) -> Any:
-    if isinstance(columns, str):
-        return series_of(values[0], index, columns)
-    return pd.DataFrame(values.T, index.view(), columns, copy=False)
+        return predicted(self._data, newdata, function, columns)

@@ -1,14 +1,27 @@
 """What every model of a family's mean shares, whether plain, penalised or made of a kernel."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
+from glmkit.arrays import Floats
+from glmkit.errors import OptionError, check_choice
 from glmkit.families.family import Family
 from glmkit.formula.collation import level_label
+from glmkit.results.residuals import KINDS, residuals
 from glmkit.sources.model_frame import ResponseKind
+from glmkit.sources.source import Block
+from glmkit.sources.text import TextData
+from glmkit.toolbox import pictures
 from glmkit.toolbox.fit import Fit
+from glmkit.toolbox.support import Part
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def response_kind(family: Family) -> ResponseKind:
@@ -16,7 +29,7 @@ def response_kind(family: Family) -> ResponseKind:
     return "proportions" if family.counts_trials else "numbers"
 
 
-class MeanModel(Fit):
+class MeanFit(Fit):
     """A fit whose linear predictor gives the response's mean through a link."""
 
     @property
@@ -25,7 +38,7 @@ class MeanModel(Fit):
         """The error distribution and its link."""
 
     @abstractmethod
-    def predict(self, newdata: Any = None, type: Literal["link", "response"] = "link") -> Any:
+    def predict(self, newdata: Any = None, type: Literal["link", "response"] = "link") -> pd.Series:
         """One prediction for each row of `newdata`, or for each row used."""
 
     @property
@@ -37,6 +50,78 @@ class MeanModel(Fit):
     def linear_predictors(self) -> pd.Series:
         """The fit of each row used on the link scale, offset included."""
         return self.predict().rename("linear_predictors")
+
+    @abstractmethod
+    def _eta(self, block: Block) -> Floats:
+        """The linear predictor."""
+
+    @property
+    def residuals(self) -> pd.Series:
+        """As in R: y less the fit for least squares, and deviance residuals for a glm."""
+        return self.resid()
+
+    def resid(
+        self, type: Literal["deviance", "pearson", "working", "response"] | None = None
+    ) -> pd.Series:
+        """The residuals of one kind.
+
+        >>> import glmkit as gk
+        >>> fit = gk.glm("count ~ spray", gk.dataset("InsectSprays"), family="poisson")
+        >>> fit.resid("response").head(2).round(1).tolist()
+        [-4.5, -7.5]
+        """
+        kind = self._default_residuals if type is None else type
+        check_choice("type", kind, KINDS)
+        return self._by_row(lambda b: residuals(self.family, b, self._eta(b), kind), "residuals")
+
+    @property
+    def _default_residuals(self) -> str:
+        return "response" if self.family.linear else "deviance"
+
+    def _scale_name(self, type: str) -> str:
+        return "response" if self.family.linear else type
+
+    def plot_fitted(self, *, ax: Axes | None = None) -> Axes:
+        """The fitted means against the response, with their correlation.
+
+        >>> import glmkit as gk
+        >>> gk.lm("dist ~ speed", gk.dataset("cars")).plot_fitted().get_title()
+        'Correlation 0.807'
+        """
+        return pictures.plot_fitted(self, ax=ax)
+
+    def plot_effect(
+        self,
+        variable: str | None = None,
+        by: str | None = None,
+        *,
+        interval: Literal["confidence", "prediction"] | None = "confidence",
+        level: float = 0.95,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """The predicted mean along one column of the data, with any band, over the data.
+
+        `by` names a second column, and draws a curve for each of its levels or for a few of its
+        values. Other numbers are held at their means, and factors at their commonest levels.
+
+        >>> import glmkit as gk
+        >>> fit = gk.lm("mpg ~ log(wt) * factor(am) + hp", gk.dataset("mtcars"))
+        >>> fit.plot_effect("wt", by="am").get_title()
+        'At hp = 147; 95% interval for the mean'
+        """
+        if isinstance(self._data, TextData):
+            raise OptionError("Text has no typical value to draw a curve at. Use plot_fitted().")
+        band = {"interval": interval, "level": level} if Part.COVARIANCE in self._PARTS else {}
+        return pictures.plot_effect(self, variable, by, ax=ax, type="response", **band)
+
+    def _augmented(self, newdata: Any) -> Mapping[str, pd.Series]:
+        fitted = {"fitted": self.predict(newdata, "response")}
+        return fitted | {"resid": self.residuals} if newdata is None else fitted
+
+    @property
+    def _modelled(self) -> str:
+        label, classes = self._data.response_label, self._data.classes
+        return f"{label} = {level_label(classes[1])}" if classes else label
 
     def _success_notes(self) -> list[str]:
         """Which of a response's two labels is modelled, if it has labels."""

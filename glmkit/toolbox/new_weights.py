@@ -16,8 +16,16 @@ _NEEDED = "A prediction interval needs each new row's weight"
 _REMEDY = "give weights= as a number, an array or an R expression."
 
 
-def own_weights(data: ModelData) -> Node | None:
-    """The fit's expression for its weights, if it has weights."""
+def new_weights(data: ModelData, newdata: Any, interval: str | None, given: Any) -> Any:
+    """The weights that a prediction interval needs for new rows: those given, or the fit's."""
+    if interval == "prediction" and newdata is not None:
+        return _own_weights(data) if given is None else given
+    if given is not None:
+        raise OptionError('weights= is for interval="prediction" with newdata.')
+    return None
+
+
+def _own_weights(data: ModelData) -> Node | None:
     weights, context = data.recipe.weights, data.recipe.context
     if weights is None:
         return None

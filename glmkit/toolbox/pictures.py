@@ -4,110 +4,39 @@ from __future__ import annotations
 
 from copy import copy
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from glmkit.errors import OptionError
-from glmkit.inference.diagnostics import influence
-from glmkit.inference.diagnostics.panels import panels
 from glmkit.inference.effects.effect_curves import effect_curves, with_constant_offset
-from glmkit.inference.effects.ratios import ratio_name
 from glmkit.report.plots import curves
-from glmkit.report.plots.diagnostics import plot_panels
-from glmkit.toolbox.fit import Fit
-from glmkit.toolbox.reporting import Reporting
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+
+    from glmkit.toolbox.fit import Fit
 
 
-class Pictures(Reporting):
-    """Each picture is drawn with matplotlib and returned; `pyplot.show()` displays it."""
-
-    def plot(self) -> Figure:
-        """R's four diagnostic panels, each with its three most extreme rows named.
-
-        >>> import glmkit as gk
-        >>> figure = gk.lm("mpg ~ wt", gk.dataset("mtcars")).plot()
-        >>> [ax.get_title() for ax in figure.axes]
-        ['Residuals vs fitted', 'Q-Q residuals', 'Scale-location', 'Residuals vs leverage']
-        """
-        measures = self._predicted(
-            None, influence.Influence.of(self._regression), influence.COLUMNS
-        )
-        eta, pearson = self.linear_predictors.to_numpy(), self.resid("pearson").to_numpy()
-        drawn = panels(self._regression, eta, pearson, measures)
-        return plot_panels(drawn, self._data.index, self._data.recipe.terms.text)
-
-    def plot_fitted(self, *, ax: Axes | None = None) -> Axes:
-        """The fitted means against the response, with their correlation.
-
-        >>> import glmkit as gk
-        >>> gk.lm("dist ~ speed", gk.dataset("cars")).plot_fitted().get_title()
-        'Correlation 0.807'
-        """
-        return plot_fitted(self, ax=ax)
-
-    def plot_effect(
-        self,
-        variable: str,
-        by: str | None = None,
-        *,
-        interval: Literal["confidence", "prediction"] | None = "confidence",
-        level: float = 0.95,
-        ax: Axes | None = None,
-    ) -> Axes:
-        """The predicted mean along one column of the data, with its band, over the data.
-
-        `by` names a second column, and draws a curve for each of its levels or for a few of its
-        values. Other numbers are held at their means, and factors at their commonest levels.
-
-        >>> import glmkit as gk
-        >>> fit = gk.lm("mpg ~ log(wt) * factor(am) + hp", gk.dataset("mtcars"))
-        >>> fit.plot_effect("wt", by="am").get_title()
-        'At hp = 147; 95% interval for the mean'
-        """
-        return plot_effect(
-            self, variable, by, ax=ax, type="response", interval=interval, level=level
-        )
-
-    def plot_coefficients(
-        self,
-        level: float = 0.95,
-        exponentiate: bool = False,
-        *,
-        intercept: bool = False,
-        ax: Axes | None = None,
-    ) -> Axes:
-        """The estimates with their Wald intervals; with `exponentiate`, as odds or rate ratios.
-
-        The intercept is left out, unless it is asked for or is all there is.
-
-        >>> import glmkit as gk
-        >>> fit = gk.glm("am ~ wt + hp", gk.dataset("mtcars"), family="binomial")
-        >>> fit.plot_coefficients(exponentiate=True).get_xlabel()
-        'Odds ratio, with 95% interval'
-        """
-        name = ratio_name(self.family) if exponentiate else "Estimate"
-        table = self.tidy(level, exponentiate)
-        if table.empty:
-            raise OptionError("The model has no coefficients to draw.")
-        if self._data.recipe.terms.intercept and not intercept and len(table) > 1:
-            table = table.iloc[1:]
-        return curves.plot_coefficients(
-            table["term"].tolist(),
-            *table[["estimate", "conf_low", "conf_high"]].to_numpy().T,
-            xlabel=f"{name}, with {100 * level:g}% interval{_robust_note(self)}",
-            ratios=exponentiate,
-            ax=ax,
-        )
+def plot_coefficients(
+    fit: Fit, level: float, exponentiate: bool, intercept: bool, ax: Axes | None
+) -> Axes:
+    name = fit._ratio_name() if exponentiate else "Estimate"
+    table, design = fit.tidy(level, exponentiate), fit._data.design
+    if table.empty:
+        raise OptionError("The model has no coefficients to draw.")
+    if design.terms.intercept and not intercept and design.size > 1:
+        table = table.drop(fit._coefficients.places(range(1)))
+    if fit._coefficients.find_covariance:
+        name += f", with {100 * level:g}% interval{_robust_note(fit)}"
+    values = table[["estimate", "conf_low", "conf_high"]].to_numpy().T
+    return curves.plot_coefficients(
+        table["term"].tolist(), *values, xlabel=name, ratios=exponentiate, ax=ax
+    )
 
 
-def _robust_note(model: Fit) -> str:
-    robust = model._regression.robust if isinstance(model, Pictures) else None
-    return f", {robust.label}" if robust else ""
+def _robust_note(fit: Fit) -> str:
+    return f", {fit._robust.label}" if fit._robust else ""
 
 
 def plot_fitted(model: Any, fitted: Any = None, *, ax: Axes | None = None) -> Axes:

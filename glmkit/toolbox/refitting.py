@@ -1,82 +1,93 @@
-"""Making a fit's call again, with changes."""
+"""Fitting a model again, with other terms, data or options."""
+
+from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from functools import partial, reduce
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from glmkit.errors import DataError, OptionError, listing, suggestion
-from glmkit.formula.deparse import deparse
-from glmkit.formula.frames import Data
-from glmkit.formula.syntax import Name, Node, names_in, parse
-from glmkit.formula.terms import Terms, terms_of
+from glmkit.formula.syntax import Name, Node, call, names_in, parse
+from glmkit.formula.terms import Terms
 from glmkit.formula.values import Numeric
 from glmkit.formula.variables import NumericVariable
-from glmkit.sources.batches import as_batches
 from glmkit.sources.model_data import ModelData
 from glmkit.toolbox.alignment import Alignment
-from glmkit.toolbox.call import ROW_OPTIONS, callers_variables, name_of, nodes_of, read
-from glmkit.toolbox.fit import Fit
+from glmkit.toolbox.arguments import header, name_of, nodes_of, request_of, with_callers_variables
+from glmkit.toolbox.call import ROW_OPTIONS, Request
 
-Fitted = TypeVar("Fitted", bound=Fit)
+if TYPE_CHECKING:
+    from glmkit.toolbox.fit import Fit
+
+Fitted = TypeVar("Fitted", bound="Fit")
+
+_SHARED = ("formula", "data", *ROW_OPTIONS, "contrasts", "context")  # the options of a Request
 
 
-def call_again(
+def refit(
     fit: Fitted,
-    formula: str,
-    data: Any,
+    terms: Terms,
     changes: Mapping[str, Any],
+    data: Any = None,
     alignment: Alignment | None = None,
 ) -> Fitted:
-    """The fit's function on a whole formula, with its own data and options but for those given.
-
-    New data comes with its `alignment`.
-    """
-    call = fit._call
-    known = inspect.signature(call.function).parameters
+    """With its own data and options but for those given. New data comes with its `alignment`."""
+    function = fit._call.function
+    known = inspect.signature(function).parameters
     for name in changes.keys() - known.keys():
-        raise OptionError(
-            f"{call.function.__name__} has no option {name!r}.{suggestion(name, known)}"
-        )
-    if alignment:
-        changes = _carried(alignment, formula, changes)
-    # A mapping's rows are in the order of the first Series read, which the alignment has settled.
-    source = alignment.new if alignment and isinstance(data, Mapping) else data
-    table, options = _arguments(fit, formula, source, changes)
-    given = {name: v for name, v in {**call.options, **options}.items() if v is not None}
-    has_own_link = getattr(given.get("family"), "relinked", False)
-    if has_own_link and "link" in changes and changes["link"] is None:
+        raise OptionError(f"{function.__name__} has no option {name!r}.{suggestion(name, known)}")
+    given = {name: v for name, v in {**fit._call.options, **changes}.items() if v is not None}
+    if getattr(given.get("family"), "relinked", False) and changes.get("link", "") is None:
         raise OptionError("The link is part of the family: give family= again, or name a link.")
-    new = call.function(formula, table, **given)
-    new._call = replace(new._call, data_name=call.data_name if data is None else name_of(data))
-    return new
+    options = {n: given.get(n, known[n].default) for n in known if n not in _SHARED}
+    shared = {name: value for name, value in changes.items() if name in _SHARED}
+    if alignment is None:
+        return fit._fit(_request(fit, terms, shared), **options)
+    # A mapping's rows are in the order of the first Series read, which the alignment has settled.
+    source = alignment.new if isinstance(data, Mapping) else data
+    request = _request(fit, terms, _carried(alignment, terms, shared), source)
+    return fit._fit(replace(request, data_name=name_of(data)), **options)
 
 
-def _carried(alignment: Alignment, formula: str, changes: Mapping[str, Any]) -> dict[str, Any]:
+def _request(fit: Fit, terms: Terms, changes: Mapping[str, Any], data: Any = None) -> Request:
+    recipe, name = fit._data.recipe, fit._call.data_name
+    used = {terms.labels[at] for at in terms.in_terms}
+    contrasts = {label: spec for label, spec in (recipe.contrasts or {}).items() if label in used}
+    options = {option: getattr(recipe, option) for option in (*ROW_OPTIONS, "context")}
+    options |= {"contrasts": contrasts or None, **changes}
+    table = fit._data.origin if data is None else data
+    if data is None and name is None:
+        given = [parse(v) if isinstance(v := options[o], str) else v for o in ROW_OPTIONS]
+        table = with_callers_variables(
+            header(table), [*nodes_of(terms), *given], options["context"]
+        )
+    request = request_of(fit._call.function, terms, table, **options, streams=fit._STREAMS)
+    return replace(request, data_name=name)
+
+
+def _carried(alignment: Alignment, terms: Terms, changes: Mapping[str, Any]) -> dict[str, Any]:
     """The changes, and the options that are not changed as they apply to the new rows."""
     kept = {n: getattr(alignment.old.recipe, n) for n in ROW_OPTIONS if n not in changes}
     if "context" not in changes:
-        terms = terms_of(formula, lambda: alignment.new.names)
         alignment.check_context([*nodes_of(terms), *kept.values()])
     carried = {n: alignment.carried(v, n, f"Give {n}= again, or {n}=None") for n, v in kept.items()}
     return carried | dict(changes)
 
 
-def on_same_rows(fit: Fitted, formula: str) -> Fitted:
-    """As `call_again`, but rows stay out that the fit lost to a variable which is now gone."""
+def on_same_rows(fit: Fitted, terms: Terms) -> Fitted:
+    """As `refit`, but rows stay out that the fit lost to a variable which is now gone."""
     old, held = fit._data, _held_rows(fit._data)
-    if held:
-        table, options = _arguments(fit, formula, None, {})
-        if read(formula, table, old.recipe.response, **options).rows == old.rows:
-            held = {}
-    return call_again(fit, formula, None, held)
+    if held and _request(fit, terms, {}).encode(old.recipe.response).rows == old.rows:
+        held = {}
+    return refit(fit, terms, held)
 
 
 def encode(fit: Fit, terms: Terms) -> ModelData:
     """The fit's own rows under other terms."""
     old = fit._data
-    table, options = _arguments(fit, terms.text, None, _held_rows(old))
-    new = read(terms.text, table, old.recipe.response, **options)
+    new = _request(fit, terms, _held_rows(old)).encode(old.recipe.response, old.recipe.every_level)
     if new.rows != old.rows:
         added = [label for label in terms.labels if label not in old.recipe.terms.labels]
         raise DataError(
@@ -95,43 +106,10 @@ def _held_rows(data: ModelData) -> dict[str, Any]:
         is_mask = data.used.dtype == bool
         return {"subset": Numeric(data.used.astype(float), "logical" if is_mask else "number")}
     subset, columns = data.recipe.subset, header(data.origin)
-    tests = [f"({deparse(subset)})"] if isinstance(subset, Node) else []
+    tests: list[Node] = [call("(", subset)] if isinstance(subset, Node) else []
     for at, variable in data.design.variables.items():
         nodes = [data.design.terms.variables[at]]
         if isinstance(variable, NumericVariable) and len(variable.suffixes) > 1:
             nodes = [Name(name) for name in names_in(nodes[0]) if name in columns]
-        tests += [f"!is.na({deparse(node)})" for node in nodes]
-    return {"subset": " & ".join(tests)} if tests else {}
-
-
-def _arguments(
-    fit: Fit, formula: str, data: Any, changes: Mapping[str, Any]
-) -> tuple[Any, dict[str, Any]]:
-    """The data, and the options that say which rows and columns the model has."""
-    recipe = fit._data.recipe
-    options = {name: getattr(recipe, name) for name in (*ROW_OPTIONS, "context")} | dict(changes)
-    table = fit._data.origin if data is None else data
-    terms = terms_of(formula, lambda: header(table).names)
-    used = {terms.labels[at] for term in terms.terms for at in term.variables}
-    contrasts = {name: spec for name, spec in (recipe.contrasts or {}).items() if name in used}
-    if data is None and fit._call.data_name is None:
-        given = [parse(v) if isinstance(v := options[name], str) else v for name in ROW_OPTIONS]
-        table = with_callers_variables(
-            header(table), [*nodes_of(terms), *given], options["context"]
-        )
-    return table, {"contrasts": contrasts or None} | options
-
-
-def header(data: Any) -> Data:
-    """Any data's columns. Data that is read in batches has no rows here."""
-    batches = as_batches(data)
-    return data if isinstance(data, Data) else Data(batches.header() if batches else data)
-
-
-def with_callers_variables(table: Data, nodes: Iterable[Any], context: Any) -> Data:
-    """The variables as they were when the fit read them, and any new ones as they are now."""
-    held = {name: table.read(name) for name in table.names}
-    known = {**context, **held} if isinstance(context, Mapping) else held
-    merged = Data(callers_variables(nodes, known) | held)
-    merged.index = table.index
-    return merged
+        tests += [call("!", call("is.na", node)) for node in nodes]
+    return {"subset": reduce(partial(call, "&"), tests)} if tests else {}

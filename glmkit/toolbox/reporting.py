@@ -1,77 +1,62 @@
 """Tables for a report."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
-from math import isclose, nan
-from typing import Literal
+from math import isclose
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from glmkit.engine.fitting import concerns
-from glmkit.engine.profile import intervals
-from glmkit.errors import InputTypeError, OptionError, check_choice, check_level, listing
-from glmkit.formula.collation import level_label
+from glmkit.errors import OptionError, check_choice, check_level, listing
 from glmkit.formula.design import Design
 from glmkit.formula.variables import FactorVariable
-from glmkit.inference.effects.ratios import ratio_name, references
-from glmkit.models.generalised.regression import RegressionFit
+from glmkit.inference.effects.ratios import references
 from glmkit.report.publication import Column, ratio_table, side_by_side
 from glmkit.report.table import Table
+from glmkit.results.coefficients import Coefficients
+from glmkit.toolbox.support import NEEDS, Part, require
 
+if TYPE_CHECKING:
+    from glmkit.toolbox.fit import Fit
+
+TIDY = ["term", "estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
 _DECIMALS = range(1, 11)
 
-
-class Reporting(RegressionFit):
-    """The report tables of one fit."""
-
-    def ratios(
-        self, level: float = 0.95, method: Literal["wald", "profile"] = "wald", digits: int = 3
-    ) -> Table:
-        """exp(coefficient) with its interval, and a row for each factor's reference level.
-
-        These are odds ratios under the logit link; rate, risk or mean ratios under the log link;
-        and hazard ratios under cloglog. Other links are refused.
-
-        >>> import glmkit as gk
-        >>> gk.glm("breaks ~ tension", gk.dataset("warpbreaks"), family="poisson").ratios()
-        Rate ratios for breaks
-                 Rate ratio   95% interval p-value
-        tensionL      1.000      reference
-        tensionM      0.725 [0.644, 0.816]  <0.001
-        tensionH      0.595 [0.525, 0.675]  <0.001
-        Wald intervals.
-        """
-        check_choice("method", method, ("wald", "profile"))
-        check_choice("digits", digits, _DECIMALS)
-        name, design = ratio_name(self.family), self._data.design
-        frame = self.tidy(level, exponentiate=True).set_index("term")
-        frame = frame[["estimate", "conf_low", "conf_high", "p_value"]].assign(reference=False)
-        is_profile = method == "profile" and not self._regression.robust
-        if is_profile:
-            with np.errstate(over="ignore"):
-                ends = np.exp(intervals(self._regression, np.arange(design.size), level, False))
-            frame[["conf_low", "conf_high"]] = ends
-        notes = [
-            "Profile likelihood intervals; Wald p-values." if is_profile else "Wald intervals.",
-            *_reading_notes(design),
-            *_cautions(self),
-        ]
-        heading = f"{name}s for {_response(self)}"
-        return ratio_table(_with_references(frame, design), name, level, digits, heading, notes)
+NEEDS["compare"] = ()
 
 
-def _with_references(frame: pd.DataFrame, design: Design) -> pd.DataFrame:
+def ratios(fit: Fit, level: float, method: str, digits: int) -> Table:
+    check_choice("method", method, ("wald", "profile"))
+    check_choice("digits", digits, _DECIMALS)
+    name, frame = fit._ratio_name(), fit.tidy(level, exponentiate=True).set_index("term")
+    frame = frame[["estimate", "conf_low", "conf_high", "p_value"]].assign(reference=False)
+    how = f"{_intervals(fit)} intervals."
+    if method == "profile" and not fit._robust:
+        with np.errstate(over="ignore"):
+            frame[["conf_low", "conf_high"]] = np.exp(
+                fit.confint(level, method="profile").to_numpy()
+            )
+        how = "Profile likelihood intervals; Wald p-values."
+    notes = [how, *_reading_notes(fit._data.design), *_cautions(fit)]
+    frame, heading = _with_references(frame, fit._coefficients), f"{name}s for {fit._modelled}"
+    return ratio_table(frame, name, level, digits, heading, notes)
+
+
+def _with_references(frame: pd.DataFrame, coefficients: Coefficients) -> pd.DataFrame:
     """The intercept, which is no ratio, goes; each reference takes its place among its levels."""
-    known, places, names = references(design), [], []
+    design, places, names = coefficients.design, [], []
+    known, prefixes = references(design), [f"{name}:" for name in coefficients.predictors] or [""]
     for term in design.columns:
         (piece, *others), label = term.pieces, term.pieces[0].variable.label
         if not others and piece.contrasted and (reference := known[label]):
-            places.append(term.span.start + reference.position - 0.5)
-            names.append(label + reference.level)
+            places += list(coefficients.places(term.span[:1]) + reference.position - 0.5)
+            names += [prefix + label + reference.level for prefix in prefixes]
     added = pd.DataFrame({"estimate": 1.0, "reference": True}, pd.Index(names, name="term"))
     order = np.argsort([*range(len(frame)), *places], kind="stable")
     whole = pd.concat([frame, added]) if names else frame
-    return whole.iloc[order[int(design.terms.intercept) :]]
+    return whole.iloc[order[~np.isin(order, coefficients.places(range(design.terms.intercept)))]]
 
 
 def _reading_notes(design: Design) -> Iterator[str]:
@@ -81,7 +66,9 @@ def _reading_notes(design: Design) -> Iterator[str]:
     for term in design.columns:
         piece = term.pieces[0]
         is_factor = len(term.pieces) == 1 and isinstance(piece.variable, FactorVariable)
-        if is_factor and not piece.contrasted:
+        if is_factor and not piece.contrasted and design.terms.intercept:
+            yield f"The rows of {term.label} are ratios against the intercept, not a reference."
+        elif is_factor and not piece.contrasted:
             yield f"Without an intercept, the rows of {term.label} are baselines, not ratios."
     if any(len(term.pieces) > 1 for term in design.columns):
         yield (
@@ -90,24 +77,20 @@ def _reading_notes(design: Design) -> Iterator[str]:
         )
 
 
-def _response(fit: RegressionFit) -> str:
-    label, classes = fit._data.response_label, fit._data.classes
-    return f"{label} = {level_label(classes[1])}" if classes else label
-
-
-def _cautions(fit: RegressionFit) -> list[str]:
+def _cautions(fit: Fit) -> list[str]:
     """What a reader of the bare numbers must be told."""
-    notes = [message for message, _ in concerns(fit._data, fit._estimate)]
-    if fit._call.options.get("method") == "firth":
-        notes.append("Fitted by Firth's penalised likelihood.")
-    if robust := fit._regression.robust:
-        notes.append(f"Standard errors are robust: {robust.description}.")
-        notes += robust.caveats
+    notes = [*(message for message, _ in fit._concerns()), *fit._method_notes]
+    if robust := fit._robust:
+        notes += [f"Standard errors are robust: {robust.description}.", *robust.caveats]
     return notes
 
 
+def _intervals(fit: Fit) -> str:
+    return "Credible" if fit._coefficients.is_posterior else "Wald"
+
+
 def compare(
-    *fits: RegressionFit,
+    *fits: Fit,
     names: Sequence[str] | None = None,
     exponentiate: bool = False,
     level: float = 0.95,
@@ -141,25 +124,27 @@ def compare(
     """
     check_choice("digits", digits, _DECIMALS)
     for fit in fits:
-        if not isinstance(fit, RegressionFit):
-            raise InputTypeError(
-                "compare takes fits of lm, glm and glm_nb, as in compare(first, second) or "
-                f"compare(*fits), not a {type(fit).__name__}."
-            )
+        require(fit, "compare")
     level = check_level(level)
     named = dict(zip(_headings(names, len(fits)), fits, strict=True))
+    tabled = {name: fit for name, fit in named.items() if Part.COEFFICIENTS in fit._PARTS}
     notes = ["Standard errors in parentheses."]
     if exponentiate:
-        kinds = dict.fromkeys(ratio_name(fit.family).lower() + "s" for fit in fits)
-        notes = [f"{' and '.join(kinds).capitalize()}, with {100 * level:g}% Wald intervals."]
+        for fit in fits:
+            require(fit, "ratios")
+        kinds = dict.fromkeys(fit._ratio_name().lower() + "s" for fit in fits)
+        ways = " or ".join(dict.fromkeys(map(_intervals, fits)))
+        notes = [f"{' and '.join(kinds).capitalize()}, with {100 * level:g}% {ways} intervals."]
+    elif posteriors := [n for n, fit in tabled.items() if fit._coefficients.is_posterior]:
+        notes.append(f"Those of {listing(posteriors)} are a posterior's, which has no tests.")
     notes += _differences(named)
     notes += [f"{name}: {note}" for name, fit in named.items() for note in _cautions(fit)]
     columns = [
         Column(
             name,
-            {"Response": _response(fit), "Model": _kind(fit)},
-            fit.tidy(level, exponentiate),
-            _statistics(fit),
+            {"Response": fit._modelled, "Model": fit._kind},
+            fit.tidy(level, exponentiate) if name in tabled else pd.DataFrame(columns=TIDY),
+            {"Rows": int(fit.nobs), **fit._figures},
         )
         for name, fit in named.items()
     ]
@@ -177,36 +162,12 @@ def _headings(names: Sequence[str] | None, count: int) -> list[str]:
     return headings
 
 
-def _kind(fit: RegressionFit) -> str:
-    family = fit.family
-    name = family.name if fit._regression.theta_error is None else "neg. binomial"
-    return "lm" if fit._regression.is_lm else f"{name}, {family.link.name}"
-
-
-def _statistics(fit: RegressionFit) -> dict[str, float]:
-    regression, is_lm = fit._regression, fit._regression.is_lm
-    centred = is_lm and regression.problem.intercept
-    return {
-        "Rows": int(fit.nobs),
-        "R-squared": regression.r_squared if centred else nan,
-        "Adj. R-squared": regression.adj_r_squared if centred else nan,
-        "Uncentred R-squared": regression.r_squared if is_lm and not centred else nan,
-        "Residual SE": fit.dispersion**0.5 if is_lm else nan,
-        "Deviance": nan if is_lm else fit.deviance,
-        "Dispersion": fit.dispersion if not is_lm and fit.family.dispersion is None else nan,
-        "Theta": nan if regression.theta_error is None else fit.family.parameter or nan,
-        "Log-likelihood": fit.loglik,
-        "AIC": fit.aic,
-        "BIC": fit.bic,
-    }
-
-
-def _differences(named: dict[str, RegressionFit]) -> Iterator[str]:
+def _differences(named: dict[str, Fit]) -> Iterator[str]:
     """What makes figures on one line of the table unlike each other."""
     first, *others = named.values()
     ways = {
         "use different rows": any(not _same_rows(first, fit) for fit in others),
-        "have different responses": any(_response(first) != _response(fit) for fit in others),
+        "have different responses": any(first._modelled != fit._modelled for fit in others),
     }
     weights = [fit._data.source.totals.weight for fit in named.values()]
     ways["have different weights"] = not any(ways.values()) and not isclose(
@@ -224,7 +185,7 @@ def _differences(named: dict[str, RegressionFit]) -> Iterator[str]:
             yield f"The reference level of {label} differs: {each}."
 
 
-def _same_rows(one: RegressionFit, other: RegressionFit) -> bool:
+def _same_rows(one: Fit, other: Fit) -> bool:
     """By their labels; and by the response's sums, since other frames may have the same labels."""
     first, second = one._data, other._data
     if first.rows != second.rows:
@@ -233,5 +194,5 @@ def _same_rows(one: RegressionFit, other: RegressionFit) -> bool:
     if has_labels and not first.index.isin(second.index).all():
         return False
     a, b = first.source.totals, second.source.totals
-    is_alike = _response(one) == _response(other) and isclose(a.weight, b.weight)
+    is_alike = one._modelled == other._modelled and isclose(a.weight, b.weight)
     return not is_alike or (a.y_range == b.y_range and isclose(a.sum_y_squared, b.sum_y_squared))

@@ -2,44 +2,28 @@
 
 from collections.abc import Mapping
 from functools import partial
-from math import isfinite
-from typing import Literal, TypeVar
+from math import isfinite, isnan
+from typing import Literal
 
-from glmkit.errors import DataError, InputTypeError, OptionError, check_choice, listing
-from glmkit.formula.design import INTERCEPT
-from glmkit.inference.hypotheses import nested
+from glmkit.errors import DataError, OptionError, check_choice
 from glmkit.inference.hypotheses.anova import marginal, sequential
-from glmkit.inference.hypotheses.single_terms import criterion
+from glmkit.inference.hypotheses.nested import nested
 from glmkit.inference.hypotheses.stepwise import Candidates, search
-from glmkit.inference.hypotheses.submodels import check_plain_likelihood
-from glmkit.inference.hypotheses.sum_coding import off_centre
-from glmkit.report import comparisons as tables
+from glmkit.report.comparisons import stage_text
 from glmkit.report.table import Table
 from glmkit.sources.threads import single_threaded_blas
-from glmkit.toolbox.comparisons import (
-    Comparisons,
-    TermScope,
-    check_cost,
-    offered_terms,
-    own_terms,
-    table_notes,
-)
-from glmkit.toolbox.refitting import encode, on_same_rows
-
-Fitted = TypeVar("Fitted", bound=Comparisons)
+from glmkit.toolbox.fit import Fit
+from glmkit.toolbox.refitting import Fitted, encode, on_same_rows
+from glmkit.toolbox.scopes import TermScope, check_cost, offered_terms, own_terms
+from glmkit.toolbox.support import Part, needs, require
 
 _TYPES = {1: 1, 2: 2, 3: 3, "I": 1, "II": 2, "III": 3}
 
 
-def _check_fit(fit: object, function: str) -> None:
-    if not isinstance(fit, Comparisons):
-        kind = type(fit).__name__
-        raise InputTypeError(f"{function} takes fits from lm, glm or glm_nb, not a {kind}.")
-
-
+@needs(Part.LIKELIHOOD)
 def anova(
-    fit: Comparisons,
-    *others: Comparisons,
+    fit: Fit,
+    *others: Fit,
     test: Literal["F", "Chisq", "LRT", "Rao", "Cp", "Wald", False] | None = None,
     type: Literal[1, 2, 3, "I", "II", "III"] = 1,
 ) -> Table:
@@ -56,66 +40,23 @@ def anova(
     drat        1.0   522.5    522.5     26.0     0.0
     Residuals  30.0   603.6     20.1      NaN     NaN
     """
-    for each in (fit, *others):
-        _check_fit(each, "anova")
+    for other in others:
+        require(other, "anova")
     check_choice("test", test, (None, "F", "Chisq", "LRT", "Rao", "Cp", "Wald", False))
     check_choice("type", type, _TYPES)
-    number, regression = _TYPES[type], fit._regression
-    response = fit._data.response_label
+    if others and _TYPES[type] != 1:
+        raise OptionError(f"type={type!r} tests the terms of one fit, but several were given.")
     if others:
-        if number != 1:
-            raise OptionError(f"type={type!r} tests the terms of one fit, but several were given.")
-        return _between((fit, *others), test, response)
-    if number > 1:
-        frame = marginal(regression, test, number)
-        notes = table_notes(regression, frame)
-        if number == 3 and (factors := off_centre(fit._data.design, INTERCEPT in frame.index)):
-            notes.append(
-                f"The contrasts of {listing(factors.values())} were changed to sum-to-zero for "
-                "this table, so its tests average over the levels. The summary's, and those of "
-                "car::Anova on the same fit, use the fit's own contrasts."
-            )
-        return tables.marginal_table(frame, response, number, regression.is_lm, notes)
-    model = None if regression.is_lm else (fit.family.name, fit.family.link.name)
-    frame = sequential(regression, test)
-    return tables.sequential_table(frame, response, model, table_notes(regression, frame))
+        return nested([each._analysis for each in (fit, *others)], test)
+    if _TYPES[type] == 1:
+        return sequential(fit._analysis, test)
+    return marginal(fit._analysis, test, _TYPES[type])
 
 
-def _between(fits: tuple[Comparisons, ...], test: str | bool | None, response: str) -> Table:
-    regressions = [fit._regression for fit in fits]
-    nested.check_comparable(regressions)
-    largest = min(regressions, key=lambda regression: regression.df_residual)
-    is_wald = test == "Wald" or any(regression.robust for regression in regressions)
-    has_theta = any(regression.theta_error is not None for regression in regressions)
-    poissons = sum(map(nested.is_poisson, regressions)) if has_theta else 0
-    if poissons and is_wald:
-        raise OptionError(
-            "Poisson and negative binomial fits are compared by their likelihoods, so not by a "
-            'Wald test. Give anova the plain fits, without robust() or test="Wald".'
-        )
-    if has_theta and not is_wald:
-        if test not in (None, "Chisq", "LRT"):
-            raise OptionError(f'glm_nb fits are compared by test="Chisq" or "Wald", not {test!r}.')
-        frame = nested.theta_ratios(regressions)
-        notes = [_boundary_note(poissons, int(frame["   df"].iloc[poissons]))] if poissons else []
-        return tables.theta_table(frame, response, notes)
-    frame, formulas = nested.nested(regressions, test), [fit.formula for fit in fits]
-    return tables.nested_table(frame, formulas, largest.is_lm, table_notes(largest, frame))
-
-
-def _boundary_note(poisson: int, df: int) -> str:
-    p_value = "half the chi-square's"
-    if df > 1:
-        p_value = f"half the chi-square's on {df} df plus half that on {df - 1}"
-    return (
-        f"Model {poisson} is Poisson. Its infinite theta is on the boundary, so the p-value of "
-        f"{poisson} vs {poisson + 1} is {p_value}."
-    )
-
-
+@needs(Part.LIKELIHOOD)
 def step(
     fit: Fitted,
-    scope: TermScope | Mapping[str, TermScope] | None = None,
+    scope: "TermScope | Mapping[str, TermScope] | None" = None,
     direction: Literal["both", "backward", "forward"] = "both",
     k: float = 2,
     *,
@@ -134,13 +75,13 @@ def step(
     >>> gk.step(gk.lm("mpg ~ .", gk.dataset("mtcars")), trace=False).formula
     'mpg ~ wt + qsec + am'
     """
-    _check_fit(fit, "step")
     check_choice("direction", direction, ("both", "backward", "forward"))
     check_cost(k)
-    regression, start = fit._regression, fit._data.design.terms
-    check_plain_likelihood(regression, "step")
-    if not isfinite(criterion(regression, k)) or not regression.dispersion > 0:
-        cause = "fit is exact" if fit.family.log_density else f"{fit.family.name} family has none"
+    analysis, likelihood, start = fit._analysis, fit._likelihood, fit._data.design.terms
+    analysis.check_plain("step")
+    if not isfinite(likelihood.criterion(k)) or not likelihood.dispersion > 0:
+        is_quasi = isnan(likelihood.loglik)
+        cause = f"{likelihood.distribution} family has none" if is_quasi else "fit is exact"
         raise DataError(f'step needs an AIC, and the {cause}. drop1(test="F") needs none.')
     bounds = scope if isinstance(scope, Mapping) else {"upper": fit if scope is None else scope}
     for name in bounds:
@@ -148,11 +89,11 @@ def step(
     lower = own_terms(fit, bounds.get("lower", ()))
     upper = offered_terms(fit, bounds.get("upper", ()))
     forward = direction != "backward"
-    models = Candidates(regression, upper if forward else {}, partial(encode, fit))
+    models = Candidates(analysis, upper, upper.by_key if forward else (), partial(encode, fit))
     # The search is many small factorisations, which BLAS's threads only slow down.
     with single_threaded_blas():
         for stage in search(models, lower, direction != "forward", forward, k):
             if trace:
                 is_first = stage.terms is start
-                print(tables.stage_text(is_first, stage.terms.expanded, stage.aic, stage.table))
-    return fit if stage.terms is start else on_same_rows(fit, stage.terms.text)
+                print(stage_text(is_first, stage.terms.expanded, stage.aic, stage.table))
+    return fit if stage.terms is start else on_same_rows(fit, stage.terms)

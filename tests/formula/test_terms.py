@@ -5,7 +5,7 @@ from oracle import reference
 
 from glmkit.errors import FormulaError, InputTypeError, LimitError
 from glmkit.formula.deparse import deparse
-from glmkit.formula.terms import terms_of, update_formula
+from glmkit.formula.terms import terms_of, updated
 
 R = reference("terms")
 UPDATES = {new: want for new, want in R["updates"].items() if new != "old"}
@@ -30,7 +30,7 @@ def test_terms_are_rs(formula):
 
 @pytest.mark.parametrize("new", UPDATES)
 def test_update_is_rs(new):
-    assert update_formula(terms(R["updates"]["old"]), new) == UPDATES[new]
+    assert updated(terms(R["updates"]["old"]), new).text == UPDATES[new]
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_update_is_rs(new):
     ],
 )
 def test_update_keeps_the_meaning(old, new, want):
-    assert update_formula(terms(old), new) == want
+    assert updated(terms(old), new).text == want
 
 
 def test_columns_are_asked_for_only_by_a_dot():
@@ -96,4 +96,4 @@ def test_thousands_of_variables():
     assert written.labels == names
     assert terms("y ~ .", names).expanded == written.text
     assert pickle.loads(pickle.dumps(written)) == written
-    assert update_formula(written, "~ . - x0") == "y ~ " + " + ".join(names[1:])
+    assert updated(written, "~ . - x0").text == "y ~ " + " + ".join(names[1:])

@@ -3,10 +3,10 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from classified import CARS, IRIS, fitted, named, simulated
 from oracle import assert_close, reference
 from scipy.linalg import null_space
 from scipy.optimize import linprog
-from test_classifiers import CARS, IRIS, fitted, named, simulated
 
 import glmkit as gk
 

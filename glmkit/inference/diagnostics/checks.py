@@ -7,21 +7,19 @@ model is left in peace at any size.
 from collections.abc import Iterator
 from functools import partial
 from math import prod, sqrt
-from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from glmkit.arrays import Floats, Indices
-from glmkit.engine.fitting import concerns
-from glmkit.errors import BoundaryWarning, ConvergenceWarning, SeparationWarning, listing
+from glmkit.errors import BoundaryWarning, Concerns, ConvergenceWarning, SeparationWarning, listing
 from glmkit.formula.syntax import Call, Name, names_in
 from glmkit.formula.variables import FactorVariable
-from glmkit.inference.diagnostics.collinearity import log_inflations
-from glmkit.inference.diagnostics.influence import LastSolve
 from glmkit.inference.diagnostics.influential import Influential, advice_to_drop, named_rows
-from glmkit.inference.hypotheses.submodels import is_firth
-from glmkit.models.generalised.likelihood import Regression
+from glmkit.report.findings import Finding
+from glmkit.results.coefficients import Coefficients, Robust
+from glmkit.results.likelihood import Likelihood
+from glmkit.results.working_model import WorkingModel, WorkingRows
 from glmkit.sources.source import Block
 
 CHANCE = 1e-3  # of a false alarm, for each test
@@ -40,38 +38,42 @@ _KINDS = {
 }
 
 
-class Finding(NamedTuple):
-    """One fault: a word or two for programs, and sentences for people."""
-
-    kind: str
-    message: str
+def check_estimates(coefficients: Coefficients, concerns: Concerns) -> list[Finding]:
+    """What the search for the optimum met."""
+    return [*(Finding(_KINDS[kind], text) for text, kind in concerns), *_aliasing(coefficients)]
 
 
-def check(regression: Regression) -> list[Finding]:
+def check_residuals(
+    model: WorkingModel, likelihood: Likelihood, robust: Robust | None
+) -> list[Finding]:
     """The findings, gravest first."""
-    estimate = regression.estimate
-    found = [Finding(_KINDS[kind], text) for text, kind in concerns(regression.data, estimate)]
-    found += _aliasing(regression)
-    if not regression.df_residual:
+    if not model.df_residual:
         text = "The model has a coefficient for each row, so its fit cannot be checked."
-        return [*found, Finding("saturated", f"{text} Drop terms with update().")]
-    found += _collinearity(regression)
-    is_exact = estimate.deviance < 1e-24 * regression.problem.scales.size
+        return [Finding("saturated", f"{text} Drop terms with update().")]
+    found, ending = list(_collinearity(model)), likelihood.convergence
     # Away from an inner optimum, the residuals say nothing of the model.
-    if estimate.converged and not estimate.on_boundary and not is_exact:
-        dispersion, is_table = _dispersion(regression), _is_table(regression)
-        if dispersion > regression.dispersion and not regression.robust:
-            found.append(_lack_of_fit(regression) if is_table else _excess(regression, dispersion))
-        found += _unequal_variance(regression)
+    if ending.converged and not ending.on_boundary and model.deviance >= 1e-24 * model.size:
+        # A parameter beside the coefficients, such as theta, has already fitted the spread.
+        is_fitted = likelihood.parameters > likelihood.rank
+        dispersion, is_table = (
+            model.dispersion if is_fitted else _dispersion(model),
+            _is_table(model),
+        )
+        is_plain = likelihood.penalty is None
+        if dispersion > model.dispersion and not robust:
+            found.append(
+                _lack_of_fit(model, is_plain) if is_table else _excess(model, dispersion, is_plain)
+            )
+        found += () if robust else _unequal_variance(model)
         # A table's cells are in no order, and one that sways the fit is no error to be dropped.
         if not is_table:
-            found += _autocorrelation(regression)
-            found += _influential_rows(regression, dispersion)
+            found += () if robust and robust.df else _autocorrelation(model)
+            found += _influential_rows(model, dispersion)
     return found
 
 
-def _aliasing(regression: Regression) -> Iterator[Finding]:
-    names = np.array(regression.data.design.names)[regression.estimate.aliased]
+def _aliasing(coefficients: Coefficients) -> Iterator[Finding]:
+    names = np.array(coefficients.names)[coefficients.aliased]
     if len(names):
         yield Finding(
             "aliasing",
@@ -82,9 +84,9 @@ def _aliasing(regression: Regression) -> Iterator[Finding]:
         )
 
 
-def _collinearity(regression: Regression) -> Iterator[Finding]:
+def _collinearity(model: WorkingModel) -> Iterator[Finding]:
     """Among main effects, with the terms of one variable together: x and x^2 are no fault."""
-    design = regression.data.design
+    design = model.data.design
     groups: dict[object, tuple[str, list[int]]] = {}
     for term in (term for term in design.columns if len(term.pieces) == 1):
         node = design.terms.variables[term.pieces[0].position]
@@ -98,15 +100,15 @@ def _collinearity(regression: Regression) -> Iterator[Finding]:
             is_indexed = isinstance(node, Call) and "[" in term.label
             key = term.label if is_indexed else names
             groups.setdefault(key, (term.label, []))[1].extend(term.span)
-    if len(groups) < 2 or not design.terms.intercept or regression.estimate.recession:
+    if len(groups) < 2 or not design.terms.intercept or model.coefficients.recession:
         return
     labels, columns = zip(*groups.values(), strict=True)
-    logs, counts = log_inflations(regression, columns)
+    logs, counts = model.log_inflations(columns)
     inflations = np.exp(logs / np.maximum(counts, 1))
     # Unrelated columns inflate each other too, when they are nearly as many as the rows.
     others = counts.sum() - 1
     by_chance = 1 / special.betaincinv(
-        (regression.data.rows - 1 - others) / 2, max(others, 1) / 2, CHANCE / len(labels)
+        (model.data.rows - 1 - others) / 2, max(others, 1) / 2, CHANCE / len(labels)
     )
     worst = [
         at for at in np.argsort(-inflations) if inflations[at] > max(MOST_INFLATION, by_chance)
@@ -128,22 +130,22 @@ def _is_product(node: object) -> bool:
     return isinstance(inner, Call) and inner.function == "*"
 
 
-def _weights_are_frequencies(regression: Regression) -> bool:
+def _weights_are_frequencies(model: WorkingModel) -> bool:
     """Weights on whole responses count repeated rows. On rates and shares they are their sizes."""
-    is_pair = getattr(regression.data.design.terms.response, "function", None) == "cbind"
-    is_whole = not regression.problem.source.totals.fractions
-    return regression.family.dispersion is not None and is_whole and not is_pair
+    is_pair = getattr(model.data.design.terms.response, "function", None) == "cbind"
+    is_whole = not model.data.source.totals.fractions
+    return model.family.dispersion is not None and is_whole and not is_pair
 
 
-def _is_table(regression: Regression) -> bool:
+def _is_table(model: WorkingModel) -> bool:
     """Whether the rows are counts for the cells of two or more factors, one row to a cell."""
-    data, nodes = regression.data, regression.data.design.terms.variables
+    data, nodes = model.data, model.data.design.terms.variables
     variables = data.design.variables
     factors = {at: v for at, v in variables.items() if isinstance(v, FactorVariable)}
     classifying = {name for at in factors for name in names_in(nodes[at])}
     cells = prod(len(factor.levels) for factor in factors.values())
     if not (
-        regression.family.closed
+        model.family.closed
         and len(factors) > 1
         and data.rows <= cells <= _SPARSEST * data.rows
         and all(classifying.issuperset(names_in(nodes[at])) for at in variables)
@@ -157,31 +159,38 @@ def _cells(bounds: list[int], block: Block) -> list[Indices]:
     return [np.asarray(np.ravel_multi_index(block.groups, bounds))]
 
 
-def _dispersion(regression: Regression) -> float:
+def _dispersion(model: WorkingModel) -> float:
     """The dispersion to judge residuals by: the model's, unless the data plainly has more."""
-    family = regression.family
-    if family.dispersion is None or regression.theta_error is not None:
-        return regression.dispersion
-    frequencies = _weights_are_frequencies(regression)
-    function = partial(_dispersion_sums, LastSolve.of(regression), frequencies)
-    squares, expected, variance = regression.problem.source.reduce(function)
+    family = model.family
+    if family.dispersion is None:
+        return model.dispersion
+    frequencies = _weights_are_frequencies(model)
+    function = partial(_dispersion_sums, model.rows, frequencies)
+    squares, expected, variance = model.data.source.reduce(function)
     if not (expected > 1e-6 and variance > 0):
         return family.dispersion
     ratio, df = 1 + squares / expected, 2 * expected**2 / variance
     if ratio < MOST_DISPERSION or special.chdtrc(df, df * ratio) > CHANCE:
         return family.dispersion
-    if regression.data.recipe.weights is None or not frequencies:
+    if model.data.recipe.weights is None or not frequencies:
         # The figure that a quasi family would report.
-        ratio = max(regression.pearson / regression.df_residual, MOST_DISPERSION)
+        ratio = max(
+            model.data.source.reduce(partial(_pearson, model.rows)) / model.df_residual,
+            MOST_DISPERSION,
+        )
     return ratio
 
 
-def _excess(regression: Regression, ratio: float) -> Finding:
-    family = regression.family
+def _pearson(working: WorkingRows, block: Block) -> float:
+    return float((working.residuals("pearson", block) ** 2).sum())
+
+
+def _excess(model: WorkingModel, ratio: float, is_plain: bool) -> Finding:
+    family = model.family
     # The negative binomial is for whole counts, and Firth's penalty for the plain binomial.
-    takes_theta = not (family.counts_trials or regression.problem.source.totals.fractions)
+    takes_theta = not (family.counts_trials or model.data.source.totals.fractions)
     refits = ["glm_nb()"] * takes_theta
-    if family.name in ("poisson", "binomial") and not is_firth(regression):
+    if family.name in ("poisson", "binomial") and is_plain:
         refits.append(f'family="quasi{family.name}"')
     remedy = f"refit with {' or '.join(refits)}, or use robust()" if refits else "use robust()"
     return Finding(
@@ -192,32 +201,35 @@ def _excess(regression: Regression, ratio: float) -> Finding:
     )
 
 
-def _lack_of_fit(regression: Regression) -> Finding:
-    terms, df = regression.data.design.terms, regression.df_residual
-    quasi = "quasibinomial" if regression.family.counts_trials else "quasipoisson"
+def _lack_of_fit(model: WorkingModel, is_plain: bool) -> Finding:
+    terms, df = model.data.design.terms, model.df_residual
+    quasi = "quasibinomial" if model.family.counts_trials else "quasipoisson"
     factors = [
         terms.labels[at]
-        for at, variable in regression.data.design.variables.items()
+        for at, variable in model.data.design.variables.items()
         if isinstance(variable, FactorVariable)
     ]
-    cells = 'resid("pearson") shows in which cells. ' * regression.problem.source.in_memory
+    cells = 'resid("pearson") shows in which cells. ' * model.data.source.in_memory
     message = (
         f"Lack of fit: the table departs from the model, with a deviance of "
-        f"{regression.estimate.deviance:,.1f} on {df:,} degree{'s' * (df > 1)} of freedom. {cells}"
+        f"{model.deviance:,.1f} on {df:,} degree{'s' * (df > 1)} of freedom. {cells}"
         f'If each cell is a unit of its own, such as a plot in a block, family="{quasi}" allows '
         "for their spread. In a contingency table, it means that the factors interact"
     )
     call = f':\nadd1({"~ " + " * ".join(factors)!r}, test="Chisq")'
-    return Finding("lack of fit", message + ("." if is_firth(regression) else call))
+    return Finding("lack of fit", message + (call if is_plain else "."))
 
 
-def _dispersion_sums(solve: LastSolve, frequencies: bool, block: Block) -> Floats:
+def _dispersion_sums(working: WorkingRows, frequencies: bool, block: Block) -> Floats:
     """Dean's score for extra variance, what a unit of dispersion adds to it, and its variance."""
-    family = solve.rowwise.family
-    mu = family.link.inverse(solve.rowwise.eta(solve.stored, block))
+    family = working.family
+    mu = family.link.inverse(working.eta(block))
     ones = np.ones(len(mu))
     sizes = ones if frequencies else block.weighted(ones) if block.trials is None else block.trials
-    repeats, rest = block.weighted(ones) / sizes, 1 - solve.leverages(block, solve.weights(block))
+    repeats, rest = (
+        block.weighted(ones) / sizes,
+        1 - working.leverages(block, working.weights(block)),
+    )
     # These differences are exact for variances up to quadratic, as those of counts are.
     below, variance, above = (family.variance(mu + step) for step in (-0.5, 0, 0.5))
     slope, bend, gap = above - below, 4 * (above + below - 2 * variance), block.y - mu
@@ -230,23 +242,23 @@ def _dispersion_sums(solve: LastSolve, frequencies: bool, block: Block) -> Float
     return np.array([term[counted].sum() for term in terms])
 
 
-def _unequal_variance(regression: Regression) -> Iterator[Finding]:
+def _unequal_variance(model: WorkingModel) -> Iterator[Finding]:
     """Koenker's test of the squared residuals: against every column, and against the fit."""
-    family, root, rows = regression.family, regression.estimate.root, regression.data.rows
-    if family.dispersion is not None or family.closed or regression.robust:
+    family, rows = model.family, model.data.rows
+    if family.dispersion is not None or family.closed:
         return
-    layout, solve = regression.problem.layout, LastSolve.of(regression)
-    level = float(family.link.link(np.array([regression.problem.source.totals.mean]))[0])
-    function = partial(_variance_sums, solve, regression.dispersion, np.nan_to_num(level, neginf=0))
-    moments, with_squares, with_ones = regression.problem.source.reduce(function)
+    working = model.rows
+    level = float(family.link.link(np.array([model.data.source.totals.mean]))[0])
+    function = partial(_variance_sums, working, model.dispersion, np.nan_to_num(level, neginf=0))
+    moments, with_squares, with_ones = model.data.source.reduce(function)
     means = moments[0] / rows
     spread = moments / rows - np.outer(means, means)
-    pull = layout.contract(with_squares - means[1] * with_ones)
-    explained = [(pull @ root.solve(pull) / rows, root.rank - regression.problem.intercept)]
+    pull = with_squares - means[1] * with_ones
+    explained = [(model.explained(pull) / rows, model.rank - model.data.design.terms.intercept)]
     if spread[2, 2] > 1e-12 * moments[2, 2] / rows:
         explained.append((spread[1, 2] ** 2 / spread[2, 2], 1))
     # Rows that share a coefficient have residuals of like size, and count for fewer.
-    unit = spread[1, 1] / regression.df_residual
+    unit = spread[1, 1] / model.df_residual
     for part, df in explained:
         is_large = part - df * unit > (MOST_VARIATION * means[1]) ** 2
         if df and is_large and special.chdtrc(df, part / unit) < CHANCE:
@@ -261,26 +273,26 @@ def _unequal_variance(regression: Regression) -> Iterator[Finding]:
 
 
 def _variance_sums(
-    solve: LastSolve, dispersion: float, level: float, block: Block
+    working: WorkingRows, dispersion: float, level: float, block: Block
 ) -> tuple[Floats, Floats, Floats]:
-    weights, x = solve.weights(block), solve.rowwise.layout.view(block.x)
-    rest = 1 - solve.leverages(block, weights)
-    squares = np.where(rest > 0, solve.residuals("pearson", block) ** 2 / (dispersion * rest), 1)
+    weights = working.weights(block)
+    rest = 1 - working.leverages(block, weights)
+    squares = np.where(rest > 0, working.residuals("pearson", block) ** 2 / (dispersion * rest), 1)
     # Capped and damped, so that a heavy tail or one far row does not pass for a pattern.
     squares = 1 + (np.minimum(squares, 5) - 1) * rest
-    columns = np.array([np.ones(x.rows), squares, solve.rowwise.eta(solve.stored, block) - level])
+    columns = np.array([np.ones(len(rest)), squares, working.eta(block) - level])
     rooted = np.sqrt(weights)
-    return columns @ columns.T, x.transposed_times(rooted * squares), x.transposed_times(rooted)
+    return columns @ columns.T, working.sums(block, rooted * squares), working.sums(block, rooted)
 
 
-def _autocorrelation(regression: Regression) -> Iterator[Finding]:
+def _autocorrelation(model: WorkingModel) -> Iterator[Finding]:
     """Of each Pearson residual with the next, in the data's order."""
-    if regression.cluster_df or regression.estimate.recession:
+    if model.coefficients.recession:
         return
-    source, df = regression.problem.source, regression.df_residual
-    sums = source.reduce(partial(_neighbour_sums, LastSolve.of(regression)))
+    source, df = model.data.source, model.df_residual
+    sums = source.reduce(partial(_neighbour_sums, model.rows))
     total, squares, products, squared_products, rises, falls, fit_rises, fit_falls = sums
-    rows = regression.data.rows
+    rows = model.data.rows
     # Sorting rows by their response puts like residuals together, unless the fit follows suit.
     for steps, fit_steps in ((rises, fit_rises), (falls, fit_falls)):
         if steps > _SORTED * (rises + falls) and fit_steps < _SORTED * rows:
@@ -288,7 +300,7 @@ def _autocorrelation(regression: Regression) -> Iterator[Finding]:
     level = total**2 / rows
     correlation = (products - level) / (squares - level)
     # Fitting alone makes neighbours unlike, most of all where they share a coefficient.
-    size = max(correlation, -correlation - regression.estimate.rank / df)
+    size = max(correlation, -correlation - model.rank / df)
     # The second error is for skewed residuals, where one pair of rare events can make it all.
     error = max(1 / sqrt(df), sqrt(squared_products / 3) / squares)
     if not (size > MOST_CORRELATION and special.ndtr(-size / error) < CHANCE):
@@ -303,22 +315,22 @@ def _autocorrelation(regression: Regression) -> Iterator[Finding]:
     yield Finding("autocorrelation", message + (runs if source.in_memory else "."))
 
 
-def _neighbour_sums(solve: LastSolve, block: Block) -> Floats:
-    residuals = solve.residuals("pearson", block)
+def _neighbour_sums(working: WorkingRows, block: Block) -> Floats:
+    residuals = working.residuals("pearson", block)
     products = residuals[1:] * residuals[:-1]
-    steps = np.diff(block.y), np.diff(solve.rowwise.eta(solve.stored, block))
+    steps = np.diff(block.y), np.diff(working.eta(block))
     counts = [np.count_nonzero(sign * step > 0) for step in steps for sign in (1, -1)]
     sums = residuals.sum(), residuals @ residuals, products.sum(), products @ products
     return np.array([*sums, *counts])
 
 
-def _influential_rows(regression: Regression, dispersion: float) -> Iterator[Finding]:
-    if regression.df_residual < 2 or not regression.estimate.rank:
+def _influential_rows(model: WorkingModel, dispersion: float) -> Iterator[Finding]:
+    if model.df_residual < 2 or not model.rank:
         return
-    frequencies = _weights_are_frequencies(regression)
-    finder = Influential.of(regression, dispersion, frequencies, CHANCE)
-    swaying, exact = regression.problem.source.reduce(finder)
-    data = regression.data
+    frequencies = _weights_are_frequencies(model)
+    finder = Influential.of(model, dispersion, frequencies, CHANCE)
+    swaying, exact = model.data.source.reduce(finder)
+    data = model.data
     if swaying:
         swaying.sort(reverse=True)
         places = [row for _, row in swaying]
@@ -330,7 +342,7 @@ def _influential_rows(regression: Regression, dispersion: float) -> Iterator[Fin
             f"Influential rows: the estimates depend heavily on {named_rows(data, places)}, with a "
             f"Cook's distance of up to {swaying[0][0]:,.2f}. {advice}",
         )
-    if exact and regression.family.dispersion is None:
+    if exact and model.family.dispersion is None:
         yield Finding(
             "leverage",
             f"Leverage of 1: the fit passes through {named_rows(data, exact)} whatever the "

@@ -9,7 +9,7 @@ from glmkit.formula.deparse import deparse
 from glmkit.formula.syntax import Node
 from glmkit.immutable import immutable
 from glmkit.inference.diagnostics.influence import Influence
-from glmkit.models.generalised.likelihood import Regression
+from glmkit.results.working_model import WorkingModel
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 
@@ -31,13 +31,13 @@ class Influential:
 
     @staticmethod
     def of(
-        regression: Regression, dispersion: float, frequencies: bool, chance: float
+        model: WorkingModel, dispersion: float, frequencies: bool, chance: float
     ) -> "Influential":
-        df, tail = regression.df_residual, chance / regression.data.rows
-        is_normal = dispersion == regression.family.dispersion
+        df, tail = model.df_residual, chance / model.data.rows
+        is_normal = dispersion == model.family.dispersion
         return Influential(
-            Influence.of(regression),
-            dispersion / regression.dispersion,
+            Influence.of(model),
+            dispersion / model.dispersion,
             frequencies,
             -(special.ndtri(tail) if is_normal else special.stdtrit(df - 1, tail)),
             # With few rows to spare, a distance of one is common in a sound model.

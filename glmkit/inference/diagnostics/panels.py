@@ -1,6 +1,5 @@
 """The numbers in R's four diagnostic panels."""
 
-from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -8,54 +7,41 @@ import pandas as pd
 from scipy import special
 
 from glmkit.arrays import Floats, Indices
-from glmkit.immutable import immutable
 from glmkit.inference.diagnostics.lowess import lowess
 from glmkit.inference.effects.grid import Grid
-from glmkit.models.generalised.likelihood import Regression
+from glmkit.report.plots.diagnostics import Panel
+from glmkit.results.working_model import WorkingModel
 from glmkit.sources.model_data import ModelData
 
 COOK_LEVELS = (0.5, 1.0)
 _LABELLED = 3
 
 
-@immutable
-class Panel:
-    """A point for each row used, and what is drawn over them."""
-
-    title: str
-    xlabel: str
-    ylabel: str
-    x: Floats
-    y: Floats
-    outliers: Indices
-    smooth: tuple[Floats, Floats] | None = None
-    line: tuple[float, float] | None = None  # an intercept and a slope
-    levels: list[str] | None = None  # the names of the positions on the x axis
-    contours: dict[float, tuple[Floats, Floats]] = field(default_factory=dict)  # upper halves
-
-
 def panels(
-    regression: Regression, eta: Floats, pearson: Floats, influence: pd.DataFrame
+    model: WorkingModel, eta: Floats, pearson: Floats, influence: pd.DataFrame, is_normal: bool
 ) -> list[Panel]:
-    """Residuals against the fit, their quantiles, their size, and their leverage."""
-    is_lm, hat = regression.is_lm, influence["hat"].to_numpy()
+    """Residuals against the fit, their quantiles, their size, and their leverage.
+
+    If the errors are taken to be normal, the residuals are plain ones, and are signed throughout.
+    """
+    hat = influence["hat"].to_numpy()
     # Robust passes would take one of a binary response's two values for outliers.
-    passes = 3 if is_lm else 0
+    passes = 3 if is_normal else 0
     with np.errstate(all="ignore"):
-        scaled = pearson / np.sqrt(regression.dispersion * (1 - hat))
+        scaled = pearson / np.sqrt(model.dispersion * (1 - hat))
     scaled[(hat > 1 - 1e-10) | ~np.isfinite(scaled)] = np.nan
-    raw = regression.data.source.gather(lambda block: block.y) - eta if is_lm else pearson
-    fit = "Fitted values" if is_lm else "Linear predictor"
-    kind = "Residuals" if is_lm else "Pearson residuals"
-    standard, size = f"Standardised {'residuals' if is_lm else kind}", np.sqrt(np.abs(scaled))
+    raw = model.data.source.gather(lambda block: block.y) - eta if is_normal else pearson
+    fit = "Fitted values" if is_normal else "Linear predictor"
+    kind = "Residuals" if is_normal else "Pearson residuals"
+    standard, size = f"Standardised {'residuals' if is_normal else kind}", np.sqrt(np.abs(scaled))
     trend, spread = lowess(eta, raw, passes), lowess(eta, size, passes)
     deviances = np.where(np.isnan(scaled), np.nan, influence["rstandard"].to_numpy())
     worst = _greatest(np.where(np.isnan(scaled), np.nan, influence["cooks_distance"].to_numpy()))
     return [
         Panel("Residuals vs fitted", fit, kind, eta, raw, _greatest(raw), trend, (0, 0)),
-        _quantiles(deviances, half=not is_lm),
+        _quantiles(deviances, half=not is_normal),
         Panel("Scale-location", fit, f"√|{standard}|", eta, size, _greatest(size), spread),
-        _leverage(regression, hat, scaled, standard, worst, passes),
+        _leverage(model, hat, scaled, standard, worst, passes),
     ]
 
 
@@ -87,13 +73,13 @@ def _quantiles(residuals: Floats, half: bool) -> Panel:
 
 
 def _leverage(
-    regression: Regression, hat: Floats, y: Floats, ylabel: str, worst: Indices, passes: int
+    model: WorkingModel, hat: Floats, y: Floats, ylabel: str, worst: Indices, passes: int
 ) -> Panel:
-    if np.ptp(hat) <= 1e-8 * hat.mean() and (cells := _cells(regression.data)):
+    if np.ptp(hat) <= 1e-8 * hat.mean() and (cells := _cells(model.data)):
         x, names, xlabel = cells
         title = "Residuals vs levels (constant leverage)"
         return Panel(title, xlabel, ylabel, x, y, worst, line=(0, 0), levels=names)
-    x, rank = np.where(np.isnan(y), np.nan, hat), regression.estimate.rank
+    x, rank = np.where(np.isnan(y), np.nan, hat), model.rank
     extent = min(1.05 * np.nan_to_num(x).max(), 1.0)
     steps = np.linspace(0, extent, 201)[1:]
     contours = {

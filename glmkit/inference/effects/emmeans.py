@@ -13,11 +13,10 @@ from glmkit.errors import InputTypeError, LimitError, OptionError, listing
 from glmkit.formula.collation import level_label
 from glmkit.formula.deparse import deparse
 from glmkit.formula.syntax import Call, Name, Node, Number, parse
-from glmkit.inference.effects.combinations import std_errors, wald_frame
 from glmkit.inference.effects.reference_grid import ReferenceGrid
 from glmkit.inference.effects.response_scale import ResponseScale, back_transformed
 from glmkit.inference.effects.tukey import StudentizedRange
-from glmkit.models.generalised.likelihood import Regression
+from glmkit.results.predictive import LinearPredictive
 
 MAX_PAIRS = 200_000
 
@@ -56,7 +55,7 @@ def _operands(node: Node) -> list[str]:
 
 
 def emmeans(
-    regression: Regression,
+    model: LinearPredictive,
     compared: Sequence[str],
     by: Sequence[str],
     at: Mapping[str, Any],
@@ -66,15 +65,15 @@ def emmeans(
     level: float,
 ) -> Means:
     """The table of means or of pairs, and what must be said beside it."""
-    grid = ReferenceGrid(regression.data, compared, by, at)
+    grid = ReferenceGrid(model.data, compared, by, at)
     rows, offsets = grid.means()
     notes = [f"{name} is nested in {listing(groups)}." for name, groups in grid.nesting.items()]
     notes += [f"Averaged over the levels of {listing(grid.averaged, 12)}."] * bool(grid.averaged)
-    fitted = _fitted_scale(regression)
-    scale = ResponseScale.of(regression) if on_response_scale and fitted else None
+    fitted = _fitted_scale(model)
+    scale = ResponseScale.of(model) if on_response_scale and fitted else None
     if pairwise:
         first, second, groups = _pair_places(grid)
-        frame, count = _pairs(regression, rows, offsets, first, second, groups, level)
+        frame, count = _pairs(model, rows, offsets, first, second, groups, level)
         what, inverses = (scale and scale.of_pairs()) or ("", [])
         if scale and scale.inverses and what:
             # A decreasing function turns the comparison round.
@@ -89,7 +88,7 @@ def emmeans(
         if count > 2:
             notes.append(f"P-values and intervals are Tukey-adjusted for {count:,} means.")
     else:
-        frame = _tested(regression, rows, offsets, level).set_axis(_cell_index(grid))
+        frame = _tested(model, rows, offsets, level).set_axis(_cell_index(grid))
         if scale and scale.inverses:
             frame = back_transformed(frame, scale.inverses)
             notes.append(
@@ -104,9 +103,9 @@ def emmeans(
     return Means(frame, notes)
 
 
-def _fitted_scale(regression: Regression) -> str:
+def _fitted_scale(model: LinearPredictive) -> str:
     """The linear predictor's scale in words, or nothing if it is a column's own."""
-    data, link = regression.data, regression.family.link.name
+    data, link = model.data, model.family.link.name
     is_made = isinstance(data.design.terms.response, Call) and data.recipe.response != "proportions"
     if link == "identity":
         return f"the scale of {data.response_label}" if is_made else ""
@@ -114,11 +113,11 @@ def _fitted_scale(regression: Regression) -> str:
 
 
 def _tested(
-    regression: Regression, rows: sparse.csr_array, offsets: Floats, level: float
+    model: LinearPredictive, rows: sparse.csr_array, offsets: Floats, level: float
 ) -> pd.DataFrame:
-    errors, estimable = std_errors(regression, rows)
-    estimates = np.where(estimable, rows @ regression.estimate.coef + offsets, nan)
-    return wald_frame(regression, estimates, np.where(np.isnan(estimates), nan, errors), level)
+    estimates, errors = model.coefficients.combine(rows)
+    estimates = estimates + offsets
+    return model.coefficients.table(estimates, np.where(np.isnan(estimates), nan, errors), level)
 
 
 def _pair_places(grid: ReferenceGrid) -> tuple[Indices, Indices, Indices]:
@@ -146,7 +145,7 @@ def _pair_places(grid: ReferenceGrid) -> tuple[Indices, Indices, Indices]:
 
 
 def _pairs(
-    regression: Regression,
+    model: LinearPredictive,
     rows: sparse.csr_array,
     offsets: Floats,
     first: Indices,
@@ -157,20 +156,24 @@ def _pairs(
     """The differences within each group, and the most means that a group compares."""
     # What all the means share cancels; taking it out first keeps the rows short.
     rows = rows - rows[np.zeros(len(offsets), dtype=np.intp)]
-    frame = _tested(regression, rows[first] - rows[second], offsets[first] - offsets[second], level)
+    frame = _tested(model, rows[first] - rows[second], offsets[first] - offsets[second], level)
     # As in R, a group's family is those of its means that can be compared.
     is_estimable, is_compared = frame["estimate"].notna().to_numpy(), np.zeros(len(offsets), bool)
     is_compared[first[is_estimable]] = is_compared[second[is_estimable]] = True
     sizes = np.bincount(groups, is_compared).astype(int)[groups[first]]
-    for size in np.unique(sizes[sizes > 2]).tolist() if regression.test_df else ():
-        ranges, family = StudentizedRange(size, regression.test_df), frame[sizes == size]
+    for size in (
+        np.unique(sizes[sizes > 2]).tolist()
+        if model.coefficients.df and not model.coefficients.is_posterior
+        else ()
+    ):
+        ranges, family = StudentizedRange(size, model.coefficients.df), frame[sizes == size]
         half_width = family["std_error"] * ranges.quantile(level) / sqrt(2)
         frame.loc[family.index] = family.assign(
             p_value=ranges.tail(family["statistic"].abs().to_numpy() * sqrt(2)),
             conf_low=family["estimate"] - half_width,
             conf_high=family["estimate"] + half_width,
         )
-    return frame, int(sizes.max())
+    return frame, 0 if model.coefficients.is_posterior else int(sizes.max())
 
 
 def _columns(grid: ReferenceGrid) -> dict[str, list[Any]]:

@@ -1,23 +1,19 @@
 """The data's columns behind a model's terms, and the terms' columns at other values of them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from glmkit.arrays import Floats, Indices
-from glmkit.formula.design import Design
+from glmkit.arrays import Indices
 from glmkit.formula.evaluate import Scope
 from glmkit.formula.frames import Data
 from glmkit.formula.functions.arguments import Argument
-from glmkit.formula.pieces import Columns
 from glmkit.formula.syntax import Call, Name, Node, member, names_in, walk
 from glmkit.formula.values import Factor, Numeric, Value
 from glmkit.formula.variables import as_factor
 from glmkit.immutable import cached, immutable
-from glmkit.linalg.layout import Layout
-from glmkit.linalg.matrix import Matrix
 from glmkit.sources.model_data import ModelData
 
 # These give each value of a column of numbers a level of its own.
@@ -158,41 +154,3 @@ class Inputs:
 def offsets_of(data: ModelData) -> list[Node]:
     """The offsets that are expressions."""
     return [offset for offset in data.recipe.offsets if not isinstance(offset, Numeric)]
-
-
-@immutable
-class Part:
-    """Some of a model's terms, encoded alone and without centring."""
-
-    design: Design
-    layout: Layout
-    columns: Indices  # their places in the whole model
-
-    @staticmethod
-    def of(whole: Design, terms: Iterable[Columns]) -> "Part":
-        moved, columns = [], list[int]()
-        for term in terms:
-            moved.append(replace(term, span=range(len(columns), len(columns) + len(term.span))))
-            columns += term.span
-        variables = {piece.position: piece.variable for term in moved for piece in term.pieces}
-        bare = replace(whole.terms, intercept=False)
-        design = Design(bare, variables, tuple(moved), np.ones(len(columns)))
-        return Part(design, design.layout(), np.array(columns, dtype=np.intp))
-
-    @staticmethod
-    def reading(whole: Design, positions: Iterable[int]) -> "Part":
-        """The terms that hold any of these variables."""
-        wanted = set(positions)
-        terms = (t for t in whole.columns if any(piece.position in wanted for piece in t.pieces))
-        return Part.of(whole, terms)
-
-    def encode(self, arrays: Mapping[int, Any], rows: slice) -> Matrix:
-        space = np.empty((self.design.floats_per_row, rows.stop - rows.start))
-        return self.design.encode({at: arrays[at] for at in self.design.variables}, rows, space)
-
-    def times(self, x: Matrix, coef: Floats) -> Floats:
-        """Its share of the linear predictor, given the whole model's coefficients."""
-        return x.times(self.layout.expand(coef[self.columns]))
-
-    def sums(self, x: Matrix, row_values: Floats) -> Floats:
-        return self.layout.contract(x.transposed_times(row_values))

@@ -15,12 +15,12 @@ from glmkit.arrays import Floats, Indices
 from glmkit.errors import DataError, OptionError, listing, suggestion
 from glmkit.formula.collation import level_label
 from glmkit.formula.deparse import deparse
+from glmkit.formula.parts import Part
 from glmkit.formula.syntax import Name, Node
 from glmkit.formula.values import Numeric, Value
 from glmkit.formula.variables import FactorVariable, NumericVariable
-from glmkit.inference.effects.combinations import std_errors, wald_frame
 from glmkit.inference.effects.derivatives import derivative, link_derivatives
-from glmkit.inference.effects.inputs import Changes, Inputs, Key, Part, array_of, offsets_of, taken
+from glmkit.inference.effects.inputs import Changes, Inputs, Key, array_of, offsets_of, taken
 from glmkit.inference.effects.steps import (
     MAX_JUMPS,
     breaks,
@@ -28,8 +28,8 @@ from glmkit.inference.effects.steps import (
     is_logical,
     named_jumps,
 )
-from glmkit.models.generalised.likelihood import Regression
 from glmkit.progress import progress
+from glmkit.results.predictive import LinearPredictive
 from glmkit.sources.source import Block
 
 # Their inverses are analytic well away from the real line, so interpolation converges quickly.
@@ -43,9 +43,9 @@ class _Effects(NamedTuple):
     on_link_scale: sparse.csr_array  # the mean change in the rows of X
 
 
-def margins(regression: Regression, variables: Sequence[str] | None, level: float) -> pd.DataFrame:
+def margins(model: LinearPredictive, variables: Sequence[str] | None, level: float) -> pd.DataFrame:
     """One row for each numeric column, each step in one, and each factor level but the first."""
-    inputs = Inputs.of(regression.data)
+    inputs = Inputs.of(model.data)
     if not inputs.readers:
         raise DataError("The model has no predictors, and so no marginal effects.")
     for name in variables or ():
@@ -54,32 +54,28 @@ def margins(regression: Regression, variables: Sequence[str] | None, level: floa
                 f"{name!r} is not among the model's variables: {listing(inputs.readers, 12)}."
                 + suggestion(name, inputs.readers)
             )
-    rows = _Rows(regression, inputs)
+    rows = _Rows(model, inputs)
     names = list(dict.fromkeys(variables or inputs.readers))
     found = [effects for name in progress(names, "margins") for effects in rows.effects(name)]
     labels, estimates, gradients, changes = zip(*found, strict=True)
     stacked = (sparse.vstack(parts, format="csr") for parts in (gradients, changes))
-    errors, estimable = std_errors(regression, *stacked)
+    linear, errors = model.coefficients.combine(*stacked)
     index = pd.Index([label for some in labels for label in some])
-    values = np.where(estimable, np.concatenate(estimates), nan)
+    values = np.where(np.isnan(linear), nan, np.concatenate(estimates))
     errors[np.isnan(values)] = nan
-    return wald_frame(regression, values, errors, level).set_axis(index)
+    return model.coefficients.table(values, errors, level).set_axis(index)
 
 
 class _Rows:
     """Averages over the rows used. Only the terms that a change touches are encoded again."""
 
-    def __init__(self, regression: Regression, inputs: Inputs) -> None:
+    def __init__(self, model: LinearPredictive, inputs: Inputs) -> None:
         self.inputs, self.design, self.source = inputs, inputs.data.design, inputs.data.source
-        self.layout, self.link = regression.problem.layout, regression.family.link
-        self.coef, rowwise = regression.estimate.coef, regression.problem.rowwise
-        self.eta = self.source.gather(partial(rowwise.eta, self.layout.expand(self.coef)))
+        self.model, self.link, self.coef = model, model.family.link, model.coefficients.multipliers
+        self.eta = self.source.gather(model.eta)
         shares = self.source.gather(lambda block: block.weighted(np.ones(len(block.y))))
         self.shares = shares / self.source.totals.weight
         self.first, self.second = self.shares * link_derivatives(self.link, self.eta)
-        self.centre = (
-            np.zeros(self.design.size) if self.layout.centre is None else self.layout.centre
-        )
         self.stepped: set[int | Node] = set()
 
     def effects(self, name: str) -> Iterator[_Effects]:
@@ -148,9 +144,6 @@ class _Rows:
         values = (self.inputs.evaluate(node, changes) for node in self._offsets(key))
         return sum(np.ravel(array_of(value)) for value in values)
 
-    def _sums(self, block: Block, row_values: Floats) -> Floats:
-        return self.layout.contract(self.layout.view(block.x).transposed_times(row_values))
-
     def _slope(
         self, key: Key, column: int, label: str, readers: Sequence[int], held: Changes
     ) -> _Effects:
@@ -178,7 +171,7 @@ class _Rows:
                 gradient[part.columns] += part.sums(x, self.first[rows])
                 change[part.columns] += part.sums(x, self.shares[rows])
             if self.link.name != "identity":
-                gradient += self._sums(block, self.second[rows] * slope)
+                gradient += self.model.sums(block, self.second[rows] * slope)
             return slope @ self.first[rows], gradient, change
 
         estimate, gradient, change = self.source.reduce(sums)
@@ -243,10 +236,8 @@ class _Rows:
             old, new = part.encode(arrays, rows), part.encode(arrays | changed, rows)
             moved = eta[rows] + (part.times(new, self.coef) - part.times(old, self.coef))
             slopes = shares * self.link.derivative(moved)
-            gradient, means = self._sums(block, slopes), np.zeros(self.design.size)
-            gradient[part.columns] = (
-                part.sums(new, slopes) - slopes.sum() * self.centre[part.columns]
-            )
+            gradient, means = self.model.sums(block, slopes), np.zeros(self.design.size)
+            gradient[part.columns] = part.sums(new, slopes)
             means[part.columns] = part.sums(new, shares)
             return shares @ self.link.inverse(moved), gradient, means
 
@@ -269,18 +260,18 @@ class _Rows:
             for line, node in zip(found, nodes, strict=True):
                 slopes = shares * self.link.derivative(bare + node)
                 line[:2] = shares @ self.link.inverse(bare + node), slopes.sum()
-                line[2:] = self._sums(block, slopes)
+                line[2:] = self.model.sums(block, slopes)
             return found
 
         found = self.source.reduce(sums)
         # The part's own columns, which may be as many as the levels, are added sparsely below.
-        found[:, 2 + part.columns] = -found[:, 1:2] * self.centre[part.columns]
+        found[:, 2 + part.columns] = 0
         kept = np.flatnonzero(found.any(axis=0) | (np.arange(found.shape[1]) < 2))
         found = found[:, kept]
         if nodes is not shifts:
             series = chebyshev.chebfit((nodes - centre) / half_width, found, count - 1)
             found = chebyshev.chebvander((shifts - centre) / half_width, count - 1) @ series
-        own = _placed(x.to_sparse() @ part.layout.to_sparse(), part.columns, self.design.size)
+        own = _placed(part.spelled_out(x), part.columns, self.design.size)
         others = _placed(found[:, 2:], kept[2:] - 2, self.design.size)
         return _contrasted(labels, found[:, 0], others + sparse.diags_array(found[:, 1]) @ own, own)
 

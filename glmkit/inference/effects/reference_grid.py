@@ -17,10 +17,11 @@ from glmkit.arrays import Floats, Indices
 from glmkit.errors import DataError, LimitError, OptionError, listing, suggestion
 from glmkit.formula.collation import level_label
 from glmkit.formula.columns import to_value
+from glmkit.formula.parts import Part
 from glmkit.formula.syntax import Node
 from glmkit.formula.values import Factor, Numeric, Value
 from glmkit.formula.variables import FactorVariable, NumericVariable, as_factor
-from glmkit.inference.effects.inputs import Inputs, Part, array_of, taken
+from glmkit.inference.effects.inputs import Inputs, array_of, taken
 from glmkit.inference.effects.nesting import nesting
 from glmkit.sources.model_data import ModelData
 
@@ -157,7 +158,7 @@ class ReferenceGrid:
         return cells[groups].merge(counts, "left")[name].to_numpy(float, na_value=0)
 
     def means(self) -> tuple[sparse.csr_array, Floats]:
-        """For each cell of the focal axes, the mean row of X (centred as stored) and offset.
+        """For each cell of the focal axes, the mean row of X and offset.
 
         The offset is NaN where a group that the mean takes in has none of its nested levels.
         """
@@ -170,10 +171,8 @@ class ReferenceGrid:
             cells = self.cells(list(dict.fromkeys(names)))
             arrays = {at: self._variable(at, cells) for at in part.design.variables}
             x = part.encode(arrays, slice(0, _count(cells)))
-            blocks.append(self._averaged(x.to_sparse() @ part.layout.to_sparse(), cells, focal))
+            blocks.append(self._averaged(part.spelled_out(x), cells, focal))
         rows = sparse.hstack(blocks, format="csr")
-        if (centre := self._data.layout.centre) is not None:
-            rows -= sparse.csr_array(centre[None])[np.zeros(count, dtype=np.intp)]
         offsets = self._offsets(focal)
         for name in self.nesting:
             cells = self.cells([name])

@@ -15,7 +15,7 @@ from glmkit.formula.deparse import deparse
 from glmkit.formula.syntax import Call, Node, is_sum, member, sum_of, summands, walk
 from glmkit.formula.values import Numeric, Value, array_of
 from glmkit.inference.effects.inputs import ROUNDING, Inputs, function_of
-from glmkit.models.generalised.likelihood import Regression
+from glmkit.results.predictive import LinearPredictive
 
 
 class Inverse(NamedTuple):
@@ -99,17 +99,17 @@ class ResponseScale(NamedTuple):
     response: str  # what they lead to
 
     @staticmethod
-    def of(regression: Regression) -> "ResponseScale":
-        family, node = regression.family, regression.data.design.terms.response
+    def of(model: LinearPredictive) -> "ResponseScale":
+        node = model.data.design.terms.response
         assert node is not None
-        inverses, link = [], family.link
+        inverses, link = [], model.family.link
         if link.name != "identity":
             known = {"log": _LOG, "logit": _LOGIT}.get(link.name)
             kind = known.kind if known else "other"
-            inverses.append(Inverse(link.inverse, link.derivative, family.eta_range, kind))
+            inverses.append(Inverse(link.inverse, link.derivative, model.family.eta_range, kind))
         # However its successes are written, a binomial fit is of their probability.
-        if regression.data.recipe.response != "proportions":
-            more, node = _Response(Inputs.of(regression.data, node), bool(inverses)).undone(node)
+        if model.data.recipe.response != "proportions":
+            more, node = _Response(Inputs.of(model.data, node), bool(inverses)).undone(node)
             inverses += more
         return ResponseScale(inverses, deparse(node))
 

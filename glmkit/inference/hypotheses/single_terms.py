@@ -1,6 +1,6 @@
 """R's tables of what dropping or adding each single term would do."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from math import nan
 from typing import NamedTuple
 
@@ -8,25 +8,11 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Indices
-from glmkit.errors import OptionError
-from glmkit.inference.hypotheses.significance import (
-    Columns,
-    chi_square_p,
-    f_test,
-    padded,
-    wald_columns,
-    warn_of_f,
-)
-from glmkit.inference.hypotheses.submodels import (
-    Submodel,
-    Submodels,
-    TermKey,
-    check_plain_likelihood,
-    columns_of,
-    term_keys,
-)
-from glmkit.models.generalised.likelihood import Regression
+from glmkit.formula.terms import TermKey, Terms
+from glmkit.inference.hypotheses.analysis import Analysis, Submodels
+from glmkit.inference.hypotheses.significance import chi_square_p, f_test, padded
 from glmkit.progress import progress
+from glmkit.results.likelihood import Submodel
 
 NONE = "<none>"
 
@@ -34,6 +20,7 @@ NONE = "<none>"
 class Change(NamedTuple):
     """A model one term away from the current one."""
 
+    key: TermKey
     label: str
     model: Submodel
     score: float = nan  # Rao's statistic, if it was asked for
@@ -54,72 +41,49 @@ def addable(terms: Iterable[TermKey], scope: Iterable[TermKey]) -> list[TermKey]
 
 
 def deletions(
-    models: Submodels, terms: Mapping[TermKey, str], dropped: Iterable[TermKey], scores: bool
+    models: Submodels, terms: Terms, dropped: Iterable[TermKey], scores: bool
 ) -> list[Change]:
     """The model of `terms` without each of `dropped` in turn."""
-    design = models.regression.data.design
-    whole = columns_of(design, terms)
-    stored = dict(zip(term_keys(design.terms), design.columns, strict=True))
+    design = models.analysis.data.design
+    whole = design.columns_of(terms.by_key)
+    stored = dict(zip(design.terms.by_key, design.columns, strict=True))
 
-    def without(term: TermKey) -> Change:
-        span = stored[term].span
+    def without(key: TermKey) -> Change:
+        span = stored[key].span
         rest: Indices = whole[(whole < span.start) | (whole >= span.stop)]
-        return Change(terms[term], models.fit(rest), models.score(rest, whole) if scores else nan)
+        score = models.score(rest, whole) if scores else nan
+        return Change(key, terms.by_key[key].label, models.fit(rest), score)
 
-    return [without(term) for term in progress(list(dropped), "drop1")]
-
-
-def criterion(regression: Regression, k: float) -> float:
-    """R's `extractAIC`, which for an lm leaves out a constant."""
-    rows, fitted = regression.data.rows, regression.estimate
-    if regression.is_lm:
-        with np.errstate(divide="ignore"):
-            return float(rows * np.log(fitted.deviance / rows) + k * fitted.rank)
-    has_dispersion = regression.family.likelihood_has_dispersion
-    return k * fitted.rank + 2 * has_dispersion - 2 * regression.loglik
-
-
-def check_test(regression: Regression, test: str | None) -> None:
-    if test == "Rao":
-        check_plain_likelihood(regression, 'test="Rao"')
-        if regression.is_lm:
-            raise OptionError('test="Rao" is for a glm. An lm takes "F" or "Chisq".')
+    return [without(key) for key in progress(list(dropped), "drop1")]
 
 
 @np.errstate(all="ignore")
 def change_table(
-    current: Regression, changes: list[Change], test: str | None, k: float, adding: bool = False
+    current: Analysis, changes: list[Change], test: str | None, k: float, adding: bool = False
 ) -> pd.DataFrame:
     """R's table, with the current model in its first row."""
-    own = Submodels(current).own
+    own, likelihood = Submodels(current).own, current.likelihood
     deviances, ranks = np.array([own, *(change.model for change in changes)], dtype=float).T
-    index, rows = [NONE, *(change.label for change in changes)], current.data.rows
+    index, rows = [NONE, *(change.label for change in changes)], likelihood.observations
     df = padded(np.abs(ranks[1:] - own.rank))
     deviances[df == 0] = own.deviance
     gaps = padded(np.abs(deviances[1:] - own.deviance))
     if current.robust:
-        return pd.DataFrame({"Df": df} | wald_columns(current, gaps, df, test), index).iloc[1:]
+        return pd.DataFrame({"Df": df} | current.wald_tests(gaps, df, test), index).iloc[1:]
 
-    is_normal = current.family.name == "gaussian"
-    misfit = rows * np.log(deviances / rows) if is_normal else deviances / current.dispersion
-    aic = criterion(current, k) + (misfit - misfit[0]) + k * (ranks - own.rank)
-    table: Columns = {"Df": df}
-    table |= {"Sum of Sq": gaps, "RSS": deviances} if current.is_lm else {"Deviance": deviances}
-    if current.family.log_density:
-        table["AIC"] = aic
-    is_scaled = current.family.dispersion is None
+    misfit = likelihood.scaled(deviances)
+    aic = likelihood.criterion(k) + (misfit - misfit[0]) + k * (ranks - own.rank)
+    table = {"Df": df} | current.change_columns(gaps, deviances, aic)
     if test == "F":
-        warn_of_f(current)
+        current.warn_of_f()
         larger_df, larger = (rows - ranks, deviances) if adding else (rows - own.rank, own.deviance)
         scale = larger / np.where(larger_df > 0, larger_df, nan)
         table["F value"], table["Pr(>F)"] = f_test(gaps, df, scale, larger_df)
     elif test == "Rao":
-        scores = padded([change.score for change in changes]) / current.dispersion
-        table["scaled Rao sc." if is_scaled else "Rao score"] = scores
+        scores = padded([change.score for change in changes]) / likelihood.dispersion
+        table["scaled Rao sc." if likelihood.known_dispersion is None else "Rao score"] = scores
         table["Pr(>Chi)"] = chi_square_p(scores, df)
     elif test in ("Chisq", "LRT"):
         ratios = padded(np.abs(misfit[1:] - misfit[0]))
-        if not current.is_lm:
-            table["scaled dev." if is_scaled else "LRT"] = ratios
-        table["Pr(>Chi)"] = chi_square_p(ratios, df)
+        table |= current.ratio_columns(ratios) | {"Pr(>Chi)": chi_square_p(ratios, df)}
     return pd.DataFrame(table, index)

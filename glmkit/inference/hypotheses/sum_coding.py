@@ -3,23 +3,16 @@
 from dataclasses import replace
 from functools import reduce
 from itertools import product
-from math import nan
 
 import numpy as np
 from scipy import sparse
 
-from glmkit.arrays import Mask
-from glmkit.engine.estimate import estimate
-from glmkit.engine.firth import firth
-from glmkit.engine.problem import Problem
 from glmkit.errors import DataError, listing
 from glmkit.formula.design import Design
 from glmkit.formula.pieces import Piece
 from glmkit.formula.variables import FactorVariable
-from glmkit.inference.hypotheses.submodels import is_firth
-from glmkit.linalg.aliasing import NEGLIGIBLE
-from glmkit.linalg.variance import Covariance
-from glmkit.models.generalised.likelihood import Regression
+from glmkit.inference.hypotheses.analysis import Analysis
+from glmkit.results.coefficients import Coefficients
 
 
 def off_centre(design: Design, tests_intercept: bool) -> dict[int, str]:
@@ -34,56 +27,32 @@ def off_centre(design: Design, tests_intercept: bool) -> dict[int, str]:
     return {piece.position: piece.variable.label for piece in pieces if _is_off_centre(piece)}
 
 
-def sum_coded(regression: Regression) -> Regression:
-    """The same model in other columns, each a mixture of the stored ones: no row is read again."""
-    data, fitted = regression.data, regression.estimate
+def sum_coded(analysis: Analysis) -> Analysis:
+    """The same model in other columns."""
+    data, own = analysis.data, analysis.coefficients
     factors = set(off_centre(data.design, tests_intercept=False))
     if not factors:
-        return regression
-    if fitted.aliasing:
-        names = [data.design.names[column] for column in np.flatnonzero(fitted.aliased)]
+        return analysis
+    if own.aliasing:
         raise DataError(
-            f"Type 3 tests are not defined with aliased coefficients ({listing(names)}), as from "
-            "an empty cell. Use type=2."
+            "Type 3 tests are not defined with aliased coefficients "
+            f"({listing(np.array(own.names)[own.aliased])}), as from an empty cell. Use type=2."
         )
-    change, old = _change_of_basis(data.design, factors), data.layout
-    is_same = abs(change - sparse.eye_array(old.size)).sum(axis=0) == 0
-    layout = replace(
-        old,
-        picks=np.where(is_same, old.picks, -1),
-        mix=sparse.csc_array(old.to_sparse() @ change),
-        centre=None if old.centre is None else old.centre @ change,
-        parts=tuple(range(len(old.cells))),
-    )
-    was = fitted.problem
-    problem = Problem.of(data.source, layout, was.family, was.intercept, was.tolerance)
-    refit = firth(problem, None) if is_firth(regression) else estimate(problem)
-    if robust := regression.robust:
-        robust = replace(robust, covariance=_recoded(robust.covariance, change, is_same))
-    return replace(regression, data=replace(data, layout=layout), estimate=refit, robust=robust)
+    change = _change_of_basis(data.design, factors)
+    recoded = analysis.of(analysis.likelihood.on(data.mixed(change), range(data.design.size)))
+    if not own.robust:
+        return recoded
+    return replace(recoded, coefficients=recoded.coefficients.with_covariance_of(own, change))
 
 
-def _recoded(covariance: Covariance, change: sparse.csc_array, is_same: Mask) -> Covariance:
-    """The covariance of the new coefficients. It stays diagonal at the columns that stay."""
-    from scipy.sparse.linalg import splu
-
-    solve = splu(change).solve
-    return covariance.mapped(lambda rows: solve(rows.T).T, is_same)
-
-
-def grand_mean_test(regression: Regression) -> float:
+def grand_mean_test(coefficients: Coefficients) -> float:
     """Wald's chi-square for the sum-coded intercept, which averages over each factor's levels."""
-    fitted, layout = regression.estimate, regression.problem.layout
-    contrast = np.zeros(layout.size) if layout.centre is None else -layout.centre
-    contrast[0] = 1
-    for term in regression.data.design.columns:
+    contrast = np.eye(1, coefficients.design.size)
+    for term in coefficients.design.columns:
         if all(isinstance(piece.variable, FactorVariable) for piece in term.pieces):
             means = (piece.sparse_map().mean(axis=0) for piece in term.pieces[::-1])
-            contrast[term.span] += reduce(np.kron, means)
-    for null in filter(None, (fitted.aliasing, fitted.recession)):
-        if abs(null.generic_direction(layout.magnitudes) @ contrast) > NEGLIGIBLE:
-            return nan
-    return float((contrast @ fitted.coef) ** 2 / regression.covariance.along(contrast[None])[0])
+            contrast[0, term.span] = reduce(np.kron, means)
+    return coefficients.tests(*coefficients.combine(sparse.csr_array(contrast)))[0].item() ** 2
 
 
 def _is_off_centre(piece: Piece) -> bool:

@@ -5,10 +5,7 @@ from scipy import special
 
 from glmkit.arrays import Floats
 from glmkit.families.links import Link
-from glmkit.immutable import immutable
-from glmkit.linalg.layout import Layout
-from glmkit.linalg.variance import Covariance, RowVariance
-from glmkit.models.ridge.posterior import Posterior
+from glmkit.linalg.variance import RowVariance
 from glmkit.results.prediction import Predictor
 from glmkit.sources.source import Block
 
@@ -38,49 +35,9 @@ def averaged_mean(link: Link, eta: Floats, variance: Floats) -> Floats:
     return np.minimum(means, 1.0)
 
 
-@immutable
-class Predictive:
-    """A `Predictor` whose fit may be the posterior's mean response, not the mode's."""
-
-    predictor: Predictor
-    averaging: RowVariance | None
-
-    @staticmethod
-    def of(
-        posterior: Posterior,
-        layout: Layout,
-        *,
-        on_response_scale: bool,
-        interval: str | None,
-        level: float,
-        se_fit: bool,
-        averaged: bool = False,
-        certain: bool = False,
-    ) -> "Predictive":
-        """`certain` takes the coefficients as known, which leaves only the noise."""
-        rowwise, covariance = posterior.rowwise(layout), posterior.covariance
-        if certain:
-            covariance = Covariance(covariance.factor[:0], np.zeros(layout.size))
-        averaged = averaged and on_response_scale and not posterior.family.linear
-        is_needed = averaged or interval or se_fit
-        variance = covariance.by_row(rowwise.layout) if is_needed else None
-        predictor = Predictor(
-            rowwise=rowwise,
-            stored=rowwise.layout.expand(posterior.coef),
-            on_response_scale=on_response_scale,
-            variance=variance if interval or se_fit else None,
-            unknowable=None,
-            unbounded=None,
-            quantile=float(special.ndtri((1 + level) / 2)) if interval else None,
-            noise=posterior.dispersion if interval == "prediction" else 0.0,
-            se_fit=se_fit,
-        )
-        return Predictive(predictor, variance if averaged else None)
-
-    def __call__(self, block: Block) -> Floats:
-        columns, rowwise = self.predictor(block), self.predictor.rowwise
-        if self.averaging:
-            eta = rowwise.eta(self.predictor.stored, block)
-            variance = self.averaging(rowwise.layout.view(block.x))
-            columns[0] = averaged_mean(rowwise.family.link, eta, variance)
-        return columns
+def averaged(predictor: Predictor, variance: RowVariance, block: Block) -> Floats:
+    """The predictor's columns, with the posterior's mean response in place of the mode's."""
+    columns, layout = predictor(block), predictor.layout
+    eta = block.linear_predictor(layout, predictor.stored)
+    columns[0] = averaged_mean(predictor.family.link, eta, variance(layout.view(block.x)))
+    return columns

@@ -12,7 +12,7 @@ from scipy import special
 from glmkit.arrays import Floats
 from glmkit.engine.estimate import Estimate
 from glmkit.engine.evidence import Choice, TooFewRows, evidence_peaks
-from glmkit.engine.fitting import warn_of_concerns
+from glmkit.engine.fitting import warn_of_fractions
 from glmkit.engine.irls import irls
 from glmkit.engine.problem import Problem
 from glmkit.errors import DataError, OptionError
@@ -65,15 +65,15 @@ def laplace_posterior(
         for peak in peaks
         if peak.loss <= peaks[0].loss + _TIED
     ]
-    posterior, fitted = max(found, key=lambda each: each[0].log_evidence)
-    warn_of_concerns(data, replace(fitted, converged=True, many_peaks=False))
+    posterior = max(found, key=lambda each: each.log_evidence)
+    warn_of_fractions(data, family)
     return replace(posterior, chosen=chosen, observations=_digest(data, True))
 
 
 def _laplace(
     data: ModelData, problem: Problem, shape: Floats, choice: Choice, is_chosen: bool
-) -> tuple[Posterior, Estimate]:
-    """The posterior at a given precision, or at the best one near a chosen; and a first mode."""
+) -> Posterior:
+    """The posterior at a given precision, or at the best one near a chosen."""
     first = mode(data, problem, choice.penalty * shape, choice.start)
     saturated = log_likelihood(data.source, problem.family, 0.0)
 
@@ -95,7 +95,7 @@ def _laplace(
             limit = "separation"
         else:
             precision *= exp(best.x)
-    return replace(at(precision), limit=limit), first
+    return replace(at(precision), limit=limit)
 
 
 def _check_family(family: Family) -> None:

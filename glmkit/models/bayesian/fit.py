@@ -1,11 +1,11 @@
 """Bayesian linear and generalised linear models, and their comparison."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, ClassVar, Literal, Self, overload
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from glmkit.arrays import Floats
 from glmkit.errors import (
@@ -18,19 +18,45 @@ from glmkit.errors import (
     warn_of,
 )
 from glmkit.families import Family, Link, get_family
+from glmkit.linalg.variance import Covariance
+from glmkit.models.bayesian.averaging import averaged
 from glmkit.models.bayesian.evidence import laplace_posterior, linear_posterior, model_probabilities
 from glmkit.models.bayesian.monte_carlo import MonteCarloEvidence, monte_carlo_evidence
 from glmkit.models.ridge.penalised import PenalisedFit, checked_size
 from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
-from glmkit.toolbox.call import ModelCall, name_of, read
+from glmkit.sources.source import Block
+from glmkit.toolbox.arguments import request_of
+from glmkit.toolbox.call import Request
 from glmkit.toolbox.mean_fit import response_kind
+from glmkit.toolbox.regression_fit import Interval, Scale
 
 MAX_DRAWN_VALUES = 100_000_000
 
 
 class BayesFit(PenalisedFit):
     """What `bayes_glm` returns, and the base of what `bayes_lm` does."""
+
+    _GLANCE: ClassVar[tuple[str, ...]] = ("alpha", "log_evidence", *PenalisedFit._GLANCE)
+
+    @classmethod
+    def _fit(
+        cls,
+        request: Request,
+        family: str | Family,
+        link: str | Link | None,
+        alpha: float | None,
+        penalize_intercept: bool,
+    ) -> Self:
+        alpha, family = checked_size("alpha", alpha), get_family(family, link)
+        penalize_intercept = check_flag("penalize_intercept", penalize_intercept)
+        data = request.encode(response_kind(family), every_level=True)
+        call = request.call(
+            family=family, alpha=alpha, penalize_intercept=penalize_intercept or None
+        )
+        fit = cls(call, data, laplace_posterior(data, family, alpha, penalize_intercept))
+        warn_of(fit._concerns())
+        return fit
 
     @property
     def alpha(self) -> float:
@@ -42,17 +68,43 @@ class BayesFit(PenalisedFit):
         """log p(responses | model). A free intercept has a flat prior of density one."""
         return self._posterior.log_evidence
 
+    @overload
+    def predict(
+        self,
+        newdata: Any = ...,
+        type: Scale = ...,
+        interval: None = ...,
+        level: float = ...,
+        se_fit: Literal[False] = ...,
+        *,
+        weights: Any = ...,
+        plug_in: bool = ...,
+    ) -> pd.Series: ...
+
+    @overload
+    def predict(
+        self,
+        newdata: Any = ...,
+        type: Scale = ...,
+        interval: Interval | None = ...,
+        level: float = ...,
+        se_fit: bool = ...,
+        *,
+        weights: Any = ...,
+        plug_in: bool = ...,
+    ) -> pd.DataFrame: ...
+
     def predict(
         self,
         newdata: Any = None,
-        type: Literal["link", "response"] = "link",
-        interval: Literal["confidence", "prediction"] | None = None,
+        type: Scale = "link",
+        interval: Interval | None = None,
         level: float = 0.95,
         se_fit: bool = False,
         *,
         weights: Any = None,
         plug_in: bool = False,
-    ) -> Any:
+    ) -> pd.Series | pd.DataFrame:
         """As a glm's `predict`, but averaged over the posterior. Intervals are credible ones.
 
         `plug_in` takes `coefficients` as certain: a mean is then the inverse link of the linear
@@ -64,10 +116,15 @@ class BayesFit(PenalisedFit):
         >>> [round(fit.predict(new, "response", plug_in=p).item(), 2) for p in (False, True)]
         [0.93, 0.97]
         """
-        certain = check_flag("plug_in", plug_in)
-        return self._predict(
-            newdata, type, interval, level, se_fit, weights, averaged=not certain, certain=certain
-        )
+        found, is_certain = self._coefficients, check_flag("plug_in", plug_in)
+        if is_certain:
+            size = len(found.centred)
+            found = found.with_covariance(Covariance(np.empty((0, size)), np.zeros(size)), None)
+        predictor = self._predictor(found, type, interval, level, se_fit)
+        function: Callable[[Block], Floats] = predictor
+        if type == "response" and not (is_certain or self.family.linear):
+            function = partial(averaged, predictor, found.covariance.by_row(found.layout))
+        return self._labelled(newdata, function, predictor, type, interval, weights)
 
     def sample(self, n: int = 1000, seed: Any = None) -> pd.DataFrame:
         """`n` draws of the coefficients from the posterior, one to a row.
@@ -107,10 +164,10 @@ class BayesFit(PenalisedFit):
         beta was chosen from the data, to maximise the evidence.
         """
         posterior, family = self._posterior, self.family
-        centre, spread = self.coefficients, self.std_errors
-        half_width = special.ndtri(0.975) * spread
-        table = pd.DataFrame({"Mean" if family.linear else "Mode": centre, "SD": spread})
-        table["2.5 %"], table["97.5 %"] = centre - half_width, centre + half_width
+        table = pd.DataFrame(
+            {"Mean" if family.linear else "Mode": self.coefficients, "SD": self.std_errors}
+        )
+        table[["2.5 %", "97.5 %"]] = self._coefficients.intervals(0.95)
         prior = f"Prior precision (alpha): {format_number(self.alpha, 4)}"
         likelihood = self._family_line
         if family.linear:
@@ -132,6 +189,18 @@ class BayesFit(PenalisedFit):
 
 class BayesLinearFit(BayesFit):
     """What `bayes_lm` returns."""
+
+    _GLANCE = ("beta", *BayesFit._GLANCE)
+
+    @classmethod
+    def _fit(  # type: ignore[override]
+        cls, request: Request, alpha: float | None, beta: float | None, penalize_intercept: bool
+    ) -> Self:
+        alpha, beta = checked_size("alpha", alpha), checked_size("beta", beta)
+        penalize_intercept = check_flag("penalize_intercept", penalize_intercept)
+        data = request.encode("numbers", every_level=True)
+        call = request.call(alpha=alpha, beta=beta, penalize_intercept=penalize_intercept or None)
+        return cls(call, data, linear_posterior(data, alpha, beta, penalize_intercept))
 
     @property
     def beta(self) -> float:
@@ -165,22 +234,8 @@ def bayes_lm(
     >>> fit.coefficients.round(3).tolist()
     [1.0, 1.0]
     """
-    alpha, beta = checked_size("alpha", alpha), checked_size("beta", beta)
-    penalize_intercept = check_flag("penalize_intercept", penalize_intercept)
-    encoded = read(
-        formula,
-        data,
-        "numbers",
-        weights=weights,
-        offset=offset,
-        subset=subset,
-        contrasts=contrasts,
-        context=context,
-        every_level=True,
-    )
-    posterior = linear_posterior(encoded, alpha, beta, penalize_intercept)
-    options = {"alpha": alpha, "beta": beta, "penalize_intercept": penalize_intercept or None}
-    return BayesLinearFit(ModelCall(bayes_lm, options, name_of(data)), encoded, posterior)
+    request = request_of(bayes_lm, formula, data, weights, offset, subset, contrasts, context)
+    return BayesLinearFit._fit(request, alpha, beta, penalize_intercept)
 
 
 def bayes_glm(
@@ -207,25 +262,8 @@ def bayes_glm(
     >>> round(fit.log_evidence, 2)
     -13.83
     """
-    alpha = checked_size("alpha", alpha)
-    penalize_intercept = check_flag("penalize_intercept", penalize_intercept)
-    resolved = get_family(family, link)
-    encoded = read(
-        formula,
-        data,
-        response_kind(resolved),
-        weights=weights,
-        offset=offset,
-        subset=subset,
-        contrasts=contrasts,
-        context=context,
-        every_level=True,
-    )
-    posterior = laplace_posterior(encoded, resolved, alpha, penalize_intercept)
-    options = {"family": resolved, "alpha": alpha, "penalize_intercept": penalize_intercept or None}
-    fit = BayesFit(ModelCall(bayes_glm, options, name_of(data)), encoded, posterior)
-    warn_of(fit._concerns())
-    return fit
+    request = request_of(bayes_glm, formula, data, weights, offset, subset, contrasts, context)
+    return BayesFit._fit(request, family, link, alpha, penalize_intercept)
 
 
 def model_posterior(*fits: BayesFit, prior: Any = None) -> pd.Series:

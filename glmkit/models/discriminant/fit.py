@@ -4,16 +4,17 @@ from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from glmkit.classify.classes import Scorer, checked_prior, class_names, softmax
-from glmkit.classify.fit import Classifier, read_classes
+from glmkit.classify.fit import Classifier, LinearClassifier, read_classes
 from glmkit.classify.linear import Span
 from glmkit.engine.problem import LM_TOLERANCE
 from glmkit.errors import Concerns, SeparationWarning, check_choice, listing, warn_of
+from glmkit.models.discriminant.codec import lda_facts, qda_facts, read_lda, read_qda
 from glmkit.models.discriminant.gaussians import (
     Fisher,
     Gaussians,
@@ -21,13 +22,15 @@ from glmkit.models.discriminant.gaussians import (
     fisher,
     quadratic,
 )
-from glmkit.models.linear_classifiers.fit import LinearClassifier
 from glmkit.report.layout import vector_lines
 from glmkit.report.numbers import format_numbers, round_decimals
 from glmkit.report.summary import Summary
 from glmkit.report.table import Table
 from glmkit.sources.model_data import ModelData
-from glmkit.toolbox.call import ModelCall, name_of
+from glmkit.storage.record import Facts, Record
+from glmkit.toolbox.arguments import request_of
+from glmkit.toolbox.call import ModelCall, Request
+from glmkit.toolbox.support import Part
 
 State = TypeVar("State", bound=Gaussians)
 
@@ -65,11 +68,33 @@ class Discriminant(Classifier):
 class LdaFit(Discriminant, LinearClassifier):
     """What `lda` returns."""
 
+    _REFUSALS: ClassVar[Mapping[Part | str, str]] = {
+        Part.COEFFICIENTS: "Its coefficients are directions, which scaling and w give."
+    }
+
     _state: Fisher
 
     def __init__(self, call: ModelCall, data: ModelData, state: Fisher) -> None:
         super().__init__(call, data, state.rule)
         self._state = state
+
+    @classmethod
+    def _fit(cls, request: Request, prior: Any, method: str) -> Self:
+        data = read_classes(request)
+        state = _estimated(fisher, data, prior, method)
+        if state.collinear and not state.separated:
+            unknowable = Span.of(data, LM_TOLERANCE).unknowable
+            state = replace(state, rule=replace(state.rule, unknowable=unknowable))
+        fit = cls(_call(request, prior, method), data, state)
+        warn_of(fit._concerns())
+        return fit
+
+    def _learned(self) -> Facts:
+        return {"estimate": lda_facts(self._state)}
+
+    @classmethod
+    def _from_learned(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
+        return cls(call, data, read_lda(record["estimate"], data))
 
     @property
     def covariance(self) -> pd.DataFrame:
@@ -127,6 +152,18 @@ class QdaFit(Discriminant):
         super().__init__(call, data)
         self._state = state
 
+    @classmethod
+    def _fit(cls, request: Request, prior: Any, method: str) -> Self:
+        data = read_classes(request)
+        return cls(_call(request, prior, method), data, _estimated(quadratic, data, prior, method))
+
+    def _learned(self) -> Facts:
+        return {"estimate": qda_facts(self._state)}
+
+    @classmethod
+    def _from_learned(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
+        return cls(call, data, read_qda(record["estimate"], data))
+
     @property
     def covariance(self) -> pd.DataFrame:
         """Each class's covariance, one below another: `covariance.loc[label]` is one."""
@@ -165,9 +202,8 @@ def _estimated(estimator: Callable[..., State], data: ModelData, prior: Any, met
         )
 
 
-def _call(function: Callable[..., Any], data: Any, prior: Any, method: str) -> ModelCall:
-    options = {"prior": copy(prior), "method": None if method == "moment" else method}
-    return ModelCall(function, options, name_of(data))
+def _call(request: Request, prior: Any, method: str) -> ModelCall:
+    return request.call(prior=copy(prior), method=None if method == "moment" else method)
 
 
 def lda(
@@ -195,16 +231,8 @@ def lda(
     Sepal.Length -0.027  2.086
     Petal.Width   4.911 -1.849
     """
-    encoded = read_classes(
-        formula, data, weights=weights, subset=subset, contrasts=contrasts, context=context
-    )
-    state = _estimated(fisher, encoded, prior, method)
-    if state.collinear and not state.separated:
-        unknowable = Span.of(encoded, LM_TOLERANCE).unknowable
-        state = replace(state, rule=replace(state.rule, unknowable=unknowable))
-    fit = LdaFit(_call(lda, data, prior, method), encoded, state)
-    warn_of(fit._concerns())
-    return fit
+    request = request_of(lda, formula, data, weights, None, subset, contrasts, context)
+    return LdaFit._fit(request, prior, method)
 
 
 def qda(
@@ -227,8 +255,5 @@ def qda(
                   Petal.Length
     Petal.Length        0.0302
     """
-    encoded = read_classes(
-        formula, data, weights=weights, subset=subset, contrasts=contrasts, context=context
-    )
-    state = _estimated(quadratic, encoded, prior, method)
-    return QdaFit(_call(qda, data, prior, method), encoded, state)
+    request = request_of(qda, formula, data, weights, None, subset, contrasts, context)
+    return QdaFit._fit(request, prior, method)

@@ -1,24 +1,73 @@
 """Generalised linear models."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal, Self
 
-from glmkit.engine.fitting import fit_family, warn_of_concerns
-from glmkit.errors import check_choice
+from glmkit.engine.estimate import estimate
+from glmkit.engine.firth import firth
+from glmkit.engine.fitting import checked_start, problem_of, warn_of_fractions
+from glmkit.errors import OptionError, check_choice, warn_of
 from glmkit.families import Family, Link, get_family
-from glmkit.models.generalised.likelihood import Regression
+from glmkit.models.generalised.analysis import GlmAnalysis
+from glmkit.models.generalised.codec import likelihood_facts, read_likelihood
+from glmkit.models.generalised.likelihood import FirthLikelihood, GlmLikelihood
+from glmkit.models.generalised.regression import FamilyFit
 from glmkit.report.summary import Summary, glm_summary
-from glmkit.toolbox.call import ModelCall, name_of, read
-from glmkit.toolbox.comparisons import Comparisons
-from glmkit.toolbox.diagnostics import Diagnostics
+from glmkit.sources.model_data import ModelData
+from glmkit.storage.record import Facts, Record
+from glmkit.toolbox.arguments import request_of
+from glmkit.toolbox.call import ModelCall, Request
 from glmkit.toolbox.mean_fit import response_kind
-from glmkit.toolbox.pictures import Pictures
 
 
-class GlmFit(Comparisons, Diagnostics, Pictures):
+class GlmFit(FamilyFit):
     """What `glm` returns."""
 
-    _GLANCE = ("null_deviance", "df_null", "dispersion")
+    _GLANCE: ClassVar[tuple[str, ...]] = (
+        "null_deviance",
+        "df_null",
+        "dispersion",
+        *FamilyFit._GLANCE,
+    )
+    _ANALYSIS = GlmAnalysis
+
+    @classmethod
+    def _fit(
+        cls,
+        request: Request,
+        family: str | Family,
+        link: str | Link | None,
+        method: str,
+        start: Any,
+    ) -> Self:
+        check_choice("method", method, ("ml", "firth"))
+        family, is_firth = get_family(family, link), method == "firth"
+        if is_firth and not (
+            family.counts_trials and family.link.means == (0, 1) and family.dispersion
+        ):
+            raise OptionError(
+                'method="firth" is for the binomial family with a link such as logit or probit, '
+                f"not {family.name} with {family.link.name}."
+            )
+        data = request.encode(response_kind(family))
+        problem = problem_of(data, family)
+        start = None if start is None else checked_start(problem, start, data.design.names)
+        kind, solve = (FirthLikelihood, firth) if is_firth else (GlmLikelihood, estimate)
+        call = request.call(family=family, method=method if is_firth else None)
+        fit = cls(call, kind.of(data, solve(problem, start)))
+        warn_of(fit._concerns())
+        warn_of_fractions(data, family)
+        return fit
+
+    def _facts(self) -> Facts:
+        return {"estimate": likelihood_facts(self._likelihood, self._coefficients)}
+
+    @classmethod
+    def _read(
+        cls, record: Record, call: ModelCall, data: ModelData, context: Mapping[str, Any]
+    ) -> Self:
+        kind = FirthLikelihood if record["estimate"]["firth"].flag() else GlmLikelihood
+        return cls(call, read_likelihood(kind, record["estimate"], data, context))
 
     def summary(self) -> Summary:
         """R's `summary(fit)`, followed by any notes of glmkit's.
@@ -36,7 +85,7 @@ class GlmFit(Comparisons, Diagnostics, Pictures):
         return glm_summary(
             call=self._call_text,
             coefficients=self.coef_table(),
-            aliased=self._estimate.aliased,
+            aliased=self._coefficients.aliased,
             family=self.family.name,
             dispersion=self.dispersion,
             null_deviance=self.null_deviance,
@@ -54,12 +103,32 @@ class GlmFit(Comparisons, Diagnostics, Pictures):
     def _theta_lines(self) -> tuple[float, float, float] | None:
         return None
 
-    def _notes(self) -> list[str]:
-        notes = super()._notes()
-        notes += self._success_notes()
-        if self._call.options.get("method") == "firth":
+    def _notes(self, robust_tests: str = "") -> list[str]:
+        notes = super()._notes() + self._success_notes()
+        if self._likelihood.penalty:
             notes.append("Fitted by Firth's penalised likelihood; the deviance is unpenalised.")
         return notes
+
+    @property
+    def _method_notes(self) -> Sequence[str]:
+        return ["Fitted by Firth's penalised likelihood."] * bool(self._likelihood.penalty)
+
+    @property
+    def _default_residuals(self) -> str:
+        return "deviance"
+
+    def _scale_name(self, type: str) -> str:
+        return type
+
+    @property
+    def _kind(self) -> str:
+        return f"{self.family.name}, {self.family.link.name}"
+
+    @property
+    def _figures(self) -> dict[str, float]:
+        return super()._figures | (
+            {} if self.family.dispersion else {"Dispersion": self.dispersion}
+        )
 
 
 def glm(
@@ -92,19 +161,5 @@ def glm(
     >>> round(fit.aic, 2)
     493.06
     """
-    check_choice("method", method, ("ml", "firth"))
-    resolved = get_family(family, link)
-    encoded = read(
-        formula,
-        data,
-        response_kind(resolved),
-        weights=weights,
-        offset=offset,
-        subset=subset,
-        contrasts=contrasts,
-        context=context,
-    )
-    fitted = fit_family(encoded, resolved, method, start)
-    warn_of_concerns(encoded, fitted)
-    options = {"family": resolved, "method": None if method == "ml" else method}
-    return GlmFit(ModelCall(glm, options, name_of(data)), Regression(encoded, fitted))
+    request = request_of(glm, formula, data, weights, offset, subset, contrasts, context)
+    return GlmFit._fit(request, family, link, method, start)

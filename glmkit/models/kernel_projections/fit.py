@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from copy import copy
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -17,12 +17,18 @@ from glmkit.formula.syntax import parse
 from glmkit.kernel_methods.features import Features
 from glmkit.kernel_methods.fit import (
     KernelClassifier,
-    KernelModel,
+    KernelMethod,
     Setting,
     read_training,
     shown_options,
 )
 from glmkit.kernels import Kernel
+from glmkit.models.kernel_projections.codec import (
+    component_facts,
+    discriminant_facts,
+    read_components,
+    read_discriminant,
+)
 from glmkit.models.kernel_projections.directions import (
     Components,
     KernelDiscriminant,
@@ -33,7 +39,10 @@ from glmkit.report.plots.regions import plot_scores
 from glmkit.report.summary import Summary
 from glmkit.report.table import Table
 from glmkit.sources.model_data import ModelData
-from glmkit.toolbox.call import ModelCall, name_of
+from glmkit.storage.record import Facts, Record
+from glmkit.toolbox.arguments import request_of
+from glmkit.toolbox.call import ModelCall, Request
+from glmkit.toolbox.support import Part
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,11 +55,43 @@ def _numbered(prefix: str, count: int) -> list[str]:
 class KernelLdaFit(KernelClassifier):
     """What `kernel_lda` returns. The scores are log posteriors, but for a constant in each row."""
 
+    _GLANCE = ("penalty", "accuracy")
+
     def __init__(
         self, call: ModelCall, data: ModelData, setting: Setting, state: KernelDiscriminant
     ) -> None:
         super().__init__(call, data, setting)
         self._state = state
+
+    @classmethod
+    def _fit(
+        cls,
+        request: Request,
+        kernel: Kernel | None,
+        penalty: float | None,
+        prior: Any,
+        scale: bool,
+        rank: int | None,
+        seed: int,
+    ) -> Self:
+        penalty = None if penalty is None else check_positive("penalty", penalty, or_zero=True)
+        data, setting, points, rows = read_training(request, "classes", kernel, scale, rank, seed)
+        checked, names = checked_prior(prior, data), class_names(data)
+        with np.errstate(all="ignore"):
+            state = discriminant(
+                setting.space, points, setting.sketch, rows, names, checked, penalty
+            )
+        sizing = shown_options(scale, rank, seed)
+        call = request.call(kernel=kernel, penalty=penalty, prior=copy(prior), **sizing)
+        return cls(call, data, setting, state)
+
+    def _learned(self) -> Facts:
+        return self._with_setting(discriminant_facts(self._state))
+
+    @classmethod
+    def _from_learned(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
+        setting = Setting.read(record["kernel"], data)
+        return cls(call, data, setting, read_discriminant(record["estimate"], setting.space, data))
 
     @property
     def penalty(self) -> float:
@@ -109,14 +150,57 @@ class KernelLdaFit(KernelClassifier):
         return partial(softmax, self._scorer)
 
 
-class KernelPcaFit(KernelModel):
+class KernelPcaFit(KernelMethod):
     """What `kernel_pca` returns."""
+
+    _GLANCE = ("variance_explained",)
+    _REFUSALS: ClassVar[Mapping[Part | str, str]] = dict.fromkeys(
+        [*Part, "compare"], "It has no response. predict() gives the scores."
+    )
 
     def __init__(
         self, call: ModelCall, data: ModelData, setting: Setting, state: Components
     ) -> None:
         super().__init__(call, data, setting)
         self._state = state
+
+    @classmethod
+    def _fit(
+        cls,
+        request: Request,
+        components: int | None,
+        kernel: Kernel | None,
+        scale: bool,
+        rank: int | None,
+        seed: int,
+    ) -> Self:
+        components = None if components is None else check_whole("components", components)
+        data, setting, points, _ = read_training(request, "none", kernel, scale, rank, seed)
+        with np.errstate(all="ignore"):
+            features = Features.of(setting.space, points, setting.sketch)
+            state = principal_components(features, components)
+        call = request.call(
+            kernel=kernel, components=components, **shown_options(scale, rank, seed)
+        )
+        return cls(call, data, setting, state)
+
+    def _facts(self) -> Facts:
+        return self._with_setting(component_facts(self._state))
+
+    @classmethod
+    def _read(
+        cls, record: Record, call: ModelCall, data: ModelData, context: Mapping[str, Any]
+    ) -> Self:
+        setting = Setting.read(record["kernel"], data)
+        return cls(call, data, setting, read_components(record["estimate"], setting.space))
+
+    def _augmented(self, newdata: Any) -> Mapping[str, pd.Series]:
+        return {str(name): scores for name, scores in self.predict(newdata).items()}
+
+    @property
+    def variance_explained(self) -> float:
+        """The components' share of the variance in feature space."""
+        return float(self._state.variances.sum() / self._state.total_variance)
 
     @property
     def variances(self) -> pd.Series:
@@ -199,18 +283,10 @@ def kernel_lda(
     >>> fit.predict({"Petal.Length": [4.2], "Petal.Width": [1.3]}).tolist()
     ['versicolor']
     """
-    penalty = None if penalty is None else check_positive("penalty", penalty, or_zero=True)
-    options = {"weights": weights, "subset": subset, "contrasts": contrasts, "context": context}
-    encoded, setting, points, rows = read_training(
-        formula, data, "classes", kernel, scale, rank, seed, **options
+    request = request_of(
+        kernel_lda, formula, data, weights, None, subset, contrasts, context, streams=False
     )
-    checked = checked_prior(prior, encoded)
-    with np.errstate(all="ignore"):
-        names = class_names(encoded)
-        state = discriminant(setting.space, points, setting.sketch, rows, names, checked, penalty)
-    shown = {"kernel": kernel, "penalty": penalty, "prior": copy(prior)}
-    call = ModelCall(kernel_lda, shown | shown_options(scale, rank, seed), name_of(data))
-    return KernelLdaFit(call, encoded, setting, state)
+    return KernelLdaFit._fit(request, kernel, penalty, prior, scale, rank, seed)
 
 
 def kernel_pca(
@@ -235,14 +311,7 @@ def kernel_pca(
     >>> fit.variances.round(3).tolist()
     [2.918, 0.914]
     """
-    components = None if components is None else check_whole("components", components)
-    options = {"subset": subset, "contrasts": contrasts, "context": context}
-    encoded, setting, points, _ = read_training(
-        formula, data, "none", kernel, scale, rank, seed, **options
+    request = request_of(
+        kernel_pca, formula, data, None, None, subset, contrasts, context, streams=False
     )
-    with np.errstate(all="ignore"):
-        features = Features.of(setting.space, points, setting.sketch)
-        state = principal_components(features, components)
-    shown = {"kernel": kernel, "components": components}
-    call = ModelCall(kernel_pca, shown | shown_options(scale, rank, seed), name_of(data))
-    return KernelPcaFit(call, encoded, setting, state)
+    return KernelPcaFit._fit(request, components, kernel, scale, rank, seed)

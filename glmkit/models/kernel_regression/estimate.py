@@ -19,9 +19,11 @@ from glmkit.kernel_methods.space import Expansion, Space
 from glmkit.kernels import Linear, Points
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix
+from glmkit.results.likelihood import Convergence
 from glmkit.sources.source import Block, MemorySource
 
 _DIRECT = 1e-8  # below this share of k(x, x), a penalty leaves K + penalty I too ill-conditioned
+_ONE_SOLVE = Convergence(1, True)
 
 
 @immutable
@@ -34,10 +36,7 @@ class KernelEstimate:
     deviance: float
     null_deviance: float
     limit: Limit | None  # set if the choice of the penalty ran to an end of its range
-    iterations: int = 1
-    converged: bool = True
-    on_boundary: bool = False
-    many_peaks: bool = False
+    convergence: Convergence = _ONE_SOLVE
 
     def eta(self, layout: Layout, block: Block) -> Floats:
         """The linear predictor."""
@@ -91,9 +90,11 @@ def fit_regression(
     penalties = penalty * penalty_shape(problem, penalize_intercept)
     solution, on_boundary, many_peaks = optimise(problem.penalised(penalties))
     expansion = features.expansion(solution.coef[intercept:, None], solution.coef[:1] * intercept)
-    ending = solution.iterations, solution.converged, on_boundary, many_peaks
+    ending = Convergence(
+        solution.iterations, *map(bool, (solution.converged, on_boundary, many_peaks))
+    )
     return KernelEstimate(
-        expansion, family, penalty, solution.deviance, null.deviance, limit, *ending
+        expansion, family, penalty, solution.deviance, null.deviance, limit, ending
     )
 
 

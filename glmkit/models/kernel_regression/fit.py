@@ -2,35 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
-from glmkit.engine.fitting import peak_concerns, problem_of, warn_of_concerns
+from glmkit.engine.fitting import penalised_concerns, problem_of, warn_of_fractions
 from glmkit.errors import (
     Concerns,
     DataError,
-    OptionError,
     check_flag,
     check_positive,
     warn_of,
 )
 from glmkit.families import Family, Link, get_family
-from glmkit.kernel_methods.fit import KernelModel, Setting, read_training, shown_options
+from glmkit.kernel_methods.fit import KernelMethod, Setting, read_training, shown_options
 from glmkit.kernels import Kernel
+from glmkit.models.kernel_regression.codec import estimate_facts, read_estimate
 from glmkit.models.kernel_regression.estimate import KernelEstimate, fit_regression, null_estimate
 from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
+from glmkit.results.predictive import Predictive
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
-from glmkit.toolbox import pictures
-from glmkit.toolbox.call import ModelCall, name_of
-from glmkit.toolbox.checks import check_prediction, penalised_concerns
-from glmkit.toolbox.mean_fit import MeanModel, response_kind
+from glmkit.storage.record import Facts, Record
+from glmkit.toolbox.arguments import request_of
+from glmkit.toolbox.call import ModelCall, Request
+from glmkit.toolbox.checks import check_prediction
+from glmkit.toolbox.mean_fit import MeanFit, response_kind
+from glmkit.toolbox.support import Part
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -41,14 +44,69 @@ _LIMITS = {
 }
 
 
-class KernelFit(KernelModel, MeanModel):
+class KernelFit(KernelMethod, MeanFit):
     """What `kernel_lm` and `kernel_glm` return."""
+
+    _PARTS = frozenset({Part.PREDICTIONS})
+    _GLANCE = ("penalty", "null_deviance", "deviance")
 
     def __init__(
         self, call: ModelCall, data: ModelData, setting: Setting, estimate: KernelEstimate
     ) -> None:
         super().__init__(call, data, setting)
         self._estimate = estimate
+
+    @classmethod
+    def _fit(
+        cls,
+        request: Request,
+        kernel: Kernel | None,
+        penalty: float | None,
+        penalize_intercept: bool,
+        scale: bool,
+        rank: int | None,
+        seed: int,
+        family: str | Family = "gaussian",
+        link: str | Link | None = None,
+    ) -> Self:
+        penalty = None if penalty is None else check_positive("penalty", penalty)
+        penalize_intercept = check_flag("penalize_intercept", penalize_intercept)
+        family, sizing = get_family(family, link), (scale, rank, seed)
+        encoded, setting, points, rows = read_training(
+            request, response_kind(family), kernel, *sizing, penalize_intercept=penalize_intercept
+        )
+        problem_of(encoded, family)  # refuses a response that does not suit the family
+        null = null_estimate(rows, family, setting.terms.intercept)
+        if null.recession and not penalize_intercept:
+            raise DataError(
+                f"The response {encoded.response_label} is {rows.y[0]:g} in every row "
+                "used, so a free intercept is infinite. penalize_intercept=True keeps it finite."
+            )
+        warn_of_fractions(encoded, family)
+        with np.errstate(all="ignore"):
+            estimate = fit_regression(
+                setting.space, points, rows, null, penalty, setting.sketch, penalize_intercept
+            )
+        shown = {
+            "family": family if request.function is kernel_glm else None,
+            "kernel": kernel,
+            "penalty": penalty,
+            "penalize_intercept": penalize_intercept or None,
+        }
+        call = request.call(**shown, **shown_options(*sizing))
+        fit = cls(call, encoded, setting, estimate)
+        warn_of(fit._concerns())
+        return fit
+
+    def _facts(self) -> Facts:
+        return self._with_setting(estimate_facts(self._estimate))
+
+    @classmethod
+    def _read(
+        cls, record: Record, call: ModelCall, data: ModelData, context: Mapping[str, Any]
+    ) -> Self:
+        setting = Setting.read(record["kernel"], data)
+        return cls(call, data, setting, read_estimate(record["estimate"], setting.space, context))
 
     @property
     def family(self) -> Family:
@@ -73,12 +131,7 @@ class KernelFit(KernelModel, MeanModel):
     @property
     def converged(self) -> bool:
         """Whether the fit reached its optimum."""
-        return self._estimate.converged
-
-    @property
-    def residuals(self) -> pd.Series:
-        """Deviance residuals; for `kernel_lm`, y less the fit."""
-        return self._by_row(self._residuals, "residuals")
+        return self._estimate.convergence.converged
 
     @property
     def dual_coefficients(self) -> pd.Series:
@@ -98,8 +151,7 @@ class KernelFit(KernelModel, MeanModel):
         [22.0, nan]
         """
         check_prediction(self.family, type)
-        scale = "response" if self.family.linear else type
-        return self._predicted(newdata, partial(self._on_scale, type), scale)
+        return self._predicted(newdata, partial(self._on_scale, type), self._scale_name(type))
 
     def summary(self) -> Summary:
         """The kernel, the penalty and the deviance explained.
@@ -140,30 +192,8 @@ class KernelFit(KernelModel, MeanModel):
             return self.plot_effect(ax=ax)
         return self.plot_fitted(ax=ax)
 
-    def plot_fitted(self, *, ax: Axes | None = None) -> Axes:
-        """The fitted values against their targets.
-
-        >>> import glmkit as gk
-        >>> ax = gk.kernel_lm("dist ~ speed", gk.dataset("cars"), penalty=1).plot_fitted()
-        """
-        return pictures.plot_fitted(self, ax=ax)
-
-    def plot_effect(
-        self, variable: str | None = None, by: str | None = None, *, ax: Axes | None = None
-    ) -> Axes:
-        """The fitted mean along one variable, with the others at typical values.
-
-        >>> import glmkit as gk
-        >>> gk.kernel_lm("mpg ~ wt + hp", gk.dataset("mtcars")).plot_effect("hp").get_xlabel()
-        'hp'
-        """
-        if self.kernel.reads_text:
-            raise OptionError("Text has no typical value to draw a curve at. Use plot_fitted().")
-        return pictures.plot_effect(self, variable, by, ax=ax, type="response")
-
     def _concerns(self) -> Concerns:
-        found = penalised_concerns(self.family, self.converged, self._estimate.on_boundary)
-        return found + peak_concerns(self.family, self._estimate.many_peaks)
+        return penalised_concerns(self.family, self._estimate.convergence)
 
     def _eta(self, block: Block) -> Floats:
         return self._estimate.eta(self._data.layout, block)
@@ -172,54 +202,13 @@ class KernelFit(KernelModel, MeanModel):
         eta = self._eta(block)
         return (eta if type == "link" else self.family.link.inverse(eta))[None]
 
-    def _residuals(self, block: Block) -> Floats:
-        mean = self.family.link.inverse(self._eta(block))
-        if self._call.function is kernel_lm:
-            return block.y - mean
-        squares = block.weighted(np.maximum(self.family.deviance(block.y, mean), 0))
-        return np.copysign(np.sqrt(squares), block.y - mean)
+    @property
+    def _default_residuals(self) -> str:
+        return "response" if self._call.function is kernel_lm else "deviance"
 
-
-def _fit(
-    function: Callable[..., KernelFit],
-    formula: str,
-    data: Any,
-    family: Family,
-    kernel: Kernel | None,
-    penalty: float | None,
-    penalize_intercept: bool,
-    sizing: tuple[bool, int | None, int],
-    **options: Any,
-) -> KernelFit:
-    penalty = None if penalty is None else check_positive("penalty", penalty)
-    penalize_intercept = check_flag("penalize_intercept", penalize_intercept)
-    kind = response_kind(family)
-    encoded, setting, points, rows = read_training(
-        formula, data, kind, kernel, *sizing, penalize_intercept=penalize_intercept, **options
-    )
-    problem_of(encoded, family)  # refuses a response that does not suit the family
-    null = null_estimate(rows, family, setting.terms.intercept)
-    if null.recession and not penalize_intercept:
-        raise DataError(
-            f"The response {encoded.response_label} is {rows.y[0]:g} in every row "
-            "used, so a free intercept is infinite. penalize_intercept=True keeps it finite."
-        )
-    if not null.recession:
-        warn_of_concerns(encoded, null)
-    with np.errstate(all="ignore"):
-        estimate = fit_regression(
-            setting.space, points, rows, null, penalty, setting.sketch, penalize_intercept
-        )
-    shown = {
-        "family": family if function is kernel_glm else None,
-        "kernel": kernel,
-        "penalty": penalty,
-        "penalize_intercept": penalize_intercept or None,
-    }
-    call = ModelCall(function, shown | shown_options(*sizing), name_of(data))
-    fit = KernelFit(call, encoded, setting, estimate)
-    warn_of(fit._concerns())
-    return fit
+    @property
+    def _predictive(self) -> Predictive:
+        return Predictive(self._data, partial(self._on_scale, "response"))
 
 
 def kernel_lm(
@@ -254,21 +243,10 @@ def kernel_lm(
     >>> fit.kernel, fit.nobs
     (Gaussian(1), 116)
     """
-    return _fit(
-        kernel_lm,
-        formula,
-        data,
-        get_family("gaussian"),
-        kernel,
-        penalty,
-        penalize_intercept,
-        (scale, rank, seed),
-        weights=weights,
-        offset=offset,
-        subset=subset,
-        contrasts=contrasts,
-        context=context,
+    request = request_of(
+        kernel_lm, formula, data, weights, offset, subset, contrasts, context, streams=False
     )
+    return KernelFit._fit(request, kernel, penalty, penalize_intercept, scale, rank, seed)
 
 
 def kernel_glm(
@@ -298,18 +276,9 @@ def kernel_glm(
     >>> fit.predict({"wt": [2.62], "hp": [110]}, type="response").round(2).item()
     0.64
     """
-    return _fit(
-        kernel_glm,
-        formula,
-        data,
-        get_family(family, link),
-        kernel,
-        penalty,
-        penalize_intercept,
-        (scale, rank, seed),
-        weights=weights,
-        offset=offset,
-        subset=subset,
-        contrasts=contrasts,
-        context=context,
+    request = request_of(
+        kernel_glm, formula, data, weights, offset, subset, contrasts, context, streams=False
+    )
+    return KernelFit._fit(
+        request, kernel, penalty, penalize_intercept, scale, rank, seed, family, link
     )

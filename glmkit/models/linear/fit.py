@@ -2,24 +2,58 @@
 
 from collections.abc import Mapping
 from math import nan
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
 
 from glmkit.engine.estimate import estimate
-from glmkit.engine.fitting import problem_of, warn_of_concerns
+from glmkit.engine.fitting import problem_of
 from glmkit.engine.problem import LM_TOLERANCE
+from glmkit.errors import warn_of
 from glmkit.families.distributions import GAUSSIAN
-from glmkit.models.generalised.likelihood import Regression
+from glmkit.immutable import cached
+from glmkit.models.generalised.codec import likelihood_facts, read_likelihood
+from glmkit.models.generalised.regression import FamilyFit
+from glmkit.models.linear.analysis import LinearAnalysis
+from glmkit.models.linear.likelihood import LeastSquares
+from glmkit.models.linear.residuals import ResidualDigest, read_digest
 from glmkit.report.summary import Summary, lm_summary
-from glmkit.toolbox.call import ModelCall, name_of, read
-from glmkit.toolbox.comparisons import Comparisons
-from glmkit.toolbox.diagnostics import Diagnostics
-from glmkit.toolbox.pictures import Pictures
+from glmkit.sources.model_data import ModelData
+from glmkit.storage.record import Facts, Record
+from glmkit.toolbox.arguments import request_of
+from glmkit.toolbox.call import ModelCall, Request
 
 
-class LinearFit(Comparisons, Diagnostics, Pictures):
+class LinearFit(FamilyFit):
     """What `lm` returns."""
 
-    _GLANCE = ("r_squared", "adj_r_squared", "sigma", "f_statistic")
+    _GLANCE = ("r_squared", "adj_r_squared", "sigma", "f_statistic", *FamilyFit._GLANCE)
+    _ANALYSIS = LinearAnalysis
+    _SANDWICHES = "HC3", "HC1"
+
+    @classmethod
+    def _fit(cls, request: Request) -> Self:
+        data = request.encode("numbers")
+        fit = cls(
+            request.call(),
+            LeastSquares.of(data, estimate(problem_of(data, GAUSSIAN, LM_TOLERANCE))),
+        )
+        if not fit.converged:
+            warn_of(fit._concerns())
+        return fit
+
+    def _facts(self) -> Facts:
+        facts = likelihood_facts(self._likelihood, self._coefficients)
+        return {"estimate": facts | {"residuals": self._digest and self._digest.facts()}}
+
+    @classmethod
+    def _read(
+        cls, record: Record, call: ModelCall, data: ModelData, context: Mapping[str, Any]
+    ) -> Self:
+        fit = cls(call, read_likelihood(LeastSquares, record["estimate"], data, context))
+        fit._digest = record["estimate"]["residuals"].maybe(read_digest)
+        return fit
 
     @property
     def sigma(self) -> float:
@@ -29,17 +63,19 @@ class LinearFit(Comparisons, Diagnostics, Pictures):
     @property
     def r_squared(self) -> float:
         """The share of the variance explained; about zero, not the mean, without an intercept."""
-        return self._regression.r_squared
+        if self.df_null == self.df_residual:
+            return 0.0
+        return 1 - self.deviance / self.null_deviance if self.null_deviance else nan
 
     @property
     def adj_r_squared(self) -> float:
         """R squared, adjusted for the number of coefficients."""
-        return self._regression.adj_r_squared
+        return 1 - (1 - self.r_squared) * self.df_null / (self.df_residual or nan)
 
     @property
     def f_statistic(self) -> float:
         """For the hypothesis that every coefficient but the intercept is zero."""
-        return (self._regression.f_test or [nan])[0]
+        return (self._f_test or [nan])[0]
 
     def summary(self) -> Summary:
         """R's `summary(fit)`, followed by any notes of glmkit's.
@@ -52,24 +88,52 @@ class LinearFit(Comparisons, Diagnostics, Pictures):
         Multiple R-squared:  0.6511,	Adjusted R-squared:  0.6438
         F-statistic: 89.57 on 1 and 48 DF,  p-value: 1.49e-12
         """
-        residuals, weighted = self._regression.residual_digest or (None, False)
-        notes = self._notes()
-        if not self._estimate.problem.intercept and self.rank:
+        residuals, weighted = self._digest or (None, False)
+        wald = " The F-statistic is a Wald test, NaN if the covariance is singular."
+        notes = self._notes(wald * (self.df_null > self.df_residual))
+        if not self._terms.intercept and self.rank:
             notes.append("Without an intercept, R-squared is uncentred: it compares with y = 0.")
         return lm_summary(
             call=self._call_text,
             residuals=residuals,
             weighted=weighted,
             coefficients=self.coef_table(),
-            aliased=self._estimate.aliased,
+            aliased=self._coefficients.aliased,
             sigma=self.sigma,
             df_residual=self.df_residual,
             dropped=self._data.incomplete,
             r_squared=self.r_squared,
             adj_r_squared=self.adj_r_squared,
-            f_test=self._regression.f_test,
+            f_test=self._f_test,
             notes=notes,
         )
+
+    @property
+    def _f_test(self) -> tuple[float, int, int, float] | None:
+        """Of all terms at once: F, its two degrees of freedom, and its p-value."""
+        if not (df := self.df_null - self.df_residual):
+            return None
+        with np.errstate(all="ignore"):
+            explained = float(
+                np.divide(max(self.null_deviance - self.deviance, 0), self.dispersion)
+            )
+            if self._robust:
+                explained = self._coefficients.wald_test(self._data.design.columns_of([]))[0]
+        statistic, df_error = float(explained / df), int(self._coefficients.df)
+        return statistic, df, df_error, float(special.fdtrc(df, df_error, statistic))
+
+    @cached
+    def _digest(self) -> ResidualDigest | None:
+        """None if the rows were read in batches."""
+        if not self._data.source.in_memory:
+            return None
+        return ResidualDigest.of(self._data, self.resid("pearson").to_numpy(), self.df_residual)
+
+    @property
+    def _figures(self) -> dict[str, float]:
+        shares = {"R-squared": self.r_squared, "Adj. R-squared": self.adj_r_squared}
+        shares = shares if self._terms.intercept else {"Uncentred R-squared": self.r_squared}
+        return shares | {"Residual SE": self.sigma} | super()._figures | {"Deviance": nan}
 
 
 def lm(
@@ -99,17 +163,6 @@ def lm(
     factor(cyl)8    -6.071
     dtype: float64
     """
-    encoded = read(
-        formula,
-        data,
-        "numbers",
-        weights=weights,
-        offset=offset,
-        subset=subset,
-        contrasts=contrasts,
-        context=context,
+    return LinearFit._fit(
+        request_of(lm, formula, data, weights, offset, subset, contrasts, context)
     )
-    fitted = estimate(problem_of(encoded, GAUSSIAN, LM_TOLERANCE))
-    if not fitted.converged:
-        warn_of_concerns(encoded, fitted)
-    return LinearFit(ModelCall(lm, {}, name_of(data)), Regression(encoded, fitted, is_lm=True))

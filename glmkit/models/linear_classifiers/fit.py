@@ -1,72 +1,51 @@
-"""Classifiers with linear scores, and the two that have no probabilities."""
+"""The two linear classifiers that have no probabilities."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
-from glmkit.classify.classes import Scorer
-from glmkit.classify.fit import Classifier, read_classes
-from glmkit.classify.linear import LinearRule
+from glmkit.classify.codec import read_rule, rule_facts
+from glmkit.classify.fit import LinearClassifier, read_classes
 from glmkit.errors import (
     Concerns,
     ConvergenceWarning,
-    NoBoundaryError,
     check_whole,
-    listing,
     warn_of,
 )
+from glmkit.immutable import cached
 from glmkit.models.linear_classifiers.least_squares import least_squares
 from glmkit.models.linear_classifiers.perceptron import Perceptron, perceptron_rule
 from glmkit.report.summary import Summary
 from glmkit.report.table import Table
+from glmkit.results.coefficients import Coefficients
 from glmkit.sources.model_data import ModelData
-from glmkit.toolbox.call import ModelCall, name_of
-
-
-class LinearClassifier(Classifier):
-    """Each class's score is linear in the model's columns."""
-
-    def __init__(self, call: ModelCall, data: ModelData, rule: LinearRule) -> None:
-        super().__init__(call, data)
-        self._rule = rule
-
-    @property
-    def _scorer(self) -> Scorer:
-        return self._rule.scorer(self._data.layout)
-
-    @property
-    def w(self) -> pd.Series:
-        """With two classes, the second is predicted where w'x + w0 > 0. NaN where aliased.
-
-        >>> import glmkit as gk
-        >>> fit = gk.lda("am ~ wt", gk.dataset("mtcars"))
-        >>> round(-fit.w0 / fit.w["wt"].item(), 2)
-        2.95
-        """
-        return pd.Series(self._boundary()[0], self._predictors, name="w")
-
-    @property
-    def w0(self) -> float:
-        """The constant that goes with `w`."""
-        return self._boundary()[1]
-
-    def _boundary(self) -> tuple[Any, float]:
-        if len(names := self._class_names) != 2:
-            raise NoBoundaryError(
-                f"w and w0 are for two classes, and this fit has {len(names)}: {listing(names)}. "
-                'predict(type="score") gives the score of each.'
-            )
-        return self._rule.boundary(self._data.layout, self._data.design.terms.intercept)
-
-    @property
-    def _aliasing_notes(self) -> list[str]:
-        names = self._names[self._rule.aliased]
-        return [f"Not defined because of singularities: {listing(names)}."] if len(names) else []
+from glmkit.storage.record import Facts, Record
+from glmkit.toolbox.arguments import request_of
+from glmkit.toolbox.call import ModelCall, Request
+from glmkit.toolbox.support import Part
 
 
 class ScoreFit(LinearClassifier):
     """What `ls_classifier` returns."""
+
+    _PARTS = frozenset({Part.COEFFICIENTS})
+
+    @classmethod
+    def _fit(cls, request: Request) -> Self:
+        data = read_classes(request)
+        return cls(request.call(), data, least_squares(data, len(data.classes or ())))
+
+    def _learned(self) -> Facts:
+        return {"estimate": rule_facts(self._rule)}
+
+    @classmethod
+    def _from_learned(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
+        return cls(call, data, read_rule(record["estimate"], data))
+
+    @cached
+    def _coefficients(self) -> Coefficients:
+        return self._rule.estimates(self._data)
 
     @property
     def coefficients(self) -> pd.DataFrame:
@@ -97,6 +76,32 @@ class PerceptronFit(ScoreFit):
     def __init__(self, call: ModelCall, data: ModelData, state: Perceptron) -> None:
         super().__init__(call, data, state.rule)
         self._state = state
+
+    @classmethod
+    def _fit(cls, request: Request, passes: int | None) -> Self:  # type: ignore[override]
+        passes = None if passes is None else check_whole("passes", passes, least=2)
+        data = read_classes(request)
+        fit = cls(
+            request.call(passes=passes),
+            data,
+            perceptron_rule(data, len(data.classes or ()), passes),
+        )
+        warn_of(fit._concerns())
+        return fit
+
+    def _learned(self) -> Facts:
+        return {
+            "estimate": rule_facts(self._rule)
+            | {"passes": self._state.passes, "mistakes": self._state.mistakes}
+        }
+
+    @classmethod
+    def _from_learned(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
+        facts = record["estimate"]
+        state = Perceptron(
+            read_rule(facts, data), facts["passes"].count(), facts["mistakes"].number()
+        )
+        return cls(call, data, state)
 
     @property
     def converged(self) -> bool:
@@ -152,11 +157,9 @@ def ls_classifier(
     >>> sorted(set(fit.predict()))  # the middle class is masked
     ['setosa', 'virginica']
     """
-    encoded = read_classes(
-        formula, data, weights=weights, subset=subset, contrasts=contrasts, context=context
+    return ScoreFit._fit(
+        request_of(ls_classifier, formula, data, weights, None, subset, contrasts, context)
     )
-    rule = least_squares(encoded, len(encoded.classes or ()))
-    return ScoreFit(ModelCall(ls_classifier, {}, name_of(data)), encoded, rule)
 
 
 def perceptron(
@@ -178,11 +181,5 @@ def perceptron(
     >>> gk.perceptron('Species == "setosa" ~ Petal.Length', gk.dataset("iris")).converged
     True
     """
-    passes = None if passes is None else check_whole("passes", passes, least=2)
-    encoded = read_classes(
-        formula, data, weights=weights, subset=subset, contrasts=contrasts, context=context
-    )
-    state = perceptron_rule(encoded, len(encoded.classes or ()), passes)
-    fit = PerceptronFit(ModelCall(perceptron, {"passes": passes}, name_of(data)), encoded, state)
-    warn_of(fit._concerns())
-    return fit
+    request = request_of(perceptron, formula, data, weights, None, subset, contrasts, context)
+    return PerceptronFit._fit(request, passes)

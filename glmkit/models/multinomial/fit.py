@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from glmkit.classify.classes import Scorer, softmax
-from glmkit.classify.fit import read_classes
+from glmkit.classify.fit import LinearClassifier, read_classes
 from glmkit.errors import (
     Concerns,
     ConvergenceWarning,
@@ -15,20 +16,44 @@ from glmkit.errors import (
     listing,
     warn_of,
 )
-from glmkit.models.linear_classifiers.fit import LinearClassifier
+from glmkit.linalg.variance import Covariance
+from glmkit.models.multinomial.codec import multinom_facts, read_multinom
 from glmkit.models.multinomial.likelihood import Multinomial, multinomial
+from glmkit.models.multinomial.predictive import softmax_predictive
 from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
+from glmkit.results.coefficients import Coefficients
 from glmkit.sources.model_data import ModelData
-from glmkit.toolbox.call import ModelCall, name_of
+from glmkit.storage.record import Facts, Record
+from glmkit.toolbox.arguments import request_of
+from glmkit.toolbox.call import ModelCall, Request
+from glmkit.toolbox.support import Part
 
 
 class MultinomFit(LinearClassifier):
     """What `multinom` returns. The scores are log odds against the first class."""
 
+    _PARTS = frozenset(
+        {Part.COEFFICIENTS, Part.COVARIANCE, Part.PREDICTIONS, Part.LINEAR_PREDICTORS}
+    )
+
     def __init__(self, call: ModelCall, data: ModelData, state: Multinomial) -> None:
         super().__init__(call, data, state.rule)
         self._state = state
+
+    @classmethod
+    def _fit(cls, request: Request) -> Self:
+        data = read_classes(request)
+        fit = cls(request.call(), data, multinomial(data, len(data.classes or ())))
+        warn_of(fit._concerns())
+        return fit
+
+    def _learned(self) -> Facts:
+        return {"estimate": multinom_facts(self._state)}
+
+    @classmethod
+    def _from_learned(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
+        return cls(call, data, read_multinom(record["estimate"], data))
 
     @property
     def coefficients(self) -> pd.DataFrame:
@@ -123,6 +148,18 @@ class MultinomFit(LinearClassifier):
         )
 
     @property
+    def _coefficients(self) -> Coefficients:  # type: ignore[override]
+        state, layout = self._state, self._data.layout
+        values = layout.to_user(state.rule.coef)[1:].ravel()
+        covariance = Covariance(state.factor.reshape(len(state.factor), -1), np.zeros(len(values)))
+        estimates = layout.uncentred(), values, np.arange(len(values)), covariance.itself
+        return Coefficients(self._data.design, *estimates, predictors=tuple(self._class_names[1:]))
+
+    @property
+    def _predictive(self) -> Any:
+        return softmax_predictive(self._data, self._coefficients, tuple(self._class_names))
+
+    @property
     def _probabilities(self) -> Scorer:
         return partial(softmax, self._scorer)
 
@@ -169,10 +206,6 @@ def multinom(
     versicolor        18.86        -6.12
     virginica         13.00        -4.08
     """
-    encoded = read_classes(
-        formula, data, weights=weights, subset=subset, contrasts=contrasts, context=context
+    return MultinomFit._fit(
+        request_of(multinom, formula, data, weights, None, subset, contrasts, context)
     )
-    state = multinomial(encoded, len(encoded.classes or ()))
-    fit = MultinomFit(ModelCall(multinom, {}, name_of(data)), encoded, state)
-    warn_of(fit._concerns())
-    return fit

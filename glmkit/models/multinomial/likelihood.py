@@ -7,7 +7,6 @@ import numpy as np
 from scipy import special
 
 from glmkit.arrays import Floats, Mask
-from glmkit.classify import softmax_separation as separation
 from glmkit.classify.classes import class_weights
 from glmkit.classify.linear import LinearRule, Span
 from glmkit.engine.irls import Solution, irls
@@ -20,6 +19,7 @@ from glmkit.immutable import immutable
 from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.root import Root
+from glmkit.models.multinomial import separation
 from glmkit.models.multinomial.softmax import Softmax, SoftmaxRows
 from glmkit.sources.model_data import ModelData
 

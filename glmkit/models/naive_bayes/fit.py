@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,14 @@ import pandas as pd
 from glmkit.classify.classes import Scorer, softmax
 from glmkit.classify.fit import Classifier, read_classes
 from glmkit.errors import check_positive
+from glmkit.models.naive_bayes.codec import naive_bayes_facts, read_naive_bayes
 from glmkit.models.naive_bayes.densities import NaiveBayes, independent_predictors, is_factor
 from glmkit.report.summary import Summary
 from glmkit.report.table import Table
 from glmkit.sources.model_data import ModelData
-from glmkit.toolbox.call import ModelCall, name_of
+from glmkit.storage.record import Facts, Record
+from glmkit.toolbox.arguments import request_of
+from glmkit.toolbox.call import ModelCall, Request
 
 
 class NaiveBayesFit(Classifier):
@@ -24,6 +27,20 @@ class NaiveBayesFit(Classifier):
     def __init__(self, call: ModelCall, data: ModelData, state: NaiveBayes) -> None:
         super().__init__(call, data)
         self._state = state
+
+    @classmethod
+    def _fit(cls, request: Request, laplace: float) -> Self:
+        laplace, data = check_positive("laplace", laplace, or_zero=True), read_classes(request)
+        return cls(
+            request.call(laplace=laplace or None), data, independent_predictors(data, laplace)
+        )
+
+    def _learned(self) -> Facts:
+        return {"estimate": naive_bayes_facts(self._state)}
+
+    @classmethod
+    def _from_learned(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
+        return cls(call, data, read_naive_bayes(record["estimate"], data))
 
     @property
     def prior(self) -> pd.Series:
@@ -93,8 +110,5 @@ def naive_bayes(
     0  0.727  0.227  0.045
     1  0.062  0.562  0.375
     """
-    laplace = check_positive("laplace", laplace, or_zero=True)
-    encoded = read_classes(formula, data, weights=weights, subset=subset, context=context)
-    state = independent_predictors(encoded, laplace)
-    call = ModelCall(naive_bayes, {"laplace": laplace or None}, name_of(data))
-    return NaiveBayesFit(call, encoded, state)
+    request = request_of(naive_bayes, formula, data, weights, None, subset, None, context)
+    return NaiveBayesFit._fit(request, laplace)

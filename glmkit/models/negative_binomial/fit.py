@@ -3,14 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from math import inf, nan
-from typing import Any
+from typing import Any, Self
 
-from glmkit.engine.fitting import problem_of, warn_of_concerns
-from glmkit.errors import BoundaryWarning, warn
+from glmkit.engine.fitting import problem_of, warn_of_fractions
+from glmkit.errors import BoundaryWarning, warn, warn_of
 from glmkit.families import Link
+from glmkit.models.generalised.codec import read_likelihood
 from glmkit.models.generalised.fit import GlmFit
-from glmkit.models.negative_binomial.theta import family_at, fit_theta
-from glmkit.toolbox.call import ModelCall, name_of, read
+from glmkit.models.negative_binomial.analysis import ThetaAnalysis
+from glmkit.models.negative_binomial.theta import ThetaLikelihood, family_at, fit_theta
+from glmkit.sources.model_data import ModelData
+from glmkit.storage.record import Facts, Record
+from glmkit.toolbox.arguments import request_of
+from glmkit.toolbox.call import ModelCall, Request
 
 _NO_OVERDISPERSION = (
     "The counts show no overdispersion: the likelihood is greatest at theta = infinity, so this "
@@ -21,23 +26,58 @@ _NO_OVERDISPERSION = (
 class NegativeBinomialFit(GlmFit):
     """What `glm_nb` returns."""
 
-    _GLANCE = ("null_deviance", "df_null", "theta")
+    _GLANCE = ("null_deviance", "df_null", "theta", *GlmFit._GLANCE[3:])
+    _ANALYSIS = ThetaAnalysis
+    _likelihood: ThetaLikelihood
+
+    @classmethod
+    def _fit(cls, request: Request, link: str | Link) -> Self:  # type: ignore[override]
+        family, data = family_at(1.0, link), request.encode("numbers")
+        likelihood = fit_theta(data, problem_of(data, replace(family, name="negative binomial")))
+        fit = cls(request.call(link=link if family.relinked else None), likelihood)
+        warn_of(fit._concerns())
+        warn_of_fractions(data, fit.family)
+        if fit.theta == inf:
+            warn(_NO_OVERDISPERSION, BoundaryWarning)
+        return fit
+
+    def _facts(self) -> Facts:
+        return {
+            "estimate": super()._facts()["estimate"] | {"theta_std_error": self.theta_std_error}
+        }
+
+    @classmethod
+    def _read(
+        cls, record: Record, call: ModelCall, data: ModelData, context: Mapping[str, Any]
+    ) -> Self:
+        likelihood = read_likelihood(ThetaLikelihood, record["estimate"], data, context)
+        return cls(
+            call, replace(likelihood, theta_error=record["estimate"]["theta_std_error"].number())
+        )
 
     @property
     def theta(self) -> float:
         """The variance is mu + mu^2 / theta. Infinite if the counts show no overdispersion."""
-        return self.family.parameter or inf
+        return self._likelihood.theta
 
     @property
     def theta_std_error(self) -> float:
         """Theta's standard error, with the means held at their estimates."""
-        return self._regression.theta_error or nan
+        return self._likelihood.theta_error or nan
 
     def _theta_lines(self) -> tuple[float, float, float]:
         return self.theta, self.theta_std_error, 2 * self.loglik
 
-    def _notes(self) -> list[str]:
+    def _notes(self, robust_tests: str = "") -> list[str]:
         return super()._notes() + [_NO_OVERDISPERSION] * (self.theta == inf)
+
+    @property
+    def _kind(self) -> str:
+        return f"neg. binomial, {self.family.link.name}"
+
+    @property
+    def _figures(self) -> dict[str, float]:
+        return super()._figures | {"Theta": self.family.parameter or nan}
 
 
 def glm_nb(
@@ -59,21 +99,5 @@ def glm_nb(
     >>> round(gk.glm_nb("breaks ~ wool + tension", gk.dataset("warpbreaks")).theta, 3)
     9.944
     """
-    family = family_at(1.0, link)
-    encoded = read(
-        formula,
-        data,
-        "numbers",
-        weights=weights,
-        offset=offset,
-        subset=subset,
-        contrasts=contrasts,
-        context=context,
-    )
-    regression = fit_theta(encoded, problem_of(encoded, replace(family, name="negative binomial")))
-    options = {"link": link if family.relinked else None}
-    fit = NegativeBinomialFit(ModelCall(glm_nb, options, name_of(data)), regression)
-    warn_of_concerns(encoded, regression.estimate)
-    if fit.theta == inf:
-        warn(_NO_OVERDISPERSION, BoundaryWarning)
-    return fit
+    request = request_of(glm_nb, formula, data, weights, offset, subset, contrasts, context)
+    return NegativeBinomialFit._fit(request, link)

@@ -1,9 +1,10 @@
 """The negative binomial's theta, estimated in turn with the coefficients as in MASS."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from math import exp, inf, log, nan
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -15,7 +16,8 @@ from glmkit.families.distributions import POISSON, log_ratio, negative_binomial
 from glmkit.families.family import Family
 from glmkit.families.links import Link
 from glmkit.families.registry import get_family
-from glmkit.models.generalised.likelihood import Regression
+from glmkit.immutable import immutable
+from glmkit.models.generalised.likelihood import GlmLikelihood
 from glmkit.progress import progress
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
@@ -29,18 +31,40 @@ _SERIES_FROM = 50.0
 _Sums = Callable[[Block, Floats, Floats], tuple[float, float]]
 
 
+@immutable
+class ThetaLikelihood(GlmLikelihood):
+    """Maximised over theta too. Refits hold theta, unless every parameter is to be estimated."""
+
+    theta_error: float = nan
+
+    @property
+    def theta(self) -> float:
+        return self.family.parameter or inf
+
+    @property
+    def distribution(self) -> str:
+        return f"negative binomial with theta estimated and the {self.family.link.name} link"
+
+    @property
+    def parameters(self) -> int:
+        return self.rank + 1
+
+    def refitted(self, data: ModelData, columns: Iterable[int]) -> Self:
+        return fit_theta(data, self.problem_on(data, columns))  # type: ignore[return-value]
+
+
 def family_at(theta: float, link: str | Link) -> Family:
     """The family whose only dispersion is theta; infinity gives the Poisson."""
     family = POISSON if theta == inf else replace(negative_binomial(theta), dispersion=1.0)
     return get_family(family, link)
 
 
-def fit_theta(data: ModelData, problem: Problem) -> Regression:
+def fit_theta(data: ModelData, problem: Problem) -> ThetaLikelihood:
     """The joint optimum, for a problem of any count family with the wanted link and columns."""
     link, totals = problem.family.link, problem.source.totals
     with np.errstate(all="ignore"):
         poisson = estimate(problem.varied(family=family_at(inf, link)))
-        limit = Regression(data, poisson, theta_error=nan)
+        limit = ThetaLikelihood.of(data, poisson)
         if not totals.sum_y:
             return limit
         squares, excess = _sums(poisson, _moments)
@@ -51,7 +75,7 @@ def fit_theta(data: ModelData, problem: Problem) -> Regression:
         return other if other and other.loglik > limit.loglik + 1e-8 else limit
 
 
-def _alternate(data: ModelData, fitted: Estimate, theta: float) -> Regression | None:
+def _alternate(data: ModelData, fitted: Estimate, theta: float) -> ThetaLikelihood | None:
     """None if theta grows without bound."""
     for _ in progress(range(_ROUNDS), "theta"):
         theta, error = _best_theta(fitted, theta)
@@ -64,8 +88,8 @@ def _alternate(data: ModelData, fitted: Estimate, theta: float) -> Regression | 
             nearest, fitted = fitted, _refit(fitted, theta, is_local=False)
             is_settled = fitted.objective > nearest.objective - 1e-4
         if is_settled:
-            return Regression(data, fitted, theta_error=error)
-    return Regression(data, replace(fitted, converged=False), theta_error=error)
+            return replace(ThetaLikelihood.of(data, fitted), theta_error=error)
+    return replace(ThetaLikelihood.of(data, replace(fitted, converged=False)), theta_error=error)
 
 
 def _refit(fitted: Estimate, theta: float, is_local: bool = True) -> Estimate:

@@ -1,7 +1,7 @@
 """Ridge regression for any family."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Self
 
 import pandas as pd
 
@@ -11,12 +11,36 @@ from glmkit.models.ridge.penalised import PenalisedFit, checked_size
 from glmkit.models.ridge.posterior import ridge_posterior
 from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
-from glmkit.toolbox.call import ModelCall, name_of, read
+from glmkit.toolbox.arguments import request_of
+from glmkit.toolbox.call import Request
 from glmkit.toolbox.mean_fit import response_kind
 
 
 class RidgeFit(PenalisedFit):
     """What `ridge` returns. Its errors and intervals read the penalty as a normal prior."""
+
+    _GLANCE = ("penalty", "dispersion", *PenalisedFit._GLANCE)
+
+    @classmethod
+    def _fit(
+        cls,
+        request: Request,
+        penalty: float | None,
+        family: str | Family,
+        link: str | Link | None,
+        penalize_intercept: bool,
+    ) -> Self:
+        penalty = checked_size("penalty", penalty, or_zero=True)
+        penalize_intercept = check_flag("penalize_intercept", penalize_intercept)
+        family = get_family(family, link)
+        data = request.encode(response_kind(family), every_level=penalty != 0)
+        shown = None if family.linear else family
+        call = request.call(
+            penalty=penalty, family=shown, penalize_intercept=penalize_intercept or None
+        )
+        fit = cls(call, data, ridge_posterior(data, family, penalty, penalize_intercept))
+        warn_of(fit._concerns())
+        return fit
 
     @property
     def penalty(self) -> float:
@@ -27,25 +51,6 @@ class RidgeFit(PenalisedFit):
     def dispersion(self) -> float:
         """The family's own, or Pearson's chi-square over the rows less `effective_df`."""
         return self._posterior.dispersion
-
-    def predict(
-        self,
-        newdata: Any = None,
-        type: Literal["link", "response"] = "link",
-        interval: Literal["confidence", "prediction"] | None = None,
-        level: float = 0.95,
-        se_fit: bool = False,
-        *,
-        weights: Any = None,
-    ) -> Any:
-        """As a glm's `predict`, with normal quantiles.
-
-        >>> import glmkit as gk
-        >>> fit = gk.ridge("dist ~ speed", gk.dataset("cars"), penalty=500)
-        >>> fit.predict({"speed": [21]}).round(1).tolist()
-        [59.1]
-        """
-        return self._predict(newdata, type, interval, level, se_fit, weights)
 
     def summary(self) -> Summary:
         """The coefficients, the penalty and where it came from, and the fit.
@@ -104,26 +109,5 @@ def ridge(
     qsec            0.951
     dtype: float64
     """
-    penalty = checked_size("penalty", penalty, or_zero=True)
-    penalize_intercept = check_flag("penalize_intercept", penalize_intercept)
-    resolved = get_family(family, link)
-    encoded = read(
-        formula,
-        data,
-        response_kind(resolved),
-        weights=weights,
-        offset=offset,
-        subset=subset,
-        contrasts=contrasts,
-        context=context,
-        every_level=penalty != 0,
-    )
-    posterior = ridge_posterior(encoded, resolved, penalty, penalize_intercept)
-    options = {
-        "penalty": penalty,
-        "family": None if resolved.linear else resolved,
-        "penalize_intercept": penalize_intercept or None,
-    }
-    fit = RidgeFit(ModelCall(ridge, options, name_of(data)), encoded, posterior)
-    warn_of(fit._concerns())
-    return fit
+    request = request_of(ridge, formula, data, weights, offset, subset, contrasts, context)
+    return RidgeFit._fit(request, penalty, family, link, penalize_intercept)

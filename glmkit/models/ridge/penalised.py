@@ -2,31 +2,29 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import numpy as np
 import pandas as pd
 
-from glmkit.engine.fitting import peak_concerns
+from glmkit.engine.fitting import penalised_concerns, working_model
 from glmkit.errors import (
     Concerns,
     OptionError,
-    check_level,
     check_positive,
 )
 from glmkit.families.family import Family
-from glmkit.families.residuals import residuals
 from glmkit.inference.effects.grid import Grid
-from glmkit.models.bayesian.averaging import Predictive
+from glmkit.models.ridge.codec import posterior_facts, read_posterior
 from glmkit.models.ridge.posterior import Posterior
 from glmkit.report.summary import Summary, call_section, dropped_section
 from glmkit.report.table import Table
+from glmkit.results.working_model import WorkingModel
 from glmkit.sources.model_data import ModelData
-from glmkit.toolbox import pictures
+from glmkit.storage.record import Facts, Record
 from glmkit.toolbox.call import ModelCall
-from glmkit.toolbox.checks import check_prediction, check_vcov_size, penalised_concerns
-from glmkit.toolbox.mean_fit import MeanModel
+from glmkit.toolbox.regression_fit import RegressionFit
+from glmkit.toolbox.support import Part
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -52,42 +50,34 @@ def checked_size(name: str, value: Any, or_zero: bool = False) -> float | None:
     return size
 
 
-class PenalisedFit(MeanModel):
+class PenalisedFit(RegressionFit):
     """A fit whose coefficients have a normal prior and a normal posterior."""
+
+    _REFUSALS: ClassVar[Mapping[Part | str, str]] = {
+        Part.LIKELIHOOD: "Shrunken coefficients do not maximise the likelihood, so its tests and "
+        "criteria do not hold. Use glm(), or compare Bayesian fits with model_posterior().",
+        Part.SCORES: "A sandwich would leave out the bias of shrinking. Use glm().robust().",
+        "vif": "The penalty bounds every variance. lm() gives the inflation of the design.",
+    }
+    _GLANCE: ClassVar[tuple[str, ...]] = ("effective_df", "deviance")
 
     def __init__(self, call: ModelCall, data: ModelData, posterior: Posterior) -> None:
         super().__init__(call, data)
-        self._posterior, self._rowwise = posterior, posterior.rowwise(data.layout)
+        self._posterior, self._coefficients = posterior, posterior.coefficients(data)
+
+    def _facts(self) -> Facts:
+        return {"estimate": posterior_facts(self._posterior)}
+
+    @classmethod
+    def _read(
+        cls, record: Record, call: ModelCall, data: ModelData, context: Mapping[str, Any]
+    ) -> Self:
+        return cls(call, data, read_posterior(record["estimate"], data, context))
 
     @property
     def family(self) -> Family:
         """The error distribution and its link."""
         return self._posterior.family
-
-    @property
-    def coefficients(self) -> pd.Series:
-        """The mode of the posterior."""
-        return self._by_column(self._rowwise.layout.to_user(self._posterior.coef))
-
-    @property
-    def std_errors(self) -> pd.Series:
-        """The posterior's standard deviations."""
-        return self._by_column(np.sqrt(self._posterior.covariance.variances(self._rowwise.layout)))
-
-    @property
-    def vcov(self) -> pd.DataFrame:
-        """The posterior's covariance."""
-        names = self._names
-        check_vcov_size(len(names))
-        matrix = self._posterior.covariance.matrix(self._rowwise.layout)
-        return pd.DataFrame(matrix, names.view(), names.view(), copy=False)
-
-    @property
-    def residuals(self) -> pd.Series:
-        """At `coefficients`: y less the fit for least squares, and deviance residuals otherwise."""
-        stored = self._rowwise.layout.expand(self._posterior.coef)
-        kind = "response" if self.family.linear else "deviance"
-        return self._by_row(partial(residuals, self._rowwise, stored, kind), "residuals")
 
     @property
     def deviance(self) -> float:
@@ -102,7 +92,7 @@ class PenalisedFit(MeanModel):
     @property
     def converged(self) -> bool:
         """Whether the optimum was reached."""
-        return self._posterior.converged
+        return self._posterior.convergence.converged
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """`plot_effect` if the model has one variable, and otherwise `plot_fitted`.
@@ -113,62 +103,18 @@ class PenalisedFit(MeanModel):
         """
         return (self.plot_effect if len(Grid(self._data).axes) == 1 else self.plot_fitted)(ax=ax)
 
-    def plot_fitted(self, *, ax: Axes | None = None) -> Axes:
-        """The fitted means against the targets.
+    @property
+    def _noise(self) -> float:
+        return self._posterior.dispersion
 
-        >>> import glmkit as gk
-        >>> ax = gk.ridge("Fertility ~ .", gk.dataset("swiss")).plot_fitted()
-        """
-        return pictures.plot_fitted(self, ax=ax)
-
-    def plot_effect(
-        self,
-        variable: str | None = None,
-        by: str | None = None,
-        *,
-        interval: Literal["confidence", "prediction"] | None = "confidence",
-        level: float = 0.95,
-        ax: Axes | None = None,
-    ) -> Axes:
-        """The prediction and its band along one variable, with the others at typical values.
-
-        >>> import glmkit as gk
-        >>> gk.ridge("mpg ~ wt + qsec", gk.dataset("mtcars")).plot_effect("qsec").get_xlabel()
-        'qsec'
-        """
-        return pictures.plot_effect(
-            self, variable, by, ax=ax, type="response", interval=interval, level=level
-        )
-
-    def _predict(
-        self,
-        newdata: Any,
-        type: str,
-        interval: str | None,
-        level: float,
-        se_fit: bool,
-        weights: Any,
-        **how: bool,
-    ) -> Any:
-        check_prediction(self.family, type, interval)
-        predictive = Predictive.of(
-            self._posterior,
-            self._data.layout,
-            on_response_scale=type == "response",
-            interval=interval,
-            level=check_level(level),
-            se_fit=bool(se_fit),
-            **how,
-        )
-        scale = "response" if self.family.linear else type
-        columns = predictive.predictor.columns if interval or se_fit else scale
-        return self._predicted(
-            newdata, predictive, columns, self._new_weights(newdata, interval, weights)
-        )
+    @property
+    def _working(self) -> WorkingModel:
+        if self._posterior.last_solve is None:
+            raise self._data.source.absence()
+        return working_model(self._data, self._posterior.last_solve, self.effective_df, self._noise)
 
     def _concerns(self) -> Concerns:
-        found = penalised_concerns(self.family, self.converged, self._posterior.on_boundary)
-        return found + peak_concerns(self.family, self._posterior.many_peaks)
+        return penalised_concerns(self.family, self._posterior.convergence)
 
     def _summary(self, heading: str, table: pd.DataFrame, lines: list[str], note: str) -> Summary:
         notes = [note] if note else []

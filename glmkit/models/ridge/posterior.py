@@ -8,7 +8,7 @@ import numpy as np
 from glmkit.arrays import Floats
 from glmkit.engine.estimate import Estimate, estimate
 from glmkit.engine.evidence import Limit, evidence_peaks, penalty_shape
-from glmkit.engine.fitting import problem_of, warn_of_concerns
+from glmkit.engine.fitting import convergence_of, problem_of, warn_of_fractions
 from glmkit.engine.optimise import optimise
 from glmkit.engine.problem import Problem, RowLikelihood
 from glmkit.errors import DataError, listing
@@ -16,7 +16,8 @@ from glmkit.families.family import Family
 from glmkit.immutable import immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.variance import Covariance
-from glmkit.models.generalised.likelihood import Regression
+from glmkit.results.coefficients import Coefficients
+from glmkit.results.likelihood import Convergence
 from glmkit.sources.model_data import ModelData
 
 _MOST_INFLATION = 1e22  # of a variance: where glm calls a column aliased
@@ -24,7 +25,7 @@ _MOST_INFLATION = 1e22  # of a variance: where glm calls a column aliased
 
 @immutable
 class Posterior:
-    """All that a ridge or Bayesian fit has learned. It holds no rows."""
+    """All that a ridge or Bayesian fit has learned."""
 
     family: Family
     coef: Floats  # the mode, as the engine's coefficients
@@ -34,11 +35,10 @@ class Posterior:
     free_intercept: bool  # whether there is an intercept with a flat prior
     deviance: float
     effective_df: float
-    converged: bool
-    on_boundary: bool
+    convergence: Convergence
+    last_solve: Estimate | None = None  # a loaded fit has none
     chosen: tuple[str, ...] = ()  # the options that were chosen from the data
     limit: Limit | None = None
-    many_peaks: bool = False
     # Only for Bayesian fits:
     loglik: float = nan  # at the mode
     log_evidence: float = nan
@@ -58,9 +58,8 @@ class Posterior:
             free_intercept,
             fitted.deviance,
             effective_df(fitted),
-            bool(fitted.converged),
-            bool(fitted.on_boundary),
-            many_peaks=fitted.many_peaks,
+            convergence_of(fitted),
+            fitted,
         )
 
     @property
@@ -69,8 +68,12 @@ class Posterior:
         return self.penalty / self.dispersion
 
     def rowwise(self, layout: Layout) -> RowLikelihood:
-        """What `theta` and `covariance` are read with, given the data's layout."""
+        """What `coef` and `covariance` are read with, given the data's layout."""
         return RowLikelihood(layout if self.free_intercept else layout.uncentred(), self.family)
+
+    def coefficients(self, data: ModelData) -> Coefficients:
+        estimates = self.rowwise(data.layout).layout, self.coef, np.arange(len(self.coef))
+        return Coefficients(data.design, *estimates, self.covariance.itself, is_posterior=True)
 
     def draws(self, layout: Layout, count: int, random: np.random.Generator) -> Floats:
         """Rows of the user's coefficients."""
@@ -122,7 +125,7 @@ def _unpenalised(data: ModelData, problem: Problem) -> Estimate:
         columns = np.flatnonzero(fitted.aliased | fitted.infinite)
         raise DataError(
             f"With penalty=0 the coefficients of {listing(data.design.names[c] for c in columns)} "
-            f"are {'infinite' if fitted.runaway else 'aliased'}. Give a positive penalty."
+            f"are {'infinite' if fitted.recession else 'aliased'}. Give a positive penalty."
         )
     return fitted
 
@@ -144,10 +147,10 @@ def ridge_posterior(
     if penalty is None:
         penalty, _, start, limit, _ = evidence_peaks(problem, shape)[0]
     fitted = mode(data, problem, penalty * shape, start)
-    warn_of_concerns(data, replace(fitted, converged=True, on_boundary=False, many_peaks=False))
+    warn_of_fractions(data, family)
     dispersion = family.dispersion
     if dispersion is None:
         df = data.rows - effective_df(fitted)
-        dispersion = Regression(data, fitted).pearson / df if df > 1e-8 else nan
+        dispersion = fitted.pearson / df if df > 1e-8 else nan
     posterior = Posterior.of(fitted, penalty, dispersion, not shape.all())
     return replace(posterior, chosen=chosen, limit=limit)

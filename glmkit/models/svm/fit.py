@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 from math import inf
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -19,14 +19,17 @@ from glmkit.errors import (
 )
 from glmkit.formula.deparse import deparse
 from glmkit.kernel_methods.fit import KernelClassifier, Setting, read_training, shown_options
-from glmkit.kernel_methods.text import TextData, training_text
 from glmkit.kernels import Kernel, Linear
+from glmkit.models.svm.codec import machine_facts, read_machines, read_vectors, vector_facts
 from glmkit.models.svm.machines import Machines, fit_machines, pairs
 from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
 from glmkit.report.table import Table
 from glmkit.sources.model_data import ModelData
-from glmkit.toolbox.call import ModelCall, name_of
+from glmkit.sources.text import TextData, training_text
+from glmkit.storage.record import Facts, Record
+from glmkit.toolbox.arguments import request_of
+from glmkit.toolbox.call import ModelCall, Request
 
 _UNITS = "The margin is in standard deviations of the columns; w and w0 are in the data's units."
 _NOT_CONVERGED = (
@@ -41,11 +44,53 @@ class SvmFit(KernelClassifier):
     With two classes the scores are zero and the decision value; with more, each class's votes.
     """
 
+    _PARTS = frozenset()
+    _GLANCE = ("cost", "accuracy")
+
     _saved_vectors: pd.DataFrame | None = None  # a loaded fit has no rows to take them from
 
     def __init__(self, call: ModelCall, data: ModelData, setting: Setting, state: Machines) -> None:
         super().__init__(call, data, setting)
         self._state = state
+
+    @classmethod
+    def _fit(
+        cls,
+        request: Request,
+        kernel: Kernel | None,
+        cost: float,
+        scale: bool,
+        rank: int | None,
+        seed: int,
+    ) -> Self:
+        is_hard = isinstance(cost, float | np.floating) and cost == inf
+        cost, sizing = inf if is_hard else check_positive("cost", cost), (scale, rank, seed)
+        data, setting, points, rows = read_training(
+            request, "classes", kernel, *sizing, as_e1071=True
+        )
+        with np.errstate(all="ignore"):
+            state = fit_machines(
+                setting.space, points, rows, class_names(data), cost, setting.sketch
+            )
+        call = request.call(
+            kernel=kernel, cost=None if cost == 1 else cost, **shown_options(*sizing)
+        )
+        fit = cls(call, data, setting, state)
+        warn_of(fit._concerns())
+        return fit
+
+    def _learned(self) -> Facts:
+        # With a rank the model consists of its landmarks, and these would be mere training rows.
+        is_exact = self._setting.sketch.rank is None
+        vectors = vector_facts(self.support_vectors, self._data) if is_exact else None
+        return self._with_setting(machine_facts(self._state)) | {"support_vectors": vectors}
+
+    @classmethod
+    def _from_learned(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
+        setting = Setting.read(record["kernel"], data)
+        fit = cls(call, data, setting, read_machines(record["estimate"], setting.space, data))
+        fit._saved_vectors = record["support_vectors"].maybe(read_vectors, data, fit._names)
+        return fit
 
     @property
     def cost(self) -> float:
@@ -186,17 +231,7 @@ def svm(
     >>> len(fit.support_vectors), fit.predict().iloc[0]
     (51, 'setosa')
     """
-    is_hard = isinstance(cost, float | np.floating) and cost == inf
-    cost = inf if is_hard else check_positive("cost", cost)
-    options = {"weights": weights, "subset": subset, "contrasts": contrasts, "context": context}
-    encoded, setting, points, rows = read_training(
-        formula, data, "classes", kernel, scale, rank, seed, as_e1071=True, **options
+    request = request_of(
+        svm, formula, data, weights, None, subset, contrasts, context, streams=False
     )
-    with np.errstate(all="ignore"):
-        names = class_names(encoded)
-        state = fit_machines(setting.space, points, rows, names, cost, setting.sketch)
-    shown = {"kernel": kernel, "cost": None if cost == 1 else cost}
-    call = ModelCall(svm, shown | shown_options(scale, rank, seed), name_of(data))
-    fit = SvmFit(call, encoded, setting, state)
-    warn_of(fit._concerns())
-    return fit
+    return SvmFit._fit(request, kernel, cost, scale, rank, seed)

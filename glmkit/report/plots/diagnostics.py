@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from glmkit.inference.diagnostics.panels import Panel
+from glmkit.arrays import Floats, Indices
+from glmkit.immutable import immutable
 from glmkit.report.plots import canvas
 
 if TYPE_CHECKING:
@@ -16,6 +18,22 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _LINE = 0.055  # the height of a row's label, as a share of the panel's
+
+
+@immutable
+class Panel:
+    """A point for each row used, and what is drawn over them."""
+
+    title: str
+    xlabel: str
+    ylabel: str
+    x: Floats
+    y: Floats
+    outliers: Indices
+    smooth: tuple[Floats, Floats] | None = None
+    line: tuple[float, float] | None = None  # an intercept and a slope
+    levels: list[str] | None = None  # the names of the positions on the x axis
+    contours: dict[float, tuple[Floats, Floats]] = field(default_factory=dict)  # upper halves
 
 
 def plot_panels(panels: Sequence[Panel], rows: pd.Index, title: str) -> Figure:

@@ -14,12 +14,12 @@ from glmkit.arrays import Floats, Indices, Mask
 from glmkit.errors import DataError
 from glmkit.formula.design import Design
 from glmkit.formula.frames import Data
+from glmkit.formula.terms import TermKey
 from glmkit.immutable import immutable
-from glmkit.inference.hypotheses.submodels import TermKey, term_keys
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import check_cross_products
 from glmkit.linalg.root import generic_weights
-from glmkit.models.generalised.likelihood import Regression
+from glmkit.results.likelihood import Likelihood
 from glmkit.results.wald import Restriction
 from glmkit.sources.source import Block, Source, add
 from glmkit.sources.streaming import BatchSource, Reader
@@ -33,18 +33,18 @@ Summer = Callable[[OfPair], Any]
 def _column_keys(design: Design) -> list[tuple[TermKey, frozenset[str]]]:
     """Each column's term and name, whatever the order of an interaction's variables."""
     terms = [TermKey()] * design.terms.intercept
-    for key, term in zip(term_keys(design.terms), design.columns, strict=True):
+    for key, term in zip(design.terms.by_key, design.columns, strict=True):
         terms += [key] * len(term.span)
     return [(t, frozenset(name.split(":"))) for t, name in zip(terms, design.names, strict=True)]
 
 
-def _namesakes(small: Regression, large: Regression) -> Indices:
+def _namesakes(small: Likelihood, large: Likelihood) -> Indices:
     """Where each column of the smaller model is in the larger, by its name; -1 if nowhere."""
     known = {key: place for place, key in enumerate(_column_keys(large.data.design))}
     return np.array([known.get(key, -1) for key in _column_keys(small.data.design)], dtype=np.intp)
 
 
-def places(small: Regression, large: Regression) -> Indices:
+def places(small: Likelihood, large: Likelihood) -> Indices:
     """Where each column of the smaller model is in the larger, which must have them all."""
     found, (a, b) = _namesakes(small, large), (fit.data.source.totals for fit in (small, large))
     if (
@@ -59,15 +59,18 @@ def places(small: Regression, large: Regression) -> Indices:
     return found
 
 
-def restriction(small: Regression, large: Regression) -> Restriction | None:
-    """None if the rows of the two cannot be read side by side. Models not nested are refused."""
+def restriction(small: Likelihood, large: Likelihood) -> Restriction | None:
+    """Models that are not nested are refused.
+
+    None if the rows of the two cannot be read side by side, or if there are several predictors.
+    """
     summed = _side_by_side(small.data.source, large.data.source)
-    if summed is None:
+    if summed is None or large.coefficients.predictors:
         return None
-    columns = _Columns(small.problem.layout, large.problem.layout)
+    columns = _Columns(small.coefficients.layout, large.coefficients.layout)
     twins = _twins(small, large, columns, summed)
-    own = small.problem.free[twins[small.problem.free] < 0]
-    tested = np.setdiff1d(large.problem.free, twins[small.problem.free])
+    own = small.coefficients.free[twins[small.coefficients.free] < 0]
+    tested = np.setdiff1d(large.coefficients.free, twins[small.coefficients.free])
     has_offsets = any(fit.data.recipe.offsets for fit in (small, large))
     if not len(own) and not has_offsets:
         return Restriction(tested, np.empty((len(tested), 0)))
@@ -78,7 +81,7 @@ def restriction(small: Regression, large: Regression) -> Restriction | None:
     mixes[np.arange(len(own)), own] = 1
     sides = np.append(np.zeros(len(own)), 1.0)
     products = summed(partial(columns.products, mixes, sides))
-    slopes = np.array(list(map(large.problem.structure().solve, products)))
+    slopes = np.array(list(map(large.structure().solve, products)))
     if not _are_same(summed, columns, mixes, slopes, sides).all():
         raise DataError(
             f"{small.data.recipe.terms.expanded} is not nested in "
@@ -88,10 +91,10 @@ def restriction(small: Regression, large: Regression) -> Restriction | None:
     return Restriction(tested, slopes[:-1, tested].T, slopes[-1, tested])
 
 
-def _twins(small: Regression, large: Regression, columns: "_Columns", summed: Summer) -> Indices:
+def _twins(small: Likelihood, large: Likelihood, columns: "_Columns", summed: Summer) -> Indices:
     """Where each column is among the larger model's free ones, in name and in values; or -1."""
     found, design = _namesakes(small, large), small.data.design
-    found[~np.isin(found, large.problem.free)] = -1
+    found[~np.isin(found, large.coefficients.free)] = -1
     spans = [range(design.terms.intercept), *(term.span for term in design.columns)]
     # One mixture of each term's columns shows whether any of them differs from its namesake.
     weights = generic_weights(design.size) / columns.small.magnitudes

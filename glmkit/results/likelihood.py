@@ -1,0 +1,134 @@
+"""A maximised likelihood, and the refits that tests of terms and profiles ask of it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import replace
+from math import inf, log
+from typing import NamedTuple, Protocol, Self
+
+from glmkit.arrays import Floats, Indices
+from glmkit.linalg.root import Root
+from glmkit.results.coefficients import Coefficients
+from glmkit.sources.model_data import ModelData
+
+
+class Convergence(NamedTuple):
+    """How the search for the optimum ended."""
+
+    iterations: int
+    converged: bool
+    on_boundary: bool = False
+    many_peaks: bool = False
+
+
+class Submodel(NamedTuple):
+    """How well some columns fit. Under a penalty, only differences of `deviance` count."""
+
+    deviance: float
+    rank: int
+
+
+class Refits(Protocol):
+    """Fits of some of the design's columns, which must be in ascending order."""
+
+    def fit(self, columns: Indices) -> Submodel: ...
+
+    def score(self, small: Indices, large: Indices) -> float:
+        """Rao's statistic for the columns that `large` adds, before division by the dispersion."""
+
+
+class Likelihood(ABC):
+    """What a model supplies to be compared with others.
+
+    A fit that was loaded has the figures, but no rows: the methods that refit then raise.
+    """
+
+    data: ModelData
+    coefficients: Coefficients  # with the model's own covariance
+    deviance: float
+    convergence: Convergence
+
+    known_dispersion: float | None = 1.0  # None where it is estimated
+    is_quadratic = False  # so that a Wald statistic is exactly a rise in the deviance
+    penalty: str | None = None  # the name of one that differs from model to model
+
+    @property
+    @abstractmethod
+    def distribution(self) -> str:
+        """As a message would name it. Likelihoods of different ones cannot be compared."""
+
+    @property
+    @abstractmethod
+    def loglik(self) -> float:
+        """NaN for a quasi-likelihood."""
+
+    @abstractmethod
+    def refits(self) -> Refits:
+        """On the same rows, weights and offset, with any parameter beside the coefficients held."""
+
+    @abstractmethod
+    def on(self, data: ModelData, columns: Iterable[int]) -> Self:
+        """As `refits`, for some columns of another design on the same rows."""
+
+    def refitted(self, data: ModelData, columns: Iterable[int]) -> Self:
+        """As `on`, but with every parameter estimated again."""
+        return self.on(data, columns)
+
+    @abstractmethod
+    def score_test(self, coefficients: Floats) -> tuple[float, float]:
+        """Rao's statistic at other coefficients, and the deviance there."""
+
+    @abstractmethod
+    def structure(self) -> Root:
+        """Of the design's cross-products under the prior weights."""
+
+    def profile(self, places: Indices, level: float) -> Floats | None:
+        """Some coefficients' two limits by profile likelihood, if the model can find them."""
+        return None
+
+    def wald_limits(self, places: Indices, level: float) -> Floats:
+        """As R's `confint.default`, with normal quantiles."""
+        return replace(self.coefficients, df=inf).intervals(level)[places]
+
+    @property
+    def dispersion(self) -> float:
+        return 1.0
+
+    @property
+    def rank(self) -> int:
+        return len(self.coefficients.free)
+
+    @property
+    def observations(self) -> int:
+        """The degrees of freedom before any fit."""
+        return self.data.rows
+
+    @property
+    def df_residual(self) -> int:
+        return self.observations - self.rank
+
+    @property
+    def parameters(self) -> int:
+        """How many the AIC counts."""
+        return self.rank
+
+    @property
+    def sample_size(self) -> float:
+        """As the BIC counts it."""
+        return self.data.rows
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.parameters - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        return log(self.sample_size) * self.parameters - 2 * self.loglik
+
+    def criterion(self, k: float) -> float:
+        """R's `extractAIC`, for a cost of k a coefficient."""
+        return k * self.rank - 2 * self.loglik
+
+    def scaled(self, deviances: Floats) -> Floats:
+        """Minus twice the log-likelihood of submodels, but for a constant."""
+        return deviances / self.dispersion

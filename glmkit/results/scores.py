@@ -1,0 +1,212 @@
+"""Each row's share of the gradient, and the sandwiches that are made of those.
+
+The bread is Z'Z + D, where D is diagonal over the lead factor's columns (see `Root`). The meat is
+only ever taken between Z and D, so a factor with many levels needs no square matrix of its own.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import field
+from functools import partial
+from math import sqrt
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from glmkit.arrays import NO_INDICES, Floats, Indices
+from glmkit.errors import LimitError
+from glmkit.immutable import immutable
+from glmkit.linalg.cluster_sums import ClusterSums, gram
+from glmkit.linalg.gram import ties_of
+from glmkit.linalg.layout import Layout
+from glmkit.linalg.matrix import MAX_CROSS_PRODUCTS, CrossProducts, Matrix
+from glmkit.linalg.root import Root
+from glmkit.linalg.variance import Covariance
+from glmkit.results.working_model import WorkingModel, WorkingRows
+from glmkit.sources.model_data import ModelData
+from glmkit.sources.source import Block
+
+# Past this variance inflation, cross-products lose too many digits: the rows are whitened first.
+_MOST_INFLATION = 1e6
+_MOST_DRIFT = 1e-5  # that convergence leaves, as a share of a row's deviance
+
+
+class Meat(NamedTuple):
+    """The meat M, as the bread sees it."""
+
+    inner: Floats  # Z M Z'
+    cross: Floats  # M Z' at the lead columns
+    # Among the lead columns, M is diag(diagonal) + rows' rows.
+    diagonal: Floats
+    rows: Floats
+
+
+# A block's rows of some columns, and a factor for each row: their products are its scores.
+ScoreRows = Callable[[Block], tuple[Matrix, Floats]]
+
+
+@immutable
+class Scores:
+    """What a model supplies to have robust covariances.
+
+    The plain case is `rows` that the root's whitener has already multiplied.
+    """
+
+    data: ModelData
+    root: Root  # of the information
+    rows: ScoreRows  # it must pickle
+    deviance: float
+    size: float  # the deviance's terms are about this large before they cancel
+    working: WorkingModel | None = None  # present if the rows have leverages
+    layout: Layout | None = None  # set if `rows` are its stored columns, and not whitened
+    last_cells: int = 0  # how many of the columns are in the last coded part
+    lead: Indices = field(default_factory=NO_INDICES.view)  # the lead columns' places in that part
+
+    @staticmethod
+    def of(model: WorkingModel) -> "Scores":
+        root, layout = model.information, model.rows.layout
+        is_whitened, last = root.inflation > _MOST_INFLATION, sum(layout.cells[-1:])
+        factor = layout.expand(root.whitener) if is_whitened else None
+        rows, lead = partial(_working_scores, model.rows, factor), layout.picks[root.lead]
+        stored = None if is_whitened else layout
+        figures = model.deviance, model.size
+        return Scores(
+            model.data, root, rows, *figures, model, stored, last, lead - layout.width + last
+        )
+
+    def _whitener(self, width: int) -> Floats:
+        """Z, in terms of the columns of `rows`."""
+        whitener = self.root.whitener
+        return self.layout.expand(whitener) if self.layout else np.eye(len(whitener), width)
+
+    def _lead(self, width: int) -> Indices:
+        return width - self.last_cells + self.lead
+
+    def drift(self, gradient: Floats) -> float:
+        """g' H^-1 g for the sum g of all the scores: zero at the exact optimum."""
+        whitened, lead = (
+            self._whitener(len(gradient)) @ gradient,
+            gradient[self._lead(len(gradient))],
+        )
+        return float(whitened @ whitened + lead @ (lead / self.root.diagonal))
+
+    def row_meat(self, power: int) -> tuple[Meat, Floats, int]:
+        """With each square over (1 - leverage) ** power; the gradient; the rows of leverage 1."""
+        working = (self.working.rows, self.working.dispersion) if power and self.working else None
+        nested = self.layout.nested if self.layout else 1
+        function = partial(_row_products, self.rows, nested, power, working)
+        products, gradient, exact = self.data.source.reduce(function)
+        square, cross, diagonal, ties = products
+        first, last = np.split(self._whitener(len(square) + len(diagonal)), [len(square)], axis=1)
+        cross = cross.reshape(len(diagonal), len(square))
+        below = cross @ first.T + diagonal[:, None] * last.T
+        if self.layout and len(ties):
+            below += ties_of(self.layout, products) @ last.T
+        inner, lead = (
+            first @ (square @ first.T + cross.T @ last.T) + last @ below,
+            self._lead(len(diagonal)),
+        )
+        return Meat(inner, below[lead], diagonal[lead], np.empty((0, len(lead)))), gradient, exact
+
+    def cluster_meat(self, sums: ClusterSums) -> Meat:
+        _, dense, coded = sums
+        whitener = self._whitener(dense.shape[1] + coded.shape[1])
+        first, last = np.split(whitener, [dense.shape[1]], axis=1)
+        lead = coded[:, self._lead(coded.shape[1])]
+        inner, cross = np.zeros((len(whitener),) * 2), np.zeros((len(self.lead), len(whitener)))
+        step, last = max(2**21 // max(len(whitener), 1), 1024), np.ascontiguousarray(last.T)
+        for rows in (slice(at, at + step) for at in range(0, len(dense), step)):
+            whitened = dense[rows] @ first.T
+            if len(last):
+                whitened += coded[rows] @ last
+                cross += lead[rows].T @ whitened
+            inner += whitened.T @ whitened
+        return Meat(inner, cross, *_among_lead(lead))
+
+    def _rounding(self, meats: Sequence[tuple[float, Meat]], drift: float) -> float:
+        """The multiple of the bread that arithmetic alone can put into the covariance."""
+        rows = self.data.rows
+        largest = sum(abs(weight) * np.abs(meat.inner).max(initial=0) for weight, meat in meats)
+        is_whitened = self.root.inflation > _MOST_INFLATION and not len(self.root.lead)
+        inflation = 1 if is_whitened else min(self.root.inflation, _MOST_INFLATION)
+        of_squares = 1e-14 * max(inflation, 100) * largest
+        of_scores = (1e-22 * self.deviance + 1e-28 * self.size) / rows
+        # Scores that cancel at the optimum add up to no more than the drift. The cap is for fits
+        # whose scores need not sum to zero, such as Firth's or one on the boundary.
+        drift = min(drift, _MOST_DRIFT * self.deviance / rows)
+        return float(of_squares + of_scores + 4 * drift * sum(abs(weight) for weight, _ in meats))
+
+    def covariance(self, meats: Sequence[tuple[float, Meat]], drift: float) -> Covariance:
+        """Bread, meat, bread, for a weighted sum of meats."""
+        root = self.root
+        whitener, diagonal = root.whitener, np.zeros(root.size)
+        inner = np.sum([weight * meat.inner for weight, meat in meats], axis=0)
+        size = np.sqrt(np.abs(inner).max(initial=0)) or 1.0
+        rounding = self._rounding(meats, drift)
+        floor = Covariance(whitener * sqrt(rounding), root.lead_variances * rounding)
+        if not len(root.lead):
+            values, vectors = np.linalg.eigh(inner)
+            # What is zero but for rounding goes, so that a singular covariance is seen to be so.
+            kept = np.abs(values) > 1e-14 * size**2
+            factor = (vectors[:, kept] * np.sqrt(np.abs(values[kept]))).T @ whitener
+            is_clear = (values > rounding).all()
+            return Covariance(factor, diagonal, np.sign(values[kept]), None if is_clear else floor)
+        # All but the lead block is Z'C + C'Z, which is a difference of two squares.
+        other = inner @ whitener / 2
+        factors, signs = [], []
+        for weight, meat in meats:
+            other[:, root.lead] += weight * meat.cross.T / root.diagonal
+            diagonal[root.lead] += weight * meat.diagonal / root.diagonal**2
+            factors.append(np.zeros((len(meat.rows), root.size)))
+            factors[-1][:, root.lead] = meat.rows * (np.sqrt(abs(weight)) / root.diagonal)
+            signs.append(np.full(len(meat.rows), np.sign(weight)))
+        for sign in (1.0, -1.0):
+            factors.append((size * whitener + sign * other / size) / np.sqrt(2))
+            signs.append(np.full(len(whitener), sign))
+        return Covariance(np.vstack(factors), diagonal, np.concatenate(signs), floor)
+
+
+def _working_scores(
+    rows: WorkingRows, whitener: Floats | None, block: Block
+) -> tuple[Matrix, Floats]:
+    x = rows.layout.view(block.x)
+    x = x if whitener is None else Matrix(x.times(whitener), x.coded[-1:])
+    return x, rows.scores(block, rows.weights(block))
+
+
+def _row_products(
+    rows: ScoreRows,
+    nested: int,
+    power: int,
+    working: tuple[WorkingRows, float] | None,
+    block: Block,
+) -> tuple[CrossProducts, Floats, int]:
+    x, scores = rows(block)
+    squares, exact = scores**2, 0
+    if working:
+        weights = working[0].weights(block)
+        rest = 1 - working[0].leverages(block, weights)
+        squares = np.where(rest > 0, squares / rest**power, working[1] * weights)
+        exact = int(np.count_nonzero(rest == 0))
+    return x.cross_products(squares, nested), x.transposed_times(scores), exact
+
+
+def _among_lead(lead: sparse.csr_array) -> tuple[Floats, Floats]:
+    """The cross-products of the lead columns' sums, as a diagonal and as few rows as can be."""
+    is_shared = np.diff(lead.indptr) > 1
+    alone, shared = lead[~is_shared], lead[is_shared]
+    count, width = shared.shape
+    diagonal = np.bincount(alone.indices, alone.data**2, width).astype(float)
+    if min(count, width) * width > MAX_CROSS_PRODUCTS:
+        raise LimitError(
+            f"{count:,} clusters cut across a factor of {width:,} columns, which takes more than "
+            f"the limit of {MAX_CROSS_PRODUCTS:,} cross-products. Merge rare levels of that factor."
+        )
+    if count <= width:
+        return diagonal, shared.toarray()
+    square = gram(shared)
+    sizes = np.sqrt(square.diagonal())
+    sizes[sizes == 0] = 1
+    triangle, order, rank, _ = lapack.dpstrf(square / sizes / sizes[:, None])
+    return diagonal, np.triu(triangle[:rank])[:, np.argsort(order)] * sizes

@@ -1,0 +1,84 @@
+"""Covariances, null spaces and convergence, as the models that have them save them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from glmkit.linalg.aliasing import NullSpace
+from glmkit.linalg.layout import Layout
+from glmkit.linalg.variance import Covariance
+from glmkit.results.coefficients import Coefficients, Robust
+from glmkit.results.likelihood import Convergence
+from glmkit.storage.record import Facts, Record, sparse_facts
+
+LIMITS = ("no signal", "no noise", "separation")
+
+
+def coefficient_facts(coefficients: Coefficients) -> Facts:
+    robust, covariance = coefficients.robust, coefficients.covariance
+    floor = covariance.floor and covariance_facts(covariance.floor)
+    return {
+        "covariance": covariance_facts(covariance),
+        "robust": robust and robust._asdict() | {"floor": floor},
+        "aliased": _direction_facts(coefficients.aliasing),
+        "separated": _direction_facts(coefficients.recession),
+    }
+
+
+def read_coefficients(record: Record, bare: Coefficients) -> Coefficients:
+    """Estimates that were read, with what `coefficient_facts` says of them.
+
+    A file whose robust errors have no `df` keeps the model's own, as it had when it was saved.
+    """
+    size, layout = len(bare.centred), bare.layout
+    aliasing = record["aliased"].maybe(_read_directions, size)
+    free = np.setdiff1d(np.arange(size), aliasing.columns if aliasing else [])
+    recession = record["separated"].maybe(_read_directions, size)
+    df = bare.df + size - len(free)
+    plain = replace(bare, free=free, df=df, aliasing=aliasing, recession=recession)
+    covariance, facts = read_covariance(record["covariance"], layout, size), record["robust"]
+    if facts.value is None:
+        return plain.with_covariance(covariance, None)
+    robust = Robust(
+        facts["label"].text(), facts["caveats"].texts(), facts.get("df").maybe(Record.count, 1)
+    )
+    floor = facts.get("floor").maybe(read_covariance, layout, size)
+    return plain.with_covariance(replace(covariance, floor=floor), robust)
+
+
+def read_convergence(record: Record) -> Convergence:
+    """The inverse of its `_asdict`."""
+    return Convergence(
+        record.get("iterations").maybe(Record.count) or 0,
+        record["converged"].flag(),
+        *(bool(record.get(key).maybe(Record.flag)) for key in ("on_boundary", "many_peaks")),
+    )
+
+
+def covariance_facts(covariance: Covariance) -> Facts:
+    return {"factor": covariance.factor, "signs": covariance.signs, "diagonal": covariance.diagonal}
+
+
+def read_covariance(record: Record, layout: Layout, size: int) -> Covariance:
+    factor = record["factor"].floats(None, size)
+    signs = record["signs"].maybe(Record.floats, len(factor))
+    diagonal = record["diagonal"].floats(size)
+    # The diagonal part may lie only on the last coded part, which need not be what it was.
+    start = layout.width - (layout.cells[-1] if layout.cells else 0)
+    strays = np.flatnonzero((diagonal != 0) & (np.resize(layout.picks, size) < start))
+    if not len(strays):
+        return Covariance(factor, diagonal, signs)
+    rows = np.zeros((len(strays), size))
+    rows[np.arange(len(strays)), strays] = np.sqrt(np.abs(diagonal[strays]))
+    signs = np.append(np.ones(len(factor)) if signs is None else signs, np.sign(diagonal[strays]))
+    diagonal[strays] = 0
+    return Covariance(np.vstack([factor, rows]), diagonal, signs)
+
+
+def _direction_facts(space: NullSpace | None) -> Facts | None:
+    return {"columns": space.columns, "directions": sparse_facts(space.basis)} if space else None
+
+
+def _read_directions(record: Record, size: int) -> NullSpace:
+    columns = record["columns"].positions(size)
+    return NullSpace(columns, record["directions"].sparse(len(columns), size))

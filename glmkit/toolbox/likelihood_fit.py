@@ -1,0 +1,66 @@
+"""The figures of a fit by maximum likelihood."""
+
+from typing import ClassVar
+
+from glmkit.results.likelihood import Likelihood
+from glmkit.toolbox.call import ModelCall
+from glmkit.toolbox.fit import Fit
+
+
+class LikelihoodFit(Fit):
+    """A fit that maximises a likelihood."""
+
+    _GLANCE: ClassVar[tuple[str, ...]] = ("loglik", "aic", "bic", "deviance", "df_residual")
+
+    def __init__(self, call: ModelCall, likelihood: Likelihood) -> None:
+        self._call, self._data, self._likelihood = call, likelihood.data, likelihood
+        self._coefficients = likelihood.coefficients
+
+    @property
+    def rank(self) -> int:
+        """The number of coefficients that are not aliased."""
+        return self._likelihood.rank
+
+    @property
+    def df_residual(self) -> int:
+        """The rows used, less the rank."""
+        return self._likelihood.df_residual
+
+    @property
+    def iterations(self) -> int:
+        """The number of IRLS iterations over all the rows."""
+        return self._likelihood.convergence.iterations
+
+    @property
+    def converged(self) -> bool:
+        """Whether the optimum was reached."""
+        return self._likelihood.convergence.converged
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood; NaN for a quasi family."""
+        return self._likelihood.loglik
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion, as R's `AIC`."""
+        return self._likelihood.aic
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion, as R's `BIC`."""
+        return self._likelihood.bic
+
+    @property
+    def deviance(self) -> float:
+        """The residual deviance; for an lm, the weighted residual sum of squares."""
+        return self._likelihood.deviance
+
+    @property
+    def _figures(self) -> dict[str, float]:
+        return {
+            "Deviance": self.deviance,
+            "Log-likelihood": self.loglik,
+            "AIC": self.aic,
+            "BIC": self.bic,
+        }

@@ -1,0 +1,150 @@
+"""What the models of one linear predictor share: coefficients, and predictions with errors."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, overload
+
+import pandas as pd
+
+from glmkit.arrays import Floats
+from glmkit.errors import GlmkitWarning, check_choice, check_level, warn
+from glmkit.inference.effects.ratios import ratio_name
+from glmkit.results.coefficients import NO_VARIANCE, Coefficients
+from glmkit.results.prediction import Predictor
+from glmkit.results.predictive import LinearPredictive
+from glmkit.sources.source import Block
+from glmkit.toolbox.checks import check_prediction
+from glmkit.toolbox.mean_fit import MeanFit
+from glmkit.toolbox.new_weights import new_weights
+from glmkit.toolbox.predictions import predicted
+from glmkit.toolbox.support import Part
+
+Scale = Literal["link", "response"]
+Interval = Literal["confidence", "prediction"]
+
+
+class RegressionFit(MeanFit):
+    """A fit with a coefficient for each column."""
+
+    _PARTS = frozenset(Part) - {Part.LIKELIHOOD, Part.SCORES}
+
+    @property
+    @abstractmethod
+    def _noise(self) -> float:
+        """The dispersion."""
+
+    @property
+    def coefficients(self) -> pd.Series:
+        """The estimates, NaN where aliased; of a posterior, its mode."""
+        return self._by_column(self._coefficients.values)
+
+    @property
+    def std_errors(self) -> pd.Series:
+        """NaN where aliased, and infinite under separation; of a posterior, its deviations."""
+        return self._by_column(self._coefficients.std_errors)
+
+    @overload
+    def predict(
+        self,
+        newdata: Any = ...,
+        type: Scale = ...,
+        interval: None = ...,
+        level: float = ...,
+        se_fit: Literal[False] = ...,
+        *,
+        weights: Any = ...,
+    ) -> pd.Series: ...
+
+    @overload
+    def predict(
+        self,
+        newdata: Any = ...,
+        type: Scale = ...,
+        interval: Interval | None = ...,
+        level: float = ...,
+        se_fit: bool = ...,
+        *,
+        weights: Any = ...,
+    ) -> pd.DataFrame: ...
+
+    def predict(
+        self,
+        newdata: Any = None,
+        type: Scale = "link",
+        interval: Interval | None = None,
+        level: float = 0.95,
+        se_fit: bool = False,
+        *,
+        weights: Any = None,
+    ) -> pd.Series | pd.DataFrame:
+        """One prediction for each row of `newdata`, or for each row used.
+
+        It is a Series named after its scale or, with `interval` or `se_fit`, a frame of `fit`,
+        `lwr`, `upr` and `se_fit`. It is NaN for a row that has a missing value, or that a
+        rank-deficient fit cannot estimate. For lazy data, the result is lazy too.
+
+        `weights` are those of the new rows, for a prediction interval: a number, an array or an
+        R expression. By default a weighted fit evaluates its own expression on them.
+
+        >>> import glmkit as gk
+        >>> fit = gk.lm("dist ~ speed", gk.dataset("cars"))
+        >>> fit.predict({"speed": [21]}, interval="prediction").round(1)
+            fit   lwr   upr
+        0  65.0  33.4  96.6
+        """
+        predictor = self._predictor(self._coefficients, type, interval, level, se_fit)
+        found = self._labelled(newdata, predictor, predictor, type, interval, weights)
+        if self._robust and isinstance(found, pd.DataFrame):
+            lacking = found.iloc[:, -1].isna() & found["fit"].notna()
+            if count := lacking.sum():
+                warn(f"{count:,} of the predictions have no error: {NO_VARIANCE}.", GlmkitWarning)
+        return found
+
+    def _predictor(
+        self,
+        coefficients: Coefficients,
+        type: str,
+        interval: str | None,
+        level: float,
+        se_fit: bool,
+    ) -> Predictor:
+        check_prediction(self.family, type, interval)
+        check_choice("se_fit", se_fit, (False, True))
+        level = check_level(level)
+        return Predictor.of(
+            coefficients,
+            self.family,
+            on_response_scale=type == "response",
+            level=level if interval else None,
+            noise=self._noise if interval == "prediction" else 0.0,
+            se_fit=bool(se_fit),
+        )
+
+    def _labelled(
+        self,
+        newdata: Any,
+        function: Callable[[Block], Floats],
+        predictor: Predictor,
+        type: str,
+        interval: str | None,
+        weights: Any,
+    ) -> Any:
+        columns = predictor.columns if predictor.variance else self._scale_name(type)
+        weights = new_weights(self._data, newdata, interval, weights)
+        return predicted(self._data, newdata, function, columns, weights)
+
+    @property
+    def _predictive(self) -> LinearPredictive:
+        return LinearPredictive(self._data, self._coefficients, self.family)
+
+    def _eta(self, block: Block) -> Floats:
+        return self._predictive.eta(block)
+
+    def _ratio_name(self) -> str:
+        return ratio_name(self.family)
+
+    def _augmented(self, newdata: Any) -> Mapping[str, pd.Series]:
+        if newdata is None:
+            return {**super()._augmented(None), **{str(n): v for n, v in self.influence().items()}}
+        found = self.predict(newdata, "response", se_fit=True)
+        return {"fitted": found["fit"], "se_fit": found["se_fit"]}

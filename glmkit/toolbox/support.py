@@ -1,0 +1,65 @@
+"""Which of the toolbox's methods a model has, and why it lacks the others."""
+
+from collections.abc import Callable
+from enum import Enum
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from glmkit.errors import InputTypeError, UnsupportedError
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+class Part(Enum):
+    """What a model can supply. The value is the usual reason for a model that does not."""
+
+    COEFFICIENTS = (
+        "It has no coefficient for each column. predict() and margins() show what it does."
+    )
+    COVARIANCE = (
+        "Its estimates have no covariance, and so no errors or intervals. glm() and multinom() do."
+    )
+    LIKELIHOOD = (
+        "It does not maximise a likelihood of the response, which tests of terms compare. "
+        "Use glm() or multinom(), or compare predictions on new rows."
+    )
+    SCORES = "A sandwich needs the scores of a likelihood at its maximum. Use glm() or multinom()."
+    WORKING_MODEL = "It has no residual and leverage for each row, as lm() and glm() have."
+    PREDICTIONS = "It predicts no mean or probability. predict() gives what it has."
+    LINEAR_PREDICTORS = (
+        "Its predictions are not made from linear combinations of coefficients. Use margins()."
+    )
+
+
+NEEDS: dict[str, tuple[Part, ...]] = {}  # by the name of each method or function of the toolbox
+
+
+def needs(*parts: Part) -> Callable[[Method], Method]:
+    """Refuses a fit, which is the first argument, that lacks one of these parts."""
+
+    def decorate(method: Method) -> Method:
+        NEEDS[method.__name__] = parts
+
+        @wraps(method)
+        def checked(fit: Any, *arguments: Any, **options: Any) -> Any:
+            require(fit, method.__name__)
+            return method(fit, *arguments, **options)
+
+        return cast(Method, checked)
+
+    return decorate
+
+
+def refusal(model: type, method: str) -> str | None:
+    """Why a class of fit does not have a method of the toolbox, if it does not."""
+    reasons, parts = model._REFUSALS, model._PARTS  # type: ignore[attr-defined]
+    lacking = (reasons.get(part, part.value) for part in NEEDS[method] if part not in parts)
+    return reasons.get(method) or next(lacking, None)
+
+
+def require(fit: Any, method: str) -> None:
+    if not hasattr(fit, "_PARTS"):
+        raise InputTypeError(f"{method} takes fits, such as lm gives, not a {type(fit).__name__}.")
+    if reason := refusal(type(fit), method):
+        name = fit._call.function.__name__
+        raise UnsupportedError(f"{method} is not valid for a fit of {name}. {reason}")
