@@ -1,15 +1,15 @@
-"""Write api.md, beside this file, from the docstrings of glmkit's public names."""
+"""Write api.md and models.md, beside this file, from glmkit's public names."""
 
 import inspect
 import re
-import typing
 from functools import cached_property
 from pathlib import Path
 
 import glmkit as gk
 from glmkit.immutable import cached
 from glmkit.report.table import Table
-from glmkit.toolbox.fit import Fit
+from glmkit.toolbox.saving import model_named
+from glmkit.toolbox.support import NEEDS, refusal
 
 HEAD = """# API reference
 
@@ -18,12 +18,13 @@ The exception classes are in [Errors, warnings and limits](errors.md).
 
 [Functions](#functions) · [Fits](#fits) · [Tables](#tables) · [Families](#families) ·
 [Kernels](#kernels)"""
-MODELS = [  # in the order of their sections
-    *("lm", "glm", "glm_nb", "ridge", "bayes_lm", "bayes_glm"),
-    *("multinom", "lda", "qda", "naive_bayes", "ls_classifier", "perceptron"),
-    *("kernel_lm", "kernel_glm", "svm", "kernel_lda", "kernel_pca"),
-]
-FITS = "Each heading names the functions whose fits have the attributes and methods below it."
+FITS = """Each heading names the functions whose fits have the attributes and methods below it.
+[Models and methods](models.md) says which of the first group each model refuses."""
+MODELS = """# Models and methods
+
+Every fit has `summary`, `predict` and the methods that are marked here. `anova`, `step` and
+`compare` are functions, as in `gk.anova(fit)`. Any other raises `gk.UnsupportedError`, with the
+reason. This page is made from the code by `python docs/make_api.py`."""
 TABLES = "`anova`, `compare`, `drop1`, `margins` and the like return a table, which prints as in R."
 
 
@@ -58,10 +59,12 @@ def table(rows):
 
 
 def callables(module):
-    """The public functions and classes, but for exceptions, with the functions first."""
+    """The public functions and classes, but for exceptions and fits, with the functions first."""
     for name in sorted(module.__all__, key=lambda name: (name[0].isupper(), name)):
         thing = getattr(module, name)
-        if callable(thing) and not (inspect.isclass(thing) and issubclass(thing, Exception)):
+        if callable(thing) and not (
+            inspect.isclass(thing) and issubclass(thing, Exception | gk.Fit)
+        ):
             yield name, thing
 
 
@@ -71,20 +74,25 @@ def entries(module):
         yield from (f"### {name}", f"`{call(f'{prefix}.{name}', thing)}`", prose(thing))
 
 
-def takes_formula(function):
-    return "formula" in inspect.signature(function).parameters
+def models():
+    """Each model's name and its fit's class, with the fullest first."""
+    found = {name: model[1] for name in gk.__all__ if (model := model_named(name))}
+    return sorted(found.items(), key=lambda model: (-len(methods_of(model[1])), len(model[0])))
+
+
+def methods_of(cls):
+    return [method for method in NEEDS if not refusal(cls, method)]
 
 
 def fits():
     """The members of the fit classes, grouped by the functions whose results have them."""
     makers, groups = {}, {}
-    models = [(name, function) for name, function in callables(gk) if takes_formula(function)]
-    for name, function in sorted(models, key=lambda model: MODELS.index(model[0])):
-        for cls in typing.get_type_hints(function)["return"].__mro__[::-1]:
-            if issubclass(cls, Fit):
+    for name, fit_class in models():
+        for cls in fit_class.__mro__[::-1]:
+            if issubclass(cls, gk.Fit):
                 makers.setdefault(cls, []).append(name)
     for cls, names in makers.items():
-        heading = "Every fit" if cls is Fit else ", ".join(names)
+        heading = "Every fit" if cls is gk.Fit else ", ".join(names)
         groups.setdefault(heading, []).extend(members(cls))
     for heading, rows in groups.items():
         if rows:
@@ -103,5 +111,32 @@ def page():
     return "\n\n".join(sections) + "\n"
 
 
+def models_page():
+    """Methods that the same models have share a column."""
+    listed, columns, reasons = models(), {}, {}
+    for method in NEEDS:
+        columns.setdefault(tuple(not refusal(cls, method) for _, cls in listed), []).append(method)
+    marks = sorted(columns, key=sum, reverse=True)
+    rows = [["Model", "Class", *(code(sorted(columns[column])) for column in marks)]]
+    rows.append(["---"] * len(rows[0]))
+    for at, (name, cls) in enumerate(listed):
+        rows.append([code([name]), code([cls.__name__]), *("✓" * column[at] for column in marks)])
+        for method in sorted(NEEDS):
+            if reason := refusal(cls, method):
+                reasons.setdefault(reason, {}).setdefault(name, []).append(method)
+    why = [["Models", "Methods", "Reason"], ["---"] * 3]
+    for reason, refused in reasons.items():
+        why.append([code(refused), code(sorted(set().union(*refused.values()))), reason])
+    grid, refusals = ("\n".join(f"| {' | '.join(row)} |" for row in part) for part in (rows, why))
+    return "\n\n".join([MODELS, grid, "## Why a method is refused", refusals]) + "\n"
+
+
+def code(names):
+    return ", ".join(f"`{name}`" for name in names)
+
+
+PAGES = {"api.md": page, "models.md": models_page}
+
 if __name__ == "__main__":
-    Path(__file__).with_name("api.md").write_text(page(), "utf-8")
+    for name, make in PAGES.items():
+        Path(__file__).with_name(name).write_text(make(), "utf-8")

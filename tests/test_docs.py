@@ -34,6 +34,6 @@ def test_links_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_api_page_is_up_to_date():
-    page = runpy.run_path(str(ROOT / "docs" / "make_api.py"))["page"]()
-    assert page == (ROOT / "docs" / "api.md").read_text("utf-8"), "run python docs/make_api.py"
+def test_the_pages_made_from_the_code_are_up_to_date():
+    for name, make in runpy.run_path(str(ROOT / "docs" / "make_api.py"))["PAGES"].items():
+        assert make() == (ROOT / "docs" / name).read_text("utf-8"), "run python docs/make_api.py"

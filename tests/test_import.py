@@ -14,7 +14,14 @@ def in_new_process(code):
 def test_a_plain_fit_loads_no_more_than_it_needs():
     fit = "gk.glm('breaks ~ wool + tension', gk.dataset('warpbreaks'), 'poisson')"
     loaded = in_new_process(f"str({fit}.summary()); print(*sys.modules)").split()
-    slow = {"formulaic", "matplotlib", "scipy.stats", "scipy.optimize", "glmkit.storage", "tqdm"}
+    slow = {
+        "formulaic",
+        "matplotlib",
+        "scipy.stats",
+        "scipy.optimize",
+        "glmkit.toolbox.saving",
+        "tqdm",
+    }
     assert "glmkit.engine" in loaded
     assert slow.isdisjoint(loaded)
 

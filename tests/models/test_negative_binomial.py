@@ -75,8 +75,8 @@ def test_weights_repeat_rows_and_aliased_columns_change_nothing():
 
 def test_it_needs_only_sums_over_the_rows():
     fit = gk.glm_nb("count ~ x + group", simulated(24_000))
-    regression = streamed(fit)._regression
-    again = fit_theta(regression.data, regression.problem)
+    likelihood = streamed(fit)._likelihood
+    again = fit_theta(likelihood.data, likelihood.estimate.problem)
     assert again.family.parameter == pytest.approx(fit.theta, rel=1e-5)
     assert fit.theta == pytest.approx(3, rel=0.15)
 

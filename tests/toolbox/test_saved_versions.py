@@ -4,11 +4,11 @@ import json
 import zipfile
 
 import pytest
+from every_model import MODELS
 from pytest import approx
 from saved.v1 import write
 
 import glmkit as gk
-from glmkit.toolbox.saving import _KINDS
 
 FILES = sorted(write.HERE.glob("*.glmkit"))
 
@@ -29,4 +29,4 @@ def test_version_1_predicts_and_prints_as_it_did(path):
 
 def test_every_kind_has_a_file():
     kinds = {json.loads(zipfile.Path(path, "manifest.json").read_text())["kind"] for path in FILES}
-    assert kinds == set(_KINDS)
+    assert kinds == set(MODELS)

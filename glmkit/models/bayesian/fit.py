@@ -35,7 +35,12 @@ MAX_DRAWN_VALUES = 100_000_000
 
 
 class BayesFit(PenalisedFit):
-    """What `bayes_glm` returns, and the base of what `bayes_lm` does."""
+    """What `bayes_glm` returns, and the base of what `bayes_lm` does.
+
+    >>> import glmkit as gk
+    >>> gk.bayes_glm("am ~ wt", gk.dataset("mtcars"), alpha=0.1).alpha
+    0.1
+    """
 
     _GLANCE: ClassVar[tuple[str, ...]] = ("alpha", "log_evidence", *PenalisedFit._GLANCE)
 
@@ -188,7 +193,12 @@ class BayesFit(PenalisedFit):
 
 
 class BayesLinearFit(BayesFit):
-    """What `bayes_lm` returns."""
+    """What `bayes_lm` returns.
+
+    >>> import glmkit as gk
+    >>> round(gk.bayes_lm("dist ~ speed", gk.dataset("cars")).beta, 4)
+    0.0042
+    """
 
     _GLANCE = ("beta", *BayesFit._GLANCE)
 

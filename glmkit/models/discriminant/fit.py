@@ -66,7 +66,12 @@ class Discriminant(Classifier):
 
 
 class LdaFit(Discriminant, LinearClassifier):
-    """What `lda` returns."""
+    """What `lda` returns.
+
+    >>> import glmkit as gk
+    >>> gk.lda("Species ~ .", gk.dataset("iris")).accuracy
+    0.98
+    """
 
     _REFUSALS: ClassVar[Mapping[Part | str, str]] = {
         Part.COEFFICIENTS: "Its coefficients are directions, which scaling and w give."
@@ -144,7 +149,12 @@ class LdaFit(Discriminant, LinearClassifier):
 
 
 class QdaFit(Discriminant):
-    """What `qda` returns."""
+    """What `qda` returns.
+
+    >>> import glmkit as gk
+    >>> gk.qda("Species ~ .", gk.dataset("iris")).accuracy
+    0.98
+    """
 
     _state: Quadratic
 

@@ -21,7 +21,12 @@ from glmkit.toolbox.mean_fit import response_kind
 
 
 class GlmFit(FamilyFit):
-    """What `glm` returns."""
+    """What `glm` returns.
+
+    >>> import glmkit as gk
+    >>> round(gk.glm("am ~ wt", gk.dataset("mtcars"), "binomial").deviance, 2)
+    19.18
+    """
 
     _GLANCE: ClassVar[tuple[str, ...]] = (
         "null_deviance",

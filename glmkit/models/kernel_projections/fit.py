@@ -53,7 +53,12 @@ def _numbered(prefix: str, count: int) -> list[str]:
 
 
 class KernelLdaFit(KernelClassifier):
-    """What `kernel_lda` returns. The scores are log posteriors, but for a constant in each row."""
+    """What `kernel_lda` returns. The scores are log posteriors, but for a constant in each row.
+
+    >>> import glmkit as gk
+    >>> gk.kernel_lda("Species ~ .", gk.dataset("iris")).classes
+    ['setosa', 'versicolor', 'virginica']
+    """
 
     _GLANCE = ("penalty", "accuracy")
 
@@ -151,7 +156,12 @@ class KernelLdaFit(KernelClassifier):
 
 
 class KernelPcaFit(KernelMethod):
-    """What `kernel_pca` returns."""
+    """What `kernel_pca` returns.
+
+    >>> import glmkit as gk
+    >>> round(gk.kernel_pca("~ . - Species", gk.dataset("iris")).variance_explained, 2)
+    0.58
+    """
 
     _GLANCE = ("variance_explained",)
     _REFUSALS: ClassVar[Mapping[Part | str, str]] = dict.fromkeys(

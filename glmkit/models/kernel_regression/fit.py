@@ -45,7 +45,12 @@ _LIMITS = {
 
 
 class KernelFit(KernelMethod, MeanFit):
-    """What `kernel_lm` and `kernel_glm` return."""
+    """What `kernel_lm` and `kernel_glm` return.
+
+    >>> import glmkit as gk
+    >>> round(gk.kernel_lm("dist ~ speed", gk.dataset("cars"), penalty=1).deviance)
+    10967
+    """
 
     _PARTS = frozenset({Part.PREDICTIONS})
     _GLANCE = ("penalty", "null_deviance", "deviance")

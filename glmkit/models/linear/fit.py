@@ -26,7 +26,12 @@ from glmkit.toolbox.call import ModelCall, Request
 
 
 class LinearFit(FamilyFit):
-    """What `lm` returns."""
+    """What `lm` returns.
+
+    >>> import glmkit as gk
+    >>> round(gk.lm("dist ~ speed", gk.dataset("cars")).r_squared, 3)
+    0.651
+    """
 
     _GLANCE = ("r_squared", "adj_r_squared", "sigma", "f_statistic", *FamilyFit._GLANCE)
     _ANALYSIS = LinearAnalysis

@@ -27,7 +27,12 @@ from glmkit.toolbox.support import Part
 
 
 class ScoreFit(LinearClassifier):
-    """What `ls_classifier` returns."""
+    """What `ls_classifier` returns.
+
+    >>> import glmkit as gk
+    >>> gk.ls_classifier("Species ~ .", gk.dataset("iris")).coefficients.shape
+    (3, 5)
+    """
 
     _PARTS = frozenset({Part.COEFFICIENTS})
 
@@ -71,7 +76,12 @@ class ScoreFit(LinearClassifier):
 
 
 class PerceptronFit(ScoreFit):
-    """What `perceptron` returns."""
+    """What `perceptron` returns.
+
+    >>> import glmkit as gk
+    >>> gk.perceptron("y ~ x", {"x": [1, 2], "y": ["no", "yes"]}).accuracy
+    1.0
+    """
 
     def __init__(self, call: ModelCall, data: ModelData, state: Perceptron) -> None:
         super().__init__(call, data, state.rule)

@@ -22,7 +22,12 @@ from glmkit.toolbox.call import ModelCall, Request
 
 
 class NaiveBayesFit(Classifier):
-    """What `naive_bayes` returns. The scores are logs of the prior times the density."""
+    """What `naive_bayes` returns. The scores are logs of the prior times the density.
+
+    >>> import glmkit as gk
+    >>> gk.naive_bayes("Species ~ .", gk.dataset("iris")).accuracy
+    0.96
+    """
 
     def __init__(self, call: ModelCall, data: ModelData, state: NaiveBayes) -> None:
         super().__init__(call, data)

@@ -24,7 +24,12 @@ _NO_OVERDISPERSION = (
 
 
 class NegativeBinomialFit(GlmFit):
-    """What `glm_nb` returns."""
+    """What `glm_nb` returns.
+
+    >>> import glmkit as gk
+    >>> round(gk.glm_nb("breaks ~ tension", gk.dataset("warpbreaks")).theta, 1)
+    9.2
+    """
 
     _GLANCE = ("null_deviance", "df_null", "theta", *GlmFit._GLANCE[3:])
     _ANALYSIS = ThetaAnalysis

@@ -17,7 +17,12 @@ from glmkit.toolbox.mean_fit import response_kind
 
 
 class RidgeFit(PenalisedFit):
-    """What `ridge` returns. Its errors and intervals read the penalty as a normal prior."""
+    """What `ridge` returns. Its errors and intervals read the penalty as a normal prior.
+
+    >>> import glmkit as gk
+    >>> round(gk.ridge("dist ~ speed", gk.dataset("cars"), penalty=500).effective_df, 2)
+    1.73
+    """
 
     _GLANCE = ("penalty", "dispersion", *PenalisedFit._GLANCE)
 

@@ -42,6 +42,10 @@ class SvmFit(KernelClassifier):
     """What `svm` returns.
 
     With two classes the scores are zero and the decision value; with more, each class's votes.
+
+    >>> import glmkit as gk
+    >>> gk.svm("Species ~ .", gk.dataset("iris")).support_vectors.shape
+    (51, 4)
     """
 
     _PARTS = frozenset()

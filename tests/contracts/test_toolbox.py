@@ -1,0 +1,358 @@
+"""Each method of each model agrees with a calculation by hand, or is refused with its reason."""
+
+import io
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from every_model import DATA, MODELS, fit_of, response, weighted, weights_for
+from oracle import assert_close
+from scipy import stats
+
+import glmkit as gk
+from glmkit.toolbox.support import NEEDS, refusal
+
+W = DATA["n"].to_numpy(float)
+CHECKS = {}
+
+
+def checks(function):
+    CHECKS[function.__name__.removeprefix("check_")] = function
+    return function
+
+
+def means(fit, data=DATA):
+    """As rows by outcomes: the mean, each class's probability, or failing those the scores."""
+    if isinstance(fit, gk.BayesFit):
+        return fit.predict(data, "response", plug_in=True).to_numpy()[:, None]
+    if hasattr(fit, "family"):
+        return fit.predict(data, "response").to_numpy()[:, None]
+    if isinstance(fit, gk.ScoreFit | gk.SvmFit):
+        return fit.predict(data, "score").to_numpy()
+    return (fit.predict(data, "prob") if hasattr(fit, "classes") else fit.predict(data)).to_numpy()
+
+
+def by_hand(fit, model):
+    """The information, its share from each row of one predictor, the scores, the dispersion."""
+    x, mu, y = fit.model_matrix().to_numpy(), means(fit), DATA[response(model)].to_numpy()
+    if model == "multinom":
+        chances, gaps = mu[:, 1:], ((y[:, None] == fit.classes) - mu)[:, 1:]
+        rows = zip(W, chances, x, strict=True)
+        parts = (w * np.kron(np.diag(p) - np.outer(p, p), np.outer(r, r)) for w, p, r in rows)
+        scores = np.einsum("i,ik,ij->ikj", W, gaps, x).reshape(len(x), -1)
+        return sum(parts), None, scores, 1
+    mu, is_normal = mu[:, 0], response(model) == "size"
+    damping = 1 / (1 + mu / fit.theta) if model == "glm_nb" else 1
+    working = W if is_normal else W * mu * damping
+    penalty = {"ridge": 3, "bayes_lm": 2 / 0.5, "bayes_glm": 3}.get(model, 0)
+    information = x.T * working @ x + penalty * np.diag(np.arange(x.shape[1]) > 0)
+    noise = {"lm": W @ (y - mu) ** 2 / (len(x) - x.shape[1]), "bayes_lm": 1 / 0.5}.get(model, 1)
+    return information, working, x * (W * (y - mu) * damping)[:, None], noise
+
+
+def covariance(fit, model):
+    information, _, _, dispersion = by_hand(fit, model)
+    return np.linalg.inv(information) * dispersion
+
+
+def estimates(fit):
+    return fit.coefficients.to_numpy().ravel()
+
+
+def errors(fit, model):
+    return np.sqrt(covariance(fit, model).diagonal())
+
+
+def reference(fit, model):
+    return stats.t(fit.df_residual) if model == "lm" else stats.norm()
+
+
+def limits(fit, model, level):
+    half = reference(fit, model).ppf((1 + level) / 2) * errors(fit, model)
+    return estimates(fit)[:, None] + np.outer(half, [-1, 1])
+
+
+def refit(fit, model, terms):
+    """With theta held, as the tables of single terms hold it."""
+    if model == "glm_nb":
+        return gk.glm(f"count ~ {terms}", DATA, fit.family, weights="n")
+    return fit_of(model, terms, weights="n")
+
+
+def p_value(small, large, model):
+    df = large.rank - small.rank
+    if model != "lm":
+        return stats.chi2.sf(2 * (large.loglik - small.loglik), df)
+    f = (small.deviance - large.deviance) / df / (large.deviance / large.df_residual)
+    return stats.f.sf(f, df, large.df_residual)
+
+
+def reloaded(fit):
+    fit.save(file := io.BytesIO())
+    file.seek(0)
+    return gk.load(file)
+
+
+@checks
+def check_save(fit, model):
+    loaded = reloaded(fit)
+    assert type(loaded) is type(fit)
+    assert str(loaded.summary()) == str(fit.summary())
+    assert_close(means(loaded), means(fit), 1e-11)
+    pd.testing.assert_frame_equal(loaded.glance(), fit.glance())
+    again = loaded.update(data=DATA.iloc[:100])
+    assert_close(means(again), means(fit_of(model, data=DATA.iloc[:100], **weights_for(model))))
+
+
+@checks
+def check_update(fit, model):
+    changed = fit.update("~ . - z + spare", subset="z < 1")
+    direct = fit_of(model, "x + g + spare", DATA[DATA["z"] < 1], **weights_for(model))
+    assert (changed.formula, changed.nobs) == (direct.formula, direct.nobs)
+    assert_close(means(changed), means(direct))
+
+
+@checks
+def check_glance(fit, model):
+    row, y = fit.glance().iloc[0], DATA.get(response(model))
+    assert row["nobs"] == len(DATA)
+    if "accuracy" in row:
+        assert row["accuracy"] == pytest.approx(np.average(fit.predict() == y, weights=W))
+    elif model == "multinom":
+        own = means(fit)[y.to_numpy()[:, None] == fit.classes]
+        assert row["loglik"] == pytest.approx(W @ np.log(own))
+    elif model == "kernel_pca":
+        numbers = fit.model_matrix().to_numpy()
+        gram = np.exp(-((numbers[:, None] - numbers) ** 2).sum(axis=2) / (2 * 2**2))
+        sizes = np.linalg.eigvalsh(gram - gram.mean(axis=0) - gram.mean(1)[:, None] + gram.mean())
+        assert row["variance_explained"] == pytest.approx(sizes[-2:].sum() / sizes.sum())
+    elif response(model) == "size":
+        assert row["deviance"] == pytest.approx(W @ (y - means(fit)[:, 0]) ** 2)
+    elif model == "glm_nb":
+        chances = fit.theta / (fit.theta + means(fit)[:, 0])
+        assert row["loglik"] == pytest.approx(W @ stats.nbinom.logpmf(y, fit.theta, chances))
+    else:
+        gaps = stats.poisson.logpmf(y, y) - stats.poisson.logpmf(y, means(fit)[:, 0])
+        assert row["deviance"] == pytest.approx(2 * W @ gaps)
+
+
+@checks
+def check_augment(fit, model):
+    for found, rows in ((fit.augment(), DATA), (fit.augment(DATA.tail(5)), DATA.tail(5))):
+        assert found["x"].equals(rows["x"])
+        if hasattr(fit, "family"):
+            assert_close(found[".fitted"], fit.predict(rows, "response"))
+        elif hasattr(fit, "classes"):
+            assert found[".class"].tolist() == fit.predict(rows).tolist()
+        else:
+            assert_close(found[[".PC1", ".PC2"]], means(fit, rows))
+
+
+@checks
+def check_tidy(fit, model):
+    table, x = fit.tidy(0.9), fit.model_matrix().to_numpy()
+    linear = x @ table["estimate"].to_numpy().reshape(-1, x.shape[1]).T
+    if hasattr(fit, "family"):
+        assert_close(linear, fit.predict())
+    else:
+        assert_close(linear, fit.predict(type="score").iloc[:, -linear.shape[1] :])
+    if refusal(type(fit), "vcov"):
+        assert table.drop(columns=["term", "estimate"]).isna().all(axis=None)
+    else:
+        assert_close(table[["conf_low", "conf_high"]], limits(fit, model, 0.9), 1e-4)
+
+
+@checks
+def check_coef_table(fit, model):
+    table = fit.coef_table().to_numpy()
+    assert_close(table[:, 1], errors(fit, model), 1e-4)
+    p_values = 2 * reference(fit, model).sf(abs(table[:, 0] / table[:, 1]))
+    is_posterior = isinstance(fit, gk.RidgeFit | gk.BayesFit)
+    assert_close(table[:, 3], p_values * (np.nan if is_posterior else 1))
+
+
+@checks
+def check_vcov(fit, model):
+    assert_close(fit.vcov, covariance(fit, model), 1e-3)
+
+
+@checks
+def check_confint(fit, model):
+    assert_close(fit.confint(0.8, "wald"), limits(fit, model, 0.8), 1e-4)
+    lower, upper = fit.confint().to_numpy().T
+    assert (lower < estimates(fit)).all() and (estimates(fit) < upper).all()
+
+
+@checks
+def check_ratios(fit, model):
+    if response(model) == "size":
+        with pytest.raises(gk.OptionError, match="identity"):
+            fit.ratios()
+    else:
+        last = fit.ratios().to_frame().iloc[-1]
+        assert_close(
+            last.iloc[:3], np.exp([estimates(fit)[-1], *limits(fit, model, 0.95)[-1]]), 1e-4
+        )
+
+
+@checks
+def check_plot_coefficients(fit, model):
+    drawn = np.concatenate([line.get_xdata() for line in fit.plot_coefficients().lines])
+    assert np.isclose(drawn.astype(float), estimates(fit)[-1]).any()
+
+
+@checks
+def check_plot_effect(fit, model):
+    simple = fit.update("~ x")
+    along, height = simple.plot_effect("x").lines[0].get_data()
+    new = pd.DataFrame({"x": along})
+    assert_close(
+        height,
+        simple.predict(new, "response") if hasattr(fit, "family") else means(simple, new)[:, 0],
+    )
+
+
+@checks
+def check_compare(fit, model):
+    text = str(gk.compare(fit, weighted("lm")))
+    assert str(len(DATA)) in text
+    if not refusal(type(fit), "tidy"):
+        shown = gk.compare(fit, digits=8)
+        assert f"{estimates(fit)[-1]:.8f}" in str(shown)
+
+
+@checks
+def check_drop1(fit, model):
+    table = fit.drop1("F" if model == "lm" else "Chisq").to_frame()
+    assert_close(table.loc["g"].iloc[-1], p_value(refit(fit, model, "x + z"), fit, model), 1e-4)
+
+
+@checks
+def check_add1(fit, model):
+    table = fit.add1("~ . + spare", "F" if model == "lm" else "Chisq").to_frame()
+    large = refit(fit, model, "x + z + g + spare")
+    assert_close(table.loc["spare"].iloc[-1], p_value(fit, large, model), 1e-4)
+
+
+@checks
+def check_anova(fit, model):
+    small = fit_of(model, "x + g", weights="n")
+    assert_close(gk.anova(small, fit).to_frame().iloc[1, -1], p_value(small, fit, model), 1e-4)
+    partial = gk.anova(fit, type=2).to_frame().loc["z"].iloc[-1]
+    assert_close(partial, p_value(refit(fit, model, "x + g"), fit, model), 1e-4)
+
+
+@checks
+def check_step(fit, model):
+    fits = [fit_of(model, terms, weights="n") for terms in ("x + z + g", "x + g", "x + z", "x")]
+    best = min(fits, key=lambda each: 8 * each.rank - 2 * each.loglik)
+    assert gk.step(fit, k=8, trace=False).formula == best.formula
+
+
+@checks
+def check_robust(fit, model):
+    information, _, scores, _ = by_hand(fit, model)
+    halves = scores @ np.linalg.inv(information)
+    assert_close(fit.robust("HC0").vcov, halves.T @ halves, 1e-3)
+    firms = np.arange(len(DATA)) % 30
+    sums = pd.DataFrame(halves).groupby(firms).sum().to_numpy()
+    assert_close(fit.robust("HC0", cluster=firms).vcov, sums.T @ sums * 30 / 29, 1e-3)
+
+
+@checks
+def check_influence(fit, model):
+    (information, working, scores, noise), x = by_hand(fit, model), fit.model_matrix().to_numpy()
+    hat = working * np.einsum("ij,ji->i", x, np.linalg.solve(information, x.T))
+    cook = scores[:, 0] ** 2 / working * hat / (1 - hat) ** 2 / (noise * hat.sum())
+    assert_close(fit.influence()[["hat", "cooks_distance"]], np.column_stack([hat, cook]), 1e-3)
+
+
+@checks
+def check_vif(fit, model):
+    x = fit.model_matrix().to_numpy()[:, 1:]
+    spread = np.cov(x.T, aweights=by_hand(fit, model)[1])
+    inflation = spread.diagonal() * np.linalg.inv(spread).diagonal()
+    assert_close(fit.vif().to_frame().iloc[:2, 0], inflation[:2], 1e-4)
+
+
+@checks
+def check_check(fit, model):
+    kinds = [{finding.kind for finding in f.check()} for f in (fit, fit.update("~ . + I(2 * x)"))]
+    assert kinds[1] - kinds[0] == {"aliasing"}
+
+
+@checks
+def check_margins(fit, model):
+    def average(**changes):
+        return np.average(means(fit, DATA.assign(**changes)), axis=0, weights=W)
+
+    slope = (average(x=DATA["x"] + 1e-5) - average(x=DATA["x"] - 1e-5)) / 2e-5
+    assert_close(fit.margins("x").to_frame()["estimate"], slope, 1e-4)
+    gaps = [average(g=level) - average(g="a") for level in "bc"]
+    assert_close(fit.margins("g").to_frame()["estimate"], np.concatenate(gaps), 1e-5)
+
+
+@checks
+def check_emmeans(fit, model):
+    found = fit.emmeans("g", at={"x": 1, "z": 0}, type="response").to_frame()["estimate"]
+    wanted = means(fit, pd.DataFrame({"x": 1, "z": 0, "g": list("abc")}))
+    assert_close(np.sort(found), np.sort(wanted, axis=None))
+
+
+def test_every_method_has_a_check():
+    assert gk.anova and gk.compare  # which declare their needs as they load
+    assert CHECKS.keys() == NEEDS.keys()
+
+
+@pytest.mark.parametrize("method", CHECKS)
+@pytest.mark.parametrize("model", MODELS)
+def test_a_method_is_right_or_refused(model, method):
+    fit, function = weighted(model), getattr(gk, method, None)
+    if reason := refusal(type(fit), method):
+        with pytest.raises(gk.UnsupportedError) as raised:
+            function(fit) if function else getattr(fit, method)()
+        assert str(raised.value) == f"{method} is not valid for a fit of {model}. {reason}"
+    else:
+        CHECKS[method](fit, model)
+        plt.close("all")
+
+
+@pytest.mark.parametrize("model", [model for model in MODELS if weights_for(model)])
+def test_weights_repeat_rows(model):
+    repeated = fit_of(model, data=DATA.loc[DATA.index.repeat(DATA["n"])])
+    # The solver of an svm stops at a gap of about this size.
+    assert_close(means(weighted(model)), means(repeated), 1e-5, 5e-3 if model == "svm" else None)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_incomplete_rows_are_left_out_and_not_predicted(model):
+    holed = DATA.assign(x=DATA["x"].mask(DATA.index % 9 == 0), g=DATA["g"].mask(DATA.index == 5))
+    fit, complete = fit_of(model, data=holed), holed.dropna()
+    assert fit.predict().index.equals(complete.index)
+    expected = means(fit_of(model, data=complete), complete)
+    assert_close(means(fit, holed), pd.DataFrame(expected, complete.index).reindex(DATA.index))
+
+
+FRAMES = {
+    "polars": pl.from_pandas,
+    "lazy": lambda frame: pl.from_pandas(frame).lazy(),
+    "arrow": pa.Table.from_pandas,
+    "dict": lambda frame: frame.to_dict("list"),
+}
+
+
+@pytest.mark.parametrize("kind", FRAMES)
+@pytest.mark.parametrize("model", MODELS)
+def test_every_kind_of_frame_gives_the_same_fit(model, kind):
+    if kind == "lazy" and hasattr(weighted(model), "kernel"):
+        with pytest.raises(gk.InputTypeError, match="must be in memory"):
+            fit_of(model, data=FRAMES[kind](DATA))
+        return
+    fit = fit_of(model, data=FRAMES[kind](DATA), **weights_for(model))
+    assert_close(means(fit), means(weighted(model)), 1e-6)
+    smaller = fit_of(model, "x + g", **weights_for(model))
+    assert_close(means(fit.update("~ . - z")), means(smaller), 1e-6)
+    assert_close(means(reloaded(fit)), means(fit), 1e-11)
