@@ -13,22 +13,16 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 class Part(Enum):
     """What a model can supply. The value is the usual reason for a model that does not."""
 
-    COEFFICIENTS = (
-        "It has no coefficient for each column. predict() and margins() show what it does."
-    )
-    COVARIANCE = (
-        "Its estimates have no covariance, and so no errors or intervals. glm() and multinom() do."
-    )
+    COEFFICIENTS = "It has no coefficient for each column. predict() shows what it does."
+    COVARIANCE = "Its estimates have no covariance, so no errors. Those of glm() and multinom() do."
     LIKELIHOOD = (
-        "It does not maximise a likelihood of the response, which tests of terms compare. "
+        "It does not maximise a likelihood of the response, on which tests and checks rest. "
         "Use glm() or multinom(), or compare predictions on new rows."
     )
     SCORES = "A sandwich needs the scores of a likelihood at its maximum. Use glm() or multinom()."
-    WORKING_MODEL = "It has no residual and leverage for each row, as lm() and glm() have."
-    PREDICTIONS = "It predicts no mean or probability. predict() gives what it has."
-    LINEAR_PREDICTORS = (
-        "Its predictions are not made from linear combinations of coefficients. Use margins()."
-    )
+    WORKING_MODEL = "It is not one weighted regression on the columns, as lm() and glm() are."
+    PREDICTIONS = 'It predicts no mean or probability. predict(type="score") gives what it has.'
+    LINEAR_PREDICTORS = "It has no linear predictor with errors. Use predict() on rows of your own."
 
 
 NEEDS: dict[str, tuple[Part, ...]] = {}  # by the name of each method or function of the toolbox
