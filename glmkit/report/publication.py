@@ -107,4 +107,5 @@ def ratio_table(
             p_value = "<0.001" if row.p_value < 0.001 else _rounded([row.p_value], 1, 3)[0]
             rows.append([estimate, f"[{low}, {high}]", p_value])
     shown = pd.DataFrame(rows, frame.index, [name, f"{100 * level:g}% interval", "p-value"])
+    shown = shown.iloc[:, :2] if frame["p_value"].isna().all() else shown
     return Table(frame, shown=shown.rename_axis(None), heading=heading, notes=notes)

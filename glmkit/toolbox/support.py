@@ -5,7 +5,7 @@ from enum import Enum
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from glmkit.errors import InputTypeError, UnsupportedError
+from glmkit.errors import InputTypeError, UnsupportedError, as_typed
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -53,7 +53,7 @@ def refusal(model: type, method: str) -> str | None:
 
 def require(fit: Any, method: str) -> None:
     if not hasattr(fit, "_PARTS"):
-        raise InputTypeError(f"{method} takes fits, such as lm gives, not a {type(fit).__name__}.")
+        raise InputTypeError(f"{method} takes fits, such as lm gives, not {as_typed(fit)}.")
     if reason := refusal(type(fit), method):
         name = fit._call.function.__name__
         raise UnsupportedError(f"{method} is not valid for a fit of {name}. {reason}")

@@ -40,10 +40,8 @@ class LinearFit(FamilyFit):
     @classmethod
     def _fit(cls, request: Request) -> Self:
         data = request.encode("numbers")
-        fit = cls(
-            request.call(),
-            LeastSquares.of(data, estimate(problem_of(data, GAUSSIAN, LM_TOLERANCE))),
-        )
+        fitted = estimate(problem_of(data, GAUSSIAN, LM_TOLERANCE))
+        fit = cls(request.call(), LeastSquares.of(data, fitted))
         if not fit.converged:
             warn_of(fit._concerns())
         return fit
@@ -119,9 +117,7 @@ class LinearFit(FamilyFit):
         if not (df := self.df_null - self.df_residual):
             return None
         with np.errstate(all="ignore"):
-            explained = float(
-                np.divide(max(self.null_deviance - self.deviance, 0), self.dispersion)
-            )
+            explained = np.divide(max(self.null_deviance - self.deviance, 0), self.dispersion)
             if self._robust:
                 explained = self._coefficients.wald_test(self._data.design.columns_of([]))[0]
         statistic, df_error = float(explained / df), int(self._coefficients.df)
