@@ -16,7 +16,7 @@ from glmkit.linalg.matrix import Matrix
 
 
 @immutable
-class Part:
+class Subdesign:
     """Some of a model's terms, encoded alone and without centring."""
 
     design: Design
@@ -24,7 +24,7 @@ class Part:
     columns: Indices  # their places in the whole model
 
     @staticmethod
-    def of(whole: Design, terms: Iterable[Columns]) -> "Part":
+    def of(whole: Design, terms: Iterable[Columns]) -> "Subdesign":
         moved, columns = [], list[int]()
         for term in terms:
             moved.append(replace(term, span=range(len(columns), len(columns) + len(term.span))))
@@ -32,22 +32,22 @@ class Part:
         variables = {piece.position: piece.variable for term in moved for piece in term.pieces}
         bare = replace(whole.terms, intercept=False)
         design = Design(bare, variables, tuple(moved), np.ones(len(columns)))
-        return Part(design, design.layout(), np.array(columns, dtype=np.intp))
+        return Subdesign(design, design.layout(), np.array(columns, dtype=np.intp))
 
     @staticmethod
-    def reading(whole: Design, positions: Iterable[int]) -> "Part":
+    def reading(whole: Design, positions: Iterable[int]) -> "Subdesign":
         """The terms that hold any of these variables."""
         wanted = set(positions)
         terms = (t for t in whole.columns if any(piece.position in wanted for piece in t.pieces))
-        return Part.of(whole, terms)
+        return Subdesign.of(whole, terms)
 
     def encode(self, arrays: Mapping[int, Any], rows: slice) -> Matrix:
         space = np.empty((self.design.floats_per_row, rows.stop - rows.start))
         return self.design.encode({at: arrays[at] for at in self.design.variables}, rows, space)
 
     def times(self, x: Matrix, coef: Floats) -> Floats:
-        """Its share of the linear predictor, given the whole model's coefficients."""
-        return x.times(self.layout.expand(coef[self.columns]))
+        """Its share of each linear predictor, given the whole model's coefficients."""
+        return x.times(self.layout.expand(coef[..., self.columns]))
 
     def sums(self, x: Matrix, row_values: Floats) -> Floats:
         return self.layout.contract(x.transposed_times(row_values))

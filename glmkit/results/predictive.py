@@ -1,6 +1,8 @@
 """What a model predicts on the response's scale, and how that depends on its coefficients."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+
+from scipy import sparse
 
 from glmkit.arrays import Floats
 from glmkit.families.family import Family
@@ -21,16 +23,42 @@ class Predictive:
 
 @immutable
 class LinearPredictive:
-    """Predictions that are a known function of linear predictors, so effects have errors."""
+    """Predictions that are a known function of linear predictors, so effects have errors.
+
+    Both functions take the linear predictors as (predictors, rows).
+    """
 
     data: ModelData
     coefficients: Coefficients
-    family: Family
+    inverse_link: Callable[[Floats], Floats]  # as (outcomes, rows)
+    jacobian: Callable[[Floats], Floats]  # of that, as (outcomes, predictors, rows)
+    outcomes: tuple[str, ...] = ()
+    link_scale: str = "the link scale"  # in words, for a model with several outcomes
+    family: Family | None = None  # for a model of one mean
+
+    @staticmethod
+    def of_family(
+        data: ModelData, coefficients: Coefficients, family: Family
+    ) -> "LinearPredictive":
+        """One linear predictor, which gives the mean through the family's link."""
+        return LinearPredictive(
+            data,
+            coefficients,
+            lambda eta: family.link.inverse(eta[0])[None],
+            lambda eta: family.link.derivative(eta[0])[None, None],
+            family=family,
+        )
+
+    def by_predictor(self, coef: Floats) -> Floats:
+        """Coefficients as (predictors, columns)."""
+        return coef.reshape(len(self.coefficients.predictors) or 1, self.data.design.size)
 
     def eta(self, block: Block) -> Floats:
-        layout = self.coefficients.layout
-        return block.linear_predictor(layout, layout.expand(self.coefficients.centred))
+        """As (predictors, rows), with any offset."""
+        layout, coef = self.coefficients.layout, self.by_predictor(self.coefficients.centred)
+        return block.linear_predictor(layout, layout.expand(coef))
 
-    def sums(self, block: Block, row_values: Floats) -> Floats:
-        """X' times a vector, for the user's columns X."""
-        return self.coefficients.layout.sums(block.x, row_values)
+    def gradients(self, x: sparse.csr_array, eta: Floats) -> Iterator[sparse.csr_array]:
+        """For each outcome, the gradient in the coefficients at each of the user's rows x."""
+        for slopes in self.jacobian(eta):
+            yield sparse.hstack([sparse.diags_array(slope) @ x for slope in slopes], format="csr")

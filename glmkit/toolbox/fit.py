@@ -27,7 +27,7 @@ from glmkit.formula.frames import Data
 from glmkit.formula.terms import Terms, terms_of, updated
 from glmkit.immutable import cached
 from glmkit.inference.diagnostics import checks, collinearity, influence
-from glmkit.inference.effects import emmeans, margins
+from glmkit.inference.effects import effect_curves, emmeans, margins
 from glmkit.inference.hypotheses.analysis import Analysis
 from glmkit.inference.robust.sandwich import TYPES
 from glmkit.labelled import index_of, series_of
@@ -519,6 +519,7 @@ class Fit(ABC):
         A number's effect is its slope through every term and offset that uses it. A factor's is
         the difference from its first level. Both are averaged over the rows, with their weights.
         A step, such as `floor(age / 10)`, gets a row of its own, whose name says what is compared.
+        A classifier has a row for each class's probability. A fit with no covariance has no errors.
 
         >>> import glmkit as gk
         >>> fit = gk.glm("am ~ log(wt) + hp", gk.dataset("mtcars"), family="binomial")
@@ -532,10 +533,10 @@ class Fit(ABC):
         ):
             raise InputTypeError(f"variables must be a name or a list of names, not {variables!r}.")
         with np.errstate(all="ignore"):
-            frame = margins.margins(
+            frame, notes = margins.margins(
                 self._predictive, list(names if names is not None else []), check_level(level)
             )
-        return self._effects(frame, "Average marginal effects", level, [])
+        return self._effects(frame, "Average marginal effects", level, notes)
 
     @needs(Part.LINEAR_PREDICTORS)
     def emmeans(
@@ -545,7 +546,7 @@ class Fit(ABC):
         *,
         by: str | Sequence[str] | None = None,
         at: Mapping[str, Any] | None = None,
-        type: Literal["link", "response"] = "link",
+        type: Literal["link", "response"] | None = None,
         level: float = 0.95,
     ) -> Table:
         """Estimated marginal means, or their Tukey-adjusted pairs, as R's emmeans gives them.
@@ -554,7 +555,10 @@ class Fit(ABC):
         - `by`: variables within whose levels the pairs are compared.
         - `at`: values for covariates, in place of their means; or some of a factor's levels.
         - `type`: "response" undoes the link and any transformation of the response. Pairs become
-          ratios under a log, and odds ratios under a logit.
+          ratios under a log, and odds ratios under a logit. The default is "link".
+
+        A model of several classes gives each one's probability by default, and pairs within each
+        class; name the response in `term` to compare the classes instead.
 
         >>> import glmkit as gk
         >>> fit = gk.lm("breaks ~ wool * tension", gk.dataset("warpbreaks"))
@@ -565,19 +569,21 @@ class Fit(ABC):
         L - H      14.7222   0.0006
         M - H       4.7222   0.4049
         """
-        check_choice("type", type, ("link", "response"))
+        check_choice("type", type, (None, "link", "response"))
         check_choice("pairwise", pairwise, (False, True))
         if not isinstance(at, Mapping | None):
             raise InputTypeError(f"at must be a dict of variables and their values, not {at!r}.")
         compared, within = emmeans.specification(term, by, self._data.table.names)
+        model = self._predictive
+        assert isinstance(model, LinearPredictive)
         with np.errstate(all="ignore"):
             frame, notes = emmeans.emmeans(
-                self._predictive,
+                model,
                 compared,
                 within,
                 at or {},
                 pairwise=pairwise,
-                on_response_scale=type == "response",
+                on_response_scale=type == "response" if type else bool(model.outcomes),
                 level=check_level(level),
             )
         heading = "Pairwise comparisons" if pairwise else "Estimated marginal means"
@@ -590,8 +596,47 @@ class Fit(ABC):
             notes.append(f"Standard errors are robust: {robust.description}.")
             if (frame["std_error"].isna() & frame["estimate"].notna()).any():
                 notes.append(f"An error is missing where {NO_VARIANCE}.")
-        heading = f"{heading}, with {100 * level:g}% intervals"
-        return Table(frame, heading=heading, notes=notes, digits=4)
+        model, shown = self._predictive, None
+        if not isinstance(model, LinearPredictive):
+            shown = frame[["estimate"]]
+        elif model.coefficients.is_posterior:
+            heading += f", with {100 * level:g}% credible intervals"
+            notes.append("Errors are posterior standard deviations, and there are no tests.")
+            if not (model.family and model.family.linear):
+                notes.append("Estimates are at the posterior's mode, not averages over it.")
+            shown = frame.drop(columns=["statistic", "p_value"])
+        else:
+            heading += f", with {100 * level:g}% intervals"
+        return Table(frame, heading=heading, notes=notes, digits=4, shown=shown)
+
+    @needs(Part.PREDICTIONS)
+    def plot_effect(
+        self,
+        variable: str | None = None,
+        by: str | None = None,
+        *,
+        interval: Literal["confidence", "prediction"] | None = "confidence",
+        level: float = 0.95,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """The predicted mean, or each class's probability, along one column, over the data.
+
+        `by` names a second column, and draws a curve for each of its levels or for a few of its
+        values. Other numbers are held at their means, and factors at their commonest levels.
+        A fit with no covariance has no band.
+
+        >>> import glmkit as gk
+        >>> fit = gk.lm("mpg ~ log(wt) * factor(am) + hp", gk.dataset("mtcars"))
+        >>> fit.plot_effect("wt", by="am").get_title()
+        'At hp = 147; 95% interval for the mean'
+        """
+        return pictures.plot_effect(self, variable, by, interval, level, ax)
+
+    def _effect_heights(self, rows: Any, interval: Any, level: float) -> Floats:
+        """For `plot_effect`: (outcomes, the fit and the two ends of any interval, new rows)."""
+        if interval == "prediction":
+            raise OptionError(f"A fit of {self._kind} has no prediction interval.")
+        return effect_curves.outcome_heights(self._predictive, Data(rows), interval and level)
 
     def __repr__(self) -> str:
         return f"<{self._call_text}: {self.nobs:,} rows>"

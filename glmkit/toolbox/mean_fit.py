@@ -9,16 +9,14 @@ from typing import TYPE_CHECKING, Any, Literal
 import pandas as pd
 
 from glmkit.arrays import Floats
-from glmkit.errors import OptionError, check_choice
+from glmkit.errors import check_choice
 from glmkit.families.family import Family
 from glmkit.formula.collation import level_label
 from glmkit.results.residuals import KINDS, residuals
 from glmkit.sources.model_frame import ResponseKind
 from glmkit.sources.source import Block
-from glmkit.sources.text import TextData
 from glmkit.toolbox import pictures
 from glmkit.toolbox.fit import Fit
-from glmkit.toolbox.support import Part
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -89,30 +87,6 @@ class MeanFit(Fit):
         'Correlation 0.807'
         """
         return pictures.plot_fitted(self, ax=ax)
-
-    def plot_effect(
-        self,
-        variable: str | None = None,
-        by: str | None = None,
-        *,
-        interval: Literal["confidence", "prediction"] | None = "confidence",
-        level: float = 0.95,
-        ax: Axes | None = None,
-    ) -> Axes:
-        """The predicted mean along one column of the data, with any band, over the data.
-
-        `by` names a second column, and draws a curve for each of its levels or for a few of its
-        values. Other numbers are held at their means, and factors at their commonest levels.
-
-        >>> import glmkit as gk
-        >>> fit = gk.lm("mpg ~ log(wt) * factor(am) + hp", gk.dataset("mtcars"))
-        >>> fit.plot_effect("wt", by="am").get_title()
-        'At hp = 147; 95% interval for the mean'
-        """
-        if isinstance(self._data, TextData):
-            raise OptionError("Text has no typical value to draw a curve at. Use plot_fitted().")
-        band = {"interval": interval, "level": level} if Part.COVARIANCE in self._PARTS else {}
-        return pictures.plot_effect(self, variable, by, ax=ax, type="response", **band)
 
     def _augmented(self, newdata: Any) -> Mapping[str, pd.Series]:
         fitted = {"fitted": self.predict(newdata, "response")}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from glmkit.errors import OptionError
+from glmkit.errors import OptionError, check_choice, check_level
 from glmkit.inference.effects.effect_curves import effect_curves, with_constant_offset
 from glmkit.report.plots import curves
 
@@ -50,39 +50,38 @@ def plot_fitted(model: Any, fitted: Any = None, *, ax: Axes | None = None) -> Ax
 
 
 def plot_effect(
-    model: Any,
-    variable: str | None = None,
-    by: str | None = None,
-    *,
-    ax: Axes | None = None,
-    **options: Any,
+    fit: Fit,
+    variable: str | None,
+    by: str | None,
+    interval: str | None,
+    level: float,
+    ax: Axes | None,
 ) -> Axes:
-    """A regression Model's prediction along one variable (by default its first), over the data.
-
-    `options` go to `model.predict`, which must then give the response's scale: a Series, or a
-    frame of `fit`, `lwr` and `upr` for a band.
-    """
-    twin, totals = copy(model), model._data.source.totals
-    is_weighted = options.get("interval") == "prediction" and model._data.recipe.weights is not None
-    if is_weighted:
-        options["weights"] = totals.weight / totals.rows
-    twin._data = with_constant_offset(model._data)
-    link = model.family.link.name if hasattr(model, "family") else "identity"
-    effect = effect_curves(twin._data, partial(twin.predict, **options), link, variable, by)
+    check_choice("interval", interval, (None, "confidence", "prediction"))
+    twin, level = copy(fit), check_level(level)
+    twin._data = with_constant_offset(fit._data)
+    predict = partial(twin._effect_heights, interval=interval, level=level)
+    link = fit.family.link.name if hasattr(fit, "family") else ""
+    with np.errstate(all="ignore"):
+        effect = effect_curves(twin._predictive, predict, link, variable, by)
     axis, notes = effect.axis, [effect.held]
-    if kind := options.get("interval"):
-        level, of = options.get("level", 0.95), "new data" if kind == "prediction" else "the mean"
-        of += " of the mean weight" * is_weighted
-        notes.append(f"{100 * level:g}% interval for {of}{_robust_note(model)}")
+    if effect.heights.shape[1] > 1:
+        of = "the mean"
+        if interval == "prediction":
+            of = "new data" + " of the mean weight" * (fit._data.recipe.weights is not None)
+        notes.append(f"{100 * level:g}% interval for {of}{_robust_note(fit)}")
     pairs = zip(effect.heights, effect.names, strict=True)
-    return curves.plot_curve(
+    ax = curves.plot_curve(
         axis.shown(effect.x),
         [curves.Curve(*heights)._replace(name=name) for heights, name in pairs],
-        curves.Scatter(axis.shown(axis.values), effect.targets, effect.groups),
+        curves.Observations(axis.shown(axis.values), effect.targets, effect.groups),
         xlabel=axis.name,
         ylabel=effect.response,
         title="; ".join(filter(None, notes)),
         levels=axis.labels(axis.distinct) if axis.is_discrete else None,
-        legend=by or "",
+        legend=effect.legend,
         ax=ax,
     )
+    if fit._predictive.outcomes:
+        ax.set_yticks(np.linspace(0, 1, 6))  # The strips below zero are no probabilities.
+    return ax

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, overload
 
+import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
@@ -135,10 +136,17 @@ class RegressionFit(MeanFit):
 
     @property
     def _predictive(self) -> LinearPredictive:
-        return LinearPredictive(self._data, self._coefficients, self.family)
+        return LinearPredictive.of_family(self._data, self._coefficients, self.family)
 
     def _eta(self, block: Block) -> Floats:
-        return self._predictive.eta(block)
+        return self._predictive.eta(block)[0]
+
+    def _effect_heights(self, rows: Any, interval: Any, level: float) -> Floats:
+        totals, weights = self._data.source.totals, None
+        if interval == "prediction" and self._data.recipe.weights is not None:
+            weights = totals.weight / totals.rows
+        found = self.predict(rows, "response", interval, level, weights=weights)
+        return np.atleast_2d(found.to_numpy().T)[None]
 
     def _ratio_name(self) -> str:
         return ratio_name(self.family)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse, special
 
 from glmkit.arrays import Floats, Indices
 from glmkit.errors import DataError, LimitError, OptionError
@@ -15,14 +16,17 @@ from glmkit.formula.syntax import Node, Number
 from glmkit.formula.values import Numeric
 from glmkit.immutable import immutable
 from glmkit.inference.effects.grid import Axis, Grid
+from glmkit.results.predictive import LinearPredictive, Predictive
 from glmkit.sources.model_data import ModelData
+from glmkit.sources.source import Block
+from glmkit.sources.text import TextData
 
 MAX_CURVES = 20
 
 
 @immutable
 class EffectCurves:
-    """One curve along `axis` for each value of a second variable, or else just one."""
+    """One curve along `axis` for each outcome, and for each value of any second variable."""
 
     axis: Axis
     x: Floats
@@ -31,6 +35,7 @@ class EffectCurves:
     targets: Floats
     groups: Indices | None  # the curve nearest to each row
     response: str
+    legend: str
     held: str
 
 
@@ -43,10 +48,42 @@ def with_constant_offset(data: ModelData) -> ModelData:
     return replace(data, recipe=replace(data.recipe, offset=Number(float(values.mean()))))
 
 
+def outcome_heights(
+    model: Predictive | LinearPredictive, rows: Data, level: float | None
+) -> Floats:
+    """As (outcomes, the fit and the two ends of any interval, rows).
+
+    An interval needs linear predictors. It is for a probability, by the delta method on its logit.
+    """
+    if isinstance(model, Predictive):
+        return model.data.map_new(rows, model.means)[0][:, None]
+
+    def heights(block: Block) -> Floats:
+        found, eta = model.coefficients, model.eta(block)
+        gradients = model.gradients(sparse.csr_array(found.layout.spelled_out(block.x)), eta)
+        linear, errors = np.array([found.combine(each) for each in gradients]).transpose(1, 0, 2)
+        p = np.where(np.isnan(linear), np.nan, model.inverse_link(eta))
+        if level is None:
+            return p[:, None]
+        inside = np.clip(p, 1e-300, 1 - 2**-53)
+        half = found.quantile(level) * errors / (inside * (1 - inside))
+        ends = (special.expit(special.logit(inside) + side * half) for side in (-1, 1))
+        return np.stack([p, *ends], axis=1)
+
+    return model.data.map_new(rows, heights)[0]
+
+
 def effect_curves(
-    data: ModelData, predict: Callable[[Any], Any], link: str, variable: str | None, by: str | None
+    model: Predictive | LinearPredictive,
+    predict: Callable[[Any], Floats],
+    link: str,
+    variable: str | None,
+    by: str | None,
 ) -> EffectCurves:
-    """`predict` turns new rows into their fit, or a frame of it and its interval's ends."""
+    """`predict` turns new rows into heights, as `outcome_heights` lays them out."""
+    data = model.data
+    if isinstance(data, TextData):
+        raise OptionError("Text has no typical value to draw a curve at. Use plot().")
     grid = Grid(data)
     if not grid.axes:
         raise OptionError("The model has no predictor whose effect could be drawn.")
@@ -62,21 +99,28 @@ def effect_curves(
             )
         names = grid[by].labels(values)
         groups = np.searchsorted((values[1:] + values[:-1]) / 2, grid[by].values)
-    x, predicted = varied[axis.name], np.asarray(predict(grid.rows(varied)), dtype=float)
+    x, predicted = varied[axis.name], predict(grid.rows(varied))
     if np.isnan(predicted).all():
         raise DataError(
             f"The fit cannot estimate the effect of {axis.name} with the other variables held "
             "still, because some coefficients are aliased. Remove the terms that have them."
         )
-    heights = predicted.reshape(len(names), len(x), -1).transpose(0, 2, 1)[:, :3]
-    targets, response = data.source.gather(lambda block: block.y), data.response_label
-    if data.classes:
+    heights = np.stack(np.split(predicted, len(names), axis=-1), axis=1)
+    targets, response, legend = data.source.gather(lambda block: block.y), data.response_label, by
+    if model.outcomes:
+        groups = targets.astype(np.intp) * len(names) + (0 if groups is None else groups)
+        names = [f"{outcome}, {n}" if by else outcome for outcome in model.outcomes for n in names]
+        # Each class's rows are a strip below the curves.
+        targets = -0.04 - 0.1 * targets / len(model.outcomes)
+        response, legend = "Probability", f"{response}, {by}" if by else response
+    elif data.classes:
         response = f"P({response} = {level_label(data.classes[1])})"
     if link in ("log", "identity") and (shift := _offset_shift(data, grid, list(varied))).any():
         with np.errstate(all="ignore"):
             targets = targets * np.exp(shift) if link == "log" else targets + shift
         response += ", at the same offset"
-    return EffectCurves(axis, x, heights, names, targets, groups, response, grid.held(*varied))
+    texts = response, legend or "", grid.held(*varied)
+    return EffectCurves(axis, x, np.concatenate(heights), names, targets, groups, *texts)
 
 
 def _offset(scope: Scope, given: Node | Numeric) -> Any:

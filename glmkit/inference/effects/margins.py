@@ -1,25 +1,23 @@
-"""Average marginal effects on the response scale, with delta-method errors."""
+"""Average marginal effects on the response scale, with delta-method errors where there can be."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from math import nan
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.polynomial import chebyshev
 from scipy import sparse
 
-from glmkit.arrays import Floats, Indices
 from glmkit.errors import DataError, OptionError, listing, suggestion
 from glmkit.formula.collation import level_label
 from glmkit.formula.deparse import deparse
-from glmkit.formula.parts import Part
-from glmkit.formula.syntax import Name, Node
+from glmkit.formula.syntax import Name, Node, names_in
 from glmkit.formula.values import Numeric, Value
 from glmkit.formula.variables import FactorVariable, NumericVariable
-from glmkit.inference.effects.derivatives import derivative, link_derivatives
+from glmkit.inference.effects.averages import Averager, Averages, Scenario, averager
+from glmkit.inference.effects.derivatives import derivative
 from glmkit.inference.effects.inputs import Changes, Inputs, Key, array_of, offsets_of, taken
 from glmkit.inference.effects.steps import (
     MAX_JUMPS,
@@ -28,54 +26,76 @@ from glmkit.inference.effects.steps import (
     is_logical,
     named_jumps,
 )
+from glmkit.linalg.aliasing import generic_weights
 from glmkit.progress import progress
-from glmkit.results.predictive import LinearPredictive
-from glmkit.sources.source import Block
+from glmkit.results.coefficients import Coefficients
+from glmkit.results.predictive import LinearPredictive, Predictive
+from glmkit.sources.text import TextData
 
-# Their inverses are analytic well away from the real line, so interpolation converges quickly.
-_SMOOTH_LINKS = ("identity", "log", "logit", "probit", "cloglog", "cauchit")
-
-
-class _Effects(NamedTuple):
-    labels: list[str]
-    estimates: Floats
-    gradients: sparse.csr_array
-    on_link_scale: sparse.csr_array  # the mean change in the rows of X
+_Effects = tuple[list[str], Averages]  # a label for each
+_COLUMNS = ["estimate", "std_error", "conf_low", "conf_high", "statistic", "p_value"]
 
 
-def margins(model: LinearPredictive, variables: Sequence[str] | None, level: float) -> pd.DataFrame:
-    """One row for each numeric column, each step in one, and each factor level but the first."""
+def margins(
+    model: Predictive | LinearPredictive, variables: Sequence[str], level: float
+) -> tuple[pd.DataFrame, list[str]]:
+    """The table, and what must be said beside it.
+
+    Each outcome has a row for each numeric column, each step in one, and each later factor level.
+    """
     inputs = Inputs.of(model.data)
-    if not inputs.readers:
+    names, notes = _chosen(inputs, variables)
+    finder = _EffectFinder(inputs, averager(model, inputs))
+    found = [effects for name in progress(names, "margins") for effects in finder.effects(name)]
+    index = pd.Index([label for labels, _ in found for label in labels])
+    effects = Averages.stacked(averages for _, averages in found)
+    if model.outcomes:
+        response = model.data.response_label
+        index = pd.MultiIndex.from_product([index, model.outcomes], names=["term", response])
+    if isinstance(model, LinearPredictive):
+        return _with_errors(model.coefficients, effects, level).set_axis(index), notes
+    notes.append("There are no errors or tests, because the fit's estimates have no covariance.")
+    return pd.DataFrame({"estimate": effects.values.ravel()}, index).reindex(
+        columns=_COLUMNS
+    ), notes
+
+
+def _chosen(inputs: Inputs, variables: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The columns whose effects are wanted, and a note of any that must be left out."""
+    text = list(names_in(inputs.data.text)) if isinstance(inputs.data, TextData) else []
+    known = [name for name in inputs.readers if name not in text]
+    reason = (
+        f"{listing(text)} is text for a string kernel, so it has no slope or levels to compare."
+    )
+    if text and (not known or set(text) & set(variables)):
+        raise DataError(f"{reason} Give predict() the strings that interest you.")
+    if not known:
         raise DataError("The model has no predictors, and so no marginal effects.")
-    for name in variables or ():
-        if name not in inputs.readers:
+    for name in variables:
+        if name not in known:
             raise OptionError(
-                f"{name!r} is not among the model's variables: {listing(inputs.readers, 12)}."
-                + suggestion(name, inputs.readers)
+                f"{name!r} is not among the model's variables: {listing(known, 12)}."
+                + suggestion(name, known)
             )
-    rows = _Rows(model, inputs)
-    names = list(dict.fromkeys(variables or inputs.readers))
-    found = [effects for name in progress(names, "margins") for effects in rows.effects(name)]
-    labels, estimates, gradients, changes = zip(*found, strict=True)
-    stacked = (sparse.vstack(parts, format="csr") for parts in (gradients, changes))
-    linear, errors = model.coefficients.combine(*stacked)
-    index = pd.Index([label for some in labels for label in some])
-    values = np.where(np.isnan(linear), nan, np.concatenate(estimates))
-    errors[np.isnan(values)] = nan
-    return model.coefficients.table(values, errors, level).set_axis(index)
+    return list(dict.fromkeys(variables or known)), [reason] if text and not variables else []
 
 
-class _Rows:
-    """Averages over the rows used. Only the terms that a change touches are encoded again."""
+def _with_errors(coefficients: Coefficients, effects: Averages, level: float) -> pd.DataFrame:
+    changes, (count, outcomes) = effects.on_link_scale, effects.values.shape
+    if predictors := len(coefficients.predictors):
+        # Every outcome depends on every linear predictor, and these weights let none cancel.
+        changes = sparse.kron(generic_weights(predictors)[None], changes, format="csr")
+        changes = changes[np.repeat(np.arange(count), outcomes)]
+    linear, errors = coefficients.combine(effects.gradients, changes)
+    values = np.where(np.isnan(linear), nan, effects.values.ravel())
+    return coefficients.table(values, np.where(np.isnan(values), nan, errors), level)
 
-    def __init__(self, model: LinearPredictive, inputs: Inputs) -> None:
-        self.inputs, self.design, self.source = inputs, inputs.data.design, inputs.data.source
-        self.model, self.link, self.coef = model, model.family.link, model.coefficients.multipliers
-        self.eta = self.source.gather(model.eta)
-        shares = self.source.gather(lambda block: block.weighted(np.ones(len(block.y))))
-        self.shares = shares / self.source.totals.weight
-        self.first, self.second = self.shares * link_derivatives(self.link, self.eta)
+
+class _EffectFinder:
+    """Decides which slopes and differences tell a column's effect."""
+
+    def __init__(self, inputs: Inputs, averager: Averager) -> None:
+        self.inputs, self.design, self.averager = inputs, inputs.data.design, averager
         self.stepped: set[int | Node] = set()
 
     def effects(self, name: str) -> Iterator[_Effects]:
@@ -107,7 +127,8 @@ class _Rows:
             if isinstance(variable, FactorVariable) and at not in self.stepped:
                 self.stepped.add(at)
                 labels = [variable.label + level_label(level) for level in variable.levels]
-                yield self._differences(labels, {at: np.arange(len(labels))})
+                means = self.averager.by_level({at: np.arange(len(labels))}, len(labels))
+                yield labels[1:], means.against_first()
 
     def _numeric(self, positions: Iterable[int]) -> list[int]:
         return [at for at in positions if isinstance(self.design.variables[at], NumericVariable)]
@@ -133,9 +154,6 @@ class _Rows:
                 readers = self._numeric(self._readers(step))
                 yield self._slope(step, 0, f"{deparse(step)}: per unit", readers, {})
 
-    def _arrays(self, part: Part) -> dict[int, Any]:
-        return {at: self.inputs.used(self.inputs.variable(at, {})) for at in part.design.variables}
-
     def _offsets(self, key: Key) -> list[Node]:
         return [node for node in offsets_of(self.inputs.data) if self.inputs.holds(node, key)]
 
@@ -147,43 +165,26 @@ class _Rows:
     def _slope(
         self, key: Key, column: int, label: str, readers: Sequence[int], held: Changes
     ) -> _Effects:
-        inputs, parts = self.inputs, []
-        # By the product rule, each variable in turn is replaced by its derivative.
+        inputs, slopes, rows = self.inputs, {}, self.inputs.data.rows
         for at in readers:
-            part = Part.reading(self.design, [at])
-            arrays = self._arrays(part)
+            variable = self.design.variables[at]
             if isinstance(self.design.terms.variables[at], Name):
-                unit = np.arange(len(arrays[at])) == column
-                arrays[at] = np.broadcast_to(unit[:, None].astype(float), arrays[at].shape)
+                unit = np.arange(len(variable.suffixes)) == column
+                slopes[at] = np.broadcast_to(unit[:, None].astype(float), (len(unit), rows))
             else:
-                arrays[at] = derivative(partial(inputs.variable, at), inputs, key, column, held)
-            parts.append((part, arrays))
-        offset = np.zeros(len(self.eta))
+                slopes[at] = derivative(partial(inputs.variable, at), inputs, key, column, held)
+        offset = np.zeros(rows)
         if self._offsets(key):
             offset = derivative(partial(self._offset, key), inputs, key, column, held)
-
-        def sums(block: Block) -> tuple[float, Floats, Floats]:
-            rows, slope = _run(block), offset[_run(block)]
-            gradient, change = np.zeros((2, self.design.size))
-            for part, arrays in parts:
-                x = part.encode(arrays, rows)
-                slope = slope + part.times(x, self.coef)
-                gradient[part.columns] += part.sums(x, self.first[rows])
-                change[part.columns] += part.sums(x, self.shares[rows])
-            if self.link.name != "identity":
-                gradient += self.model.sums(block, self.second[rows] * slope)
-            return slope @ self.first[rows], gradient, change
-
-        estimate, gradient, change = self.source.reduce(sums)
-        return _Effects([label], np.array([estimate]), _as_rows(gradient), _as_rows(change))
+        return [label], self.averager.slope(slopes, offset)
 
     def _by_level(self, name: str) -> _Effects:
         inputs, nodes = self.inputs, self.design.terms.variables
         levels, examples = inputs.levels(name)
         labels, readers = [name + level_label(level) for level in levels], inputs.readers[name]
         if all(inputs.read_by(nodes[at]) == [name] for at in readers) and not self._offsets(name):
-            settings = {at: inputs.variable(at, {})[..., examples] for at in readers}
-            return self._differences(labels, settings)
+            values = {at: inputs.variable(at, {})[..., examples] for at in readers}
+            return labels[1:], self.averager.by_level(values, len(labels)).against_first()
         columns = (taken(inputs.values[name], np.full(inputs.rows, row)) for row in examples)
         return self._compared(name, labels, columns)
 
@@ -195,110 +196,16 @@ class _Rows:
         return self._compared(key, ["", label], columns)
 
     def _compared(self, key: Key, labels: list[str], columns: Iterable[Value]) -> _Effects:
-        inputs, readers = self.inputs, self._readers(key)
-        part = Part.reading(self.design, readers)
-        arrays, offset = self._arrays(part), self._offset(key, {})
+        inputs, readers, offset = self.inputs, self._readers(key), self._offset(key, {})
 
-        def average(column: Value) -> tuple[float, Floats, Floats]:
+        def scenario(column: Value) -> Scenario:
             changes = {key: column}
             try:
                 changed = {at: inputs.used(inputs.variable(at, changes)) for at in readers}
             except DataError:  # a combination of levels that the fit never saw
-                return nan, np.zeros(self.design.size), np.zeros(self.design.size)
+                return None
             shift = inputs.used(self._offset(key, changes) - offset) if np.ndim(offset) else 0.0
-            return self._average(part, arrays, changed, self.eta + shift)
+            return changed, shift
 
-        return _against_first(labels, map(average, columns))
-
-    def _differences(self, labels: list[str], settings: Mapping[int, Any]) -> _Effects:
-        """`settings` give some of the model's variables a value for each level."""
-        part = Part.reading(self.design, settings)
-        arrays = self._arrays(part)
-        if part.design.variables.keys() == settings.keys() and self.link.name in _SMOOTH_LINKS:
-            return self._shifts(labels, part, arrays, settings)
-
-        def average(level: int) -> tuple[float, Floats, Floats]:
-            changed = {
-                at: np.broadcast_to(values[..., level, None], arrays[at].shape)
-                for at, values in settings.items()
-            }
-            return self._average(part, arrays, changed, self.eta)
-
-        return _against_first(labels, map(average, range(len(labels))))
-
-    def _average(
-        self, part: Part, arrays: dict[int, Any], changed: dict[int, Any], eta: Floats
-    ) -> tuple[float, Floats, Floats]:
-        """The mean prediction with some variables changed, its gradient, and the part's mean."""
-
-        def sums(block: Block) -> tuple[float, Floats, Floats]:
-            rows, shares = _run(block), self.shares[_run(block)]
-            old, new = part.encode(arrays, rows), part.encode(arrays | changed, rows)
-            moved = eta[rows] + (part.times(new, self.coef) - part.times(old, self.coef))
-            slopes = shares * self.link.derivative(moved)
-            gradient, means = self.model.sums(block, slopes), np.zeros(self.design.size)
-            gradient[part.columns] = part.sums(new, slopes)
-            means[part.columns] = part.sums(new, shares)
-            return shares @ self.link.inverse(moved), gradient, means
-
-        return self.source.reduce(sums)
-
-    def _shifts(
-        self, labels: list[str], part: Part, arrays: dict[int, Any], settings: Mapping[int, Any]
-    ) -> _Effects:
-        """Without interactions a level shifts every row alike, so a few shifts tell of them all."""
-        x = part.encode(settings, slice(0, len(labels)))
-        shifts = part.times(x, self.coef)
-        centre, half_width = (shifts.max() + shifts.min()) / 2, np.ptp(shifts) / 2 or 1.0
-        count = 2 if self.link.name == "identity" else int(14 + 16 * half_width)
-        nodes = shifts if len(labels) <= count else centre + half_width * chebyshev.chebpts1(count)
-
-        def sums(block: Block) -> Floats:
-            rows, shares = _run(block), self.shares[_run(block)]
-            bare = self.eta[rows] - part.times(part.encode(arrays, rows), self.coef)
-            found = np.empty((len(nodes), 2 + self.design.size))
-            for line, node in zip(found, nodes, strict=True):
-                slopes = shares * self.link.derivative(bare + node)
-                line[:2] = shares @ self.link.inverse(bare + node), slopes.sum()
-                line[2:] = self.model.sums(block, slopes)
-            return found
-
-        found = self.source.reduce(sums)
-        # The part's own columns, which may be as many as the levels, are added sparsely below.
-        found[:, 2 + part.columns] = 0
-        kept = np.flatnonzero(found.any(axis=0) | (np.arange(found.shape[1]) < 2))
-        found = found[:, kept]
-        if nodes is not shifts:
-            series = chebyshev.chebfit((nodes - centre) / half_width, found, count - 1)
-            found = chebyshev.chebvander((shifts - centre) / half_width, count - 1) @ series
-        own = _placed(part.spelled_out(x), part.columns, self.design.size)
-        others = _placed(found[:, 2:], kept[2:] - 2, self.design.size)
-        return _contrasted(labels, found[:, 0], others + sparse.diags_array(found[:, 1]) @ own, own)
-
-
-def _run(block: Block) -> slice:
-    return slice(block.start, block.start + len(block.y))
-
-
-def _as_rows(vector: Floats) -> sparse.csr_array:
-    return sparse.csr_array(vector[None])
-
-
-def _placed(rows: Any, columns: Indices, size: int) -> sparse.csr_array:
-    rows = sparse.csr_array(rows)
-    return sparse.csr_array((rows.data, columns[rows.indices], rows.indptr), (rows.shape[0], size))
-
-
-def _against_first(labels: list[str], averages: Iterator[tuple[float, Floats, Floats]]) -> _Effects:
-    found = [(a, _as_rows(b), _as_rows(c)) for a, b, c in progress(averages, "levels", len(labels))]
-    means, gradients, changes = zip(*found, strict=True)
-    stacked = (sparse.vstack(rows, format="csr") for rows in (gradients, changes))
-    return _contrasted(labels, np.array(means), *stacked)
-
-
-def _contrasted(
-    labels: list[str], means: Floats, gradients: sparse.csr_array, changes: sparse.csr_array
-) -> _Effects:
-    first = np.zeros(len(labels) - 1, dtype=np.intp)
-    differences = (rows[1:] - rows[first] for rows in (gradients, changes))
-    return _Effects(labels[1:], means[1:] - means[0], *differences)
+        means = self.averager.means(readers, map(scenario, columns), len(labels))
+        return labels[1:], means.against_first()

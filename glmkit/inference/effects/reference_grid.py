@@ -1,6 +1,6 @@
 """The reference grid of R's emmeans: every factor at each level, every covariate at its mean.
 
-The whole grid is never built. Each term is averaged over the grid of its own variables.
+A linear mean needs no whole grid: each term is averaged over the grid of its own variables.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ from glmkit.arrays import Floats, Indices
 from glmkit.errors import DataError, LimitError, OptionError, listing, suggestion
 from glmkit.formula.collation import level_label
 from glmkit.formula.columns import to_value
-from glmkit.formula.parts import Part
+from glmkit.formula.parts import Subdesign
 from glmkit.formula.syntax import Node
 from glmkit.formula.values import Factor, Numeric, Value
 from glmkit.formula.variables import FactorVariable, NumericVariable, as_factor
@@ -157,16 +157,21 @@ class ReferenceGrid:
         counts = self._present[name].groupby(groups, as_index=False).count()
         return cells[groups].merge(counts, "left")[name].to_numpy(float, na_value=0)
 
-    def means(self) -> tuple[sparse.csr_array, Floats]:
-        """For each cell of the focal axes, the mean row of X and offset.
+    def whole(self) -> tuple[dict[str, Indices], sparse.csr_array]:
+        """Every cell of the grid, and the matrix that averages them into the focal cells."""
+        cells = self.cells([*self.focal, *self.averaged])
+        each = sparse.eye_array(_count(cells), format="csr")
+        return cells, self._averaged(each, cells, self.cells(self.focal))
+
+    def means(self, focal: Mapping[str, Indices]) -> tuple[sparse.csr_array, Floats]:
+        """For each of some cells, the mean row of X and offset.
 
         The offset is NaN where a group that the mean takes in has none of its nested levels.
         """
-        design, focal = self._data.design, self.cells(self.focal)
-        count = _count(focal)
+        design, count = self._data.design, _count(focal)
         blocks = [sparse.csr_array(np.ones((count, int(design.terms.intercept))))]
         for term in design.columns:
-            part = Part.of(design, [term])
+            part = Subdesign.of(design, [term])
             names = [name for at in part.design.variables for name in self._axes_of(at)]
             cells = self.cells(list(dict.fromkeys(names)))
             arrays = {at: self._variable(at, cells) for at in part.design.variables}

@@ -10,12 +10,13 @@ from scipy import special
 
 from glmkit.arrays import Floats
 from glmkit.errors import DataError, OptionError
+from glmkit.families.family import Family
 from glmkit.families.links import LOGIT, PROBIT, Function
 from glmkit.formula.deparse import deparse
 from glmkit.formula.syntax import Call, Node, is_sum, member, sum_of, summands, walk
 from glmkit.formula.values import Numeric, Value, array_of
 from glmkit.inference.effects.inputs import ROUNDING, Inputs, function_of
-from glmkit.results.predictive import LinearPredictive
+from glmkit.sources.model_data import ModelData
 
 
 class Inverse(NamedTuple):
@@ -99,17 +100,17 @@ class ResponseScale(NamedTuple):
     response: str  # what they lead to
 
     @staticmethod
-    def of(model: LinearPredictive) -> "ResponseScale":
-        node = model.data.design.terms.response
+    def of(data: ModelData, family: Family) -> "ResponseScale":
+        node = data.design.terms.response
         assert node is not None
-        inverses, link = [], model.family.link
+        inverses, link = [], family.link
         if link.name != "identity":
             known = {"log": _LOG, "logit": _LOGIT}.get(link.name)
             kind = known.kind if known else "other"
-            inverses.append(Inverse(link.inverse, link.derivative, model.family.eta_range, kind))
+            inverses.append(Inverse(link.inverse, link.derivative, family.eta_range, kind))
         # However its successes are written, a binomial fit is of their probability.
-        if model.data.recipe.response != "proportions":
-            more, node = _Response(Inputs.of(model.data, node), bool(inverses)).undone(node)
+        if data.recipe.response != "proportions":
+            more, node = _Response(Inputs.of(data, node), bool(inverses)).undone(node)
             inverses += more
         return ResponseScale(inverses, deparse(node))
 

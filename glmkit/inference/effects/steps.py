@@ -136,7 +136,7 @@ def _is_flat(inputs: Inputs, node: Node, key: Key, held: Iterable[Node]) -> bool
 
 
 def _jumps(inputs: Inputs, node: Node, name: str) -> tuple[tuple[float, float], ...]:
-    """Between the column's values, close in on the quarter whose change is unlike the others'."""
+    """Between the column's values, keep the quarter whose change is unlike the rest, and repeat."""
     value, names = inputs.values[name], inputs.read_by(node)
     assert isinstance(value, Numeric)
     if value.data.ndim > 1:

@@ -25,7 +25,7 @@ class Curve(NamedTuple):
     name: str = ""
 
 
-class Scatter(NamedTuple):
+class Observations(NamedTuple):
     """Data to show behind curves. `groups` holds the curve that each row belongs to."""
 
     x: Any
@@ -49,7 +49,7 @@ def plot_fitted(
 def plot_curve(
     x: Any,
     curves: Sequence[Curve],
-    points: Scatter | None = None,
+    points: Observations | None = None,
     *,
     xlabel: str,
     ylabel: str,
@@ -136,7 +136,7 @@ def plot_coefficients(
     count, is_few = len(names), len(names) <= _MOST_NAMED
     ax = canvas.axes(ax, 6.4, 1.2 + 0.22 * max(count, 3) if is_few else 6.4)
     bounded = np.isfinite(low) & np.isfinite(high) & ((low > 0) | (not ratios))
-    # An estimate that has run away has no place on the axis, and would flatten all the others.
+    # An infinite estimate has no place on the axis, and would flatten all the others.
     is_drawn = bounded | (np.isfinite(estimates) & np.isnan(low))
     shown = np.where(is_drawn, estimates, np.nan)
     order = np.arange(count) if is_few else np.argsort(-shown, kind="stable")
