@@ -11,9 +11,10 @@ from glmkit.errors import DataError, LimitError, OptionError, listing
 from glmkit.formula.collation import level_label
 from glmkit.formula.frames import Data
 from glmkit.formula.memory import Levels
-from glmkit.formula.values import Level
+from glmkit.formula.values import Level, Numeric
 from glmkit.formula.variables import as_factor, recoded
 from glmkit.sources.model_data import ModelData
+from glmkit.sources.model_frame import describe_rows
 from glmkit.sources.source import Block, Source
 from glmkit.sources.survey import columns_read
 
@@ -28,9 +29,27 @@ def class_names(data: ModelData) -> list[str]:
     return [level_label(level) for level in data.classes or ()]
 
 
+def counted_classes(data: ModelData, table: Data) -> tuple[Level, ...]:
+    """The names of a response's columns of counts. One that has none is known by its number."""
+    assert data.recipe.terms.response
+    with np.errstate(all="ignore"):
+        value = data.scope(table).evaluate(data.recipe.terms.response)
+    assert isinstance(value, Numeric)
+    given = value.names or [""] * value.data.shape[1]
+    names = tuple(name or str(number) for number, name in enumerate(given, 1))
+    if len(set(names)) < len(names):
+        raise DataError(f"The classes of {data.response_label} need different names.")
+    return names
+
+
 def check_class_count(data: ModelData) -> None:
-    """Refuse a response that is a measurement or an ID."""
-    levels, label = data.classes or (), data.response_label
+    """Refuse a response that is a measurement, an ID or counts."""
+    levels, label = data.classes, data.response_label
+    if levels is None:
+        raise DataError(
+            f"The response {label} has several columns, and this model needs one class for each "
+            "row. multinom takes counts by class."
+        )
     if len(levels) <= _FEW_CLASSES:
         return
     has_fractions = any(isinstance(level, float) and level % 1 for level in levels)
@@ -97,6 +116,8 @@ def positions(block: Block) -> Indices:
 
 
 def _class_weights(count: int, block: Block) -> Floats:
+    if block.shares is not None:
+        return block.weighted(block.shares).sum(axis=1)
     return np.bincount(positions(block), block.weights, count).astype(float)
 
 
@@ -126,18 +147,31 @@ def _counts(truth: Floats, guess: Floats, weights: Floats | None, count: int) ->
     return np.bincount(cells[known].astype(np.intp), weights, count**2).reshape(count, count)
 
 
+def _tallies(counts: Floats, guess: Floats) -> Floats:
+    """As `_counts`, from (classes, rows) counts."""
+    return counts @ (guess[:, None] == np.arange(len(counts)))
+
+
 def block_confusion(scorer: Scorer, count: int, block: Block) -> Floats:
-    return _counts(block.y, winners(scorer, block)[0], block.weights, count)
+    guess = winners(scorer, block)[0]
+    if block.shares is not None:
+        return _tallies(block.weighted(block.shares), guess)
+    return _counts(block.y, guess, block.weights, count)
 
 
 def new_confusion(data: ModelData, scorer: Scorer, new: Data) -> tuple[Floats, int]:
     """The counts for other rows, and how many of those lack a class or a prediction."""
     response, label = data.recipe.terms.response, data.response_label
     assert response and data.classes
-    actual = as_factor(data.scope(new).evaluate(response), label)
-    codes = recoded(actual, data.classes, label, None).codes
     with np.errstate(all="ignore"):
+        actual = data.scope(new).evaluate(response)
         guess = data.map_new(new, partial(winners, scorer))[0][0]
+    if isinstance(actual, Numeric) and actual.data.shape == (len(guess), len(data.classes)):
+        if (negative := (actual.data < 0).any(axis=1)).any():
+            raise DataError(f"{label} has negative counts in {describe_rows(negative, new)}.")
+        known = ~np.isnan(guess + actual.data.sum(axis=1))
+        return _tallies(actual.data[known].T, guess[known]), int(np.count_nonzero(~known))
+    codes = recoded(as_factor(actual, label), data.classes, label, None).codes
     if codes.shape != guess.shape:
         raise DataError(f"{label} has {codes.size:,} values, for {len(guess):,} rows.")
     counts = _counts(np.where(codes < 0, np.nan, codes), guess, None, len(data.classes))

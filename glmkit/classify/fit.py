@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, overload
 
@@ -15,6 +16,7 @@ from glmkit.classify.classes import (
     block_confusion,
     check_class_count,
     class_names,
+    counted_classes,
     new_confusion,
     positions,
     winners,
@@ -57,9 +59,11 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def read_classes(request: Request) -> ModelData:
-    """The rows, for a response of classes."""
+def read_classes(request: Request, takes_counts: bool = False) -> ModelData:
+    """The rows, for a response of classes or, if it is allowed, of counts by class."""
     encoded = request.encode("classes")
+    if takes_counts and encoded.classes is None:
+        encoded = replace(encoded, classes=counted_classes(encoded, request.table))
     if offsets := encoded.recipe.terms.offsets:
         raise FormulaError(f"A classifier has no use for an offset: remove {deparse(offsets[0])}.")
     check_class_count(encoded)
@@ -182,7 +186,9 @@ class Classifier(Fit):
             counts, skipped = batches.reduce(columns, function, add)
         else:
             counts, skipped = new_confusion(data, scorer, Data(newdata))
-        counts = counts if (counts % 1).any() else counts.astype(np.int64)
+        # Counts that were held as shares come back with rounding.
+        if np.allclose(counts, counts.round(), rtol=1e-12, atol=0):
+            counts = counts.round().astype(np.int64)
         right, total = counts.trace(), counts.sum()
         accuracy = f"{right / total:.4g}" if total else "NA"
         notes = [f"Accuracy: {accuracy} ({right:,.12g} of {total:,.12g})"]
@@ -263,7 +269,7 @@ class Classifier(Fit):
         data, name = self._data, self._data.response_label
         assert data.classes
         if data.data is not None and name in data.data:
-            with suppress(DataError):  # a matrix of one column has no type to take
+            with suppress(DataError):  # a matrix has no type to take
                 distinct = data.table.column(name).drop_duplicates()
                 factor = as_factor(to_value(distinct, name), name)
                 codes = recoded(factor, data.classes, name, np.zeros(len(distinct), bool)).codes

@@ -1,11 +1,13 @@
 """Scores that are linear in the columns."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy import sparse
 
 from glmkit.arrays import Floats, Indices, Mask
 from glmkit.classify.classes import Scorer, class_names
-from glmkit.engine.estimate import without_aliased
+from glmkit.engine.driver import without_aliased
 from glmkit.engine.problem import Problem
 from glmkit.families import get_family
 from glmkit.immutable import immutable
@@ -19,7 +21,7 @@ from glmkit.sources.source import Block
 
 @immutable
 class LinearRule:
-    """Each class's score is coef'x + bias, in the engine's coefficients."""
+    """Each class's score is coef'x + bias, for the layout's centred columns."""
 
     coef: Floats  # classes x the model's columns; zero where aliased
     bias: Floats
@@ -75,15 +77,16 @@ class Span:
     root: Root
     free: Indices
     aliasing: NullSpace | None
-    magnitudes: Floats
+    layout: Layout
 
     @staticmethod
-    def of(data: ModelData, tolerance: float) -> "Span":
+    def of(data: ModelData, tolerance: float, columns: Iterable[int] | None = None) -> "Span":
         intercept, family = data.design.terms.intercept, get_family("gaussian")
         problem = Problem.of(data.source, data.layout, family, intercept, tolerance)
+        problem = problem if columns is None else problem.select(columns)
         root = problem.structure()
         problem, aliasing = without_aliased(problem, root)
-        return Span(root, problem.free, aliasing, data.layout.magnitudes)
+        return Span(root, problem.free, aliasing, problem.layout)
 
     def solve(self, sums: Floats) -> Floats:
         """(X'WX)^-1 times each row."""
@@ -92,7 +95,7 @@ class Span:
     @property
     def unknowable(self) -> Floats | None:
         """Directions that move only rows outside the span, if there can be any."""
-        return self.aliasing.generic_directions(self.magnitudes) if self.aliasing else None
+        return self.aliasing.generic_directions(self.layout.magnitudes) if self.aliasing else None
 
     def rule(self, coef: Floats) -> LinearRule:
         """The rule with these scores that uses only the columns that R keeps."""

@@ -1,6 +1,5 @@
-"""From a problem to its estimate, with aliased and infinite coefficients told apart."""
+"""From a family's problem to its estimate, with aliased and infinite coefficients told apart."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from math import nan
@@ -8,21 +7,19 @@ from math import nan
 import numpy as np
 
 from glmkit.arrays import NO_INDICES, Floats, Mask
-from glmkit.engine import separation
-from glmkit.engine.irls import Solution
-from glmkit.engine.newton import Optimum
+from glmkit.engine.driver import Driver, limit, recession_of, without_aliased
+from glmkit.engine.edges import early_suspects
+from glmkit.engine.irls import Optimum
+from glmkit.engine.objective import CaseTest
 from glmkit.engine.optimise import optimise, past_plateau
 from glmkit.engine.problem import GLM_TOLERANCE, Problem
+from glmkit.engine.separation import find_direction
 from glmkit.engine.starts import constant_start, quasi_newton
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.aliasing import NullSpace
 from glmkit.linalg.root import Root
 from glmkit.linalg.variance import Covariance
 from glmkit.sources.threads import blas_for
-
-_DOUBTFUL = 1e6  # variance inflation
-
-Fitter = Callable[[Problem, Floats | None], Optimum]
 
 
 @immutable
@@ -95,138 +92,64 @@ class Estimate:
         return estimate(problem, coef)
 
 
+class _FamilyDriver(Driver[Problem]):
+    optimise = staticmethod(optimise)
+    past_plateau = staticmethod(past_plateau)
+
+    def is_settled(self, problem: Problem, optimum: Optimum) -> bool:
+        return optimum.converged and not problem.scales.is_moving(optimum.step)
+
+
+_DRIVER = _FamilyDriver()
+
+
 def estimate(problem: Problem, start: Floats | None = None) -> Estimate:
-    """Fit a problem, from the engine's coefficients `start` if they are given."""
+    """Fit a problem, from the centred coefficients `start` if they are given."""
     with np.errstate(all="ignore"), blas_for(problem.source.totals.rows, problem.layout.others):
-        if suspects := separation.early_suspects(problem, start is None):
-            return _with_separation(*without_aliased(problem, problem.structure()), suspects, start)
+        if suspects := early_suspects(problem, start is None):
+            problem, aliasing = without_aliased(problem, problem.structure())
+            return _packed(problem, aliasing, _with_separation(problem, suspects, start))
         optimum, aliasing = optimise(problem, start), None
         # Vanishing weights can hide aliasing as well as mimic it; the prior weights decide.
-        root = optimum.solution.root
-        if root.singular or separation.may_be_separated(problem, optimum.solution):
-            problem, aliasing = without_aliased(
-                problem, root if problem.family.linear else problem.structure()
-            )
+        if optimum.root.singular or _DRIVER.may_be_separated(problem, optimum):
+            root = optimum.root if problem.family.linear else problem.structure()
+            problem, aliasing = without_aliased(problem, root)
             if aliasing:
                 optimum = _cleared(problem, optimum, aliasing, start)
-        return _checked(problem, aliasing, optimum)
-
-
-def without_aliased(problem: Problem, root: Root) -> tuple[Problem, NullSpace | None]:
-    if not root.singular:
-        return problem, None
-    aliasing = NullSpace.of(root, problem.layout.magnitudes)
-    reduced = replace(problem, free=np.setdiff1d(problem.free, aliasing.columns))
-    # Beside nearly aliased columns, rounding in a relation can point to an innocent one.
-    is_doubtful = root.inflation > _DOUBTFUL or problem.layout.centre is not None
-    is_moved = is_doubtful and set(aliasing.columns) != set(root.dropped)
-    if is_moved and reduced.structure().singular:
-        return without_aliased(problem, problem.ordered_structure())
-    return reduced, aliasing
+            optimum = _DRIVER.checked(problem, optimum)
+        return _packed(problem, aliasing, optimum)
 
 
 def _cleared(
     problem: Problem, optimum: Optimum, aliasing: NullSpace, start: Floats | None
 ) -> Optimum:
     """The optimum in terms of the columns that R keeps."""
-    solution = optimum.solution
-    if set(solution.root.dropped) != set(aliasing.columns):
+    if set(optimum.root.dropped) != set(aliasing.columns):
         # The columns are settled: in another order of elimination, a borderline one must not go.
         settled = replace(problem, tolerance=min(problem.tolerance, GLM_TOLERANCE))
-        return optimise(settled, aliasing.cleared(solution.coef) if problem.large else start)
-    root = solution.root.dropping(NO_INDICES, NO_INDICES, None)
-    coef, weights_at = aliasing.cleared(solution.coef), aliasing.cleared(solution.weights_at)
-    solution = solution._replace(coef=coef, weights_at=weights_at, root=root)
-    return optimum._replace(solution=solution)
+        return optimise(settled, aliasing.cleared(optimum.coef) if problem.large else start)
+    root = optimum.root.dropping(NO_INDICES, NO_INDICES, None)
+    coef, weights_at = aliasing.cleared(optimum.coef), aliasing.cleared(optimum.weights_at)
+    return optimum._replace(coef=coef, weights_at=weights_at, root=root)
 
 
-def _with_separation(
-    problem: Problem, aliasing: NullSpace | None, suspects: separation.RowTest, start: Floats | None
-) -> Estimate:
-    direction = separation.find_direction(problem, suspects, None)
+def _with_separation(problem: Problem, suspects: CaseTest, start: Floats | None) -> Optimum:
+    direction = find_direction(problem, suspects, None)
     if direction is None:
-        return _checked(problem, aliasing, optimise(problem, start))
-    limit = _limit(problem, direction, start, optimise)
-    return (_packed if _is_settled(problem, limit) else _checked)(problem, aliasing, limit)
+        return _DRIVER.checked(problem, optimise(problem, start))
+    found = limit(problem, direction, start, optimise)
+    return found if _DRIVER.is_settled(problem, found) else _DRIVER.checked(problem, found)
 
 
-def _checked(problem: Problem, aliasing: NullSpace | None, optimum: Optimum) -> Estimate:
-    """The estimate, once separation has been ruled out or dealt with."""
-    if separation.may_be_separated(problem, optimum.solution):
-        first, optimum = optimum, _decided(problem, optimum)
-        # Beyond a plateau, more rows may have reached an edge.
-        if optimum is not first and not _is_settled(problem, optimum):
-            optimum = _decided(problem, optimum)
-    return _packed(problem, aliasing, optimum)
-
-
-def _is_settled(problem: Problem, optimum: Optimum) -> bool:
-    return optimum.solution.converged and not problem.scales.is_moving(optimum.solution.step)
-
-
-def _decided(problem: Problem, optimum: Optimum) -> Optimum:
-    """Where a fit that is still moving is bound: to a limit, or to a finite optimum."""
-    solution = optimum.solution
-    suspects = separation.at_edge(problem, solution)
-    direction = separation.find_direction(problem, suspects, solution.coef)
-    if direction is None and problem.family.closed and not solution.converged:
-        direction = separation.find_direction(problem, separation.on_edge(problem), None)
-    if direction is None:
-        return past_plateau(problem, optimum)
-    limit = _limit(problem, direction, solution.coef, _to_the_end)
-    if not _is_reached(problem, limit.solution, solution.deviance):
-        return optimum._replace(solution=solution._replace(converged=False))
-    return limit._replace(solution=limit.solution._replace(iterations=solution.iterations))
-
-
-def _is_reached(problem: Problem, limit: Solution, before: float) -> bool:
-    """Whether the stand-ins give the limit's fit. Rounding spoils it in nearly aliased columns."""
-    slack = 1e-3 * (before + limit.unit * problem.source.totals.rows) + 1e-6 * problem.scales.size
-    return (
-        problem.evaluate(limit.coef, curvature=False).deviance < min(limit.deviance, before) + slack
-    )
-
-
-def _to_the_end(problem: Problem, start: Floats | None) -> Optimum:
-    return past_plateau(problem, optimise(problem, start))
-
-
-def _limit(problem: Problem, direction: Floats, start: Floats | None, fit: Fitter) -> Optimum:
-    """The fit that the likelihood tends to: separated rows exact, the others fitted alone."""
-    rest = separation.remainder(problem, direction)
-    # Working weights may span too many digits to show what the other rows leave open.
-    rest, unseen = without_aliased(rest, rest.structure(in_any_order=True))
-    optimum = fit(rest, unseen.cleared(start) if unseen and start is not None else start)
-    root = unseen.added_to(optimum.solution.root) if unseen else optimum.solution.root
-    coef = separation.pushed_out(problem, optimum.solution.coef, direction)
-    deviance = optimum.solution.deviance
-    if not problem.family.closed:
-        deviance = problem.evaluate(coef, curvature=False).deviance
-    solution = optimum.solution._replace(coef=coef, weights_at=coef, deviance=deviance, root=root)
-    return optimum._replace(solution=solution)
-
-
-def _is_astray(problem: Problem, solution: Solution) -> bool:
+def _is_astray(problem: Problem, optimum: Optimum) -> bool:
     """Whether rows have lost their weight at the wrong edge: then even a constant fits better."""
-    excess = solution.deviance - problem.scales.size
+    excess = optimum.deviance - problem.scales.size
     return excess > 0 and excess > problem.evaluate(constant_start(problem), False).objective
 
 
 def _packed(problem: Problem, aliasing: NullSpace | None, optimum: Optimum) -> Estimate:
-    solution = optimum.solution
-    # With the aliased columns gone, only rows that have lost all weight leave a null space.
-    recession = (
-        NullSpace.of(solution.root, problem.layout.magnitudes) if solution.root.singular else None
-    )
-    # Without an edge to reach, such rows have run to a pole of the link, which proves nothing.
-    is_lost = recession is not None and (not problem.family.edges or _is_astray(problem, solution))
-    return Estimate(
-        problem,
-        *solution[:5],
-        solution.iterations,
-        solution.converged and not is_lost,
-        optimum.on_boundary,
-        aliasing,
-        recession,
-        optimum.many_peaks,
-    )
+    recession = recession_of(problem, optimum)
+    # In a family with no edge, weightless rows are at a pole of the link, which proves nothing.
+    is_lost = recession is not None and (not problem.family.edges or _is_astray(problem, optimum))
+    ending = optimum.iterations, optimum.converged and not is_lost, optimum.on_boundary
+    return Estimate(problem, *optimum[:5], *ending, aliasing, recession, optimum.many_peaks)

@@ -165,7 +165,7 @@ class _Search:
             coef = point.coef + step
             objective = max(point.objective - step @ point.gradient, 1e-3 * point.objective)
         else:
-            coef, _, objective, root, *_ = optimise(problem, start).solution
+            coef, _, objective, root, *_ = optimise(problem, start)
         volume = root.log_determinant - np.count_nonzero(self.shape[problem.free]) * log(penalty)
         spectrum = self._spectrum(problem, root, coef)
         return _Curve(self, penalty, coef, objective, volume, root.inflation, *spectrum)
@@ -204,7 +204,7 @@ class _Curve:
     inflation: float
     shares: Floats
     paid: Floats
-    is_whole: bool  # False if the spectrum is a stand-in, true only for small moves
+    is_whole: bool  # False if the spectrum is an approximation, true only for small moves
 
     def _at(self, moves: Floats) -> _Values:
         search, ratio = self.search, np.exp(moves)

@@ -8,7 +8,8 @@ from math import inf
 import numpy as np
 
 from glmkit.arrays import Floats
-from glmkit.engine.estimate import Estimate, estimate, without_aliased
+from glmkit.engine.driver import without_aliased
+from glmkit.engine.estimate import Estimate, estimate
 from glmkit.engine.objective import Evaluation
 from glmkit.engine.problem import Problem, RowLikelihood
 from glmkit.engine.scales import Scales

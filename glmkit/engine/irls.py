@@ -16,8 +16,8 @@ SETTLED = 5e-5  # a step that moves no mean by more than this leaves the covaria
 _HALVINGS = 100
 
 
-class Solution(NamedTuple):
-    """Where the loop ended."""
+class Optimum(NamedTuple):
+    """Where a search ended, and what limits the trust in it."""
 
     coef: Floats
     deviance: float
@@ -28,6 +28,8 @@ class Solution(NamedTuple):
     iterations: int
     converged: bool
     unit: float  # the change in deviance that one standard error makes; NaN for least squares
+    on_boundary: bool = False  # it lies against an end of eta's range
+    many_peaks: bool = False  # the likelihood has so many that a higher one may have been missed
 
 
 # Given a point, its Newton step and that step's decrement, says if the step ends the search.
@@ -40,7 +42,7 @@ def irls(
     limit: int = R_ITERATIONS,
     is_last: LastStep | None = None,
     line_search: LineSearch | None = None,
-) -> Solution:
+) -> Optimum:
     """Descend from a valid point, for `limit` steps or until the line search finds no way down.
 
     It ends by R's test on the deviance, once the optimum is also `NEAR`. With `is_last` it ends
@@ -58,7 +60,7 @@ def irls(
         new = line_search(problem, point, step, decrement)
         if new is None:
             converged = decrement < NEAR**2 * unit + 1e-14 * scales.size
-            return Solution(*point[:3], root, point.coef, step, iteration, converged, unit)
+            return Optimum(*point[:3], root, point.coef, step, iteration, converged, unit)
 
         following = root.solve(new.gradient)
         is_flat = abs(new.objective - point.objective) < R_TOLERANCE * (abs(new.objective) + 0.1)
@@ -70,11 +72,11 @@ def irls(
             )
         if not converged and decrement < (NEAR / 10) ** 2 * unit:
             converged = decrement < scales.information * scales.noise(new.coef) ** 2
-        solution = Solution(*new[:3], root, point.coef, following, iteration, converged, unit)
+        optimum = Optimum(*new[:3], root, point.coef, following, iteration, converged, unit)
         if converged:
             break
         point, previous = new, decrement
-    return solution
+    return optimum
 
 
 def _is_near(
@@ -90,13 +92,13 @@ def _is_near(
 
 def _extrapolated(
     point: Evaluation, root: Root, step: Floats, decrement: float, count: int, unit: float
-) -> Solution:
+) -> Optimum:
     deviance = point.deviance - decrement if point.deviance == point.objective else point.deviance
     ends = point.coef + step, max(deviance, 0.0), point.objective - decrement
-    return Solution(*ends, root, point.coef, step, count, True, unit)
+    return Optimum(*ends, root, point.coef, step, count, True, unit)
 
 
-def least_squares(problem: Objective, point: Evaluation, penalised: bool) -> Solution:
+def least_squares(problem: Objective, point: Evaluation, penalised: bool) -> Optimum:
     """IRLS when the weights never change: one solve, refined only if it has lost digits."""
     root = point.root()
     for refinements in range(4):
@@ -107,4 +109,4 @@ def least_squares(problem: Objective, point: Evaluation, penalised: bool) -> Sol
         if is_accurate and (refinements or not penalised):
             return _extrapolated(point, root, step, decrement, 2, nan)
         point = problem.evaluate(point.coef + step, curvature=False)
-    return Solution(*point[:3], root, point.coef, step, 2, True, nan)
+    return Optimum(*point[:3], root, point.coef, step, 2, True, nan)

@@ -10,7 +10,8 @@ from math import inf
 import numpy as np
 
 from glmkit.arrays import Floats, Indices, Mask
-from glmkit.engine.newton import Optimum, newton, with_expected_curvature, within_range
+from glmkit.engine.irls import Optimum
+from glmkit.engine.newton import newton, with_expected_curvature, within_range
 from glmkit.engine.problem import Problem
 from glmkit.engine.reduced import Reduced, reduced_at
 from glmkit.engine.starts import valid_start
@@ -27,12 +28,12 @@ _MANY_PEAKS = 3
 
 def highest_peak(problem: Problem, first: Optimum) -> Optimum:
     """The best optimum that the search finds, which is `first` unless another is clearly better."""
-    null, steps = valid_start(problem), first.solution.iterations
-    if first.solution.objective > null.objective:
+    null, steps = valid_start(problem), first.iterations
+    if first.objective > null.objective:
         # It has stalled where the deviance is flat.
         first = with_expected_curvature(problem, newton(problem, null.coef), steps)
-    coef, unit = first.solution.coef, max(first.solution.unit, 1e-10 * first.solution.objective)
-    reduced = reduced_at(problem, first.solution, null.coef, _DISTINCT * unit / 3)
+    coef, unit = first.coef, max(first.unit, 1e-10 * first.objective)
+    reduced = reduced_at(problem, first, null.coef, _DISTINCT * unit / 3)
     is_tame = _is_tame(reduced)
     starts = _starts(reduced, 1 if is_tame else _ROUNDS)
     ends, objectives, is_settled = reduced.descend(starts, _ROUGH * unit)
@@ -51,8 +52,8 @@ def highest_peak(problem: Problem, first: Optimum) -> Optimum:
     for place, start in enumerate(within_range(problem, coef, each) for each in tried):
         if is_whole or not 0 < place < len(finalists) or _is_promising(problem, start, best):
             found = with_expected_curvature(problem, newton(problem, start), steps)
-            gain = best.solution.objective - found.solution.objective
-            best = found if gain > _ROUGH * found.solution.unit else best
+            gain = best.objective - found.objective
+            best = found if gain > _ROUGH * found.unit else best
     # A link with a pole has endless peaks that are far too low to matter.
     is_high = objectives < 1.5 * objectives.min() + 20 * unit
     return best._replace(many_peaks=len(np.unique(peaks[is_settled & is_high])) >= _MANY_PEAKS)
@@ -71,7 +72,7 @@ def _is_promising(problem: Problem, coef: Floats, best: Optimum) -> bool:
     if point.objective == inf:
         return False
     fall = point.gradient @ point.root().solve(point.gradient)
-    return bool(point.objective - 10 * fall < best.solution.objective)
+    return bool(point.objective - 10 * fall < best.objective)
 
 
 def _is_tame(reduced: Reduced) -> bool:

@@ -3,12 +3,11 @@
 from copy import copy
 from functools import partial
 from math import inf
-from typing import NamedTuple
 
 import numpy as np
 
 from glmkit.arrays import Floats, least
-from glmkit.engine.irls import LastStep, Solution, irls
+from glmkit.engine.irls import LastStep, Optimum, irls
 from glmkit.engine.line_search import bracket
 from glmkit.engine.objective import Evaluation, Objective
 from glmkit.engine.problem import Barrier, Problem, RowLikelihood
@@ -20,14 +19,6 @@ _WEAKEST = 1e-8  # of barriers, in units of the dispersion
 _FADING = 100.0
 
 
-class Optimum(NamedTuple):
-    """A solution, and what limits the trust in it."""
-
-    solution: Solution
-    on_boundary: bool = False  # it lies against an end of eta's range
-    many_peaks: bool = False  # the likelihood has so many that a higher one may have been missed
-
-
 def newton(problem: Problem, coef: Floats, is_last: LastStep | None = None) -> Optimum:
     """Descend from some coefficients, if they are valid. The result has the observed curvature."""
     problem = problem.varied(observed=True)
@@ -37,7 +28,7 @@ def newton(problem: Problem, coef: Floats, is_last: LastStep | None = None) -> O
     if problem.family.can_reach_bound:
         return _inside_barrier(problem, point)
     search = partial(_short_of_boundary, problem) if problem.family.bounded else bracket
-    return Optimum(irls(problem, point, _ITERATIONS, is_last, search))
+    return irls(problem, point, _ITERATIONS, is_last, search)
 
 
 def with_barrier(problem: Problem, strength: float) -> Problem:
@@ -59,21 +50,21 @@ def _inside_barrier(problem: Problem, point: Evaluation) -> Optimum:
             # Under the weaker barrier's own curvature, the first step would cross the boundary.
             point = point._replace(factorise=partial(copy, root))
         is_centred = partial(_is_below, strength)
-        solution = irls(pushed, point, _ITERATIONS, is_centred, partial(_short_of_boundary, pushed))
-        coef, root = solution.weights_at, solution.root
-        iterations += solution.iterations
+        stage = irls(pushed, point, _ITERATIONS, is_centred, partial(_short_of_boundary, pushed))
+        coef, root = stage.weights_at, stage.root
+        iterations += stage.iterations
         before, gap = gap, clearance(problem, coef)
         shrinkage = gap / before
         is_active = fading < _FADING or 0 < shrinkage < 1 / 3
         # The last stages are short, so that the gap ends just clear of rounding.
         while fading > 2 and 0 < gap * shrinkage < 10 * scales.noise(coef):
             fading, shrinkage = fading**0.5, shrinkage**0.5
-        if fading < 2 or strength < _WEAKEST * solution.unit or not solution.converged:
+        if fading < 2 or strength < _WEAKEST * stage.unit or not stage.converged:
             break
         # A gap that the barrier no longer changes is no constraint, and needs no more stages.
         is_free = not is_active and 0.9 < shrinkage < 1.1
-        strength = min(strength / fading, _WEAKEST * solution.unit / 2 if is_free else inf)
-    return Optimum(solution._replace(coef=coef, iterations=iterations), is_active)
+        strength = min(strength / fading, _WEAKEST * stage.unit / 2 if is_free else inf)
+    return stage._replace(coef=coef, iterations=iterations, on_boundary=is_active)
 
 
 def _is_below(bound: float, point: Evaluation, step: Floats, decrement: float) -> bool:
@@ -114,12 +105,10 @@ def _typical_gap(problem: Problem) -> float:
 
 def with_expected_curvature(problem: Problem, optimum: Optimum, earlier: int) -> Optimum:
     """R takes its standard errors from that. `earlier` iterations are counted too."""
-    found, point = optimum.solution, problem.evaluate(optimum.solution.coef)
+    point = problem.evaluate(optimum.coef)
     root = point.root()
-    step = found.step if optimum.on_boundary else root.solve(point.gradient)
-    count = earlier + found.iterations
-    solution = Solution(*point[:3], root, point.coef, step, count, found.converged, found.unit)
-    return optimum._replace(solution=solution)
+    step = optimum.step if optimum.on_boundary else root.solve(point.gradient)
+    return Optimum(*point[:3], root, point.coef, step, earlier + optimum.iterations, *optimum[7:])
 
 
 def _eta_extent(rowwise: RowLikelihood, stored: Floats, block: Block) -> tuple[float, float]:

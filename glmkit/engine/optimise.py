@@ -4,22 +4,23 @@ from functools import partial
 from math import inf
 
 from glmkit.arrays import Floats
-from glmkit.engine.irls import NEAR, R_ITERATIONS, Solution, irls, least_squares
+from glmkit.engine.irls import NEAR, R_ITERATIONS, Optimum, irls, least_squares
 from glmkit.engine.line_search import halving
 from glmkit.engine.multistart import highest_peak
-from glmkit.engine.newton import Optimum, clearance, newton, with_expected_curvature
+from glmkit.engine.newton import clearance, newton, with_expected_curvature
 from glmkit.engine.objective import Evaluation
 from glmkit.engine.problem import Problem
-from glmkit.engine.starts import head_start, step_size, valid_start
+from glmkit.engine.starts import constant_start, head_start, quasi_newton, step_size, valid_start
 
 _CLEAR = 1e-4  # of the boundary, as a share of the typical row's gap
+_PRODUCTS_IN_A_ROW = 1000  # multiplications in BLAS that take as long as one row of a pass
 
 
 def optimise(problem: Problem, start: Floats | None = None) -> Optimum:
     """Minimise the problem's objective. A `start` that is not valid is passed over."""
     if problem.family.linear:
         origin = problem.evaluate(_mean_start(problem))
-        return Optimum(least_squares(problem, origin, problem.penalty is not None))
+        return least_squares(problem, origin, problem.penalty is not None)
     optimum = _nearest_peak(problem, start)
     is_unique = problem.family.concave or not len(problem.free)
     return optimum if is_unique or problem.is_local else highest_peak(problem, optimum)
@@ -29,7 +30,7 @@ def _nearest_peak(problem: Problem, start: Floats | None) -> Optimum:
     is_cold = start is None
     if is_cold and problem.large:
         start = _by_treatment_coding(problem)
-        start = head_start(problem) if start is None else start
+        start = _from_sample(problem) if start is None else start
     point = _r_start(problem) if start is None else problem.evaluate(problem.admitted(start))
     if point is None or point.objective == inf:
         point, is_cold = valid_start(problem), True
@@ -40,27 +41,27 @@ def _nearest_peak(problem: Problem, start: Floats | None) -> Optimum:
 
     attempt = _by_scoring(problem, point, start is None)
     if attempt.converged and not _is_at_boundary(problem, attempt.coef):
-        return Optimum(attempt)
+        return attempt
     constant = valid_start(problem)
     is_useful = attempt.objective < constant.objective and not (is_cold and problem.family.bounded)
     found = newton(problem, attempt.coef if is_useful else constant.coef)
-    gain = attempt.deviance - found.solution.deviance
-    if attempt.converged and not found.on_boundary and gain < 1e-5 * found.solution.unit:
-        return Optimum(attempt)
+    gain = attempt.deviance - found.deviance
+    if attempt.converged and not found.on_boundary and gain < 1e-5 * found.unit:
+        return attempt
     return with_expected_curvature(problem, found, attempt.iterations)
 
 
-def _by_scoring(problem: Problem, point: Evaluation, steps_taken: int) -> Solution:
+def _by_scoring(problem: Problem, point: Evaluation, steps_taken: int) -> Optimum:
     """Fisher scoring, as R does it. It soon gives up if its steps must be halved."""
     is_last = partial(_is_last, problem) if problem.large else None
     search = halving(2 if problem.large else 8)
-    solution = irls(problem, point, R_ITERATIONS - steps_taken, is_last, search)
-    solution = solution._replace(iterations=solution.iterations + steps_taken)
+    optimum = irls(problem, point, R_ITERATIONS - steps_taken, is_last, search)
+    optimum = optimum._replace(iterations=optimum.iterations + steps_taken)
     if is_last and problem.penalty is not None:
         # The last step had no pass of its own, so only its objective is known.
-        deviance = solution.objective - float(problem.penalty @ solution.coef**2)
-        solution = solution._replace(deviance=max(deviance, 0.0))
-    return solution
+        deviance = optimum.objective - float(problem.penalty @ optimum.coef**2)
+        optimum = optimum._replace(deviance=max(deviance, 0.0))
+    return optimum
 
 
 def _is_at_boundary(problem: Problem, coef: Floats) -> bool:
@@ -82,8 +83,19 @@ def _by_treatment_coding(problem: Problem) -> Floats | None:
     """
     if not problem.recoding:
         return None
-    coef = _nearest_peak(problem.varied(layout=problem.recoding.layout), None).solution.coef
+    coef = _nearest_peak(problem.varied(layout=problem.recoding.layout), None).coef
     return problem.recoding.basis.to_model(coef)
+
+
+def _from_sample(problem: Problem) -> Floats | None:
+    if (sample := problem.source.sample) is None:
+        return None
+    layout, start = problem.layout, constant_start(problem)
+    is_costly = layout.width * layout.others**2 > _PRODUCTS_IN_A_ROW * problem.source.totals.rows
+    if is_costly and layout.cells and problem.source.in_memory:
+        # Two wide factors cost more to factorise than to pass over, so a sample saves nothing.
+        return quasi_newton(problem, start, None)
+    return head_start(problem, sample, start, layout.dense <= 12 and layout.others < 500)
 
 
 def _r_start(problem: Problem) -> Evaluation | None:
@@ -104,14 +116,14 @@ def past_plateau(problem: Problem, optimum: Optimum) -> Optimum:
     A row with an extreme x holds all the curvature until its fit is exact, so the deviance can
     be flat for a dozen steps before the other rows are heard.
     """
-    attempt, scales = optimum.solution, problem.scales
-    if optimum.on_boundary or not scales.is_moving(attempt.step):
+    scales = problem.scales
+    if optimum.on_boundary or not scales.is_moving(optimum.step):
         return optimum
 
     def is_still(point: Evaluation, step: Floats, decrement: float) -> bool:
         return not scales.is_moving(step) and _is_last(problem, point, step, decrement)
 
-    found = newton(problem, attempt.coef, is_still)
-    if attempt.objective - found.solution.objective < 1e-4 * attempt.unit:
+    found = newton(problem, optimum.coef, is_still)
+    if optimum.objective - found.objective < 1e-4 * optimum.unit:
         return optimum
-    return with_expected_curvature(problem, found, attempt.iterations)
+    return with_expected_curvature(problem, found, optimum.iterations)

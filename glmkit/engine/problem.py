@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from math import inf, isfinite
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from glmkit.arrays import Floats, Indices, Mask
-from glmkit.engine.objective import Evaluation
+from glmkit.arrays import Floats
+from glmkit.engine.edges import EdgeRows
+from glmkit.engine.objective import CaseTest, Evaluation, Objective
 from glmkit.engine.scales import Scales
 from glmkit.families.family import Family, RowTerms
 from glmkit.immutable import cached, immutable
@@ -20,11 +21,7 @@ from glmkit.linalg.matrix import CrossProducts, Matrix
 from glmkit.linalg.root import MOST_INFLATION, Root, stack_triangles
 from glmkit.sources.source import Block, Source, add, extent
 
-# Below this many rows IRLS takes R's steps from R's start, to give R's digits.
-LARGE_ROWS = 20_000
 LM_TOLERANCE, GLM_TOLERANCE = 1e-7, 1e-11  # R's, for calling a column aliased
-
-RowTest = Callable[[Block], Mask]
 
 
 class Barrier(NamedTuple):
@@ -60,7 +57,7 @@ class RowLikelihood:
 
     layout: Layout
     family: Family
-    excluded: RowTest | None = None  # rows that count for nothing
+    excluded: CaseTest | None = None  # rows that count for nothing
     observed: bool = False  # weigh by the actual curvature, not the expected
     barrier: Barrier | None = None
 
@@ -199,19 +196,12 @@ class _WeightedRows:
 
 
 @immutable
-class Problem:
-    """Minimise deviance + sum(penalty * coefficient^2) over the `free` coefficients.
+class Problem(Objective):
+    """A family's deviance, for one linear predictor."""
 
-    Vectors of coefficients always have the whole model's length, and are the engine's (theta)
-    unless they are called the user's.
-    """
-
-    source: Source
     rowwise: RowLikelihood
     intercept: bool  # whether column 0 is a column of ones
-    free: Indices
     fixed: Floats  # the values of the coefficients that are not free; zero at the free ones
-    penalty: Floats | None = None
     tolerance: float = GLM_TOLERANCE
     is_local: bool = False  # the peak nearest to the start will do, if there are several
 
@@ -230,15 +220,15 @@ class Problem:
             sizes = source.reduce(partial(_sizes, layout), larger)
             layout = layout.with_magnitudes(sizes, layout.centre)
         size, rowwise = layout.size, RowLikelihood(layout, family)
-        return cls(source, rowwise, intercept, np.arange(size), np.zeros(size), None, tolerance)
+        return cls(source, rowwise, np.arange(size), None, intercept, np.zeros(size), tolerance)
 
     def __post_init__(self) -> None:
         self.layout, self.family = self.rowwise.layout, self.rowwise.family
         self.has_free_intercept = self.intercept and self.free[:1].tolist() == [0]
 
     @property
-    def large(self) -> bool:
-        return self.source.totals.rows >= LARGE_ROWS
+    def cases(self) -> EdgeRows:
+        return EdgeRows(self.rowwise, self.scales)
 
     @property
     def can_separate(self) -> bool:
@@ -274,10 +264,6 @@ class Problem:
         """The model with a penalty on the square of each of the user's coefficients."""
         return replace(self, penalty=penalty)._with_layout(self.layout)
 
-    def varied(self, **changes: Any) -> Self:
-        """The problem with other fields of its Kernel, such as `family`."""
-        return replace(self, rowwise=replace(self.rowwise, **changes))
-
     def _with_layout(self, layout: Layout) -> Self:
         # Centring moves the intercept, so it is only harmless while nothing holds the intercept.
         is_penalised = self.penalty is not None and self.intercept and self.penalty[0] > 0
@@ -285,13 +271,13 @@ class Problem:
         return self.varied(layout=layout if is_harmless else layout.uncentred())
 
     def admitted(self, coef: Floats) -> Floats:
-        """The free coefficients of `theta`, and the others at their fixed values."""
+        """The free coefficients of `coef`, and the others at their fixed values."""
         admitted = self.fixed.copy()
         admitted[self.free] = coef[self.free]
         return admitted
 
     def evaluate(self, coef: Floats, curvature: bool = True) -> Evaluation:
-        """One pass over the rows. The objective is infinite where theta is not valid."""
+        """One pass over the rows. The objective is infinite where `coef` is not valid."""
         stored = self.layout.expand(coef)
         sums = self.source.reduce(partial(self.rowwise.sums, stored, curvature))
         return self._point(coef, sums, partial(self.rowwise.weights, stored))

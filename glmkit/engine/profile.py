@@ -85,7 +85,7 @@ class _Profile:
         return found
 
     def _hard_limit(self, column: int, side: int) -> float:
-        if self._infinite[column] and self._runs_off(column, side):
+        if self._infinite[column] and self._diverges(column, side):
             return side * inf
         return self._by_refits(column, side)
 
@@ -127,26 +127,26 @@ class _Profile:
             step = root.solve(point.gradient)
             step -= trace * (contrast @ step)
             decrement = float(step @ point.gradient)
-            reached = self._root_of(point.objective - decrement - lowest)
-            slope, gap = -float(trace @ point.gradient), self._quantile - reached
+            attained = self._root_of(point.objective - decrement - lowest)
+            slope, gap = -float(trace @ point.gradient), self._quantile - attained
             size = sqrt(abs(decrement) / scale) + abs(gap)
-            if not (size < last and side * slope > 0 and reached > 0):
+            if not (size < last and side * slope > 0 and attained > 0):
                 break
-            move = gap * reached * scale / slope
+            move = gap * attained * scale / slope
             shift, coef, last = shift + move, coef + step + move * trace, size
             if size < 2e-3 * min(self._quantile, 1):
                 return float(self._coefficients[column] + shift)
         return nan
 
     def _by_refits(self, column: int, side: int) -> float:
-        """Bracket the limit and close in on it, with a whole fit at each trial value."""
+        """Bracket the limit and solve for it, with a whole fit at each trial value."""
         from scipy.optimize import brentq
 
         problem, excess = self._fitted.problem, cache(partial(self._excess, column))
         near, stride = self._coefficients[column], self._errors[column]
         unit = problem.scales.eta_unit / problem.layout.uncentred().magnitudes[column]
         stride = min(stride * self._quantile, 10 * unit) if 0 < stride < inf else unit
-        # An infinite coefficient's stand-in is too far out for a refit, so walk from zero.
+        # An infinite coefficient's value is too far out for a refit, so walk from zero.
         near = 0.0 if self._infinite[column] else near
         heading = -1 if self._infinite[column] and excess(near)[0] > 0 else 1
         for _ in range(_DOUBLINGS):
@@ -199,10 +199,10 @@ class _Profile:
         assert recession and separated
         basis = sparse.diags_array(1 / layout.magnitudes[recession.columns]) @ recession.basis
         stored = layout.to_sparse() @ basis.T
-        rows = partial(separation.suspect_rows, problem.rowwise, separated, stored)
+        rows = partial(separation.suspect_rows, problem.cases, separated, stored)
         return basis, sparse.vstack(problem.source.reduce(rows), format="csr")
 
-    def _runs_off(self, column: int, side: int) -> bool:
+    def _diverges(self, column: int, side: int) -> bool:
         """Whether the coefficient can go to this infinity while no row's fit gets worse."""
         basis, rows = self._cone
         gains = side * (basis @ self._contrast(column))

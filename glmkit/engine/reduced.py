@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glmkit.arrays import Floats, Indices
-from glmkit.engine.irls import Solution
+from glmkit.engine.irls import Optimum
 from glmkit.engine.newton import with_barrier
 from glmkit.engine.problem import Problem, RowLikelihood
 from glmkit.immutable import immutable
@@ -25,8 +25,8 @@ _STEPS = 60
 _CACHED = 12_000  # rows times starts, in arrays that stay in the cache
 
 
-class _Points(NamedTuple):
-    """As a `Point`, with the Newton step in place of the curvature."""
+class _Evaluations(NamedTuple):
+    """As an `Evaluation`, with the Newton step in place of the curvature."""
 
     at: Floats
     objective: Floats
@@ -77,7 +77,7 @@ class Reduced:
             is_moving = (decrements > fall) & (points.objective < inf) & (lengths > 1e-14)
             if not len(moving := np.flatnonzero(is_moving)):
                 break
-            old = _Points(*(values[moving] for values in points))
+            old = _Evaluations(*(values[moving] for values in points))
             length = np.minimum(lengths[moving], 0.95 / self._closing_rates(old.at, old.step))
             new = self._evaluate(old.at + length[:, None] * old.step)
             is_lower = (
@@ -90,12 +90,12 @@ class Reduced:
                 values[moving[is_lower]] = found[is_lower]
         return points.at, points.objective, np.vecdot(points.step, points.gradient) <= fall
 
-    def _evaluate(self, at: Floats) -> _Points:
+    def _evaluate(self, at: Floats) -> _Evaluations:
         size = _CACHED // len(self.level) + 1
         parts = [self._evaluate_some(at[first : first + size]) for first in range(0, len(at), size)]
-        return _Points(*map(np.concatenate, zip(*parts, strict=True)))
+        return _Evaluations(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _evaluate_some(self, at: Floats) -> _Points:
+    def _evaluate_some(self, at: Floats) -> _Evaluations:
         rowwise, block, eta = self.problem.rowwise, self.block, self.eta(at)
         assert block.weights is not None
         copies = replace(
@@ -112,7 +112,7 @@ class Reduced:
         gradient = score @ self.x.T - pull @ self.directions.T
         step = self._solved(weight, gradient, self._stiffness)
         is_valid = np.isfinite(objective + step.sum(axis=1))
-        return _Points(at, np.where(is_valid, objective, inf), gradient, step)
+        return _Evaluations(at, np.where(is_valid, objective, inf), gradient, step)
 
     def _solved(self, weights: Floats, sides: Floats, stiffness: Floats | float) -> Floats:
         size = len(self.x)
@@ -131,7 +131,7 @@ class Reduced:
         return rates
 
 
-def reduced_at(problem: Problem, peak: Solution, origin: Floats, barrier: float) -> Reduced:
+def reduced_at(problem: Problem, peak: Optimum, origin: Floats, barrier: float) -> Reduced:
     """The rows and directions that matter most at a peak, with a `barrier` if one is needed."""
     layout, stored = problem.layout, problem.layout.expand(peak.coef)
     variance = RowVariance.of(peak.root, layout)

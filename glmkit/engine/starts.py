@@ -14,12 +14,11 @@ from glmkit.engine.problem import Problem, RowLikelihood
 from glmkit.errors import NoValidMeansError
 from glmkit.linalg.linear_program import maximise
 from glmkit.linalg.root import Root
-from glmkit.sources.source import Block
+from glmkit.sources.source import Block, Source
 
 _MOST_CHEAP_STEPS = 20
 _ROWS_PER_PROGRAM = 2000  # that one block adds to a linear program at a time
 _MOST_PROGRAMS = 50
-_PRODUCTS_IN_A_ROW = 1000  # multiplications in BLAS that take as long as one row of a pass
 
 
 def constant_start(problem: Problem) -> Floats:
@@ -108,24 +107,19 @@ def _deepest_for(problem: Problem, block: Block) -> tuple[Floats, float]:
     return coef, deepest[-1] * unit
 
 
-def head_start(problem: Problem) -> Floats | None:
-    """For many rows: fit a sample, then close in by passes that skip the cross-products."""
-    sample, totals = problem.source.sample, problem.source.totals
-    if sample is None:
-        return None
-    layout = problem.layout
-    is_costly = layout.width * layout.others**2 > _PRODUCTS_IN_A_ROW * totals.rows
-    if is_costly and layout.cells and problem.source.in_memory:
-        # Two wide factors cost more to factorise than to pass over, so a sample saves nothing.
-        return quasi_newton(problem, constant_start(problem), None)
+def head_start(
+    problem: Objective, sample: Source, start: Floats, is_narrow: bool = False
+) -> Floats:
+    """For many rows: fit a sample, then improve on it by passes that skip the cross-products."""
+    totals = problem.source.totals
     share = sample.totals.weight / totals.weight
     # A weak prior keeps levels finite that the sample has missed or separated.
     information = problem.scales.information / totals.rows
-    prior = 0.5 * information * (layout.magnitudes / problem.scales.eta_unit) ** 2
+    prior = 0.5 * information * (problem.magnitudes / problem.scales.eta_unit) ** 2
     prior[: problem.has_free_intercept] = 0
     penalty = prior if problem.penalty is None else prior + share * problem.penalty
     pilot = replace(problem, source=sample, penalty=penalty)
-    point = pilot.evaluate(constant_start(problem))
+    point = pilot.evaluate(start)
     if point.objective == inf:
         return point.coef
 
@@ -137,7 +131,7 @@ def head_start(problem: Problem) -> Floats | None:
         return rough.coef
     # Where the prior outweighs a few dozen rows, the sample's curvature is not to be trusted.
     is_informed = (rough.root.variances * prior).max(initial=0) < 0.05
-    if not is_informed and layout.dense <= 12 and layout.others < 500:
+    if not is_informed and is_narrow:
         return rough.coef  # Newton's steps cost so little more that they get there first
     return quasi_newton(problem, rough.coef, rough.root if is_informed else None, share)
 

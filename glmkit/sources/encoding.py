@@ -19,12 +19,12 @@ class Encoder:
     def __init__(
         self, design: Design, layout: Layout, frame: ModelFrame, vectors: Sequence[Floats | None]
     ) -> None:
-        """`vectors` are whole columns for a Block's y, weights, offset and trials."""
+        """`vectors` are whole columns for a Block's y, weights, offset, trials and shares."""
         self._design, self._layout, self._vectors = design, layout, vectors
         self._arrays = design.conform(frame.predictors, frame.used)
         self._places = frame.places
         self._width = design.floats_per_row + len(
-            [vector for vector in vectors if vector is not None]
+            [vector for vector in vectors if vector is not None and vector.ndim == 1]
         )
         table_size = layout.width * layout.others if layout.cells else 0
         self._runs = block_slices(frame.count, self._width, table_size)
@@ -41,6 +41,8 @@ class Encoder:
         for vector in self._vectors:
             if vector is None:
                 copies.append(None)
+            elif vector.ndim == 2:
+                copies.append(vector[:, rows].copy())
             else:
                 space[line] = vector[rows]
                 copies.append(space[line])

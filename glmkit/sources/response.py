@@ -22,6 +22,7 @@ class Response(NamedTuple):
     weights: Floats | None
     offset: Floats | None
     trials: Floats | None = None
+    shares: Floats | None = None
 
 
 def check_sides(recipe: Recipe) -> None:
@@ -48,10 +49,12 @@ def settle_response(recipe: Recipe, frame: ModelFrame, data: Data) -> None:
                 'For two classes use glm(family="binomial"); for more, multinom.'
             )
     elif value is not None and value.data.ndim == 2:
-        if recipe.response != "proportions" or value.data.shape[1] != 2:
+        is_pair = recipe.response == "proportions" and value.data.shape[1] == 2
+        if not (is_pair or recipe.response == "classes"):
             raise DataError(
                 f"The response {label} has {value.data.shape[1]} columns. Fit one response at a "
-                "time; only a binomial fit takes two, as cbind(successes, failures)."
+                "time; only a binomial fit takes two, as cbind(successes, failures), and multinom "
+                "takes a column of counts for each class."
             )
         used = np.ones(frame.rows, dtype=bool) if frame.used is None else frame.used
         if (negative := (value.data < 0).any(axis=1) & used).any():
@@ -87,6 +90,10 @@ def coded_response(recipe: Recipe, frame: ModelFrame, levels: tuple[Level, ...] 
         return Response(codes.astype(float), weights, offset)
     if value.data.ndim == 1:
         return Response(value.data, weights, offset)
+    if recipe.response == "classes":
+        totals, commonest = value.data.sum(axis=1), value.data.argmax(axis=1).astype(float)
+        weights = totals if weights is None else weights * totals
+        return Response(commonest, weights, offset, shares=value.data.T / totals)
     trials = value.data[:, 0] + value.data[:, 1]
     if weights is None:
         return Response(value.data[:, 0] / trials, trials, offset)

@@ -30,13 +30,14 @@ class Block:
     weights: Floats | None = None  # prior weights, times the trials of a cbind() response
     offset: Floats | None = None
     trials: Floats | None = None  # only for a cbind() response that also has weights
+    shares: Floats | None = None  # of counts by class, as (classes, rows); y is then the commonest
     start: int = 0  # in memory: how many used rows come before these
     groups: tuple[Indices, ...] = ()  # codes of the columns asked for with `ModelData.grouped`
 
     def take(self, rows: Indices | slice) -> "Block":
-        vectors = (self.weights, self.offset, self.trials)
-        weights, offset, trials = (None if vector is None else vector[rows] for vector in vectors)
-        return Block(self.x.take(rows), self.y[rows], weights, offset, trials)
+        vectors = (self.weights, self.offset, self.trials, self.shares)
+        weights, offset, trials, shares = (None if v is None else v[..., rows] for v in vectors)
+        return Block(self.x.take(rows), self.y[rows], weights, offset, trials, shares)
 
     def linear_predictor(self, layout: Layout, stored: Floats) -> Floats:
         """With the offset, for coefficients that the layout has expanded."""
@@ -57,10 +58,10 @@ class Block:
     def concatenate(blocks: Sequence["Block"]) -> "Block":
         def joined(name: str) -> Any:
             vectors = [getattr(block, name) for block in blocks]
-            return None if vectors[0] is None else np.concatenate(vectors)
+            return None if vectors[0] is None else np.concatenate(vectors, axis=-1)
 
         x = Matrix.concatenate([block.x for block in blocks])
-        return Block(x, *map(joined, ("y", "weights", "offset", "trials")))
+        return Block(x, *map(joined, ("y", "weights", "offset", "trials", "shares")))
 
 
 class Totals(NamedTuple):

@@ -66,7 +66,7 @@ def _survey_batch(recipe: Recipe, columns: list[str], local: bool, scope: Scope)
     values = {RESPONSE: frame.response, **frame.predictors}
     survey.outlines = {at: _outline(v, frame) for at, v in values.items() if v is not None}
     if not isinstance(frame.response, Factor):
-        y, weights, offset, _ = response.coded_response(recipe, frame, None)
+        y, weights, offset, *_ = response.coded_response(recipe, frame, None)
         rows = slice(None) if frame.used is None else frame.used
         survey.totals = Totals.of(
             y[rows], *(v if v is None else v[rows] for v in (weights, offset))

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from simulated import assert_near, dense_fit, frame
 
 import glmkit as gk
-from glmkit.engine.problem import LARGE_ROWS
+from glmkit.engine.objective import LARGE_ROWS
 
 FORMULAS = [
     "x + g * h",

@@ -11,7 +11,7 @@ from simulated import assert_near, frame
 
 import glmkit as gk
 from glmkit.engine import newton, optimise
-from glmkit.engine.problem import LARGE_ROWS
+from glmkit.engine.objective import LARGE_ROWS
 from glmkit.errors import BoundaryWarning, ConvergenceWarning, DataError, SeparationWarning
 
 POSITIVE = [

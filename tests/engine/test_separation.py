@@ -10,7 +10,8 @@ from scipy import linalg, optimize, special
 from simulated import assert_near, frame
 
 import glmkit as gk
-from glmkit.engine.problem import LARGE_ROWS, Problem
+from glmkit.engine.objective import LARGE_ROWS
+from glmkit.engine.problem import Problem
 from glmkit.errors import BoundaryWarning, SeparationWarning
 
 MODELS = [("binomial", link) for link in ("logit", "probit", "cloglog", "cauchit", "log")]

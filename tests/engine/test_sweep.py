@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import optimize
 
 import glmkit as gk
-from glmkit.engine.problem import LARGE_ROWS, Problem
+from glmkit.engine.objective import LARGE_ROWS
+from glmkit.engine.problem import Problem
 
 
 @pytest.mark.parametrize("seed", range(2 * len(sweep.MODELS)))

@@ -35,6 +35,10 @@ def _weights(block: Block) -> Floats:
     return block.weighted(np.ones(len(block.y)))
 
 
+def _responses(block: Block) -> Floats:
+    return block.y if block.shares is None else block.shares
+
+
 def _difference(lead: Analysis, first: Likelihood, second: Likelihood) -> str | None:
     one, two = first.data, second.data
     if not _same_rows(one, two):
@@ -54,7 +58,7 @@ def _difference(lead: Analysis, first: Likelihood, second: Likelihood) -> str | 
     if one.source.in_memory and two.source.in_memory:
         weights, responses = (
             np.allclose(one.source.gather(part), two.source.gather(part), rtol=1e-12, atol=0)
-            for part in (_weights, lambda block: block.y)
+            for part in (_weights, _responses)
         )
     if not weights:
         return "weights"

@@ -88,10 +88,11 @@ def fit_regression(
 
     features, problem = posed(sketch)
     penalties = penalty * penalty_shape(problem, penalize_intercept)
-    solution, on_boundary, many_peaks = optimise(problem.penalised(penalties))
+    solution = optimise(problem.penalised(penalties))
     expansion = features.expansion(solution.coef[intercept:, None], solution.coef[:1] * intercept)
     ending = Convergence(
-        solution.iterations, *map(bool, (solution.converged, on_boundary, many_peaks))
+        solution.iterations,
+        *map(bool, (solution.converged, solution.on_boundary, solution.many_peaks)),
     )
     return KernelEstimate(
         expansion, family, penalty, solution.deviance, null.deviance, limit, ending

@@ -1,126 +1,94 @@
 """Softmax regression, as in nnet."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
-import numpy as np
 import pandas as pd
 
-from glmkit.classify.classes import Scorer, softmax
+from glmkit.arrays import Floats
+from glmkit.classify.classes import Scorer, class_names, softmax
 from glmkit.classify.fit import LinearClassifier, read_classes
 from glmkit.errors import (
     Concerns,
     ConvergenceWarning,
+    FormulaError,
+    OptionError,
     SeparationWarning,
     listing,
     warn_of,
 )
-from glmkit.linalg.variance import Covariance
+from glmkit.inference.hypotheses.analysis import Analysis
 from glmkit.models.multinomial.codec import multinom_facts, read_multinom
-from glmkit.models.multinomial.likelihood import Multinomial, multinomial
+from glmkit.models.multinomial.likelihood import MultinomLikelihood
 from glmkit.models.multinomial.predictive import softmax_predictive
 from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
-from glmkit.results.coefficients import Coefficients
+from glmkit.results.scores import Scores
 from glmkit.sources.model_data import ModelData
 from glmkit.storage.record import Facts, Record
 from glmkit.toolbox.arguments import request_of
 from glmkit.toolbox.call import ModelCall, Request
+from glmkit.toolbox.likelihood_fit import LikelihoodFit
 from glmkit.toolbox.support import Part
 
 
-class MultinomFit(LinearClassifier):
+class MultinomAnalysis(Analysis):
+    """A deviance that is not measured from a saturated model gives no dispersion."""
+
+    def warn_of_f(self) -> None:
+        raise OptionError('multinom has no dispersion for an F test. Use test="Chisq".')
+
+
+class MultinomFit(LikelihoodFit, LinearClassifier):
     """What `multinom` returns. The scores are log odds against the first class."""
 
-    _PARTS = frozenset(
-        {Part.COEFFICIENTS, Part.COVARIANCE, Part.PREDICTIONS, Part.LINEAR_PREDICTORS}
-    )
+    _PARTS = frozenset(Part) - {Part.WORKING_MODEL}
+    _REFUSALS: ClassVar[Mapping[Part | str, str]] = {
+        Part.WORKING_MODEL: (
+            "A row has a residual for each class, and no one leverage. For two classes, use "
+            'glm(family="binomial"); for collinearity, vif() of an lm with the same terms.'
+        )
+    }
+    _GLANCE: ClassVar[tuple[str, ...]] = (*LikelihoodFit._GLANCE, "accuracy")
+    _ANALYSIS = MultinomAnalysis
+    _SANDWICHES = "HC0", "HC0"
+    _likelihood: MultinomLikelihood
 
-    def __init__(self, call: ModelCall, data: ModelData, state: Multinomial) -> None:
-        super().__init__(call, data, state.rule)
-        self._state = state
+    def __init__(self, call: ModelCall, likelihood: MultinomLikelihood) -> None:
+        super().__init__(call, likelihood)
+        self._rule = likelihood.rule
 
     @classmethod
     def _fit(cls, request: Request) -> Self:
-        data = read_classes(request)
-        fit = cls(request.call(), data, multinomial(data, len(data.classes or ())))
+        data = read_classes(request, takes_counts=True)
+        fit = cls(request.call(), MultinomLikelihood.of(data, tuple(class_names(data)[1:])))
+        if not fit.rank:
+            raise FormulaError("multinom needs an intercept, or a predictor that is not all zero.")
         warn_of(fit._concerns())
         return fit
 
     def _learned(self) -> Facts:
-        return {"estimate": multinom_facts(self._state)}
+        return {"estimate": multinom_facts(self._likelihood, self._coefficients)}
 
     @classmethod
     def _from_learned(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
-        return cls(call, data, read_multinom(record["estimate"], data))
+        return cls(call, read_multinom(record["estimate"], data))
 
     @property
     def coefficients(self) -> pd.DataFrame:
         """The estimates for each class after the first, NaN where aliased."""
-        return self._by_class(self._state.coefficients(self._data.layout), self._names.view(), 1)
+        return self._by_class(self._shaped(self._coefficients.values), self._names.view(), 1)
 
     @property
     def std_errors(self) -> pd.DataFrame:
         """Their standard errors: NaN where aliased, and infinite under separation."""
-        return self._by_class(self._state.std_errors(), self._names.view(), 1)
-
-    @property
-    def vcov(self) -> pd.DataFrame:
-        """The covariance of the estimates, which are named "class:column"."""
-        return pd.DataFrame(self._state.vcov(), self._pairs, self._pairs)
+        return self._by_class(self._shaped(self._coefficients.std_errors), self._names.view(), 1)
 
     @property
     def fitted_values(self) -> pd.DataFrame:
         """The probability of each class in each row used."""
         return self.predict(type="prob")
-
-    @property
-    def deviance(self) -> float:
-        """Minus twice the log-likelihood."""
-        return self._state.deviance
-
-    @property
-    def loglik(self) -> float:
-        """The log-likelihood."""
-        return -self._state.deviance / 2
-
-    @property
-    def aic(self) -> float:
-        """Akaike's information criterion."""
-        return self._state.aic
-
-    @property
-    def bic(self) -> float:
-        """The Bayesian information criterion, for which weights count rows."""
-        return self._state.bic
-
-    @property
-    def rank(self) -> int:
-        """The number of coefficients that are not aliased, over all the classes."""
-        return self._state.rank
-
-    @property
-    def iterations(self) -> int:
-        """The number of Newton steps over all the rows."""
-        return self._state.iterations
-
-    @property
-    def converged(self) -> bool:
-        """Whether the optimum was reached."""
-        return self._state.converged
-
-    def coef_table(self) -> pd.DataFrame:
-        """Each coefficient's estimate, error and Wald test.
-
-        >>> import glmkit as gk
-        >>> gk.multinom("am ~ wt", gk.dataset("mtcars")).coef_table().round(3)
-                       Estimate  Std. Error  z value  Pr(>|z|)
-        1:(Intercept)    12.040       4.510    2.670     0.008
-        1:wt             -4.024       1.437   -2.801     0.005
-        """
-        columns = ["Estimate", "Std. Error", "z value", "Pr(>|z|)"]
-        return pd.DataFrame(self._state.wald_tests(self._data.layout), self._pairs, columns)
 
     def summary(self) -> Summary:
         """R's summary of the fit.
@@ -132,28 +100,37 @@ class MultinomFit(LinearClassifier):
         ...
         AIC: 260.537...
         """
-        estimates = self._state.coefficients(self._data.layout)
+        found, notes = self._coefficients, self._aliasing_notes
+        estimates, errors = self._shaped(found.values), self._shaped(found.std_errors)
+        if robust := self._robust:
+            notes += [f"Standard errors are robust: {robust.description}.", *robust.caveats]
         return Summary(
             [
                 *self._opening,
                 self._class_table("Coefficients:", estimates, self._names, 1),
                 "",
-                self._class_table("Std. Errors:", self._state.std_errors(), self._names, 1),
+                self._class_table("Std. Errors:", errors, self._names, 1),
                 "",
                 f"Residual Deviance: {format_number(self.deviance)} ",
                 f"AIC: {format_number(self.aic)} ",
             ],
             alerts=[message for message, _ in self._concerns()],
-            notes=self._aliasing_notes,
+            notes=notes,
         )
 
+    def _shaped(self, values: Floats) -> Floats:
+        return values.reshape(-1, len(self._names))
+
+    def _ratio_name(self) -> str:
+        return "Odds ratio"
+
     @property
-    def _coefficients(self) -> Coefficients:  # type: ignore[override]
-        state, layout = self._state, self._data.layout
-        values = layout.to_user(state.rule.coef)[1:].ravel()
-        covariance = Covariance(state.factor.reshape(len(state.factor), -1), np.zeros(len(values)))
-        estimates = layout.uncentred(), values, np.arange(len(values)), covariance.itself
-        return Coefficients(self._data.design, *estimates, predictors=tuple(self._class_names[1:]))
+    def _method_notes(self) -> Sequence[str]:
+        return [f"The odds of each class are against {self._class_names[0]}."]
+
+    @property
+    def _scores(self) -> Scores:
+        return self._likelihood.scores()
 
     @property
     def _predictive(self) -> Any:
@@ -163,10 +140,6 @@ class MultinomFit(LinearClassifier):
     def _probabilities(self) -> Scorer:
         return partial(softmax, self._scorer)
 
-    @property
-    def _pairs(self) -> pd.Index:
-        return pd.Index([f"{k}:{name}" for k in self._class_names[1:] for name in self._names])
-
     def _concerns(self) -> Concerns:
         found: Concerns = []
         if not self.converged:
@@ -175,9 +148,10 @@ class MultinomFit(LinearClassifier):
                 "maximum likelihood estimates."
             )
             found.append((message, ConvergenceWarning))
-        if (infinite := self._state.infinite.ravel()).any():
+        if (infinite := self._coefficients.infinite).any():
+            names = self._coefficient_names[infinite]
             message = (
-                f"Separation: the estimates of {listing(self._pairs[infinite], 20)} are infinite, "
+                f"Separation: the estimates of {listing(names, 20)} are infinite, "
                 "because the predictors rule out some classes for some rows. The numbers shown "
                 "for them only give the direction, and they have no Wald tests; the fitted "
                 "probabilities and any other coefficients are sound. Merging levels, or lda(), "
@@ -198,7 +172,8 @@ def multinom(
 ) -> MultinomFit:
     """Softmax regression by maximum likelihood, with the first class as the baseline.
 
-    The options are `lm`'s. Weights count rows.
+    The response is a class for each row, or counts by class as in `cbind(a, b, c)`. The options
+    are `lm`'s. Weights count rows.
 
     >>> import glmkit as gk
     >>> gk.multinom("Species ~ Sepal.Width", gk.dataset("iris")).coefficients.round(2)

@@ -1,29 +1,27 @@
-"""The multinomial likelihood, as an objective for the IRLS loop.
+"""The multinomial likelihood, as an objective for the driver.
 
-The first class's coefficients are zero. The others' free ones lie end to end in one vector.
+The first class's coefficients are zero. The others' lie end to end in one vector.
 """
 
-from collections.abc import Callable
 from functools import partial
 from itertools import combinations_with_replacement
 from math import inf, isfinite
 
 import numpy as np
+from scipy import sparse
 
-from glmkit.arrays import Floats, Indices, Mask
-from glmkit.classify.classes import positions
+from glmkit.arrays import Floats
 from glmkit.classify.moments import transposed_times, whole_square
-from glmkit.engine.objective import Evaluation
+from glmkit.engine.objective import CaseTest, Evaluation, Objective
 from glmkit.engine.problem import GLM_TOLERANCE
 from glmkit.engine.scales import Scales
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.gram import Gram
 from glmkit.linalg.layout import Layout
-from glmkit.linalg.matrix import CrossProducts
+from glmkit.linalg.matrix import CrossProducts, Matrix
 from glmkit.linalg.root import Root, factorise, stack_triangles
-from glmkit.sources.source import Block, Source
-
-PairTest = Callable[[Block], Mask]  # as (classes, rows); never true of a row's own class
+from glmkit.models.multinomial.separation import Pairs, least_lead, own_values
+from glmkit.sources.source import Block
 
 
 @immutable
@@ -31,7 +29,7 @@ class SoftmaxRows:
     """The arithmetic on one block."""
 
     layout: Layout
-    excluded: PairTest | None = None  # the classes that each row cannot be
+    excluded: CaseTest | None = None  # as (classes, rows), the classes that each row cannot be
 
     def fit(self, stored: Floats, block: Block) -> tuple[Floats, Floats]:
         """The probabilities as (classes, rows), and each row's negative log-likelihood."""
@@ -40,7 +38,10 @@ class SoftmaxRows:
         if self.excluded:
             scores[self.excluded(block)] = -inf
         scores -= scores.max(axis=0)
-        own = own_values(scores, block)
+        if block.shares is None:
+            own = own_values(scores, block)
+        else:
+            own = np.sum(block.shares * scores, axis=0, where=block.shares > 0)
         odds = np.exp(scores, out=scores)
         totals = odds.sum(axis=0)
         odds /= totals
@@ -51,13 +52,20 @@ class SoftmaxRows:
     ) -> tuple[float, Floats, tuple[CrossProducts, ...]]:
         """The deviance, half its downhill slope, and X'WX for each pair of classes."""
         x, (chances, losses) = self.layout.view(block.x), self.fit(stored, block)
-        chances = chances[1:]
-        residuals = (block.y == np.arange(1, len(stored) + 1)[:, None]) - chances
+        residuals, chances = _residuals(chances, block), chances[1:]
         products = tuple(
             x.cross_products(block.weighted(chances[j] * (chances[k] if j < k else 1 - chances[k])))
             for j, k in _pairs(len(stored) if curvature else 0)
         )
         return 2 * block.total(losses), transposed_times(x, block.weighted(residuals)), products
+
+    def scores(self, stored: Floats, whitener: Floats, block: Block) -> tuple[Matrix, Floats]:
+        """Each row's share of the gradient along some directions, and its weight."""
+        x, residuals = self.layout.view(block.x), _residuals(self.fit(stored, block)[0], block)
+        whitened = np.zeros((len(whitener), x.rows))
+        for k, residual in enumerate(residuals):
+            whitened += x.times(whitener[:, k]) * residual
+        return Matrix(whitened), block.weighted(np.ones(x.rows))
 
     def triangle(self, stored: Floats, directions: Floats, block: Block) -> Floats:
         """The R of a QR of rows whose cross-products are the curvature along `directions`."""
@@ -71,10 +79,11 @@ class SoftmaxRows:
         return triangle
 
 
-def own_values(values: Floats, block: Block) -> Floats:
-    """From (classes, rows), each row's value for its own class."""
-    rows = len(block.y)
-    return values.take(positions(block) * rows + np.arange(rows), mode="clip")
+def _residuals(chances: Floats, block: Block) -> Floats:
+    """Of the classes after the first."""
+    if block.shares is None:
+        return (block.y == np.arange(1, len(chances))[:, None]) - chances[1:]
+    return block.shares[1:] - chances[1:]
 
 
 def _pairs(count: int) -> list[tuple[int, int]]:
@@ -82,62 +91,67 @@ def _pairs(count: int) -> list[tuple[int, int]]:
 
 
 @immutable
-class Softmax:
-    """Minimise deviance + sum(penalty * (theta - anchor)^2)."""
+class Softmax(Objective):
+    """Every class has the same free columns, but in the limit under separation."""
 
-    source: Source
     rowwise: SoftmaxRows
-    free: Indices  # the model's columns that are not aliased
     others: int  # the classes after the first
-    penalty: Floats | float = 0.0
-    anchor: Floats | float = 0.0
-
-    @property
-    def size(self) -> int:
-        return self.others * len(self.free)
-
-    def for_each_class(self, by_column: Floats) -> Floats:
-        return np.tile(by_column[self.free], self.others)
 
     @cached
     def scales(self) -> Scales:
         rows, weight = self.source.totals[:2]
-        unit, magnitudes = (
-            min(1.0, weight / rows),
-            self.for_each_class(self.rowwise.layout.magnitudes),
-        )
-        return Scales(0.5, 0.0, 1.0, weight, weight / 4, True, unit, rows, magnitudes)
+        unit = min(1.0, weight / rows)
+        return Scales(0.5, 0.0, 1.0, weight, weight / 4, True, unit, rows, self.magnitudes)
 
-    def by_class(self, coef: Floats) -> Floats:
-        """Vectors along the last axis as (other classes, the model's columns)."""
-        whole = np.zeros((*coef.shape[:-1], self.others, self.rowwise.layout.size))
-        whole[..., self.free] = coef.reshape(*whole.shape[:-1], len(self.free))
-        return whole
+    @property
+    def cases(self) -> Pairs:
+        return Pairs(self.layout, self.others + 1, self.rowwise.fit)
+
+    @property
+    def magnitudes(self) -> Floats:
+        return np.tile(self.layout.magnitudes, self.others)
 
     def stored(self, coef: Floats) -> Floats:
         """Vectors along the last axis as (other classes, stored columns)."""
-        whole, layout = self.by_class(coef), self.rowwise.layout
-        return layout.expand(whole.reshape(-1, layout.size)).reshape(*whole.shape[:-1], -1)
+        stored = self.layout.expand(coef.reshape(-1, self.layout.size))
+        return stored.reshape(*coef.shape[:-1], self.others, self.layout.width)
+
+    def stored_map(self) -> sparse.sparray:
+        by_class = sparse.eye_array(self.others + 1, self.others, k=-1)
+        return sparse.kron(by_class, self.layout.to_sparse(), format="csr")
+
+    def least_margin(self, coef: Floats) -> float:
+        return self.source.reduce(partial(least_lead, self.layout, self.stored(coef)), min)
+
+    def structure(self, in_any_order: bool = False) -> Root:
+        return self.evaluate(np.zeros(self.others * self.layout.size)).root()
 
     def evaluate(self, coef: Floats, curvature: bool = True) -> Evaluation:
-        """One pass over the rows."""
         stored = self.stored(coef)
         deviance, sums, products = self.source.reduce(partial(self.rowwise.sums, stored, curvature))
-        pull = self.penalty * (coef - self.anchor)
-        gradient = self.rowwise.layout.contract(sums)[:, self.free].ravel() - pull
-        objective = deviance + float(pull @ (coef - self.anchor))
+        pull = coef * (0.0 if self.penalty is None else self.penalty)
+        gradient = self.layout.contract(sums).ravel() - pull
+        objective = deviance + float(pull @ coef)
         objective = objective if isfinite(objective + gradient.sum()) else inf
         root = partial(self._root, products, stored) if curvature else None
         return Evaluation(coef, deviance, objective, gradient, root)
 
     def _root(self, products: tuple[CrossProducts, ...], stored: Floats) -> Root:
-        square: Floats = np.empty((self.others, len(self.free)) * 2)
+        classes, columns = np.divmod(self.free, self.layout.size)
+        used, places = np.unique(columns, return_inverse=True)
+        edges, square = (
+            classes.searchsorted(np.arange(self.others + 1)),
+            np.empty([len(classes)] * 2),
+        )
         for (j, k), pair in zip(_pairs(self.others), products, strict=True):
-            part = whole_square(self.rowwise.layout, pair, self.free)
-            square[j, :, k] = square[k, :, j] = part if j == k else -part
-        square = square.reshape(self.size, self.size)
-        square[np.diag_indices(self.size)] += self.penalty
-        return factorise(Gram(self.size, np.arange(self.size), square), lambda: _Rows(self, stored))
+            rows, across = slice(*edges[j : j + 2]), slice(*edges[k : k + 2])
+            part = whole_square(self.layout, pair, used)[places[rows]][:, places[across]]
+            square[rows, across] = part if j == k else -part
+            square[across, rows] = square[rows, across].T
+        if self.penalty is not None:
+            square[np.diag_indices_from(square)] += self.penalty[self.free]
+        gram = Gram(self.others * self.layout.size, self.free, square)
+        return factorise(gram, lambda: _Rows(self, stored))
 
 
 @immutable
@@ -151,8 +165,10 @@ class _Rows:
         problem = self.problem
         function = partial(problem.rowwise.triangle, self.stored, problem.stored(combinations))
         triangle = problem.source.reduce(function, stack_triangles)
+        if problem.penalty is None:
+            return triangle
         return stack_triangles(triangle, (combinations * np.sqrt(problem.penalty)).T)
 
     def tolerances(self, norms: Floats) -> Floats:
-        spread = self.problem.for_each_class(self.problem.rowwise.layout.spread)
+        spread = np.tile(self.problem.layout.spread, self.problem.others)
         return np.maximum(GLM_TOLERANCE * spread, 1e-13) * norms

@@ -103,14 +103,19 @@ def mode(data: ModelData, problem: Problem, penalties: Floats, start: Floats | N
     problem = problem.penalised(penalties)
     # A penalty rules out aliasing and separation, which `estimate` would look for.
     with np.errstate(all="ignore"):
-        last, on_boundary, many_peaks = optimise(problem, start)
+        last = optimise(problem, start)
     if last.root.singular or not last.root.inflation < _MOST_INFLATION:
         raise DataError(
             f"The columns are collinear, and a penalty of {penalties.max():.3g} is lost in their "
             "rounding. Shrink the coefficients more, or bring the columns to a size nearer one."
         )
     fitted = Estimate(
-        problem, *last[:5], last.iterations, last.converged, on_boundary, many_peaks=many_peaks
+        problem,
+        *last[:5],
+        last.iterations,
+        last.converged,
+        last.on_boundary,
+        many_peaks=last.many_peaks,
     )
     if problem.large and not problem.family.linear:
         # The last step was taken without a pass, and only the objective was carried along it.
