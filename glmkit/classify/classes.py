@@ -167,7 +167,7 @@ def new_confusion(data: ModelData, scorer: Scorer, new: Data) -> tuple[Floats, i
         actual = data.scope(new).evaluate(response)
         guess = data.map_new(new, partial(winners, scorer))[0][0]
     if isinstance(actual, Numeric) and actual.data.shape == (len(guess), len(data.classes)):
-        if (negative := (actual.data < 0).any(axis=1)).any():
+        if (negative := np.fmin.reduce(actual.data, axis=1) < 0).any():
             raise DataError(f"{label} has negative counts in {describe_rows(negative, new)}.")
         known = ~np.isnan(guess + actual.data.sum(axis=1))
         return _tallies(actual.data[known].T, guess[known]), int(np.count_nonzero(~known))

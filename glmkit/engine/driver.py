@@ -47,7 +47,7 @@ class Driver(Generic[Minimised]):
     def is_settled(self, problem: Minimised, optimum: Optimum) -> bool:
         """At a finite optimum the steps die away."""
         # Probabilities that round to 1 give no step either, but they leave enormous variances.
-        variance = (optimum.root.variances * problem.magnitudes**2).max() * optimum.unit
+        variance = (optimum.root.variances * problem.magnitudes**2).max(initial=0) * optimum.unit
         return optimum.converged and not problem.scales.is_moving(optimum.step) and variance < 1e8
 
     def may_be_separated(self, problem: Minimised, optimum: Optimum) -> bool:

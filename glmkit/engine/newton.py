@@ -108,7 +108,8 @@ def with_expected_curvature(problem: Problem, optimum: Optimum, earlier: int) ->
     point = problem.evaluate(optimum.coef)
     root = point.root()
     step = optimum.step if optimum.on_boundary else root.solve(point.gradient)
-    return Optimum(*point[:3], root, point.coef, step, earlier + optimum.iterations, *optimum[7:])
+    ending = optimum.converged, optimum.unit, optimum.on_boundary
+    return Optimum(*point[:3], root, point.coef, step, earlier + optimum.iterations, *ending)
 
 
 def _eta_extent(rowwise: RowLikelihood, stored: Floats, block: Block) -> tuple[float, float]:

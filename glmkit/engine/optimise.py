@@ -1,4 +1,4 @@
-"""Finding the optimum: by R's path where that works, and by Newton's method where it does not."""
+"""A family's optimum: by R's path where that works, and by Newton's method where it does not."""
 
 from functools import partial
 from math import inf

@@ -85,7 +85,7 @@ def test_codes_spell_out_the_same_columns_as_dense_storage(terms):
 def test_derived_problems(rows, column):
     data = frame(rows)
     fit = gk.glm("count ~ x + year + g", data, "poisson")
-    x, y, whole = np.asarray(fit.model_matrix()), data["count"].to_numpy(), fit._estimate
+    x, y, whole = np.asarray(fit.model_matrix()), data["count"].to_numpy(), fit._likelihood.estimate
     everything = np.arange(x.shape[1])
     others, penalty = np.delete(everything, column), 50.0 * (everything == column)
     value = fit.coefficients.iloc[column] + fit.std_errors.iloc[column]

@@ -49,9 +49,9 @@ def whitened(fit, weights):
 @pytest.mark.parametrize("terms", TERMS)
 def test_a_fit_and_its_errors(terms):
     fit = fitted(terms)
-    assert isinstance(fit._estimate.root, RebasedRoot)
+    assert isinstance(fit._likelihood.estimate.root, RebasedRoot)
     # As in R, the covariance has the weights from before the last step.
-    earlier = fit._estimate.problem.layout.to_user(fit._estimate.weights_at)
+    earlier = fit._likelihood.estimate.problem.layout.to_user(fit._likelihood.estimate.weights_at)
     weights = (data()["w"] * np.exp(fit.model_matrix() @ earlier + data()["z"] / 9)).to_numpy()
     white, inverse = whitened(fit, weights)
     scores = (data()["w"] * fit.resid("response")).to_numpy()
@@ -165,7 +165,7 @@ def test_a_level_that_its_own_slope_separates():
 def test_ill_conditioned_columns_beside_a_wide_factor(terms):
     fit = gk.lm(f"y ~ {terms} + poly(z + 9, 6, raw = TRUE)", data())
     sound = gk.lm(f"y ~ {terms} + poly(z, 6)", data())
-    assert fit._estimate.root.inflation > 1e10
+    assert fit._likelihood.estimate.root.inflation > 1e10
     assert_allclose(fit.fitted_values, sound.fitted_values, atol=1e-7)
     for each in (fit.std_errors, np.sqrt(np.diag(fit.vcov))):
         assert_allclose(each[1:160], sound.std_errors[1:160], rtol=1e-7)
@@ -250,7 +250,9 @@ def test_a_penalty_and_its_evidence():
 def test_the_determinant_under_contrasts(coding):
     fit = gk.lm("y ~ x + group", data(), contrasts={"group": coding})
     x = fit.model_matrix().to_numpy()
-    assert fit._estimate.root.log_determinant == pytest.approx(np.linalg.slogdet(x.T @ x)[1])
+    assert fit._likelihood.estimate.root.log_determinant == pytest.approx(
+        np.linalg.slogdet(x.T @ x)[1]
+    )
 
 
 @pytest.mark.parametrize(

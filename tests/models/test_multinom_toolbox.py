@@ -11,6 +11,7 @@ from classified import simulated
 from oracle import assert_close
 
 import glmkit as gk
+from glmkit.models.multinomial.codec import multinom_facts
 
 _ROWS = np.arange(1, 55)
 LOOMS = gk.dataset("warpbreaks").assign(
@@ -125,6 +126,20 @@ def test_aliasing_and_separation_leave_the_other_tests():
     assert wald["Chisq"].notna().tolist() == [False, False, True, False]
     assert np.isinf(fit.robust().std_errors.loc[2, "f2"])
     assert str(reloaded(fit).summary()) == str(fit.summary())
+
+
+def test_a_file_without_null_spaces_gives_the_same_results(monkeypatch):
+    data = simulated(300, 4).query("f != 2 or y != 2")
+    with pytest.warns(gk.SeparationWarning):
+        fit = gk.multinom("y ~ I(a + 1000) + b + I(a + b) + f", data)
+    monkeypatch.setattr(
+        "glmkit.models.multinomial.fit.multinom_facts",
+        lambda *parts: multinom_facts(*parts) | {"inference": None},
+    )
+    loaded = reloaded(fit)
+    assert str(loaded.summary()) == str(fit.summary())
+    assert_close(loaded.vcov, fit.vcov)
+    assert_close(*(gk.anova(each, type=2, test="Wald").to_frame() for each in (loaded, fit)))
 
 
 def test_what_is_not_valid_is_refused():

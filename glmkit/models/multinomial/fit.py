@@ -12,7 +12,6 @@ from glmkit.classify.fit import LinearClassifier, read_classes
 from glmkit.errors import (
     Concerns,
     ConvergenceWarning,
-    FormulaError,
     OptionError,
     SeparationWarning,
     listing,
@@ -63,8 +62,6 @@ class MultinomFit(LikelihoodFit, LinearClassifier):
     def _fit(cls, request: Request) -> Self:
         data = read_classes(request, takes_counts=True)
         fit = cls(request.call(), MultinomLikelihood.of(data, tuple(class_names(data)[1:])))
-        if not fit.rank:
-            raise FormulaError("multinom needs an intercept, or a predictor that is not all zero.")
         warn_of(fit._concerns())
         return fit
 
@@ -126,7 +123,7 @@ class MultinomFit(LikelihoodFit, LinearClassifier):
 
     @property
     def _method_notes(self) -> Sequence[str]:
-        return [f"The odds of each class are against {self._class_names[0]}."]
+        return [f"The odds are against the first class, {self._class_names[0]}."]
 
     @property
     def _scores(self) -> Scores:

@@ -13,7 +13,7 @@ from glmkit.classify.classes import class_weights
 from glmkit.classify.linear import LinearRule, Span
 from glmkit.engine.driver import Driver, recession_of
 from glmkit.engine.problem import GLM_TOLERANCE
-from glmkit.errors import ConvergenceWarning, LimitError, warn
+from glmkit.errors import ConvergenceWarning, FormulaError, LimitError, warn
 from glmkit.immutable import immutable
 from glmkit.linalg.aliasing import NullSpace
 from glmkit.linalg.root import Root
@@ -47,6 +47,10 @@ class MultinomLikelihood(Likelihood):
         _check_size(count + 1, size)
         with np.errstate(all="ignore"):
             span, start = Span.of(data, GLM_TOLERANCE, columns), np.zeros((count, size))
+            if columns is None and not len(span.free):
+                raise FormulaError(
+                    "multinom needs an intercept, or a predictor that is not all zero."
+                )
             free = in_each_class(span.free, count, size)
             problem = Softmax(data.source, SoftmaxRows(span.layout), free, None, count)
             if data.design.terms.intercept:
@@ -96,8 +100,8 @@ class MultinomLikelihood(Likelihood):
     def scores(self) -> Scores:
         if self.information is None:
             raise self.data.source.absence()
-        problem = self._problem
-        stored = map(problem.stored, (self.coefficients.centred, self.information.whitener))
+        problem, whitener = self._problem, self.information.whitener
+        stored = problem.stored(self.coefficients.centred), problem.stored(whitener)
         rows = partial(problem.rowwise.scores, *stored)
         return Scores(self.data, self.information, rows, self.deviance, problem.scales.size)
 

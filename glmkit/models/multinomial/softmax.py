@@ -5,7 +5,7 @@ The first class's coefficients are zero. The others' lie end to end in one vecto
 
 from functools import partial
 from itertools import combinations_with_replacement
-from math import inf, isfinite
+from math import inf, isfinite, prod
 
 import numpy as np
 from scipy import sparse
@@ -113,7 +113,8 @@ class Softmax(Objective):
 
     def stored(self, coef: Floats) -> Floats:
         """Vectors along the last axis as (other classes, stored columns)."""
-        stored = self.layout.expand(coef.reshape(-1, self.layout.size))
+        vectors = prod(coef.shape[:-1]) * self.others
+        stored = self.layout.expand(coef.reshape(vectors, self.layout.size))
         return stored.reshape(*coef.shape[:-1], self.others, self.layout.width)
 
     def stored_map(self) -> sparse.sparray:
