@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from glmkit.arrays import Floats, Indices
 from glmkit.classify.classes import class_names
 from glmkit.classify.codec import read_rule, rule_facts
 from glmkit.classify.linear import LinearRule
@@ -37,8 +38,10 @@ def read_multinom(record: Record, data: ModelData) -> MultinomLikelihood:
     )
     predictors = tuple(class_names(data)[1:])
     bare = Coefficients(data.design, data.layout, centred, free, None, predictors=predictors)
+    factor = record["covariance_factor"].floats(None, *rule.coef[1:].shape)
+    infinite = np.flatnonzero(record["infinite"].flags(*rule.coef[1:].shape))
     if facts.value is None:
-        coefficients = _from_masks(record, rule, bare)
+        coefficients = _from_masks(bare, rule, factor, infinite)
     else:
         layout = replace(data.layout, magnitudes=facts["sizes"].floats(data.design.size))
         coefficients = read_coefficients(facts, replace(bare, layout=layout))
@@ -46,18 +49,20 @@ def read_multinom(record: Record, data: ModelData) -> MultinomLikelihood:
     return MultinomLikelihood(data, coefficients, deviance, read_convergence(record), rule)
 
 
-def _from_masks(record: Record, rule: LinearRule, bare: Coefficients) -> Coefficients:
+def _from_masks(
+    bare: Coefficients, rule: LinearRule, factor: Floats, infinite: Indices
+) -> Coefficients:
     """For a file that marks the aliased and infinite coefficients, but has no null spaces."""
-    shape, size, layout = rule.coef[1:].shape, len(bare.centred), bare.layout
-    factor = layout.from_user(record["covariance_factor"].floats(None, *shape).reshape(-1, size))
+    size, layout = len(bare.centred), bare.layout
+    covariance = Covariance(layout.from_user(factor.reshape(-1, size)), np.zeros(size))
     aliasing = recession = None
     if rule.unknowable is not None:
         # Its directions are mixtures of the relations, which they give back if those are few.
         basis = np.linalg.pinv(rule.unknowable[:, rule.aliased]) @ rule.unknowable
         basis[:, rule.aliased] = np.eye(len(basis))
         aliasing = NullSpace(np.flatnonzero(rule.aliased), sparse.csr_array(basis))
-    if len(infinite := np.flatnonzero(record["infinite"].flags(*shape))):
+    if len(infinite):
         directions = layout.from_user(infinite[:, None] == np.arange(size))
         recession = NullSpace(infinite, sparse.csr_array(directions))
-    bare = replace(bare, aliasing=aliasing_by_class(aliasing, shape[0]), recession=recession)
-    return bare.with_covariance(Covariance(factor, np.zeros(size)), None)
+    aliasing = aliasing_by_class(aliasing, len(bare.predictors))
+    return replace(bare, aliasing=aliasing, recession=recession).with_covariance(covariance, None)
