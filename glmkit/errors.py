@@ -4,6 +4,7 @@ import difflib
 import sys
 import warnings
 from collections.abc import Collection, Iterable
+from inspect import currentframe
 from math import inf
 from numbers import Real
 from types import FrameType
@@ -198,15 +199,16 @@ class LookalikeWarning(GlmkitWarning):
 Concerns = list[tuple[str, type[GlmkitWarning]]]  # told both as warnings and in the summary
 
 
-_FOLDER = sys._getframe().f_code.co_filename.removesuffix("errors.py")
-
-
 def caller() -> tuple[FrameType, int]:
     """The nearest frame outside glmkit, and how many calls away it is."""
-    frame, depth = sys._getframe(1), 1
+    frame, depth = currentframe(), 0
+    assert frame
     while frame.f_back and _is_ours(frame):
         frame, depth = frame.f_back, depth + 1
     return frame, depth
+
+
+_FOLDER = caller.__code__.co_filename.removesuffix("errors.py")
 
 
 def _is_ours(frame: FrameType) -> bool:

@@ -1,57 +1,30 @@
-"""pandas objects read and made without its checks, which cost as much as a small fit.
-
-This is the only code that uses pandas' private names.
-"""
+"""Results as pandas objects, by its quickest calls: the others cost as much as a small fit."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from functools import lru_cache
 
-import numpy as np
 import pandas as pd
-from pandas._libs.internals import BlockPlacement
-from pandas.core.internals.blocks import NumpyBlock
-from pandas.core.internals.managers import BlockManager, SingleBlockManager
 
 from glmkit.arrays import Floats
 
 
-def values_of(frame: pd.DataFrame, name: str) -> Any:
-    """The frame's own array for a name that is not repeated, or None if it has no such column."""
-    try:
-        return frame._mgr.iget_values(frame.columns.get_loc(name))
-    except KeyError:
-        return None
-
-
-def holds_arrow(frame: pd.DataFrame) -> bool:
-    """Whether any column has an `ArrowDtype`."""
-    return pd.ArrowDtype in [type(block.values.dtype) for block in frame._mgr.blocks]
-
-
 def has_copy_on_write() -> bool:
-    """Whether pandas keeps a shallow copy apart from later writes to the frame."""
+    """Whether pandas keeps a view apart from later writes to what it views."""
     return not pd.__version__.startswith("2.") or pd.options.mode.copy_on_write is True
 
 
-def copy_of(frame: pd.DataFrame, deep: bool) -> pd.DataFrame:
-    """`frame.copy(deep)`."""
-    if type(frame) is not pd.DataFrame or frame.attrs:
-        return frame.copy(deep)
-    blocks = tuple([block.copy(deep=deep) for block in frame._mgr.blocks])
-    axes = [frame.columns.view(), frame.index.view()]
-    manager = BlockManager(blocks, axes, verify_integrity=False)
-    return pd.DataFrame._from_mgr(manager, axes)
-
-
 def index_of(names: Sequence[str]) -> pd.Index:
-    """`pd.Index(names, dtype=object)`."""
-    return pd.Index._simple_new(np.array(names, dtype=object))
+    """An index of objects, which the caller may rename."""
+    index = _index(tuple(names))
+    return index.view() if has_copy_on_write() else index.copy(deep=True)
+
+
+# A loop of small fits asks for the same names each time.
+@lru_cache(maxsize=4)
+def _index(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(names, dtype=object)
 
 
 def series_of(values: Floats, index: pd.Index, name: Hashable = None) -> pd.Series:
     """A Series that takes over `values`. Renaming its index leaves `index` as it is."""
-    block = NumpyBlock(values, BlockPlacement(slice(0, len(values))), 1)
-    manager = SingleBlockManager(block, index.view())
-    series = pd.Series._from_mgr(manager, manager.axes)
-    object.__setattr__(series, "_name", name)
-    return series
+    return pd.Series(values, index.view(), name=name, copy=False)

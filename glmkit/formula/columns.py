@@ -8,7 +8,7 @@ import pandas as pd
 from glmkit.errors import DataError
 from glmkit.formula.arrays import from_array, in_native_order, is_long
 from glmkit.formula.categories import short_factor
-from glmkit.formula.pandas_columns import SHORT, from_pandas, nullable
+from glmkit.formula.pandas_columns import SHORT, from_pandas, nullable, values_of
 from glmkit.formula.values import Factor, Numeric, Value
 from glmkit.formula.variables import originals_at, periods_at
 
@@ -35,9 +35,7 @@ def to_value(column: Any, name: str) -> Value:
 
         return from_polars(column, name)
     if isinstance(column, pd.Series | pd.Index):
-        if isinstance(column.dtype, np.dtype):
-            return from_array(column.to_numpy(), name)
-        return to_value(column.array, name)
+        return to_value(values_of(column), name)
     if isinstance(column, np.ma.MaskedArray):
         return from_array(np.asarray(column.data), name, np.ma.getmaskarray(column))
     if isinstance(column, np.ndarray | np.generic):

@@ -22,10 +22,11 @@ from glmkit.formula.containers import (
     other_frame,
 )
 from glmkit.formula.diagnosis import unknown_name
+from glmkit.formula.pandas_columns import values_of
 from glmkit.formula.seals import Seals, is_cheap_to_copy, private_copy
 from glmkit.formula.values import Factor, Numeric, Value, array_of, taken
 from glmkit.immutable import cached
-from glmkit.labelled import copy_of, has_copy_on_write, values_of
+from glmkit.labelled import has_copy_on_write
 
 _LABELLED = (pd.Series, pd.DataFrame)
 _PREVIEW_ROWS, _PREVIEW_COLUMNS = 8, 50
@@ -43,8 +44,8 @@ class Data:
         self._lengths: dict[str, int | None] = {}  # of a mapping's entries; None for a constant
         # A pandas frame's names, if all are distinct text: then they need not be listed.
         self._plain_header: pd.Index | None = None
+        self._read: dict[str, pd.Series] = {}  # from a frame with such a header
         self._seals: Seals | None = None  # once detached
-        self._source: Any
         if isinstance(source, pd.DataFrame):
             self._source, self.index, header = source, source.index, source.columns
             self.rows = len(self.index)
@@ -96,8 +97,10 @@ class Data:
         if name in self._pins:
             column = self._pins[name]()
         elif self._plain_header is not None:
-            if (column := values_of(self._source, name)) is None:
+            if name not in self._plain_header:
                 return None
+            series = self._read[name] = self._source[name]
+            column = values_of(series)
             if self._seals is not None:
                 self._check_seal(name)
         elif name in self._positions:
@@ -128,8 +131,10 @@ class Data:
     def snapshot(self) -> None:
         """Go on with a shallow copy, so that the user's frame may be reshaped or sorted."""
         if isinstance(self._source, pd.DataFrame):
-            self._source = copy_of(self._source, deep=False)
-            self.index = self._source.index
+            frame = self._source = self._source.copy(deep=False)
+            if not has_copy_on_write():  # or else the copy would share their names
+                frame.index, frame.columns = frame.index.view(), frame.columns.view()
+            self.index = frame.index
         elif hasattr(self._source, "clone"):
             self._source = self._source.clone()
         elif self.index is not None:
@@ -144,7 +149,19 @@ class Data:
         source, seals = self._source, Seals()
         self._seals = seals
         is_pandas = isinstance(source, pd.DataFrame)
-        if len(source.columns if is_pandas else self._keys) <= len(pins):
+        is_all_pinned = len(source.columns if is_pandas else self._keys) <= len(pins)
+        if (
+            is_all_pinned
+            and self._read
+            and self._read.keys() == pins.keys()
+            and has_copy_on_write()
+        ):
+            # The columns that were read are a snapshot already, which spares a small fit a copy.
+            self.index = source.index.view()
+            del self._source
+            return
+        self._read = {}
+        if is_all_pinned:
             self.snapshot()
         elif isinstance(source, dict):
             self.snapshot()
@@ -155,7 +172,7 @@ class Data:
                     if not is_private:
                         seals.add(str(key), self._source[key])
         elif is_pandas and is_cheap_to_copy(source):
-            self._source = copy_of(source, deep=True)
+            self._source = source.copy()
             self.index = self._source.index
         else:
             self.snapshot()
@@ -175,9 +192,10 @@ class Data:
     def fork(self) -> "Data":
         """The same data, for another fit to read and pin."""
         fork = object.__new__(Data)
-        vars(fork).update(
-            vars(self), _cache={}, _pins=dict(self._pins), _lengths=dict(self._lengths)
-        )
+        for name, value in vars(self).items():
+            setattr(fork, name, value)
+        fork._cache, fork._pins, fork._lengths = {}, dict(self._pins), dict(self._lengths)
+        fork._read = dict(self._read)
         return fork
 
     def column(self, name: str) -> pd.Series:
@@ -241,7 +259,13 @@ class Data:
         shape = {"rows": self.rows, "index": self.index, "_lengths": self._lengths}
         shape["_plain_header"] = self._plain_header
         shape["_seals"] = self._seals and self._seals.only_broken(self._stored)
-        return shape | {"_source": source, "_pins": pins, "_cache": {}}
+        return shape | {"_source": source, "_pins": pins, "_cache": {}, "_read": {}}
+
+    @cached
+    def _source(self) -> Any:
+        """The frame put together again, if `detach` kept only its columns."""
+        header: Any = self._plain_header
+        return pd.concat([self._read[name] for name in header], axis=1, keys=header)
 
     @cached
     def _keys(self) -> list[Any]:
@@ -284,7 +308,7 @@ class Data:
 
     def _stored(self, name: str) -> Any:
         if self._plain_header is not None:
-            return values_of(self._source, name)
+            return self._source[name]
         return self._at(self._positions[name])
 
     def _has_changed(self, name: str) -> bool:

@@ -1,4 +1,4 @@
-"""The arrays of pandas' own types as Values."""
+"""The columns of a pandas frame, and the arrays of its own types as Values."""
 
 from typing import Any
 
@@ -16,6 +16,11 @@ from glmkit.formula.values import Value
 SHORT = 1_000  # rows; up to here Python codes strings sooner than polars or pandas can start
 STORED_TYPES = ("pandas.period", "pandas.interval")  # their names in Arrow and in Parquet files
 _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
+
+
+def values_of(column: pd.Series | pd.Index) -> Any:
+    """Its NumPy or extension array, with no copy."""
+    return column.values if isinstance(column.dtype, np.dtype) else column.array
 
 
 def from_pandas(array: Any, name: str) -> Value:

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from glmkit.formula.columns import library_of
-from glmkit.labelled import holds_arrow
+from glmkit.formula.pandas_columns import values_of
 
 Getter = Callable[[str], Any]
 
@@ -56,11 +56,12 @@ class Seals:
 
 def is_cheap_to_copy(frame: pd.DataFrame) -> bool:
     """pandas does not copy what Arrow holds, though that may be a NumPy array's memory."""
-    return len(frame.columns) * len(frame.index) <= _CHEAP_CELLS and not holds_arrow(frame)
+    is_small = len(frame.columns) * len(frame.index) <= _CHEAP_CELLS
+    return is_small and pd.ArrowDtype not in map(type, frame.dtypes.values)
 
 
 def private_copy(entry: Any) -> tuple[Any, bool]:
-    """A mapping's entry, copied if that is cheap; and whether the caller can no longer reach it."""
+    """A mapping's entry, copied if that is cheap; and whether it is now safe from the caller."""
     if callable(entry):
         return entry, True
     if isinstance(entry, list):
@@ -108,7 +109,7 @@ def _memory(column: Any) -> list[NDArray[Any]]:
     if isinstance(column, pd.DataFrame):
         return [array for _, series in column.items() for array in _memory(series)]
     if isinstance(column, pd.Series | pd.Index):
-        return _memory(column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array)
+        return _memory(values_of(column))
     if isinstance(column, pd.api.extensions.ExtensionArray):
         return _pandas_memory(column)
     if library == "polars" and hasattr(column, "get_columns"):

@@ -167,26 +167,26 @@ def _terms(formula: str, columns: tuple[str, ...]) -> Terms:
     for column in others:
         if not column.name or column.name in CONSTANTS:
             raise FormulaError(f"The . takes in a column named {column.name!r}: rename or drop it.")
-    expansion = TermAlgebra(side, others)
+    algebra = TermAlgebra(side, others)
     text = expanded = deparse(parse(formula))
     if others:
         written_out = _replace_dots(side, sum_of(("+", column) for column in others))
         expanded = deparse(call("~", *left, written_out))
-    return _assemble(text, expanded, response, expansion)
+    return _assemble(text, expanded, response, algebra)
 
 
-def _assemble(text: str, expanded: str, response: Node | None, expansion: TermAlgebra) -> Terms:
-    found = list(expansion.variables)
+def _assemble(text: str, expanded: str, response: Node | None, algebra: TermAlgebra) -> Terms:
+    found = list(algebra.variables)
     if response in found:
         place = found.index(response)
-        if any(place in term for term in expansion.terms):
+        if any(place in term for term in algebra.terms):
             raise FormulaError(f"The response {deparse(found[place])} is on both sides of the ~.")
     kept = [i for i, node in enumerate(found) if not _is_offset(node) and node != response]
     position = {old: new for new, old in enumerate(kept)}
     labels = tuple(deparse(found[i]) for i in kept)
     members = [
         tuple(position[i] for i in term)
-        for term in sorted(expansion.terms, key=len)
+        for term in sorted(algebra.terms, key=len)
         if all(i in position for i in term)
     ]
     terms = tuple(
@@ -194,7 +194,7 @@ def _assemble(text: str, expanded: str, response: Node | None, expansion: TermAl
         for term, contrasted in zip(members, _codings(members, len(kept)), strict=True)
     )
     variables, offsets = tuple(found[i] for i in kept), tuple(filter(_is_offset, found))
-    return Terms(text, expanded, response, variables, labels, terms, expansion.intercept, offsets)
+    return Terms(text, expanded, response, variables, labels, terms, algebra.intercept, offsets)
 
 
 def _is_offset(node: Node) -> bool:

@@ -1,12 +1,15 @@
-"""The short cuts into pandas must give what its public calls give."""
+"""Results are ordinary pandas objects, and a frame is read through public names alone."""
 
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from glmkit.labelled import copy_of, holds_arrow, index_of, series_of, values_of
+import glmkit as gk
+from glmkit.labelled import index_of, series_of
 
 INDEXES = {
     "range": pd.RangeIndex(3, name="row"),
@@ -16,24 +19,9 @@ INDEXES = {
 }
 
 
-class Subclass(pd.DataFrame):
-    @property
-    def _constructor(self):
-        return Subclass
-
-
-def frame(index=None):
-    columns = {
-        "x": [1.0, 2, 3],
-        "g": pd.Categorical(list("uvu")),
-        "z": [4.0, 5, 6],
-        "s": list("abc"),
-    }
-    return pd.DataFrame(columns, index=index)
-
-
 @pytest.mark.parametrize("names", [[], ["(Intercept)"], ["1", "x:z", "é"]])
 def test_an_index_of_names(names):
+    index_of(names).name = "renamed"
     pd.testing.assert_index_equal(index_of(names), pd.Index(names, dtype=object))
 
 
@@ -50,31 +38,20 @@ def test_a_series_is_an_ordinary_one(kind):
 
 
 @pytest.mark.parametrize("kind", INDEXES)
-@pytest.mark.parametrize("deep", [False, True])
-def test_a_copy_is_pandas_own(kind, deep):
-    original = frame(INDEXES[kind].copy())
-    made, want = copy_of(original, deep), original.copy(deep)
-    want.index, want.columns = want.index.copy(), want.columns.copy()  # pandas 2 shares them
-    original.iloc[0, 0] = 9
-    original.insert(0, "new", 0)
-    del original["z"]
-    original.index.names, original.columns.name = ["p", "q"][: made.index.nlevels], "renamed"
-    pd.testing.assert_frame_equal(made, want)
+@pytest.mark.parametrize("formula", ["y ~ x + g", "y ~ g"])
+def test_a_fit_keeps_its_frame_as_it_was(kind, formula):
+    columns = {"x": [1, 2, 4], "g": pd.Categorical(list("uvu")), "y": [4.0, 5, 7]}
+    data, want = (pd.DataFrame(columns, INDEXES[kind].copy()) for _ in range(2))
+    fit = gk.lm(formula, data)
+    data.iloc[0, 0], data.iloc[1, 2] = 9, 9.0
+    data.insert(0, "new", 0)
+    del data["g"]
+    data.index.names, data.columns.name = ["p", "q"][: data.index.nlevels], "renamed"
+    for each in (pickle.loads(pickle.dumps(fit)), fit, fit.update(". ~ . - g")):
+        pd.testing.assert_frame_equal(each.augment().iloc[:, :3], want)
 
 
-def test_a_shallow_copy_keeps_a_subclass_and_attrs():
-    noted = frame()
-    noted.attrs["unit"] = "kg"
-    assert copy_of(noted, False).attrs == {"unit": "kg"}
-    assert type(copy_of(Subclass(frame()), False)) is Subclass
-
-
-def test_arrow_types_are_found():
-    assert not holds_arrow(frame())
-    assert holds_arrow(frame().astype({"z": "double[pyarrow]"}))
-
-
-def test_the_values_of_a_column():
-    data = frame()
-    assert [list(values_of(data, name)) for name in data] == [data[name].tolist() for name in data]
-    assert values_of(data, "absent") is None
+def test_no_private_module_of_a_library_is_imported():
+    private = re.compile(r"^\s*(?:from|import) (?!glmkit)\w[\w.]*\.(?:_|core\b).*", re.MULTILINE)
+    files = Path(gk.__file__).parent.rglob("*.py")
+    assert [line for file in files for line in private.findall(file.read_text("utf-8"))] == []

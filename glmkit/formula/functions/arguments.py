@@ -78,7 +78,7 @@ class Argument:
 
 @dataclass(slots=True)
 class Site:
-    """One call in a formula: it words the errors, checks arguments and reaches the memory."""
+    """One call in a formula: it words the errors, checks arguments and asks the memory."""
 
     node: Call
     scope: "Scope"
