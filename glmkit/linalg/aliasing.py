@@ -112,7 +112,7 @@ def _move_to_latest(relations: Floats, columns: Indices) -> None:
 
 
 def moves(generic_directions: Floats, layout: Layout, x: Matrix) -> Mask:
-    """The rows of a viewed block whose linear predictor a witness changes by more than rounding."""
+    """The rows of a viewed block whose linear predictor a direction moves beyond rounding."""
     stored = layout.expand(generic_directions)
     rounding = 10 * NEGLIGIBLE * (1 + x.absolute().times(np.abs(stored)))
     if layout.centre is not None:

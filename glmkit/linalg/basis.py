@@ -22,6 +22,7 @@ class Basis:
     common: Floats
     shares: Floats
     log_determinant: float = 0.0
+    recoded: Layout | None = None  # of the new columns, if they are a factor's indicators
 
     @staticmethod
     def of(matrix: sparse.sparray, log_determinant: float = 0.0) -> "Basis":
@@ -37,11 +38,20 @@ class Basis:
         """Sums over the new columns from those over the model's."""
         return sums @ self.matrix + (sums @ self.common) * self.shares
 
-    def variances(self, independent: Floats) -> Floats:
-        """Of the model's coefficients, if the new ones are independent with these variances."""
+    def to_stored(self, layout: Layout) -> sparse.sparray:
+        """The new columns in terms of the stored ones, as stored x new."""
+        return self.recoded.to_sparse() if self.recoded else layout.to_sparse() @ self.matrix
+
+    def variances(self, independent: Floats, rows: Floats | sparse.sparray | None = None) -> Floats:
+        """Of the model's coefficients, or of each row's combination of them.
+
+        The new coefficients are `independent`, with these variances.
+        """
+        matrix = self.matrix if rows is None else rows @ self.matrix
+        common = self.common if rows is None else rows @ self.common
         shared = independent * self.shares
-        common = self.common * (2 * (self.matrix @ shared) + self.common * (shared @ self.shares))
-        return self.matrix.power(2) @ independent + common
+        overlap = 2 * (matrix @ shared) + common * (shared @ self.shares)
+        return matrix**2 @ independent + common * overlap
 
 
 def orthogonalised(gram: Gram, most_inflation: float) -> tuple[Gram, Basis]:
@@ -89,7 +99,7 @@ def recoding_of(layout: Layout) -> Recoding | None:
     picks[columns] = layout.others + cells
     lower = sparse.csc_array((np.ones(count - 1), (cells, columns)), shape=lower.shape)
     treatment = replace(layout, picks=picks, mix=sparse.vstack([upper, lower], format="csc"))
-    return Recoding(columns, treatment, basis) if basis else None
+    return Recoding(columns, treatment, replace(basis, recoded=treatment)) if basis else None
 
 
 def _treatment_basis(contrasts: sparse.csr_array, columns: Indices, size: int) -> Basis | None:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 
 from glmkit.arrays import Floats, Indices, greatest
 from glmkit.immutable import immutable
@@ -13,7 +12,7 @@ from glmkit.linalg.gram import Gram, gram_of
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import CrossProducts
 from glmkit.linalg.rebased import RebasedRoot
-from glmkit.linalg.root import MOST_INFLATION, Root, Rows, factorise
+from glmkit.linalg.root import MOST_INFLATION, PlainRoot, Root, Rows, factorise
 
 # Rounding in a rebased root is 1e-16 times the square root of this product: the variance inflation
 # within the lead columns, times that of the whole model.
@@ -40,7 +39,7 @@ class Curvature:
             root = self._orthogonalised(columns)
         return root if root and self._is_clear_cut(root) else self.plain_root(columns)
 
-    def plain_root(self, columns: Indices, pivoted: bool = False) -> Root:
+    def plain_root(self, columns: Indices, pivoted: bool = False) -> PlainRoot:
         """In the model's own columns."""
         gram = self._gram(columns).untied(self.layout.nested - 1)
         return factorise(gram, self.rows, self.layout.centre is not None, pivoted)
@@ -65,8 +64,7 @@ class Curvature:
         squares = gram.squares()
 
         def attempt(most_inflation: float) -> RebasedRoot:
-            rebased, basis = orthogonalised(gram, most_inflation)
-            return self._through(rebased, basis, self.layout.to_sparse() @ basis.matrix, squares)
+            return self._through(*orthogonalised(gram, most_inflation), squares)
 
         root = attempt(MOST_INFLATION)
         within = squares[root.inner.lead] / root.inner.diagonal
@@ -80,16 +78,14 @@ class Curvature:
         contrasts = self.layout.to_sparse()[self.layout.others :, recoding.columns]
         squares = gram.squares()
         squares[recoding.columns] = self.products.diagonal @ contrasts.power(2)
-        root = self._through(gram, recoding.basis, recoding.layout.to_sparse(), squares)
+        root = self._through(gram, recoding.basis, squares)
         # A relation among indicators says little of which of the contrasts R would drop.
         return None if root.singular else root
 
-    def _through(
-        self, gram: Gram, basis: Basis, mix: sparse.sparray, squares: Floats
-    ) -> RebasedRoot:
+    def _through(self, gram: Gram, basis: Basis, squares: Floats) -> RebasedRoot:
         inner = factorise(gram, lambda: _RebasedRows(self.rows(), basis))
         plain = partial(self.plain_root, np.union1d(inner.kept, inner.lead))
-        return RebasedRoot(inner, basis, mix, squares, plain)
+        return RebasedRoot.of(inner, basis, squares, plain)
 
 
 @immutable

@@ -45,6 +45,7 @@ def log_inflations(
     root: Root, intercept: bool, groups: Sequence[Sequence[int]]
 ) -> tuple[Floats, Floats]:
     """Each group's log GVIF in the model of just these groups, and its count of free columns."""
+    root = root.plain()
     slopes = root.slopes.reshape(len(root.lead), len(root.kept))
     whole = _Information(root.kept, _inverted(root.inverse), root.lead, root.diagonal, slopes)
     base = np.arange(intercept, dtype=np.intp)

@@ -34,7 +34,7 @@ class Layout:
     """Maps coefficients to stored columns, and sums over stored columns back.
 
     Columns far from zero are stored less their `centre`, which moves only the intercept. So the
-    engine's coefficients (theta) differ from the user's in that one place.
+    engine's coefficients differ from the user's in that one place.
     """
 
     dense: int  # how many stored columns are dense
@@ -46,7 +46,7 @@ class Layout:
     centre: Floats | None = None  # per model column
     parts: tuple[int, ...] | None = None  # the coded parts in use, if not all
     restore: Floats | None = None  # per dense column: a centre to put back
-    guessed: bool = False  # some column was constant in the rows measured, so its reach is a guess
+    guessed: bool = False  # some column was constant in the rows measured, so its size is a guess
     shapes: tuple[Shape, ...] = ()  # of the coded parts
 
     def __post_init__(self) -> None:
@@ -129,7 +129,7 @@ class Layout:
         )
 
     def measured(self, sample: Matrix, intercept: bool) -> "Layout":
-        """This layout with the centre and reach that a sample of uncentred rows suggests."""
+        """This layout with the centre and magnitudes that a sample of uncentred rows suggests."""
         low, high = sample.dense.min(axis=1), sample.dense.max(axis=1)
         magnitudes, centre = np.maximum(high, -low), None
         # Within a factor of two the subtraction is exact, so centring loses nothing.
@@ -146,7 +146,7 @@ class Layout:
         return self.with_magnitudes(magnitudes, centre)
 
     def with_magnitudes(self, sizes: Floats, centre: Floats | None) -> "Layout":
-        """This layout with a centre, and the reach of stored columns that have these sizes."""
+        """This layout with a centre, and the magnitudes of stored columns that have these sizes."""
         if self.mix is None:
             magnitudes = self.contract(sizes)
         else:

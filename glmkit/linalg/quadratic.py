@@ -16,7 +16,7 @@ def inverse_products(covariance: Covariance, columns: Indices, vectors: Floats) 
 
     It is NaN where V is singular or not positive, as it is with few clusters.
     """
-    products = _products(covariance, columns, vectors)
+    products = _products(covariance.plain(), columns, vectors)
     if covariance.floor is None or np.isnan(products).any():
         return products
     # A form that more rounding error would halve rests on a variance that is only rounding.

@@ -1,7 +1,8 @@
 """The square root of X'WX: by Cholesky where that is accurate, else by QR of the rows."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from copy import copy
+from dataclasses import replace
 from typing import Protocol, Self
 
 import numpy as np
@@ -27,27 +28,32 @@ class Rows(Protocol):
 
 
 @immutable
-class Root:
-    """A factorisation of H = X'WX that gives a generalised inverse when H is singular.
-
-    The lead columns are eliminated first, through their diagonal block.
-    """
+class Root(ABC):
+    """A factorisation of H = X'WX that gives a generalised inverse when H is singular."""
 
     size: int
-    kept: Indices  # the other columns that are independent
-    inverse: Floats  # of the triangular root of their Schur complement
-    lead: Indices
-    diagonal: Floats
-    slopes: Floats  # lead x kept: each kept column's regression on the lead ones
     inflation: float  # the largest variance inflation: about the condition number
     empty: Indices  # columns of zeros
     dependent: Indices
-    relations: Floats | None = None  # dependent x size: each row r has X r = 0
-    norms: Floats | None = None  # with relations: each column's weighted length, if known
+    relations: Floats | None  # dependent x size: each row r has X r = 0
+    norms: Floats | None  # with relations: each column's weighted length, if known
+
+    @abstractmethod
+    def plain(self) -> "PlainRoot":
+        """The root in the model's own columns, which can cost the cube of a factor's levels."""
+
+    @abstractmethod
+    def solve(self, vector: Floats) -> Floats:
+        """H^-1 times a vector, zero at the columns left out."""
 
     @property
-    def rank(self) -> int:
-        return len(self.kept) + len(self.lead)
+    @abstractmethod
+    def variances(self) -> Floats:
+        """The diagonal of H^-1."""
+
+    @property
+    @abstractmethod
+    def log_determinant(self) -> float: ...
 
     @property
     def dropped(self) -> Indices:
@@ -60,13 +66,43 @@ class Root:
     @property
     def is_in_order(self) -> bool:
         """Whether each dependent column is the latest in its relation, as R would find it."""
-        return not len(self.lead)
+        return False
 
     def dropping(self, empty: Indices, dependent: Indices, relations: Floats | None) -> Self:
         """The same factorisation, with another account of the columns that it leaves out."""
-        root = copy(self)
-        vars(root).update(empty=empty, dependent=dependent, relations=relations, norms=None)
-        return root
+        return replace(self, empty=empty, dependent=dependent, relations=relations, norms=None)
+
+    def null_space(self) -> sparse.csr_array:
+        """One row r with X r = 0 for each of `dropped`, which is 1 there and 0 at the others."""
+        count = len(self.empty)
+        units = sparse.csr_array(
+            (np.ones(count), (np.arange(count), self.empty)), (count, self.size)
+        )
+        if self.relations is None:
+            return units
+        return sparse.vstack([units, sparse.csr_array(self.relations)], format="csr")
+
+
+@immutable
+class PlainRoot(Root):
+    """The lead columns are eliminated first, through their diagonal block."""
+
+    kept: Indices  # the other columns that are independent
+    inverse: Floats  # of the triangular root of their Schur complement
+    lead: Indices
+    diagonal: Floats
+    slopes: Floats  # lead x kept: each kept column's regression on the lead ones
+
+    def plain(self) -> Self:
+        return self
+
+    @property
+    def rank(self) -> int:
+        return len(self.kept) + len(self.lead)
+
+    @property
+    def is_in_order(self) -> bool:
+        return not len(self.lead)
 
     @property
     def log_determinant(self) -> float:
@@ -74,7 +110,6 @@ class Root:
         return float(logs)
 
     def solve(self, vector: Floats) -> Floats:
-        """H^-1 times a vector, zero at the columns left out."""
         if len(self.kept) == self.size:
             return self.inverse.dot(vector.dot(self.inverse))
         solution, reduced = np.zeros(self.size), vector[self.kept] - vector[self.lead] @ self.slopes
@@ -99,23 +134,12 @@ class Root:
 
     @property
     def variances(self) -> Floats:
-        """The diagonal of H^-1."""
         return np.vecdot(self.whitener.T, self.whitener.T) + self.lead_variances
-
-    def null_space(self) -> sparse.csr_array:
-        """One row r with X r = 0 for each of `dropped`, which is 1 there and 0 at the others."""
-        count = len(self.empty)
-        units = sparse.csr_array(
-            (np.ones(count), (np.arange(count), self.empty)), (count, self.size)
-        )
-        if self.relations is None:
-            return units
-        return sparse.vstack([units, sparse.csr_array(self.relations)], format="csr")
 
 
 def factorise(
     gram: Gram, rows: Callable[[], Rows], is_centred: bool = False, pivoted: bool = False
-) -> Root:
+) -> PlainRoot:
     """Factorise X'WX, dropping each column that depends on the lead or on earlier ones.
 
     Centring can leave a column nothing but its rounding, which looks well conditioned.
@@ -145,9 +169,8 @@ def factorise(
         if is_sound and is_centred:
             is_sound = bool((triangle.diagonal() > rows().tolerances(gram.norms())[rest]).all())
         if is_sound:
-            return Root(
-                gram.size, rest, inverse, lead, diagonal, slopes, inflation, empty, NO_INDICES
-            )
+            left_out = empty, NO_INDICES, None, None
+            return PlainRoot(gram.size, inflation, *left_out, rest, inverse, lead, diagonal, slopes)
 
     if pivoted:
         order = lapack.dpstrf(square / np.sqrt(np.outer(squares, squares)))[1] - 1
@@ -159,21 +182,12 @@ def factorise(
     norms, source = gram.norms(), rows()
     tolerances = source.tolerances(norms)[rest]
 
-    def assembled(kept: Indices, dropped: Indices, triangle: Floats, shared: Floats) -> Root:
+    def assembled(kept: Indices, dropped: Indices, triangle: Floats, shared: Floats) -> PlainRoot:
         inverse, inflation = _inverted(triangle, squares[kept])
         relations = residuals[dropped] - (inverse @ shared).T @ residuals[kept]
-        return Root(
-            gram.size,
-            rest[kept],
-            inverse,
-            lead,
-            diagonal,
-            slopes[:, kept],
-            inflation,
-            empty,
-            rest[dropped],
-            relations if len(dropped) else None,
-            norms,
+        left_out = empty, rest[dropped], relations if len(dropped) else None, norms
+        return PlainRoot(
+            gram.size, inflation, *left_out, rest[kept], inverse, lead, diagonal, slopes[:, kept]
         )
 
     floors = np.maximum(squares / MOST_INFLATION, tolerances**2)
@@ -215,7 +229,7 @@ def _inverted(triangle: Floats, squares: Floats) -> tuple[Floats, float]:
     return inverse, greatest(np.vecdot(inverse, inverse) * squares)
 
 
-# Takes a matrix and the least squared pivots. Gives how many leading columns reach theirs, the
+# Takes a matrix and the least squared pivots. Gives how many leading columns exceed theirs, the
 # same kind of matrix for what is new in the later columns, and the squared lengths of that.
 _Step = Callable[[Floats, Floats], tuple[int, Floats, Floats]]
 

@@ -1,14 +1,16 @@
 """A covariance of the coefficients, kept as a factor so that it stays accurate and small."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
 from glmkit.arrays import Floats, Mask
-from glmkit.immutable import cached, immutable
-from glmkit.linalg.layout import Layout
-from glmkit.linalg.matrix import Matrix
+from glmkit.immutable import immutable
+from glmkit.linalg.basis import Basis
+from glmkit.linalg.layout import Layout, unchanged
+from glmkit.linalg.matrix import Matrix, check_cross_products
 from glmkit.linalg.rebased import RebasedRoot
 from glmkit.linalg.root import Root
 
@@ -19,19 +21,23 @@ class Covariance:
 
     `diagonal` is zero but at the columns of one coded part. A variance that is smaller than the
     one under `floor` is only rounding error, and is given as NaN.
+
+    With a `basis`, V is for that one's columns, and the engine's coefficients have T V T'. So ask
+    for `plain()` before reading `factor` or `diagonal`.
     """
 
     factor: Floats  # any number of rows x the model's columns
     diagonal: Floats
     signs: Floats | None = None  # a multi-way cluster covariance need not be positive
     floor: "Covariance | None" = None
+    basis: Basis | None = None  # never with signs or a floor
 
     @staticmethod
     def of(root: Root, scale: float = 1.0) -> "Covariance":
         """The inverse of the factorised matrix, times `scale`."""
         if isinstance(root, RebasedRoot):
-            return _RebasedCovariance(root, scale)
-        diagonal = np.zeros(root.size)
+            return replace(Covariance.of(root.inner, scale), basis=root.basis)
+        root, diagonal = root.plain(), np.zeros(root.size)
         if len(root.lead):
             diagonal[root.lead] = scale / root.diagonal
         return Covariance(root.whitener * scale**0.5, diagonal)
@@ -39,6 +45,14 @@ class Covariance:
     def itself(self) -> "Covariance":
         """For a caller that takes a function, since another covariance may be costly to find."""
         return self
+
+    def plain(self) -> "Covariance":
+        """With no basis, at the cost of a row of the factor for each level that it changes."""
+        if self.basis is None:
+            return self
+        stays = unchanged(self.basis.matrix) & (self.basis.shares == 0)
+        check_cross_products(len(stays), len(np.flatnonzero(self.diagonal[~stays])))
+        return replace(self, basis=None).mapped(self.basis.to_model, stays)
 
     @property
     def row_signs(self) -> Floats:
@@ -49,12 +63,16 @@ class Covariance:
 
     def variances(self, layout: Layout) -> Floats:
         """Of the user's coefficients."""
+        if self.basis:
+            return self.along(layout.centred_rows(sparse.eye_array(layout.size, format="csr")))
         factor = self.factor if layout.centre is None else layout.to_user(self.factor)
         variances = np.vecdot(self._signed(factor).T, factor.T) + self.diagonal
         return _above(variances, self.floor.variances(layout)) if self.floor else variances
 
     def matrix(self, layout: Layout) -> Floats:
         """Of the user's coefficients."""
+        if self.basis:
+            return self.plain().matrix(layout)
         factor = layout.to_user(self.factor)
         matrix = self._signed(factor).T @ factor
         matrix[np.diag_indices_from(matrix)] += self.diagonal
@@ -62,14 +80,25 @@ class Covariance:
 
     def along(self, rows: Floats | sparse.csr_array) -> Floats:
         """The variance of each row's combination of the engine's coefficients."""
-        factor, signs = np.ascontiguousarray(self.factor.T), self.row_signs
-        variances, step = rows**2 @ self.diagonal, 2**20 // max(len(signs), 1) + 1
+        if basis := self.basis:
+            factor, variances = basis.to_model(self.factor), basis.variances(self.diagonal, rows)
+        else:
+            factor, variances = self.factor, rows**2 @ self.diagonal
+        factor, signs = np.ascontiguousarray(factor.T), self.row_signs
+        step = 2**20 // max(len(signs), 1) + 1
         for start in range(0, len(variances), step):
             variances[start : start + step] += (rows[start : start + step] @ factor) ** 2 @ signs
         return _above(variances, self.floor.along(rows)) if self.floor else variances
 
+    def draws(self, count: int, random: np.random.Generator) -> Floats:
+        """Rows of normal deviates that have this covariance, which must have no signs."""
+        draws = random.standard_normal((count, len(self.factor))) @ self.factor
+        lead = np.flatnonzero(self.diagonal)
+        draws[:, lead] += random.standard_normal((count, len(lead))) * np.sqrt(self.diagonal[lead])
+        return self.basis.to_model(draws) if self.basis else draws
+
     def plus(self, other: "Covariance") -> "Covariance":
-        """The sum of the two, with no floor."""
+        """The sum of two plain ones, with no floor."""
         signs = np.concatenate([self.row_signs, other.row_signs])
         factor = np.vstack([self.factor, other.factor])
         return Covariance(factor, self.diagonal + other.diagonal, signs)
@@ -79,6 +108,8 @@ class Covariance:
 
         A coefficient that `stays` counts once in the new one at its place, and in no other.
         """
+        if self.basis:
+            return self.plain().mapped(transform, stays)
         moved = np.flatnonzero(~stays & (self.diagonal != 0))
         rows = np.zeros((len(moved), len(self.diagonal)))
         rows[np.arange(len(moved)), moved] = np.sqrt(np.abs(self.diagonal[moved]))
@@ -90,6 +121,11 @@ class Covariance:
         )
 
     def by_row(self, layout: Layout) -> "RowVariance":
+        if self.basis:
+            mix = self.basis.to_stored(layout)
+            lead = mix[layout.others :] @ sparse.diags_array(np.sqrt(self.diagonal))
+            factor = (mix @ self.factor.T).T
+            return RowVariance(factor, None, None, sparse.csr_array(lead), layout.nested)
         diagonal = layout.expand(self.diagonal) if self.diagonal.any() else None
         floor = self.floor.by_row(layout) if self.floor else None
         return RowVariance(layout.expand(self.factor), diagonal, self.signs, floor=floor)
@@ -97,35 +133,6 @@ class Covariance:
 
 def _above(variances: Floats, floors: Floats) -> Floats:
     return np.where(np.abs(variances) < floors, np.nan, variances)
-
-
-class _RebasedCovariance(Covariance):
-    """Gives variances from the cheap root, and has a factor only if that is asked for."""
-
-    def __init__(self, root: RebasedRoot, scale: float) -> None:
-        self._root, self._scale = root, scale
-
-    @cached
-    def _plain(self) -> Covariance:
-        return Covariance.of(self._root.plain, self._scale)
-
-    factor = property(lambda self: self._plain.factor)
-    diagonal = property(lambda self: self._plain.diagonal)
-
-    def variances(self, layout: Layout) -> Floats:
-        variances = self._root.variances
-        if layout.centre is not None:
-            intercept = self._root.basis.to_new(np.append(1, -layout.centre[1:]))
-            variances[0] = Covariance.of(self._root.inner).along(intercept[None]).item()
-        return self._scale * variances
-
-    def by_row(self, layout: Layout) -> "RowVariance":
-        assert layout.width == self._root.mix.shape[0]  # the layout that the root was made in
-        inner, mix = Covariance.of(self._root.inner, self._scale), self._root.mix
-        lead = mix[layout.others :] @ sparse.diags_array(np.sqrt(inner.diagonal))
-        return RowVariance(
-            (mix @ inner.factor.T).T, None, None, sparse.csr_array(lead), layout.nested
-        )
 
 
 @immutable
