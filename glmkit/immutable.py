@@ -1,4 +1,4 @@
-"""Objects that never change once they are made, without the price of enforcing that."""
+"""Objects that never change once they are made."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,7 +9,11 @@ T = TypeVar("T")
 
 @dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
 def immutable(cls: type[T]) -> type[T]:
-    """A dataclass that only mypy holds frozen. A truly frozen one is slow to define and to fill."""
+    """A dataclass whose attributes are set only while it is made, and by `cached`.
+
+    A frozen one is slow to define and to fill, which a small fit would feel. So mypy refuses any
+    other write, and tests/test_immutable.py runs the models with these classes frozen.
+    """
     return dataclass(eq=False, repr=False)(cls)
 
 

@@ -69,11 +69,14 @@ class Design:
             else:
                 variables[at] = NumericVariable.of(label, value)
         design = Design.of(terms, variables, rows)
-        for term in design.columns:
-            # A lone column beside an intercept is centred instead.
-            if len(term.pieces) > 1 or not terms.intercept:
-                design.spread[term.span] = min(_spread(values[p.position]) for p in term.pieces)
-        return design
+        # A lone column beside an intercept is centred instead.
+        uncentred = [term for term in design.columns if len(term.pieces) > 1 or not terms.intercept]
+        if not uncentred:
+            return design
+        spread = np.ones(design.size)
+        for term in uncentred:
+            spread[term.span] = min(_spread(values[piece.position]) for piece in term.pieces)
+        return replace(design, spread=spread)
 
     @staticmethod
     def of(terms: Terms, variables: dict[int, Variable], rows: int) -> "Design":
