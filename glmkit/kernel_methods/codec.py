@@ -17,15 +17,18 @@ def space_facts(space: Space) -> Facts:
     }
 
 
-def read_space(record: Record, data: ModelData) -> Space:
-    kernel = read_kernel(record["function"])
+def read_space(record: Record, data: ModelData, given: object) -> Space:
+    kernel, width = (
+        read_kernel(record["function"], given),
+        record["chosen_width"].maybe(Record.number),
+    )
     if kernel.reads_text != isinstance(data, TextData):
         raise record["function"].wrong("a kernel for the design's variables")
     return Space(
-        kernel=kernel,
+        kernel=kernel if width is None else kernel.with_width(width),
         centre=record["centres"].floats(data.design.size),
         spread=record["spreads"].floats(data.design.size),
-        width=record["chosen_width"].maybe(Record.number),
+        width=width,
     )
 
 

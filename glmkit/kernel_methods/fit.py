@@ -46,11 +46,10 @@ class Setting:
         return space_facts(self.space) | {"formula": terms_facts(self.terms)} | sizing
 
     @staticmethod
-    def read(record: Record, data: ModelData) -> "Setting":
+    def read(record: Record, call: ModelCall, data: ModelData) -> "Setting":
         sketch = Sketch(record["rank"].maybe(Record.count, 1), record["seed"].count(below=2**1024))
-        return Setting(
-            read_terms(record["formula"]), read_space(record, data), record["scale"].flag(), sketch
-        )
+        space = read_space(record, data, call.options.get("kernel"))
+        return Setting(read_terms(record["formula"]), space, record["scale"].flag(), sketch)
 
 
 class Training(NamedTuple):

@@ -20,11 +20,11 @@ import numpy as np
 from glmkit.errors import InputTypeError, SavedFitError
 
 FORMAT = "glmkit"
-VERSION = 1
+VERSION = 2  # the newest; a file has the lowest that can hold its fit
 MANIFEST = "manifest.json"
 _TYPES = {"f": "<f8", "i": "<i8", "u": "<i8", "b": "|b1"}
 # A file is written uncompressed. One that was zipped again may unpack to this many times its size.
-_MOST_EXPANSION = 200
+_MOST_GROWTH = 200
 # What zipfile and json raise on bytes that they cannot read.
 _UNREADABLE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, OverflowError),
@@ -56,7 +56,7 @@ def damaged(problem: object) -> SavedFitError:
 
 def write(place: Path | IO[bytes], facts: Mapping[str, Any]) -> None:
     arrays: dict[str, np.ndarray] = {}
-    manifest = _packed({"format": FORMAT, "version": VERSION, **facts}, arrays)
+    manifest = _packed({"format": FORMAT, "version": _version(facts), **facts}, arrays)
     if isinstance(place, Path):
         _replace(place, manifest, arrays)
         return
@@ -67,6 +67,13 @@ def write(place: Path | IO[bytes], facts: Mapping[str, Any]) -> None:
     shutil.copyfileobj(whole, place)
     if hasattr(place, "flush"):  # The file may be read by its name while it is still open.
         place.flush()
+
+
+def _version(value: Any) -> int:
+    """A form that came after version 1 says so under the key `since`."""
+    if isinstance(value, Mapping):
+        return value["since"] if "since" in value else _version(list(value.values()))
+    return max(map(_version, value), default=1) if isinstance(value, list) else 1
 
 
 def _replace(path: Path, manifest: Any, arrays: Mapping[str, np.ndarray]) -> None:
@@ -174,7 +181,7 @@ def _read_zip(archive: zipfile.ZipFile, path: str, size: int) -> dict[str, Any]:
     if MANIFEST not in archive.namelist() or methods - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
         raise _foreign(path)
     declared = sum(member.file_size for member in members)
-    if declared > _MOST_EXPANSION * size or any(m.compress_size > size for m in members):
+    if declared > _MOST_GROWTH * size or any(m.compress_size > size for m in members):
         raise damaged(f"{path} has {size:,} bytes, but claims to hold far more")
     manifest = json.loads(_bytes(archive, MANIFEST))
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:

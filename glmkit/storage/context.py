@@ -72,12 +72,19 @@ def _has_every_row(data: ModelData, value: Value) -> bool:
 def _value_facts(value: Value) -> Facts:
     if isinstance(value, Numeric):
         numbers = np.asarray(value.data, dtype=float)
-        return {
+        exact = None if value.exact is None else value.exact.tolist()
+        optional = {
+            "zone": None if value.zone is None else zone_name(value.zone),
+            "period": value.period,
+            "exact": exact,
+        }
+        facts = {
             "type": value.kind,
             "values": numbers,
             "names": value.names,
             "integer": value.integer,
-        } | ({} if value.zone is None else {"zone": zone_name(value.zone)})
+        }
+        return facts | {key: fact for key, fact in optional.items() if fact is not None}
     return {
         "type": "text" if value.from_text else "factor",
         "values": np.asarray(value.codes.astype(np.int64) + 1),
@@ -107,8 +114,10 @@ def _value(record: Record) -> Value:
     shape = np.shape(values.value)[:2]
     if kind in KINDS:
         names = record["names"].maybe(Record.texts)
-        zone = record.get("zone").maybe(Record.text)
-        return Numeric(values.floats(*shape), kind, names, record["integer"].flag(), zone)
+        zone, period = (record.get(key).maybe(Record.text) for key in ("zone", "period"))
+        exact = record.get("exact").maybe(lambda entry: np.array(entry.levels(), dtype=object))
+        integer = record["integer"].flag()
+        return Numeric(values.floats(*shape), kind, names, integer, zone, period, exact)
     levels = record["levels"].levels()
     codes = Record(np.ravel(values.value), values.place).positions(len(levels) + 1) - 1
     ordered, declared = record["ordered"].flag(), record["declared"].flag()

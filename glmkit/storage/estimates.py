@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from glmkit.linalg.aliasing import NullSpace
+from glmkit.linalg.basis import Basis, recoding_of
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.variance import Covariance
 from glmkit.results.coefficients import Coefficients, Robust
@@ -56,13 +57,18 @@ def read_convergence(record: Record) -> Convergence:
 
 
 def covariance_facts(covariance: Covariance) -> Facts:
-    return {"factor": covariance.factor, "signs": covariance.signs, "diagonal": covariance.diagonal}
+    facts = {name: getattr(covariance, name) for name in ("factor", "signs", "diagonal")}
+    if (basis := covariance.basis) is None:
+        return facts
+    return facts | {"basis": None if basis.recoded else sparse_facts(basis.matrix), "since": 2}
 
 
 def read_covariance(record: Record, layout: Layout, size: int) -> Covariance:
     factor = record["factor"].floats(None, size)
     signs = record["signs"].maybe(Record.floats, len(factor))
     diagonal = record["diagonal"].floats(size)
+    if "basis" in record.value:
+        return Covariance(factor, diagonal, basis=_read_basis(record["basis"], layout))
     # The diagonal part may lie only on the last coded part, which need not be what it was.
     start = layout.width - (layout.cells[-1] if layout.cells else 0)
     strays = np.flatnonzero((diagonal != 0) & (np.resize(layout.picks, size) < start))
@@ -73,6 +79,14 @@ def read_covariance(record: Record, layout: Layout, size: int) -> Covariance:
     signs = np.append(np.ones(len(factor)) if signs is None else signs, np.sign(diagonal[strays]))
     diagonal[strays] = 0
     return Covariance(np.vstack([factor, rows]), diagonal, signs)
+
+
+def _read_basis(record: Record, layout: Layout) -> Basis:
+    if record.value is not None:
+        return Basis.of(record.sparse(layout.size, layout.size))
+    if (recoding := recoding_of(layout)) is None:
+        raise record.wrong("a matrix, since no wide factor has contrasts")
+    return recoding.basis
 
 
 def _direction_facts(space: NullSpace | None) -> Facts | None:

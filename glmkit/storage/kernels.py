@@ -1,14 +1,25 @@
-"""Kernels, by their names and parameters."""
+"""Kernels, by their names and parameters. One with the user's own code is asked for on load."""
 
 from typing import Any
 
 from glmkit import kernels
-from glmkit.errors import SavedFitError
+from glmkit.errors import MissingCodeError
 from glmkit.kernels import Kernel
 from glmkit.storage.record import Record
 
 
-def kernel_facts(kernel: Kernel) -> list[Any]:
+def kernel_facts(kernel: Kernel) -> Any:
+    try:
+        return _built_in(kernel)
+    except MissingCodeError:
+        return {"own": _classes(kernel), "since": 2}
+
+
+def _classes(kernel: Kernel) -> tuple[str, ...]:
+    return tuple(type(leaf).__name__ for leaf in kernel.leaves())
+
+
+def _built_in(kernel: Kernel) -> list[Any]:
     # By exact type, since a subclass computes something else.
     if type(kernel) is kernels.Linear:
         return ["linear"]
@@ -19,18 +30,24 @@ def kernel_facts(kernel: Kernel) -> list[Any]:
     if type(kernel) is kernels.Spectrum:
         return ["spectrum", *kernel.weights]
     if type(kernel) is kernels.Multiple:
-        return ["multiple", kernel.factor, kernel_facts(kernel.kernel)]
+        return ["multiple", kernel.factor, _built_in(kernel.kernel)]
     if type(kernel) is kernels.Sum:
-        return ["sum", kernel_facts(kernel.first), kernel_facts(kernel.second)]
+        return ["sum", _built_in(kernel.first), _built_in(kernel.second)]
     if type(kernel) is kernels.Product:
-        return ["product", kernel_facts(kernel.first), kernel_facts(kernel.second)]
-    raise SavedFitError(
-        f"The kernel {type(kernel).__name__} is your own code, which a saved fit cannot hold. "
-        "Only those of glmkit.kernels, and their sums and products, can be saved."
-    )
+        return ["product", _built_in(kernel.first), _built_in(kernel.second)]
+    raise MissingCodeError(type(kernel).__name__)
 
 
-def read_kernel(record: Record) -> Kernel:
+def read_kernel(record: Record, given: object = None) -> Kernel:
+    """`given` stands for a kernel that the file could not hold."""
+    if isinstance(record.value, dict):
+        classes = record["own"].texts()
+        if isinstance(given, Kernel) and _classes(given) == classes:
+            return given
+        raise MissingCodeError(
+            f"The fit has your own kernel, made of {', '.join(classes)}, and a saved fit holds no "
+            "code. Give the whole kernel again, as in load(path, context={'kernel': ...})."
+        )
     parts = record.each()
     match [parts[0].text(), *parts[1:]] if parts else []:
         case ["linear"]:

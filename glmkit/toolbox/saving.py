@@ -44,6 +44,7 @@ def load(path: str | os.PathLike[str] | IO[bytes], context: Mapping[str, Any] | 
 
     Loading runs no code from the file. So `context` must give again, by name, any function of
     your own that the formula calls, and any family or link of your own that is not registered.
+    A kernel with a class of your own goes under the name "kernel".
 
     >>> import tempfile
     >>> import glmkit as gk
@@ -70,7 +71,7 @@ def _read_fit(record: Record, context: Mapping[str, Any]) -> Fit:
         raise record["kind"].wrong("the name of a model")
     function, fit_class = model
     family = record["estimate"].get("family").maybe(read_family, context)
-    call = _read_call(record["call"], function, family)
+    call = _read_call(record["call"], function, family, context.get("kernel"))
     return fit_class._read(record, call, read_design(record["design"], context), context)
 
 
@@ -89,13 +90,15 @@ def _option_facts(value: Any) -> Any:
     return float(value) if isinstance(value, Real) else ["array"]
 
 
-def _read_call(record: Record, function: Callable[..., Any], family: Family | None) -> ModelCall:
+def _read_call(
+    record: Record, function: Callable[..., Any], family: Family | None, kernel: object
+) -> ModelCall:
     pairs = (entry.each(2) for entry in record["options"].each())
-    options = {name.text(): _read_option(value, family) for name, value in pairs}
+    options = {name.text(): _read_option(value, family, kernel) for name, value in pairs}
     return ModelCall(function, options, record["data"].maybe(Record.text))
 
 
-def _read_option(record: Record, family: Family | None) -> Any:
+def _read_option(record: Record, family: Family | None, kernel: object) -> Any:
     if isinstance(record.value, str | int | float | None):
         return record.value
     match [part.value for part in record.each()]:
@@ -104,7 +107,7 @@ def _read_option(record: Record, family: Family | None) -> Any:
         case ["link"] if family:
             return family.link
         case ["kernel", _]:
-            return read_kernel(record.each()[1])
+            return read_kernel(record.each()[1], kernel)
         case ["array"]:
             return np.empty(0)  # a prior, whose values the estimate holds
     raise record.wrong("an option's value")

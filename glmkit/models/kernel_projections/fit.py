@@ -90,7 +90,7 @@ class KernelLdaFit(KernelClassifier):
 
     @classmethod
     def _from_learned(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
-        setting = Setting.read(record["kernel"], data)
+        setting = Setting.read(record["kernel"], call, data)
         return cls(call, data, setting, read_discriminant(record["estimate"], setting.space, data))
 
     @property
@@ -191,7 +191,7 @@ class KernelPcaFit(KernelMethod):
     def _read(
         cls, record: Record, call: ModelCall, data: ModelData, context: Mapping[str, Any]
     ) -> Self:
-        setting = Setting.read(record["kernel"], data)
+        setting = Setting.read(record["kernel"], call, data)
         return cls(call, data, setting, read_components(record["estimate"], setting.space))
 
     def _augmented(self, newdata: Any) -> Mapping[str, pd.Series]:

@@ -105,7 +105,7 @@ class KernelFit(KernelMethod, MeanFit):
     def _read(
         cls, record: Record, call: ModelCall, data: ModelData, context: Mapping[str, Any]
     ) -> Self:
-        setting = Setting.read(record["kernel"], data)
+        setting = Setting.read(record["kernel"], call, data)
         return cls(call, data, setting, read_estimate(record["estimate"], setting.space, context))
 
     @property

@@ -87,7 +87,7 @@ class SvmFit(KernelClassifier):
 
     @classmethod
     def _from_learned(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
-        setting = Setting.read(record["kernel"], data)
+        setting = Setting.read(record["kernel"], call, data)
         fit = cls(call, data, setting, read_machines(record["estimate"], setting.space, data))
         fit._saved_vectors = record["support_vectors"].maybe(read_vectors, data, fit._names)
         return fit

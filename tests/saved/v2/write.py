@@ -1,0 +1,55 @@
+"""Wrote the version 2 files beside it, and what each predicted at the time.
+
+Like those of version 1, they are never written again. Running this adds only what is missing.
+"""
+
+import datetime
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import glmkit as gk
+
+HERE = Path(__file__).parent
+
+
+class Laplace(gk.kernels.Kernel):
+    def against(self, fixed):
+        return lambda points: np.exp(-abs(points.numbers[:, None] - fixed.numbers).sum(axis=2))
+
+    def __repr__(self):
+        return "Laplace()"
+
+
+KERNEL = Laplace() + 2 * gk.kernels.Gaussian()
+FITS = {
+    "slopes": lambda d: gk.lm("y ~ year + x * g", d),
+    "sum_contrasts": lambda d: gk.lm("y ~ year + C(g, contr.sum)", d),
+    "own_kernel": lambda d: gk.kernel_lm("y ~ x", d.head(20), kernel=KERNEL, penalty=1),
+    "times": lambda d: gk.lda("hour ~ x", d),
+}
+
+
+def frame():
+    row = np.arange(800)
+    hours = pd.Categorical([datetime.time(9 + int(late)) for late in np.cos(row) > 0.2])
+    columns = {"x": np.cos(row), "year": 2000 + row % 7, "y": np.sin(row**2), "hour": hours}
+    return pd.DataFrame(columns).assign(g=pd.Categorical(row % 160))
+
+
+def predictions(fit):
+    new = frame().iloc[[0, 1, 2, 159]]
+    if hasattr(fit, "classes"):
+        return [repr(label) for label in fit.predict(new)]
+    options = {"se_fit": True} if hasattr(fit, "r_squared") else {}
+    return np.ravel(fit.predict(new, **options)).tolist()
+
+
+if __name__ == "__main__":
+    for name, fitted in FITS.items():
+        if not (path := HERE / f"{name}.glmkit").exists():
+            fit = fitted(frame())
+            fit.save(path)
+            path.with_suffix(".json").write_text(json.dumps(predictions(fit)) + "\n", "utf-8")
