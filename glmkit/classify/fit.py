@@ -193,7 +193,10 @@ class Classifier(Fit):
         accuracy = f"{right / total:.4g}" if total else "NA"
         notes = [f"Accuracy: {accuracy} ({right:,.12g} of {total:,.12g})"]
         notes += [f"Rows left out for a missing value: {skipped:,}"] if skipped else []
-        axes = (pd.Index(self.classes, name=name) for name in ("actual", "predicted"))
+        axes = (
+            pd.Index(self.classes, name=name, tupleize_cols=False)
+            for name in ("actual", "predicted")
+        )
         return Table(pd.DataFrame(counts, *axes), notes=notes)
 
     def plot(

@@ -174,6 +174,7 @@ class _Search:
         """Per direction, the prior's share of the precision and the penalty that is paid."""
         assert problem.penalty is not None
         columns = problem.free[self.shape[problem.free] > 0]
+        root = root.plain()
         covariance, scale = Covariance.of(root), np.sqrt(problem.penalty[columns])
         factor, pulls = covariance.factor[:, columns] * scale, coef[columns] * scale
         diagonal = covariance.diagonal[columns] * scale**2

@@ -1,7 +1,7 @@
 """Each row's share of the gradient, and the sandwiches that are made of those.
 
-The bread is Z'Z + D, where D is diagonal over the lead factor's columns (see `Root`). The meat is
-only ever taken between Z and D, so a factor with many levels needs no square matrix of its own.
+The bread is Z'Z + D, where D is diagonal over the lead factor's columns (see `PlainRoot`). The meat
+is only ever taken between Z and D, so a factor with many levels needs no square matrix of its own.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ from glmkit.linalg.cluster_sums import ClusterSums, gram
 from glmkit.linalg.gram import ties_of
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import MAX_CROSS_PRODUCTS, CrossProducts, Matrix
-from glmkit.linalg.root import Root
+from glmkit.linalg.root import PlainRoot
 from glmkit.linalg.variance import Covariance
 from glmkit.results.working_model import WorkingModel, WorkingRows
 from glmkit.sources.model_data import ModelData
@@ -54,7 +54,7 @@ class Scores:
     """
 
     data: ModelData
-    root: Root  # of the information
+    root: PlainRoot  # of the information
     rows: ScoreRows  # it must pickle
     deviance: float
     size: float  # the deviance's terms are about this large before they cancel
@@ -65,7 +65,7 @@ class Scores:
 
     @staticmethod
     def of(model: WorkingModel) -> "Scores":
-        root, layout = model.information, model.rows.layout
+        root, layout = model.information.plain(), model.rows.layout
         is_whitened, last = root.inflation > _MOST_INFLATION, sum(layout.cells[-1:])
         factor = layout.expand(root.whitener) if is_whitened else None
         rows, lead = partial(_working_scores, model.rows, factor), layout.picks[root.lead]

@@ -13,7 +13,7 @@ from simulated import assert_near, frame
 from threadpoolctl import threadpool_limits
 
 import glmkit as gk
-from glmkit.engine.problem import LARGE_ROWS
+from glmkit.engine.objective import LARGE_ROWS
 from glmkit.sources import source
 
 MODELS = [("amount", "gaussian"), ("hit", "binomial"), ("count", "poisson"), ("amount", "Gamma")]

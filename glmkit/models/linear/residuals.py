@@ -34,5 +34,5 @@ class ResidualDigest(NamedTuple):
 def read_digest(record: Record) -> ResidualDigest:
     labels = record["labels"].maybe(Record.texts)
     values = record["values"].floats(5 if labels is None else len(labels))
-    shown = values if labels is None else pd.Series(values, list(labels))
+    shown = values if labels is None else pd.Series(values, pd.Index(labels, dtype=object))
     return ResidualDigest(shown, record["weighted"].flag())

@@ -82,8 +82,8 @@ class MultinomLikelihood(Likelihood):
     def sample_size(self) -> float:
         return self.data.source.totals.weight
 
-    def refits(self) -> "_Refits":
-        return _Refits(self)
+    def refits(self) -> "_SoftmaxRefits":
+        return _SoftmaxRefits(self)
 
     def on(self, data: ModelData, columns: Iterable[int]) -> Self:
         return self.of(data, self.coefficients.predictors, columns)
@@ -100,10 +100,10 @@ class MultinomLikelihood(Likelihood):
     def scores(self) -> Scores:
         if self.information is None:
             raise self.data.source.absence()
-        problem, whitener = self._problem, self.information.whitener
-        stored = problem.stored(self.coefficients.centred), problem.stored(whitener)
+        problem, root = self._problem, self.information.plain()
+        stored = problem.stored(self.coefficients.centred), problem.stored(root.whitener)
         rows = partial(problem.rowwise.scores, *stored)
-        return Scores(self.data, self.information, rows, self.deviance, problem.scales.size)
+        return Scores(self.data, root, rows, self.deviance, problem.scales.size)
 
     @property
     def _problem(self) -> Softmax:
@@ -113,7 +113,7 @@ class MultinomLikelihood(Likelihood):
         )
 
 
-class _Refits:
+class _SoftmaxRefits:
     """Each is made once. Only its figures are kept, since a covariance can be large."""
 
     def __init__(self, likelihood: MultinomLikelihood) -> None:

@@ -77,11 +77,7 @@ class Posterior:
 
     def draws(self, layout: Layout, count: int, random: np.random.Generator) -> Floats:
         """Rows of the user's coefficients."""
-        factor, diagonal = self.covariance.factor, self.covariance.diagonal
-        draws = self.coef + random.standard_normal((count, len(factor))) @ factor
-        lead = np.flatnonzero(diagonal)
-        draws[:, lead] += random.standard_normal((count, len(lead))) * np.sqrt(diagonal[lead])
-        return self.rowwise(layout).layout.to_user(draws)
+        return self.rowwise(layout).layout.to_user(self.coef + self.covariance.draws(count, random))
 
 
 def prepared(data: ModelData, family: Family, penalize_intercept: bool) -> tuple[Problem, Floats]:
