@@ -85,4 +85,4 @@ def streamed(fit):
     estimate = replace(
         likelihood.estimate, problem=replace(likelihood.estimate.problem, source=source)
     )
-    return type(fit)(fit._call, replace(likelihood, data=data, origin=estimate))
+    return type(fit)(fit._call, data, replace(likelihood, data=data, origin=estimate))

@@ -44,7 +44,7 @@ from glmkit.report.plots import canvas
 from glmkit.report.plots.regions import plot_regions
 from glmkit.report.summary import call_section, dropped_section
 from glmkit.report.table import Table
-from glmkit.results.predictive import Predictive
+from glmkit.results.predictive import LinearPredictive, Predictive
 from glmkit.sources.batches import as_batches
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import add
@@ -76,23 +76,15 @@ class Classifier(Fit):
     _PARTS = frozenset({Part.PREDICTIONS})  # which takes `_probabilities`
     _GLANCE: ClassVar[tuple[str, ...]] = ("accuracy",)
 
-    @abstractmethod
-    def _learned(self) -> Facts:
-        """What a saved file holds, beside the classes."""
-
-    @classmethod
-    @abstractmethod
-    def _from_learned(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
-        """The inverse of `_learned`."""
-
     def _facts(self) -> Facts:
-        return self._learned() | {"labels": label_facts(self._labels), "accuracy": self.accuracy}
+        # Saving never reads batches again for the accuracy alone.
+        is_at_hand = self._data.source.in_memory or "accuracy" in vars(self)
+        accuracy = self.accuracy if is_at_hand else np.nan
+        return super()._facts() | {"labels": label_facts(self._labels), "accuracy": accuracy}
 
     @classmethod
-    def _read(
-        cls, record: Record, call: ModelCall, data: ModelData, context: Mapping[str, Any]
-    ) -> Self:
-        fit = cls._from_learned(record, call, data)
+    def _read(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
+        fit = super()._read(record, call, data)
         fit._labels = read_labels(record["labels"], class_count(data))
         saved = record.get("accuracy")
         fit.accuracy = np.nan if saved.value is None else saved.number()
@@ -242,7 +234,7 @@ class Classifier(Fit):
         return ax
 
     @property
-    def _predictive(self) -> Predictive:
+    def _predictive(self) -> Predictive | LinearPredictive:
         assert self._probabilities
         return Predictive(self._data, self._probabilities, tuple(self._class_names))
 
@@ -313,9 +305,9 @@ class Classifier(Fit):
 class LinearClassifier(Classifier):
     """Each class's score is linear in the model's columns."""
 
-    def __init__(self, call: ModelCall, data: ModelData, rule: LinearRule) -> None:
-        super().__init__(call, data)
-        self._rule = rule
+    @property
+    def _rule(self) -> LinearRule:
+        return self._state.rule
 
     @property
     def _scorer(self) -> Scorer:

@@ -28,6 +28,11 @@ class LinearRule:
     aliased: Mask
     unknowable: Floats | None = None  # moves the rows that a rank-deficient fit cannot score
 
+    @property
+    def rule(self) -> "LinearRule":
+        """So that a rule can be all that a model has learned."""
+        return self
+
     def scorer(self, layout: Layout) -> Scorer:
         return _Scores(layout, layout.expand(self.coef), self.bias, self.unknowable)
 
@@ -36,7 +41,7 @@ class LinearRule:
         return np.where(self.aliased, np.nan, layout.to_user(self.coef))
 
     def estimates(self, data: ModelData) -> Coefficients:
-        """For a table: each aliased coefficient is open on its own, and none has an error."""
+        """Of the last classes, with no errors. Each aliased one is open on its own."""
         is_aliased = np.resize(self.aliased, self.coef.size)
         places, free = np.flatnonzero(is_aliased), np.flatnonzero(~is_aliased)
         aliasing = (
@@ -45,7 +50,9 @@ class LinearRule:
             else None
         )
         estimates = data.design, data.layout, self.coef.ravel(), free, None
-        return Coefficients(*estimates, aliasing=aliasing, predictors=tuple(class_names(data)))
+        return Coefficients(
+            *estimates, aliasing=aliasing, predictors=tuple(class_names(data)[-len(self.coef) :])
+        )
 
     def boundary(self, layout: Layout, intercept: bool) -> tuple[Floats, float]:
         """The w and w0 of the second class's score less the first's."""

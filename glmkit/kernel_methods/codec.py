@@ -17,11 +17,8 @@ def space_facts(space: Space) -> Facts:
     }
 
 
-def read_space(record: Record, data: ModelData, given: object) -> Space:
-    kernel, width = (
-        read_kernel(record["function"], given),
-        record["chosen_width"].maybe(Record.number),
-    )
+def read_space(record: Record, data: ModelData) -> Space:
+    kernel, width = read_kernel(record["function"]), record["chosen_width"].maybe(Record.number)
     if kernel.reads_text != isinstance(data, TextData):
         raise record["function"].wrong("a kernel for the design's variables")
     return Space(

@@ -1,7 +1,7 @@
 """What the kernel fits share: how they read a formula, and how they describe their kernel."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from glmkit.classify.classes import check_class_count, positions
 from glmkit.classify.fit import Classifier
@@ -40,16 +40,6 @@ class Setting:
     space: Space
     scale: bool
     sketch: Sketch
-
-    def facts(self) -> Facts:
-        sizing = {"scale": self.scale, "rank": self.sketch.rank, "seed": self.sketch.seed}
-        return space_facts(self.space) | {"formula": terms_facts(self.terms)} | sizing
-
-    @staticmethod
-    def read(record: Record, call: ModelCall, data: ModelData) -> "Setting":
-        sketch = Sketch(record["rank"].maybe(Record.count, 1), record["seed"].count(below=2**1024))
-        space = read_space(record, data, call.options.get("kernel"))
-        return Setting(read_terms(record["formula"]), space, record["scale"].flag(), sketch)
 
 
 class Training(NamedTuple):
@@ -122,8 +112,8 @@ class KernelMethod(Fit):
 
     _STREAMS = False
 
-    def __init__(self, call: ModelCall, data: ModelData, setting: Setting) -> None:
-        super().__init__(call, data)
+    def __init__(self, call: ModelCall, data: ModelData, state: Any, setting: Setting) -> None:
+        super().__init__(call, data, state)
         self._setting = setting
 
     @property
@@ -135,8 +125,18 @@ class KernelMethod(Fit):
     def _terms(self) -> Terms:
         return self._setting.terms
 
-    def _with_setting(self, estimate: Facts) -> Facts:
-        return {"estimate": estimate, "kernel": self._setting.facts()}
+    def _facts(self) -> Facts:
+        setting, sketch = self._setting, self._setting.sketch
+        sizing = {"scale": setting.scale, "rank": sketch.rank, "seed": sketch.seed}
+        kernel = space_facts(setting.space) | {"formula": terms_facts(setting.terms)} | sizing
+        return super()._facts() | {"kernel": kernel}
+
+    @classmethod
+    def _read(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
+        facts, space = record["kernel"], read_space(record["kernel"], data)
+        sketch = Sketch(facts["rank"].maybe(Record.count, 1), facts["seed"].count(below=2**1024))
+        setting = Setting(read_terms(facts["formula"]), space, facts["scale"].flag(), sketch)
+        return cls(call, data, cls._CODEC.read(record["estimate"], data, space), setting)
 
     def _described(self, *lines: str) -> list[str]:
         """The start of a summary: the call, the kernel, these lines and the rows."""
@@ -159,7 +159,7 @@ class KernelMethod(Fit):
         return f"Penalty: {format_number(penalty, 4)}{' (chosen from the data)' * is_chosen}"
 
 
-class KernelClassifier(KernelMethod, Classifier):
+class KernelClassifier(Classifier, KernelMethod):
     """A classifier made of a kernel's values."""
 
     def plot(

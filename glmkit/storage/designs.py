@@ -1,6 +1,5 @@
 """All that turns new rows into a model's columns. How they are stored is decided again on load."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -48,7 +47,7 @@ def design_facts(data: ModelData) -> Facts:
     }
 
 
-def read_design(record: Record, context: Mapping[str, Any]) -> ModelData:
+def read_design(record: Record) -> ModelData:
     terms, totals = read_terms(record["formula"]), _read_totals(record["rows"])
     recipe = Recipe(
         terms,
@@ -56,7 +55,7 @@ def read_design(record: Record, context: Mapping[str, Any]) -> ModelData:
         weights=record["weights"].maybe(_read_option),
         offset=record["offset"].maybe(_read_option),
         subset=record["subset"].maybe(_read_option),
-        context=read_context(record["context"], context),
+        context=read_context(record["context"], record.context),
     )
     entries = zip(terms.in_terms, record["variables"].each(len(terms.in_terms)), strict=True)
     variables = {at: _read_variable(entry, terms.labels[at]) for at, entry in entries}

@@ -48,11 +48,11 @@ def _is_same(first: Any, second: Any) -> bool:
     return parts[0] == parts[1]
 
 
-def read_family(record: Record, context: Mapping[str, Any]) -> Family:
+def read_family(record: Record) -> Family:
     name, link_name = record["name"].text(), record["link"].text()
     distribution = record["distribution"].maybe(Record.choice, [*FAMILIES, *_MAKERS])
     if distribution is None:
-        family = _own(Family, name, FAMILIES, context)
+        family = _own(Family, name, FAMILIES, record.context)
     elif distribution in _MAKERS:
         family = _MAKERS[distribution](record["parameter"].number())
     else:
@@ -62,7 +62,7 @@ def read_family(record: Record, context: Mapping[str, Any]) -> Family:
     elif distribution is None and family.link.name == link_name:
         link = family.link
     else:
-        link = _own(Link, link_name, LINKS, context)
+        link = _own(Link, link_name, LINKS, record.context)
     return replace(
         family,
         name=name,

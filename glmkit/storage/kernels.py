@@ -38,10 +38,9 @@ def _built_in(kernel: Kernel) -> list[Any]:
     raise MissingCodeError(type(kernel).__name__)
 
 
-def read_kernel(record: Record, given: object = None) -> Kernel:
-    """`given` stands for a kernel that the file could not hold."""
+def read_kernel(record: Record) -> Kernel:
     if isinstance(record.value, dict):
-        classes = record["own"].texts()
+        classes, given = record["own"].texts(), record.context.get("kernel")
         if isinstance(given, Kernel) and _classes(given) == classes:
             return given
         raise MissingCodeError(

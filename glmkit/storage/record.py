@@ -1,8 +1,8 @@
 """Reading a manifest's values, each checked for its type and shape."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -20,15 +20,16 @@ class Record:
 
     value: Any
     place: str = "manifest"
+    context: Mapping[str, Any] = field(default_factory=dict)  # the code that the user gives again
 
     def __getitem__(self, key: str) -> "Record":
         if key not in self._typed("an object", dict):
             raise damaged(f"{self.place} lacks {key!r}")
-        return Record(self.value[key], f"{self.place}.{key}")
+        return Record(self.value[key], f"{self.place}.{key}", self.context)
 
     def get(self, key: str) -> "Record":
         """For a key that earlier releases did not write, whose absence reads as null."""
-        return Record(self._typed("an object", dict).get(key), f"{self.place}.{key}")
+        return Record(self._typed("an object", dict).get(key), f"{self.place}.{key}", self.context)
 
     def wrong(self, wanted: str) -> SavedFitError:
         return damaged(f"{self.place} should be {wanted}")
@@ -44,7 +45,7 @@ class Record:
 
     def each(self, length: int | None = None) -> list["Record"]:
         entries = self._list(length)
-        return [Record(entry, f"{self.place}[{at}]") for at, entry in enumerate(entries)]
+        return [Record(v, f"{self.place}[{at}]", self.context) for at, v in enumerate(entries)]
 
     def _list(self, length: int | None) -> list[Any]:
         if length not in (None, len(self._typed("a list", list))):
@@ -108,6 +109,13 @@ class Record:
         row = self["rows"].positions(rows, len(values))
         column = self["columns"].positions(columns, len(values))
         return sparse.csr_array((values, (row, column)), (rows, columns))
+
+
+class Codec(NamedTuple):
+    """How what a model has learned becomes plain facts, and how those are read back."""
+
+    write: Callable[..., Facts]
+    read: Callable[..., Any]  # from their Record and the ModelData
 
 
 def sparse_facts(matrix: Any) -> Facts:

@@ -56,7 +56,7 @@ from glmkit.toolbox.support import Part, needs
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from glmkit.storage.record import Facts, Record
+    from glmkit.storage.record import Codec, Facts, Record
 
 
 class Fit(ABC):
@@ -77,28 +77,26 @@ class Fit(ABC):
     _ANALYSIS: ClassVar[type[Analysis]] = Analysis
     _SANDWICHES: ClassVar[tuple[str, str]] = "HC3", "HC0"  # the defaults; the second for clusters
     _STREAMS: ClassVar[bool] = True  # whether it can read its rows in batches
+    _CODEC: ClassVar[Codec]  # of `_state`
     _fit: ClassVar[Callable[..., Any]]  # from a Request and the model's own options
     _coefficients: Coefficients
     _likelihood: Likelihood
     _sandwich: Sandwich | None = None
 
-    def __init__(self, call: ModelCall, data: ModelData) -> None:
-        self._call, self._data = call, data
+    def __init__(self, call: ModelCall, data: ModelData, state: Any) -> None:
+        self._call, self._data, self._state = call, data, state  # what the model has learned
 
     @abstractmethod
     def summary(self) -> Summary:
         """The fit as R prints it, followed by any notes of glmkit's."""
 
-    @abstractmethod
     def _facts(self) -> Facts:
         """What a saved file holds, beside the call and the design."""
+        return {"estimate": self._CODEC.write(self._state)}
 
     @classmethod
-    @abstractmethod
-    def _read(
-        cls, record: Record, call: ModelCall, data: ModelData, context: Mapping[str, Any]
-    ) -> Self:
-        """The inverse of `_facts`."""
+    def _read(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
+        return cls(call, data, cls._CODEC.read(record["estimate"], data))
 
     @abstractmethod
     def _augmented(self, newdata: Any) -> Mapping[str, pd.Series]:

@@ -3,6 +3,8 @@
 from typing import ClassVar
 
 from glmkit.results.likelihood import Likelihood
+from glmkit.sources.model_data import ModelData
+from glmkit.storage.record import Facts
 from glmkit.toolbox.call import ModelCall
 from glmkit.toolbox.fit import Fit
 
@@ -12,9 +14,12 @@ class LikelihoodFit(Fit):
 
     _GLANCE: ClassVar[tuple[str, ...]] = ("loglik", "aic", "bic", "deviance", "df_residual")
 
-    def __init__(self, call: ModelCall, likelihood: Likelihood) -> None:
-        self._call, self._data, self._likelihood = call, likelihood.data, likelihood
-        self._coefficients = likelihood.coefficients
+    def __init__(self, call: ModelCall, data: ModelData, state: Likelihood) -> None:
+        super().__init__(call, data, state)
+        self._likelihood, self._coefficients = state, state.coefficients
+
+    def _facts(self) -> Facts:
+        return {"estimate": self._CODEC.write(self._likelihood, self._coefficients)}
 
     @property
     def rank(self) -> int:

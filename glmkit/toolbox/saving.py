@@ -20,6 +20,8 @@ from glmkit.storage.record import Facts, Record
 from glmkit.toolbox.call import ModelCall
 from glmkit.toolbox.fit import Fit
 
+_ARRAY = object()
+
 
 def model_named(name: str) -> tuple[Callable[..., Any], type[Fit]] | None:
     """A model is a public function that takes a formula. Its annotation names its fit's class."""
@@ -56,9 +58,9 @@ def load(path: str | os.PathLike[str] | IO[bytes], context: Mapping[str, Any] | 
     """
     if not isinstance(context, Mapping | None):
         raise InputTypeError(f"context must be a dict, not a {type(context).__name__}.")
-    record = Record(archive.read(archive.checked_place(path, "read")))
+    record = Record(archive.read(archive.checked_place(path, "read")), context=context or {})
     try:
-        return _read_fit(record, context or {})
+        return _read_fit(record)
     except (ArithmeticError, GlmkitError, RecursionError, TypeError, ValueError) as error:
         # Values of the right type may still be refused by the class that is built from them.
         if isinstance(error, SavedFitError):
@@ -66,13 +68,18 @@ def load(path: str | os.PathLike[str] | IO[bytes], context: Mapping[str, Any] | 
         raise archive.damaged(error) from error
 
 
-def _read_fit(record: Record, context: Mapping[str, Any]) -> Fit:
+def _read_fit(record: Record) -> Fit:
     if (model := model_named(record["kind"].text())) is None:
         raise record["kind"].wrong("the name of a model")
     function, fit_class = model
-    family = record["estimate"].get("family").maybe(read_family, context)
-    call = _read_call(record["call"], function, family, context.get("kernel"))
-    return fit_class._read(record, call, read_design(record["design"], context), context)
+    family = record["estimate"].get("family").maybe(read_family)
+    pairs = (entry.each(2) for entry in record["call"]["options"].each())
+    options = {name.text(): _read_option(value, family) for name, value in pairs}
+    call = ModelCall(function, options, record["call"]["data"].maybe(Record.text))
+    fit = fit_class._read(record, call, read_design(record["design"]))
+    # An array, such as a prior, is saved once, as the fit's attribute of that name.
+    options |= {name: getattr(fit, name, None) for name in options if options[name] is _ARRAY}
+    return fit
 
 
 def _call_facts(call: ModelCall) -> Facts:
@@ -90,15 +97,7 @@ def _option_facts(value: Any) -> Any:
     return float(value) if isinstance(value, Real) else ["array"]
 
 
-def _read_call(
-    record: Record, function: Callable[..., Any], family: Family | None, kernel: object
-) -> ModelCall:
-    pairs = (entry.each(2) for entry in record["options"].each())
-    options = {name.text(): _read_option(value, family, kernel) for name, value in pairs}
-    return ModelCall(function, options, record["data"].maybe(Record.text))
-
-
-def _read_option(record: Record, family: Family | None, kernel: object) -> Any:
+def _read_option(record: Record, family: Family | None) -> Any:
     if isinstance(record.value, str | int | float | None):
         return record.value
     match [part.value for part in record.each()]:
@@ -107,7 +106,7 @@ def _read_option(record: Record, family: Family | None, kernel: object) -> Any:
         case ["link"] if family:
             return family.link
         case ["kernel", _]:
-            return read_kernel(record.each()[1], kernel)
+            return read_kernel(record.each()[1])
         case ["array"]:
-            return np.empty(0)  # a prior, whose values the estimate holds
+            return _ARRAY
     raise record.wrong("an option's value")

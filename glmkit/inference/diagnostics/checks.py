@@ -78,8 +78,8 @@ def _aliasing(coefficients: Coefficients) -> Iterator[Finding]:
         yield Finding(
             "aliasing",
             f"Aliasing: no coefficient can be estimated for {listing(names)}, because of an exact "
-            "relation with other columns or an empty cell. vif() is infinite for the terms "
-            "involved. The fit is sound without those columns; to choose which go, drop a term "
+            "relation with other columns or an empty cell. "
+            "The fit is sound without those columns; to choose which go, drop a term "
             "with update() or merge levels.",
         )
 

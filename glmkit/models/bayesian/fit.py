@@ -66,12 +66,12 @@ class BayesFit(PenalisedFit):
     @property
     def alpha(self) -> float:
         """The precision of the prior on each coefficient."""
-        return self._posterior.precision
+        return self._state.precision
 
     @property
     def log_evidence(self) -> float:
         """log p(responses | model). A free intercept has a flat prior of density one."""
-        return self._posterior.log_evidence
+        return self._state.log_evidence
 
     @overload
     def predict(
@@ -139,7 +139,7 @@ class BayesFit(PenalisedFit):
         (100, 2)
         """
         count = _checked_count("n", n, 1, MAX_DRAWN_VALUES // max(len(self._names), 1))
-        draws = self._posterior.draws(self._data.layout, count, _generator(seed))
+        draws = self._state.draws(self._data.layout, count, _generator(seed))
         return pd.DataFrame(draws, columns=self._names.view(), copy=False)
 
     def monte_carlo_evidence(self, draws: int = 100_000, seed: Any = 0) -> MonteCarloEvidence:
@@ -154,7 +154,7 @@ class BayesFit(PenalisedFit):
         (True, True)
         """
         count = _checked_count("draws", draws, 2, MAX_DRAWN_VALUES // 10)
-        return monte_carlo_evidence(self._data, self._posterior, count, _generator(seed))
+        return monte_carlo_evidence(self._data, self._state, count, _generator(seed))
 
     def summary(self) -> Summary:
         """The posterior of each coefficient, the prior and the evidence.
@@ -168,7 +168,7 @@ class BayesFit(PenalisedFit):
         ...
         beta was chosen from the data, to maximise the evidence.
         """
-        posterior, family = self._posterior, self.family
+        posterior, family = self._state, self.family
         table = pd.DataFrame(
             {"Mean" if family.linear else "Mode": self.coefficients, "SD": self.std_errors}
         )
@@ -215,7 +215,7 @@ class BayesLinearFit(BayesFit):
     @property
     def beta(self) -> float:
         """The precision of the noise in a row of weight one."""
-        return 1 / self._posterior.dispersion
+        return 1 / self._state.dispersion
 
 
 def bayes_lm(
@@ -301,7 +301,7 @@ def model_posterior(*fits: BayesFit, prior: Any = None) -> pd.Series:
     if len(set(labels)) < len(labels):
         labels = [f"{number}: {label}" for number, label in enumerate(labels, 1)]
     weights = _checked_prior(prior, labels)
-    probabilities = model_probabilities([fit._posterior for fit in fits], weights)
+    probabilities = model_probabilities([fit._state for fit in fits], weights)
     return pd.Series(probabilities, labels, name="probability")
 
 

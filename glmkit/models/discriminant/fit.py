@@ -27,7 +27,7 @@ from glmkit.report.numbers import format_numbers, round_decimals
 from glmkit.report.summary import Summary
 from glmkit.report.table import Table
 from glmkit.sources.model_data import ModelData
-from glmkit.storage.record import Facts, Record
+from glmkit.storage.record import Codec
 from glmkit.toolbox.arguments import request_of
 from glmkit.toolbox.call import ModelCall, Request
 from glmkit.toolbox.support import Part
@@ -78,10 +78,7 @@ class LdaFit(Discriminant, LinearClassifier):
     }
 
     _state: Fisher
-
-    def __init__(self, call: ModelCall, data: ModelData, state: Fisher) -> None:
-        super().__init__(call, data, state.rule)
-        self._state = state
+    _CODEC = Codec(lda_facts, read_lda)
 
     @classmethod
     def _fit(cls, request: Request, prior: Any, method: str) -> Self:
@@ -93,13 +90,6 @@ class LdaFit(Discriminant, LinearClassifier):
         fit = cls(_call(request, prior, method), data, state)
         warn_of(fit._concerns())
         return fit
-
-    def _learned(self) -> Facts:
-        return {"estimate": lda_facts(self._state)}
-
-    @classmethod
-    def _from_learned(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
-        return cls(call, data, read_lda(record["estimate"], data))
 
     @property
     def covariance(self) -> pd.DataFrame:
@@ -157,22 +147,12 @@ class QdaFit(Discriminant):
     """
 
     _state: Quadratic
-
-    def __init__(self, call: ModelCall, data: ModelData, state: Quadratic) -> None:
-        super().__init__(call, data)
-        self._state = state
+    _CODEC = Codec(qda_facts, read_qda)
 
     @classmethod
     def _fit(cls, request: Request, prior: Any, method: str) -> Self:
         data = read_classes(request)
         return cls(_call(request, prior, method), data, _estimated(quadratic, data, prior, method))
-
-    def _learned(self) -> Facts:
-        return {"estimate": qda_facts(self._state)}
-
-    @classmethod
-    def _from_learned(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
-        return cls(call, data, read_qda(record["estimate"], data))
 
     @property
     def covariance(self) -> pd.DataFrame:

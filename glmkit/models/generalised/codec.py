@@ -1,13 +1,12 @@
 """What a fit of a family by maximum likelihood has learned."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from math import inf
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from glmkit.models.generalised.likelihood import Figures, GlmLikelihood
+from glmkit.models.generalised.likelihood import Figures, FirthLikelihood, GlmLikelihood
 from glmkit.results.coefficients import Coefficients
 from glmkit.sources.model_data import ModelData
 from glmkit.storage.estimates import coefficient_facts, read_coefficients, read_convergence
@@ -31,10 +30,8 @@ def likelihood_facts(likelihood: GlmLikelihood, coefficients: Coefficients) -> F
     }
 
 
-def read_likelihood(
-    kind: type[Kind], record: Record, data: ModelData, context: Mapping[str, Any]
-) -> Kind:
-    size, family = data.design.size, read_family(record["family"], context)
+def read_likelihood(kind: type[Kind], record: Record, data: ModelData) -> Kind:
+    size, family = data.design.size, read_family(record["family"])
     layout = replace(data.layout, magnitudes=record["sizes"].floats(size))
     df = data.rows - size if family.dispersion is None else inf
     bare = Coefficients(
@@ -46,4 +43,10 @@ def read_likelihood(
     figures = Figures(*(record[name].number() for name in Figures._fields))
     return kind(
         data, family, coefficients, record["deviance"].number(), read_convergence(record), figures
+    )
+
+
+def read_glm(record: Record, data: ModelData) -> GlmLikelihood:
+    return read_likelihood(
+        FirthLikelihood if record["firth"].flag() else GlmLikelihood, record, data
     )

@@ -9,14 +9,13 @@ from glmkit.engine.fitting import checked_start, problem_of, warn_of_fractions
 from glmkit.errors import OptionError, check_choice, warn_of
 from glmkit.families import Family, Link, get_family
 from glmkit.models.generalised.analysis import GlmAnalysis
-from glmkit.models.generalised.codec import likelihood_facts, read_likelihood
+from glmkit.models.generalised.codec import likelihood_facts, read_glm
 from glmkit.models.generalised.likelihood import FirthLikelihood, GlmLikelihood
 from glmkit.models.generalised.regression import FamilyFit
 from glmkit.report.summary import Summary, glm_summary
-from glmkit.sources.model_data import ModelData
-from glmkit.storage.record import Facts, Record
+from glmkit.storage.record import Codec
 from glmkit.toolbox.arguments import request_of
-from glmkit.toolbox.call import ModelCall, Request
+from glmkit.toolbox.call import Request
 from glmkit.toolbox.mean_fit import response_kind
 
 
@@ -35,6 +34,7 @@ class GlmFit(FamilyFit):
         *FamilyFit._GLANCE,
     )
     _ANALYSIS = GlmAnalysis
+    _CODEC = Codec(likelihood_facts, read_glm)
 
     @classmethod
     def _fit(
@@ -59,20 +59,10 @@ class GlmFit(FamilyFit):
         start = None if start is None else checked_start(problem, start, data.design.names)
         kind, solve = (FirthLikelihood, firth) if is_firth else (GlmLikelihood, estimate)
         call = request.call(family=family, method=method if is_firth else None)
-        fit = cls(call, kind.of(data, solve(problem, start)))
+        fit = cls(call, data, kind.of(data, solve(problem, start)))
         warn_of(fit._concerns())
         warn_of_fractions(data, family)
         return fit
-
-    def _facts(self) -> Facts:
-        return {"estimate": likelihood_facts(self._likelihood, self._coefficients)}
-
-    @classmethod
-    def _read(
-        cls, record: Record, call: ModelCall, data: ModelData, context: Mapping[str, Any]
-    ) -> Self:
-        kind = FirthLikelihood if record["estimate"]["firth"].flag() else GlmLikelihood
-        return cls(call, read_likelihood(kind, record["estimate"], data, context))
 
     def summary(self) -> Summary:
         """R's `summary(fit)`, followed by any notes of glmkit's.

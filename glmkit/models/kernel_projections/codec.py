@@ -18,7 +18,7 @@ def discriminant_facts(state: KernelDiscriminant) -> Facts:
     }
 
 
-def read_discriminant(record: Record, space: Space, data: ModelData) -> KernelDiscriminant:
+def read_discriminant(record: Record, data: ModelData, space: Space) -> KernelDiscriminant:
     scores = read_expansion(record, space, class_count(data))
     separations = record["separations"].floats(None)
     coefficients = record["direction_coefficients"].floats(len(scores.landmarks), len(separations))
@@ -37,7 +37,7 @@ def component_facts(state: Components) -> Facts:
     return expansion_facts(state.scores) | variances
 
 
-def read_components(record: Record, space: Space) -> Components:
+def read_components(record: Record, data: ModelData, space: Space) -> Components:
     variances = record["variances"].floats(None)
     return Components(
         scores=read_expansion(record, space, len(variances)),

@@ -18,7 +18,6 @@ from glmkit.kernel_methods.features import Features
 from glmkit.kernel_methods.fit import (
     KernelClassifier,
     KernelMethod,
-    Setting,
     read_training,
     shown_options,
 )
@@ -38,10 +37,9 @@ from glmkit.models.kernel_projections.directions import (
 from glmkit.report.plots.regions import plot_scores
 from glmkit.report.summary import Summary
 from glmkit.report.table import Table
-from glmkit.sources.model_data import ModelData
-from glmkit.storage.record import Facts, Record
+from glmkit.storage.record import Codec
 from glmkit.toolbox.arguments import request_of
-from glmkit.toolbox.call import ModelCall, Request
+from glmkit.toolbox.call import Request
 from glmkit.toolbox.support import Part
 
 if TYPE_CHECKING:
@@ -61,12 +59,8 @@ class KernelLdaFit(KernelClassifier):
     """
 
     _GLANCE = ("penalty", "accuracy")
-
-    def __init__(
-        self, call: ModelCall, data: ModelData, setting: Setting, state: KernelDiscriminant
-    ) -> None:
-        super().__init__(call, data, setting)
-        self._state = state
+    _CODEC = Codec(discriminant_facts, read_discriminant)
+    _state: KernelDiscriminant
 
     @classmethod
     def _fit(
@@ -88,15 +82,7 @@ class KernelLdaFit(KernelClassifier):
             )
         sizing = shown_options(scale, rank, seed)
         call = request.call(kernel=kernel, penalty=penalty, prior=copy(prior), **sizing)
-        return cls(call, data, setting, state)
-
-    def _learned(self) -> Facts:
-        return self._with_setting(discriminant_facts(self._state))
-
-    @classmethod
-    def _from_learned(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
-        setting = Setting.read(record["kernel"], call, data)
-        return cls(call, data, setting, read_discriminant(record["estimate"], setting.space, data))
+        return cls(call, data, state, setting)
 
     @property
     def penalty(self) -> float:
@@ -167,12 +153,8 @@ class KernelPcaFit(KernelMethod):
     _REFUSALS: ClassVar[Mapping[Part | str, str]] = dict.fromkeys(
         [*Part, "compare"], "It has no response. predict() gives the scores."
     )
-
-    def __init__(
-        self, call: ModelCall, data: ModelData, setting: Setting, state: Components
-    ) -> None:
-        super().__init__(call, data, setting)
-        self._state = state
+    _CODEC = Codec(component_facts, read_components)
+    _state: Components
 
     @classmethod
     def _fit(
@@ -192,17 +174,7 @@ class KernelPcaFit(KernelMethod):
         call = request.call(
             kernel=kernel, components=components, **shown_options(scale, rank, seed)
         )
-        return cls(call, data, setting, state)
-
-    def _facts(self) -> Facts:
-        return self._with_setting(component_facts(self._state))
-
-    @classmethod
-    def _read(
-        cls, record: Record, call: ModelCall, data: ModelData, context: Mapping[str, Any]
-    ) -> Self:
-        setting = Setting.read(record["kernel"], call, data)
-        return cls(call, data, setting, read_components(record["estimate"], setting.space))
+        return cls(call, data, state, setting)
 
     def _augmented(self, newdata: Any) -> Mapping[str, pd.Series]:
         return {str(name): scores for name, scores in self.predict(newdata).items()}

@@ -1,11 +1,9 @@
 """What a kernel regression has learned."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from glmkit.kernel_methods.codec import expansion_facts, read_expansion
 from glmkit.kernel_methods.space import Space
 from glmkit.models.kernel_regression.estimate import KernelEstimate
+from glmkit.sources.model_data import ModelData
 from glmkit.storage.estimates import LIMITS, read_convergence
 from glmkit.storage.families import family_facts, read_family
 from glmkit.storage.record import Facts, Record
@@ -22,10 +20,10 @@ def estimate_facts(estimate: KernelEstimate) -> Facts:
     }
 
 
-def read_estimate(record: Record, space: Space, context: Mapping[str, Any]) -> KernelEstimate:
+def read_estimate(record: Record, data: ModelData, space: Space) -> KernelEstimate:
     return KernelEstimate(
         expansion=read_expansion(record, space, 1),
-        family=read_family(record["family"], context),
+        family=read_family(record["family"]),
         penalty=record["penalty"].number(),
         deviance=record["deviance"].number(),
         null_deviance=record["null_deviance"].number(),

@@ -19,18 +19,17 @@ from glmkit.errors import (
     warn_of,
 )
 from glmkit.families import Family, Link, get_family
-from glmkit.kernel_methods.fit import KernelMethod, Setting, read_training, shown_options
+from glmkit.kernel_methods.fit import KernelMethod, read_training, shown_options
 from glmkit.kernels import Kernel
 from glmkit.models.kernel_regression.codec import estimate_facts, read_estimate
 from glmkit.models.kernel_regression.estimate import KernelEstimate, fit_regression, null_estimate
 from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
 from glmkit.results.predictive import Predictive
-from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
-from glmkit.storage.record import Facts, Record
+from glmkit.storage.record import Codec
 from glmkit.toolbox.arguments import request_of
-from glmkit.toolbox.call import ModelCall, Request
+from glmkit.toolbox.call import Request
 from glmkit.toolbox.checks import check_prediction
 from glmkit.toolbox.mean_fit import MeanFit, response_kind
 from glmkit.toolbox.support import Part
@@ -54,12 +53,8 @@ class KernelFit(KernelMethod, MeanFit):
 
     _PARTS = frozenset({Part.PREDICTIONS})
     _GLANCE = ("penalty", "null_deviance", "deviance")
-
-    def __init__(
-        self, call: ModelCall, data: ModelData, setting: Setting, estimate: KernelEstimate
-    ) -> None:
-        super().__init__(call, data, setting)
-        self._estimate = estimate
+    _CODEC = Codec(estimate_facts, read_estimate)
+    _state: KernelEstimate
 
     @classmethod
     def _fit(
@@ -99,44 +94,34 @@ class KernelFit(KernelMethod, MeanFit):
             "penalize_intercept": penalize_intercept or None,
         }
         call = request.call(**shown, **shown_options(*sizing))
-        fit = cls(call, encoded, setting, estimate)
+        fit = cls(call, encoded, estimate, setting)
         warn_of(fit._concerns())
         return fit
-
-    def _facts(self) -> Facts:
-        return self._with_setting(estimate_facts(self._estimate))
-
-    @classmethod
-    def _read(
-        cls, record: Record, call: ModelCall, data: ModelData, context: Mapping[str, Any]
-    ) -> Self:
-        setting = Setting.read(record["kernel"], call, data)
-        return cls(call, data, setting, read_estimate(record["estimate"], setting.space, context))
 
     @property
     def family(self) -> Family:
         """The error distribution and its link."""
-        return self._estimate.family
+        return self._state.family
 
     @property
     def penalty(self) -> float:
         """The factor on a'Ka, as given or as chosen."""
-        return self._estimate.penalty
+        return self._state.penalty
 
     @property
     def deviance(self) -> float:
         """Without the penalty. For `kernel_lm`, the weighted sum of squared residuals."""
-        return self._estimate.deviance
+        return self._state.deviance
 
     @property
     def null_deviance(self) -> float:
         """The deviance of the intercept and the offset alone."""
-        return self._estimate.null_deviance
+        return self._state.null_deviance
 
     @property
     def converged(self) -> bool:
         """Whether the fit reached its optimum."""
-        return self._estimate.convergence.converged
+        return self._state.convergence.converged
 
     @property
     def dual_coefficients(self) -> pd.Series:
@@ -169,7 +154,7 @@ class KernelFit(KernelMethod, MeanFit):
         Penalty: 1
         ...
         """
-        estimate, is_lm = self._estimate, self._call.function is kernel_lm
+        estimate, is_lm = self._state, self._call.function is kernel_lm
         lines = [self._penalty_line(self.penalty), *([] if is_lm else [self._family_line])]
         with np.errstate(all="ignore"):
             share = 1 - np.divide(self.deviance, self.null_deviance)
@@ -198,10 +183,10 @@ class KernelFit(KernelMethod, MeanFit):
         return self.plot_fitted(ax=ax)
 
     def _concerns(self) -> Concerns:
-        return penalised_concerns(self.family, self._estimate.convergence)
+        return penalised_concerns(self.family, self._state.convergence)
 
     def _eta(self, block: Block) -> Floats:
-        return self._estimate.eta(self._data.layout, block)
+        return self._state.eta(self._data.layout, block)
 
     def _on_scale(self, type: str, block: Block) -> Floats:
         eta = self._eta(block)

@@ -1,6 +1,7 @@
 """Linear models."""
 
 from collections.abc import Mapping
+from functools import partial
 from math import nan
 from typing import Any, Self
 
@@ -20,7 +21,7 @@ from glmkit.models.linear.likelihood import LeastSquares
 from glmkit.models.linear.residuals import ResidualDigest, read_digest
 from glmkit.report.summary import Summary, lm_summary
 from glmkit.sources.model_data import ModelData
-from glmkit.storage.record import Facts, Record
+from glmkit.storage.record import Codec, Facts, Record
 from glmkit.toolbox.arguments import request_of
 from glmkit.toolbox.call import ModelCall, Request
 
@@ -36,25 +37,24 @@ class LinearFit(FamilyFit):
     _GLANCE = ("r_squared", "adj_r_squared", "sigma", "f_statistic", *FamilyFit._GLANCE)
     _ANALYSIS = LinearAnalysis
     _SANDWICHES = "HC3", "HC1"
+    _CODEC = Codec(likelihood_facts, partial(read_likelihood, LeastSquares))
 
     @classmethod
     def _fit(cls, request: Request) -> Self:
         data = request.encode("numbers")
         fitted = estimate(problem_of(data, GAUSSIAN, LM_TOLERANCE))
-        fit = cls(request.call(), LeastSquares.of(data, fitted))
+        fit = cls(request.call(), data, LeastSquares.of(data, fitted))
         if not fit.converged:
             warn_of(fit._concerns())
         return fit
 
     def _facts(self) -> Facts:
-        facts = likelihood_facts(self._likelihood, self._coefficients)
+        facts = super()._facts()["estimate"]
         return {"estimate": facts | {"residuals": self._digest and self._digest.facts()}}
 
     @classmethod
-    def _read(
-        cls, record: Record, call: ModelCall, data: ModelData, context: Mapping[str, Any]
-    ) -> Self:
-        fit = cls(call, read_likelihood(LeastSquares, record["estimate"], data, context))
+    def _read(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
+        fit = super()._read(record, call, data)
         fit._digest = record["estimate"]["residuals"].maybe(read_digest)
         return fit
 

@@ -20,9 +20,9 @@ from glmkit.report.summary import Summary
 from glmkit.report.table import Table
 from glmkit.results.coefficients import Coefficients
 from glmkit.sources.model_data import ModelData
-from glmkit.storage.record import Facts, Record
+from glmkit.storage.record import Codec, Facts, Record
 from glmkit.toolbox.arguments import request_of
-from glmkit.toolbox.call import ModelCall, Request
+from glmkit.toolbox.call import Request
 from glmkit.toolbox.support import Part
 
 
@@ -35,18 +35,12 @@ class ScoreFit(LinearClassifier):
     """
 
     _PARTS = frozenset({Part.COEFFICIENTS})
+    _CODEC = Codec(rule_facts, read_rule)
 
     @classmethod
     def _fit(cls, request: Request) -> Self:
         data = read_classes(request)
         return cls(request.call(), data, least_squares(data, len(data.classes or ())))
-
-    def _learned(self) -> Facts:
-        return {"estimate": rule_facts(self._rule)}
-
-    @classmethod
-    def _from_learned(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
-        return cls(call, data, read_rule(record["estimate"], data))
 
     @cached
     def _coefficients(self) -> Coefficients:
@@ -75,6 +69,16 @@ class ScoreFit(LinearClassifier):
         return self._class_table("Coefficients:", values, self._names)
 
 
+def _perceptron_facts(state: Perceptron) -> Facts:
+    return rule_facts(state.rule) | {"passes": state.passes, "mistakes": state.mistakes}
+
+
+def _read_perceptron(record: Record, data: ModelData) -> Perceptron:
+    return Perceptron(
+        read_rule(record, data), record["passes"].count(), record["mistakes"].number()
+    )
+
+
 class PerceptronFit(ScoreFit):
     """What `perceptron` returns.
 
@@ -83,9 +87,8 @@ class PerceptronFit(ScoreFit):
     1.0
     """
 
-    def __init__(self, call: ModelCall, data: ModelData, state: Perceptron) -> None:
-        super().__init__(call, data, state.rule)
-        self._state = state
+    _CODEC = Codec(_perceptron_facts, _read_perceptron)
+    _state: Perceptron
 
     @classmethod
     def _fit(cls, request: Request, passes: int | None) -> Self:  # type: ignore[override]
@@ -98,20 +101,6 @@ class PerceptronFit(ScoreFit):
         )
         warn_of(fit._concerns())
         return fit
-
-    def _learned(self) -> Facts:
-        return {
-            "estimate": rule_facts(self._rule)
-            | {"passes": self._state.passes, "mistakes": self._state.mistakes}
-        }
-
-    @classmethod
-    def _from_learned(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
-        facts = record["estimate"]
-        state = Perceptron(
-            read_rule(facts, data), facts["passes"].count(), facts["mistakes"].number()
-        )
-        return cls(call, data, state)
 
     @property
     def converged(self) -> bool:

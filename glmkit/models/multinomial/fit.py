@@ -23,11 +23,11 @@ from glmkit.models.multinomial.likelihood import MultinomLikelihood
 from glmkit.models.multinomial.predictive import softmax_predictive
 from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
+from glmkit.results.predictive import LinearPredictive
 from glmkit.results.scores import Scores
-from glmkit.sources.model_data import ModelData
-from glmkit.storage.record import Facts, Record
+from glmkit.storage.record import Codec
 from glmkit.toolbox.arguments import request_of
-from glmkit.toolbox.call import ModelCall, Request
+from glmkit.toolbox.call import Request
 from glmkit.toolbox.likelihood_fit import LikelihoodFit
 from glmkit.toolbox.support import Part
 
@@ -39,8 +39,13 @@ class MultinomAnalysis(Analysis):
         raise OptionError('multinom has no dispersion for an F test. Use test="Chisq".')
 
 
-class MultinomFit(LikelihoodFit, LinearClassifier):
-    """What `multinom` returns. The scores are log odds against the first class."""
+class MultinomFit(LinearClassifier, LikelihoodFit):
+    """What `multinom` returns. The scores are log odds against the first class.
+
+    >>> import glmkit as gk
+    >>> round(gk.multinom("Species ~ Sepal.Width", gk.dataset("iris")).aic, 1)
+    260.5
+    """
 
     _PARTS = frozenset(Part) - {Part.WORKING_MODEL}
     _REFUSALS: ClassVar[Mapping[Part | str, str]] = {
@@ -50,27 +55,16 @@ class MultinomFit(LikelihoodFit, LinearClassifier):
         )
     }
     _GLANCE: ClassVar[tuple[str, ...]] = (*LikelihoodFit._GLANCE, "accuracy")
-    _ANALYSIS = MultinomAnalysis
     _SANDWICHES = "HC0", "HC0"
     _likelihood: MultinomLikelihood
-
-    def __init__(self, call: ModelCall, likelihood: MultinomLikelihood) -> None:
-        super().__init__(call, likelihood)
-        self._rule = likelihood.rule
+    _CODEC = Codec(multinom_facts, read_multinom)
 
     @classmethod
     def _fit(cls, request: Request) -> Self:
         data = read_classes(request, takes_counts=True)
-        fit = cls(request.call(), MultinomLikelihood.of(data, tuple(class_names(data)[1:])))
+        fit = cls(request.call(), data, MultinomLikelihood.of(data, tuple(class_names(data)[1:])))
         warn_of(fit._concerns())
         return fit
-
-    def _learned(self) -> Facts:
-        return {"estimate": multinom_facts(self._likelihood, self._coefficients)}
-
-    @classmethod
-    def _from_learned(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
-        return cls(call, read_multinom(record["estimate"], data))
 
     @property
     def coefficients(self) -> pd.DataFrame:
@@ -126,11 +120,18 @@ class MultinomFit(LikelihoodFit, LinearClassifier):
         return [f"The odds are against the first class, {self._class_names[0]}."]
 
     @property
+    def _analysis(self) -> Analysis:
+        # A file need not hold the relations among aliased columns, which tests of terms take.
+        if self._likelihood.information is None and self._coefficients.aliasing:
+            raise self._data.source.absence()
+        return MultinomAnalysis(self._likelihood, self._coefficients)
+
+    @property
     def _scores(self) -> Scores:
         return self._likelihood.scores()
 
     @property
-    def _predictive(self) -> Any:
+    def _predictive(self) -> LinearPredictive:
         return softmax_predictive(self._data, self._coefficients, tuple(self._class_names))
 
     @property

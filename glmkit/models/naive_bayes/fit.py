@@ -15,10 +15,9 @@ from glmkit.models.naive_bayes.codec import naive_bayes_facts, read_naive_bayes
 from glmkit.models.naive_bayes.densities import NaiveBayes, independent_predictors, is_factor
 from glmkit.report.summary import Summary
 from glmkit.report.table import Table
-from glmkit.sources.model_data import ModelData
-from glmkit.storage.record import Facts, Record
+from glmkit.storage.record import Codec
 from glmkit.toolbox.arguments import request_of
-from glmkit.toolbox.call import ModelCall, Request
+from glmkit.toolbox.call import Request
 
 
 class NaiveBayesFit(Classifier):
@@ -29,9 +28,8 @@ class NaiveBayesFit(Classifier):
     0.96
     """
 
-    def __init__(self, call: ModelCall, data: ModelData, state: NaiveBayes) -> None:
-        super().__init__(call, data)
-        self._state = state
+    _CODEC = Codec(naive_bayes_facts, read_naive_bayes)
+    _state: NaiveBayes
 
     @classmethod
     def _fit(cls, request: Request, laplace: float) -> Self:
@@ -39,13 +37,6 @@ class NaiveBayesFit(Classifier):
         return cls(
             request.call(laplace=laplace or None), data, independent_predictors(data, laplace)
         )
-
-    def _learned(self) -> Facts:
-        return {"estimate": naive_bayes_facts(self._state)}
-
-    @classmethod
-    def _from_learned(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
-        return cls(call, data, read_naive_bayes(record["estimate"], data))
 
     @property
     def prior(self) -> pd.Series:

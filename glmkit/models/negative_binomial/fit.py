@@ -8,19 +8,30 @@ from typing import Any, Self
 from glmkit.engine.fitting import problem_of, warn_of_fractions
 from glmkit.errors import BoundaryWarning, warn, warn_of
 from glmkit.families import Link
-from glmkit.models.generalised.codec import read_likelihood
+from glmkit.models.generalised.codec import likelihood_facts, read_likelihood
 from glmkit.models.generalised.fit import GlmFit
 from glmkit.models.negative_binomial.analysis import ThetaAnalysis
 from glmkit.models.negative_binomial.theta import ThetaLikelihood, family_at, fit_theta
+from glmkit.results.coefficients import Coefficients
 from glmkit.sources.model_data import ModelData
-from glmkit.storage.record import Facts, Record
+from glmkit.storage.record import Codec, Facts, Record
 from glmkit.toolbox.arguments import request_of
-from glmkit.toolbox.call import ModelCall, Request
+from glmkit.toolbox.call import Request
 
 _NO_OVERDISPERSION = (
     "The counts show no overdispersion: the likelihood is greatest at theta = infinity, so this "
     'is the Poisson fit. Use glm(family="poisson").'
 )
+
+
+def _theta_facts(likelihood: ThetaLikelihood, coefficients: Coefficients) -> Facts:
+    error = likelihood.theta_error or nan
+    return likelihood_facts(likelihood, coefficients) | {"theta_std_error": error}
+
+
+def _read_theta(record: Record, data: ModelData) -> ThetaLikelihood:
+    likelihood = read_likelihood(ThetaLikelihood, record, data)
+    return replace(likelihood, theta_error=record["theta_std_error"].number())
 
 
 class NegativeBinomialFit(GlmFit):
@@ -34,31 +45,18 @@ class NegativeBinomialFit(GlmFit):
     _GLANCE = ("null_deviance", "df_null", "theta", *GlmFit._GLANCE[3:])
     _ANALYSIS = ThetaAnalysis
     _likelihood: ThetaLikelihood
+    _CODEC = Codec(_theta_facts, _read_theta)
 
     @classmethod
     def _fit(cls, request: Request, link: str | Link) -> Self:  # type: ignore[override]
         family, data = family_at(1.0, link), request.encode("numbers")
         likelihood = fit_theta(data, problem_of(data, replace(family, name="negative binomial")))
-        fit = cls(request.call(link=link if family.relinked else None), likelihood)
+        fit = cls(request.call(link=link if family.relinked else None), data, likelihood)
         warn_of(fit._concerns())
         warn_of_fractions(data, fit.family)
         if fit.theta == inf:
             warn(_NO_OVERDISPERSION, BoundaryWarning)
         return fit
-
-    def _facts(self) -> Facts:
-        return {
-            "estimate": super()._facts()["estimate"] | {"theta_std_error": self.theta_std_error}
-        }
-
-    @classmethod
-    def _read(
-        cls, record: Record, call: ModelCall, data: ModelData, context: Mapping[str, Any]
-    ) -> Self:
-        likelihood = read_likelihood(ThetaLikelihood, record["estimate"], data, context)
-        return cls(
-            call, replace(likelihood, theta_error=record["estimate"]["theta_std_error"].number())
-        )
 
     @property
     def theta(self) -> float:

@@ -1,8 +1,5 @@
 """What a ridge or Bayesian fit has learned."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from glmkit.models.ridge.posterior import Posterior
 from glmkit.sources.model_data import ModelData
 from glmkit.storage.estimates import LIMITS, covariance_facts, read_convergence, read_covariance
@@ -29,9 +26,9 @@ def posterior_facts(posterior: Posterior) -> Facts:
     }
 
 
-def read_posterior(record: Record, data: ModelData, context: Mapping[str, Any]) -> Posterior:
+def read_posterior(record: Record, data: ModelData) -> Posterior:
     return Posterior(
-        family=read_family(record["family"], context),
+        family=read_family(record["family"]),
         coef=record["coefficients"].floats(data.design.size),
         covariance=read_covariance(record["covariance"], data.layout, data.design.size),
         penalty=record["penalty"].number(),

@@ -50,12 +50,12 @@ class RidgeFit(PenalisedFit):
     @property
     def penalty(self) -> float:
         """As given, or as chosen from the data."""
-        return self._posterior.penalty
+        return self._state.penalty
 
     @property
     def dispersion(self) -> float:
         """The family's own, or Pearson's chi-square over the rows less `effective_df`."""
-        return self._posterior.dispersion
+        return self._state.dispersion
 
     def summary(self) -> Summary:
         """The coefficients, the penalty and where it came from, and the fit.
@@ -68,7 +68,7 @@ class RidgeFit(PenalisedFit):
         Penalty: 500, with the intercept free
         ...
         """
-        posterior, family = self._posterior, self.family
+        posterior, family = self._state, self.family
         penalty = f"Penalty: {format_number(self.penalty, 4)}"
         lines = [
             penalty + ", with the intercept free" * posterior.free_intercept,

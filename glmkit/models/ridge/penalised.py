@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
 
@@ -14,15 +14,15 @@ from glmkit.errors import (
     check_positive,
 )
 from glmkit.families.family import Family
+from glmkit.immutable import cached
 from glmkit.inference.effects.grid import Grid
 from glmkit.models.ridge.codec import posterior_facts, read_posterior
 from glmkit.models.ridge.posterior import Posterior
 from glmkit.report.summary import Summary, call_section, dropped_section
 from glmkit.report.table import Table
+from glmkit.results.coefficients import Coefficients
 from glmkit.results.working_model import WorkingModel
-from glmkit.sources.model_data import ModelData
-from glmkit.storage.record import Facts, Record
-from glmkit.toolbox.call import ModelCall
+from glmkit.storage.record import Codec
 from glmkit.toolbox.regression_fit import RegressionFit
 from glmkit.toolbox.support import Part
 
@@ -60,39 +60,28 @@ class PenalisedFit(RegressionFit):
         "vif": "The penalty bounds every variance. lm() gives the inflation of the design.",
     }
     _GLANCE: ClassVar[tuple[str, ...]] = ("effective_df", "deviance")
-
-    def __init__(self, call: ModelCall, data: ModelData, posterior: Posterior) -> None:
-        super().__init__(call, data)
-        self._posterior, self._coefficients = posterior, posterior.coefficients(data)
-
-    def _facts(self) -> Facts:
-        return {"estimate": posterior_facts(self._posterior)}
-
-    @classmethod
-    def _read(
-        cls, record: Record, call: ModelCall, data: ModelData, context: Mapping[str, Any]
-    ) -> Self:
-        return cls(call, data, read_posterior(record["estimate"], data, context))
+    _CODEC = Codec(posterior_facts, read_posterior)
+    _state: Posterior
 
     @property
     def family(self) -> Family:
         """The error distribution and its link."""
-        return self._posterior.family
+        return self._state.family
 
     @property
     def deviance(self) -> float:
         """At `coefficients`, without the penalty."""
-        return self._posterior.deviance
+        return self._state.deviance
 
     @property
     def effective_df(self) -> float:
         """How many coefficients the data determine: the trace of the hat matrix."""
-        return self._posterior.effective_df
+        return self._state.effective_df
 
     @property
     def converged(self) -> bool:
         """Whether the optimum was reached."""
-        return self._posterior.convergence.converged
+        return self._state.convergence.converged
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """`plot_effect` if the model has one variable, and otherwise `plot_fitted`.
@@ -103,23 +92,27 @@ class PenalisedFit(RegressionFit):
         """
         return (self.plot_effect if len(Grid(self._data).axes) == 1 else self.plot_fitted)(ax=ax)
 
+    @cached
+    def _coefficients(self) -> Coefficients:
+        return self._state.coefficients(self._data)
+
     @property
     def _noise(self) -> float:
-        return self._posterior.dispersion
+        return self._state.dispersion
 
     @property
     def _working(self) -> WorkingModel:
-        if self._posterior.last_solve is None:
+        if self._state.last_solve is None:
             raise self._data.source.absence()
-        return working_model(self._data, self._posterior.last_solve, self.effective_df, self._noise)
+        return working_model(self._data, self._state.last_solve, self.effective_df, self._noise)
 
     def _concerns(self) -> Concerns:
-        return penalised_concerns(self.family, self._posterior.convergence)
+        return penalised_concerns(self.family, self._state.convergence)
 
     def _summary(self, heading: str, table: pd.DataFrame, lines: list[str], note: str) -> Summary:
         notes = [note] if note else []
-        if self._posterior.limit and len(self._names) > self._posterior.free_intercept:
-            notes.append(_LIMITS[self._posterior.limit])
+        if self._state.limit and len(self._names) > self._state.free_intercept:
+            notes.append(_LIMITS[self._state.limit])
         notes += self._success_notes()
         sections: list[str | Table] = [
             *call_section(self._call_text),

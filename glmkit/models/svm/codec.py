@@ -23,7 +23,7 @@ def machine_facts(state: Machines) -> Facts:
     }
 
 
-def read_machines(record: Record, space: Space, data: ModelData) -> Machines:
+def read_machines(record: Record, data: ModelData, space: Space) -> Machines:
     classes = class_count(data)
     pairs = classes * (classes - 1) // 2
     return Machines(

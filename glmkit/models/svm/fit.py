@@ -18,7 +18,7 @@ from glmkit.errors import (
     warn_of,
 )
 from glmkit.formula.deparse import deparse
-from glmkit.kernel_methods.fit import KernelClassifier, Setting, read_training, shown_options
+from glmkit.kernel_methods.fit import KernelClassifier, read_training, shown_options
 from glmkit.kernels import Kernel, Linear
 from glmkit.models.svm.codec import machine_facts, read_machines, read_vectors, vector_facts
 from glmkit.models.svm.machines import Machines, fit_machines, pairs
@@ -27,7 +27,7 @@ from glmkit.report.summary import Summary
 from glmkit.report.table import Table
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.text import TextData, training_text
-from glmkit.storage.record import Facts, Record
+from glmkit.storage.record import Codec, Facts, Record
 from glmkit.toolbox.arguments import request_of
 from glmkit.toolbox.call import ModelCall, Request
 
@@ -52,10 +52,8 @@ class SvmFit(KernelClassifier):
     _GLANCE = ("cost", "accuracy")
 
     _saved_vectors: pd.DataFrame | None = None  # a loaded fit has no rows to take them from
-
-    def __init__(self, call: ModelCall, data: ModelData, setting: Setting, state: Machines) -> None:
-        super().__init__(call, data, setting)
-        self._state = state
+    _CODEC = Codec(machine_facts, read_machines)
+    _state: Machines
 
     @classmethod
     def _fit(
@@ -79,20 +77,19 @@ class SvmFit(KernelClassifier):
         call = request.call(
             kernel=kernel, cost=None if cost == 1 else cost, **shown_options(*sizing)
         )
-        fit = cls(call, data, setting, state)
+        fit = cls(call, data, state, setting)
         warn_of(fit._concerns())
         return fit
 
-    def _learned(self) -> Facts:
+    def _facts(self) -> Facts:
         # With a rank the model consists of its landmarks, and these would be mere training rows.
         is_exact = self._setting.sketch.rank is None
         vectors = vector_facts(self.support_vectors, self._data) if is_exact else None
-        return self._with_setting(machine_facts(self._state)) | {"support_vectors": vectors}
+        return super()._facts() | {"support_vectors": vectors}
 
     @classmethod
-    def _from_learned(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
-        setting = Setting.read(record["kernel"], call, data)
-        fit = cls(call, data, setting, read_machines(record["estimate"], setting.space, data))
+    def _read(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
+        fit = super()._read(record, call, data)
         fit._saved_vectors = record["support_vectors"].maybe(read_vectors, data, fit._names)
         return fit
 
