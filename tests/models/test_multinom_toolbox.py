@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,6 @@ from classified import simulated
 from oracle import assert_close
 
 import glmkit as gk
-from glmkit.models.multinomial.codec import multinom_facts
 
 _ROWS = np.arange(1, 55)
 LOOMS = gk.dataset("warpbreaks").assign(
@@ -128,18 +128,17 @@ def test_aliasing_and_separation_leave_the_other_tests():
     assert str(reloaded(fit).summary()) == str(fit.summary())
 
 
-def test_a_file_without_null_spaces_gives_the_same_results(monkeypatch):
+def test_an_aliased_and_separated_fit_opens_from_version_1():
     data = simulated(300, 4).query("f != 2 or y != 2")
     with pytest.warns(gk.SeparationWarning):
         fit = gk.multinom("y ~ I(a + 1000) + b + I(a + b) + f", data)
-    monkeypatch.setattr(
-        "glmkit.models.multinomial.fit.multinom_facts",
-        lambda *parts: multinom_facts(*parts) | {"inference": None},
-    )
-    loaded = reloaded(fit)
-    assert str(loaded.summary()) == str(fit.summary())
-    assert_close(loaded.vcov, fit.vcov)
-    assert_close(*(gk.anova(each, type=2, test="Wald").to_frame() for each in (loaded, fit)))
+    loaded = gk.load(Path(__file__).parents[1] / "saved/v1/singular/multinom.glmkit")
+    assert_close(loaded.std_errors, fit.std_errors, 1e-5)
+    assert_close(loaded.vcov, fit.vcov, 1e-5)
+    assert_close(loaded.predict(data, "prob"), fit.predict(data, "prob"), 1e-5)
+    for each in (loaded, reloaded(loaded)):
+        with pytest.raises(gk.DataError, match="needs the training rows"):
+            gk.anova(each, type=2, test="Wald")
 
 
 def test_what_is_not_valid_is_refused():

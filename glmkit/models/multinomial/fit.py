@@ -121,8 +121,9 @@ class MultinomFit(LinearClassifier, LikelihoodFit):
 
     @property
     def _analysis(self) -> Analysis:
-        # A file need not hold the relations among aliased columns, which tests of terms take.
-        if self._likelihood.information is None and self._coefficients.aliasing:
+        # A version 1 file marks aliased columns, but lacks the relations that tests of terms take.
+        found = self._coefficients
+        if self._likelihood.information is None and found.aliased.sum() == found.related.sum() > 0:
             raise self._data.source.absence()
         return MultinomAnalysis(self._likelihood, self._coefficients)
 
