@@ -28,11 +28,7 @@ def read_rule(record: Record, data: ModelData) -> LinearRule:
     classes, size = class_count(data), data.design.size
     first = record["unknowable"].maybe(Record.floats, size)
     others = record.get("also_unknowable").maybe(Record.floats, None, size)
-    return LinearRule(
-        coef=record["coefficients"].floats(classes, size),
-        bias=record["constants"].floats(classes),
-        aliased=record["aliased"].flags(size),
-        unknowable=None
-        if first is None
-        else np.vstack([first] if others is None else [first, others]),
-    )
+    coef, bias = record["coefficients"].floats(classes, size), record["constants"].floats(classes)
+    directions = [first] if others is None else [first, others]
+    unknowable = None if first is None else np.vstack(directions)
+    return LinearRule(coef, bias, record["aliased"].flags(size), unknowable)

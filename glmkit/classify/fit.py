@@ -242,9 +242,8 @@ class Classifier(Fit):
         columns = {"class": self.predict(newdata)}
         if self._probabilities:
             chances = self.predict(newdata, "prob").items()
-            columns |= {
-                f"prob_{n}": v for n, (_, v) in zip(self._class_names, chances, strict=True)
-            }
+            for name, (_, column) in zip(self._class_names, chances, strict=True):
+                columns[f"prob_{name}"] = column
         return columns
 
     def _predicted_classes(self, newdata: Any) -> Any:

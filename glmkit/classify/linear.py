@@ -44,15 +44,11 @@ class LinearRule:
         """Of the last classes, with no errors. Each aliased one is open on its own."""
         is_aliased = np.resize(self.aliased, self.coef.size)
         places, free = np.flatnonzero(is_aliased), np.flatnonzero(~is_aliased)
-        aliasing = (
-            NullSpace(places, sparse.eye_array(self.coef.size, format="csr")[places])
-            if len(places)
-            else None
-        )
+        directions = sparse.eye_array(self.coef.size, format="csr")[places]
+        aliasing = NullSpace(places, directions) if len(places) else None
         estimates = data.design, data.layout, self.coef.ravel(), free, None
-        return Coefficients(
-            *estimates, aliasing=aliasing, predictors=tuple(class_names(data)[-len(self.coef) :])
-        )
+        predictors = tuple(class_names(data)[-len(self.coef) :])
+        return Coefficients(*estimates, aliasing=aliasing, predictors=predictors)
 
     def boundary(self, layout: Layout, intercept: bool) -> tuple[Floats, float]:
         """The w and w0 of the second class's score less the first's."""

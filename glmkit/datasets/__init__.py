@@ -81,7 +81,5 @@ def dataset(name: str) -> pd.DataFrame:
         )
     with files(__name__).joinpath(f"{name}.csv").open("rb") as file:
         return pd.read_csv(
-            file,
-            dtype=_FACTORS[name],
-            index_col=0 if name in _WITH_ROW_NAMES else None,
+            file, dtype=_FACTORS[name], index_col=0 if name in _WITH_ROW_NAMES else None
         )

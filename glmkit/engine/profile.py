@@ -173,10 +173,8 @@ class _Profile:
         """How far the profile at a value is past the quantile, and whether that is certain."""
         fitted, problem = self._fitted, self._fitted.problem.fix(column, value)
         rise, converged = inf, False
-        start, coefficient = (
-            problem.layout.from_user(self._coefficients),
-            self._coefficients[column],
-        )
+        start = problem.layout.from_user(self._coefficients)
+        coefficient = self._coefficients[column]
         if self._infinite[column] and coefficient:
             start *= value / coefficient  # a point on the way out
         for first in (None, start):

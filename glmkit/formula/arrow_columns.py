@@ -11,13 +11,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from glmkit.errors import DataError
-from glmkit.formula.arrays import (
-    from_array,
-    from_decimals,
-    from_fields,
-    in_zone,
-    unsupported,
-)
+from glmkit.formula.arrays import from_array, from_decimals, from_fields, in_zone, unsupported
 from glmkit.formula.categories import declared_factor, joined_factor, short_factor, sorted_factor
 from glmkit.formula.pandas_columns import STORED_TYPES, from_pandas, nullable, restored
 from glmkit.formula.values import Value

@@ -5,11 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmkit.formula.arrays import (
-    from_array,
-    from_periods,
-    in_zone,
-)
+from glmkit.formula.arrays import from_array, from_periods, in_zone
 from glmkit.formula.categories import declared_factor, from_intervals, short_factor, sorted_factor
 from glmkit.formula.values import Value
 

@@ -8,12 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glmkit.report.layout import visible
-from glmkit.report.numbers import (
-    format_numbers,
-    format_p_values,
-    round_decimals,
-    zap_small,
-)
+from glmkit.report.numbers import format_numbers, format_p_values, round_decimals, zap_small
 
 Columns = dict[int, list[float]]
 Cells = dict[int, list[str]]

@@ -38,11 +38,8 @@ class Predictor:
         se_fit: bool = False,
     ) -> "Predictor":
         """With a `level`, it gives an interval."""
-        layout, aliasing, recession = (
-            coefficients.layout,
-            coefficients.aliasing,
-            coefficients.recession,
-        )
+        layout = coefficients.layout
+        aliasing, recession = coefficients.aliasing, coefficients.recession
         return Predictor(
             family,
             layout,

@@ -85,10 +85,8 @@ class Scores:
 
     def drift(self, gradient: Floats) -> float:
         """g' H^-1 g for the sum g of all the scores: zero at the exact optimum."""
-        whitened, lead = (
-            self._whitener(len(gradient)) @ gradient,
-            gradient[self._lead(len(gradient))],
-        )
+        whitened = self._whitener(len(gradient)) @ gradient
+        lead = gradient[self._lead(len(gradient))]
         return float(whitened @ whitened + lead @ (lead / self.root.diagonal))
 
     def row_meat(self, power: int) -> tuple[Meat, Floats, int]:
@@ -103,10 +101,8 @@ class Scores:
         below = cross @ first.T + diagonal[:, None] * last.T
         if self.layout and len(ties):
             below += ties_of(self.layout, products) @ last.T
-        inner, lead = (
-            first @ (square @ first.T + cross.T @ last.T) + last @ below,
-            self._lead(len(diagonal)),
-        )
+        inner = first @ (square @ first.T + cross.T @ last.T) + last @ below
+        lead = self._lead(len(diagonal))
         return Meat(inner, below[lead], diagonal[lead], np.empty((0, len(lead)))), gradient, exact
 
     def cluster_meat(self, sums: ClusterSums) -> Meat:

@@ -51,9 +51,8 @@ def substitutes(
     if not aliasing:
         return np.empty((len(tested), 0))
     relations = aliasing.basis[np.flatnonzero(np.isin(aliasing.columns, kept))]
-    relations = (
-        relations[np.flatnonzero(abs(relations[:, tested]).sum(axis=1))].toarray() * magnitudes
-    )
+    touches_tested = np.flatnonzero(abs(relations[:, tested]).sum(axis=1))
+    relations = relations[touches_tested].toarray() * magnitudes
     relations /= np.abs(relations).max(axis=1, keepdims=True)
     vectors, sizes, _ = np.linalg.svd(relations[:, tested].T, full_matrices=False)
     return vectors[:, sizes > NEGLIGIBLE] / magnitudes[tested, None]

@@ -140,9 +140,7 @@ class Source(ABC):
 
     @abstractmethod
     def reduce(
-        self,
-        function: Callable[[Block], Result],
-        merge: Callable[[Result, Result], Result] = add,
+        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result] = add
     ) -> Result:
         """The function of each block, merged in a fixed order."""
 
@@ -198,9 +196,7 @@ class MemorySource(Source):
         return MemorySource.of(Block.concatenate(self.map(runs)))
 
     def reduce(
-        self,
-        function: Callable[[Block], Result],
-        merge: Callable[[Result, Result], Result] = add,
+        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result] = add
     ) -> Result:
         if len(self.blocks) == 1:
             return function(self.blocks[0])
@@ -225,9 +221,7 @@ class AbsentSource(Source):
         return None
 
     def reduce(
-        self,
-        function: Callable[[Block], Result],
-        merge: Callable[[Result, Result], Result] = add,
+        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result] = add
     ) -> Result:
         raise self.absence()
 

@@ -142,9 +142,7 @@ class BatchSource(Source):
         return BatchSource(thinned, self.reader, self.context, found, *totals) if totals else None
 
     def reduce(
-        self,
-        function: Callable[[Block], Result],
-        merge: Callable[[Result, Result], Result] = add,
+        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result] = add
     ) -> Result:
         work = partial(_reduce_batch, self.reader, function, merge)
         results, found = self.batches.reduce(

@@ -129,10 +129,8 @@ def prepare_batches(recipe: Recipe, batches: Batches, header: Data) -> ModelData
     response.check_sides(recipe)
     columns = columns_read(recipe.expressions, header)
     context = used_context(recipe.context, recipe.expressions, header)
-    task, light = (
-        LearningTask(recipe.expressions, context, columns),
-        replace(recipe, context=context),
-    )
+    task = LearningTask(recipe.expressions, context, columns)
+    light = replace(recipe, context=context)
     recipe = replace(recipe, context={**recipe.context, **context})
     work = partial(_survey_batch, light, columns, batches.is_local)
     found, learned, fingerprint = learn(batches, task, work, partial(_merge, light))

@@ -1,10 +1,6 @@
 """Refusals and warnings that several kinds of regression share."""
 
-from glmkit.errors import (
-    LimitError,
-    OptionError,
-    check_choice,
-)
+from glmkit.errors import LimitError, OptionError, check_choice
 from glmkit.families.family import Family
 
 MAX_VCOV_COLUMNS = 20_000

@@ -46,9 +46,8 @@ class Sandwich(NamedTuple):
         """For the rows of other data."""
         alignment.check_context(way for _, way in self.ways)
         remedy = "Update the plain fit, then call robust()"
-        return Sandwich(
-            self.type, [(n, alignment.carried(v, "cluster", remedy)) for n, v in self.ways]
-        )
+        ways = [(label, alignment.carried(way, "cluster", remedy)) for label, way in self.ways]
+        return Sandwich(self.type, ways)
 
 
 def clusterings(data: ModelData, has_data: bool, cluster: Any) -> list[tuple[str, Node | Value]]:

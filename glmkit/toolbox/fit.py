@@ -201,10 +201,8 @@ class Fit(ABC):
         >>> fit.update(". ~ . - hp + am", subset="cyl > 4").formula
         'carb ~ wt + am'
         """
-        terms, alignment = (
-            self._terms,
-            None if data is None else Alignment(self._data, header(data)),
-        )
+        terms = self._terms
+        alignment = None if data is None else Alignment(self._data, header(data))
         if formula is not None:
             terms = updated(terms, formula)
         elif alignment and terms.text != terms.expanded:
@@ -286,9 +284,8 @@ class Fit(ABC):
         """
         found = self._coefficients
         letter = "z" if found.df == np.inf else "t"
-        values = np.array(
-            [found.values, found.std_errors, *found.tests(found.values, found.std_errors)]
-        )
+        tests = found.tests(found.values, found.std_errors)
+        values = np.array([found.values, found.std_errors, *tests])
         columns = ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
         return pd.DataFrame(values.T, self._coefficient_names.view(), columns, copy=False)
 
@@ -525,15 +522,12 @@ class Fit(ABC):
             estimate  std_error
         wt    -0.363      0.048
         """
-        names = [variables] if isinstance(variables, str) else variables
-        if names is not None and not (
-            np.iterable(names) and all(isinstance(n, str) for n in names)
-        ):
+        names = [] if variables is None else variables
+        names = [names] if isinstance(names, str) else names
+        if not (np.iterable(names) and all(isinstance(name, str) for name in names)):
             raise InputTypeError(f"variables must be a name or a list of names, not {variables!r}.")
         with np.errstate(all="ignore"):
-            frame, notes = margins.margins(
-                self._predictive, list(names if names is not None else []), check_level(level)
-            )
+            frame, notes = margins.margins(self._predictive, list(names), check_level(level))
         return self._effects(frame, "Average marginal effects", level, notes)
 
     @needs(Part.LINEAR_PREDICTORS)

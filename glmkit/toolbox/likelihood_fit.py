@@ -63,9 +63,5 @@ class LikelihoodFit(Fit):
 
     @property
     def _figures(self) -> dict[str, float]:
-        return {
-            "Deviance": self.deviance,
-            "Log-likelihood": self.loglik,
-            "AIC": self.aic,
-            "BIC": self.bic,
-        }
+        criteria = {"AIC": self.aic, "BIC": self.bic}
+        return {"Deviance": self.deviance, "Log-likelihood": self.loglik, **criteria}

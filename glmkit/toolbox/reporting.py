@@ -35,9 +35,8 @@ def ratios(fit: Fit, level: float, method: str, digits: int) -> Table:
     how = f"{_intervals(fit)} intervals."
     if method == "profile" and not fit._robust:
         with np.errstate(over="ignore"):
-            frame[["conf_low", "conf_high"]] = np.exp(
-                fit.confint(level, method="profile").to_numpy()
-            )
+            limits = fit.confint(level, method="profile").to_numpy()
+            frame[["conf_low", "conf_high"]] = np.exp(limits)
         how = "Profile likelihood intervals; Wald p-values."
     notes = [how, *_reading_notes(fit._data.design), *_cautions(fit)]
     frame, heading = _with_references(frame, fit._coefficients), f"{name}s for {fit._modelled}"
@@ -170,9 +169,8 @@ def _differences(named: dict[str, Fit]) -> Iterator[str]:
         "have different responses": any(first._modelled != fit._modelled for fit in others),
     }
     weights = [fit._data.source.totals.weight for fit in named.values()]
-    ways["have different weights"] = not any(ways.values()) and not isclose(
-        min(weights), max(weights)
-    )
+    is_reweighted = not isclose(min(weights), max(weights))
+    ways["have different weights"] = is_reweighted and not any(ways.values())
     if found := [way for way, differs in ways.items() if differs]:
         yield f"The fits {' and '.join(found)}, so their likelihoods and AICs are not comparable."
     levels: dict[str, dict[str, str]] = {}

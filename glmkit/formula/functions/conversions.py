@@ -10,12 +10,7 @@ import pandas as pd
 
 from glmkit.formula.arrays import from_periods
 from glmkit.formula.functions.arguments import Argument, Array, Site, logical
-from glmkit.formula.functions.levels import (
-    codes_from_one,
-    is_factor,
-    labels_of,
-    numbers_by_level,
-)
+from glmkit.formula.functions.levels import codes_from_one, is_factor, labels_of, numbers_by_level
 from glmkit.formula.functions.table import function
 from glmkit.formula.memory import Moments
 from glmkit.formula.values import DAY, Factor, Kind, Numeric, Value

@@ -7,12 +7,7 @@ import pandas as pd
 
 from glmkit.formula.functions.arguments import MAX_SEQUENCE, Argument, Array, Site
 from glmkit.formula.functions.factors import factor
-from glmkit.formula.functions.levels import (
-    as_strings,
-    labels_of,
-    to_factor,
-    with_learned_levels,
-)
+from glmkit.formula.functions.levels import as_strings, labels_of, to_factor, with_learned_levels
 from glmkit.formula.functions.table import function
 from glmkit.formula.values import Factor, Numeric, Value, array_of, taken
 

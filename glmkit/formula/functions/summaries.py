@@ -209,10 +209,8 @@ def standardise(
     data = site.numbers(x)
     columns = data if data.ndim == 2 else data.reshape(-1, 1)
     width = columns.shape[1]
-    centres, spreads = (
-        _setting(site, center, "center", width),
-        _setting(site, scale, "scale", width),
-    )
+    centres = _setting(site, center, "center", width)
+    spreads = _setting(site, scale, "scale", width)
     result = site.matrix(*columns.shape)
 
     def fill(j: int) -> None:

@@ -2,14 +2,7 @@
 
 import numpy as np
 
-from glmkit.formula.functions.arguments import (
-    MAX_SEQUENCE,
-    Argument,
-    Array,
-    Site,
-    logical,
-    missing,
-)
+from glmkit.formula.functions.arguments import MAX_SEQUENCE, Argument, Array, Site, logical, missing
 from glmkit.formula.functions.factors import interaction
 from glmkit.formula.functions.levels import (
     Codes,

@@ -55,10 +55,8 @@ def check_residuals(
     if ending.converged and not ending.on_boundary and model.deviance >= 1e-24 * model.size:
         # A parameter beside the coefficients, such as theta, has already fitted the spread.
         is_fitted = likelihood.parameters > likelihood.rank
-        dispersion, is_table = (
-            model.dispersion if is_fitted else _dispersion(model),
-            _is_table(model),
-        )
+        dispersion = model.dispersion if is_fitted else _dispersion(model)
+        is_table = _is_table(model)
         is_plain = likelihood.penalty is None
         if dispersion > model.dispersion and not robust:
             found.append(
@@ -226,10 +224,8 @@ def _dispersion_sums(working: WorkingRows, frequencies: bool, block: Block) -> F
     mu = family.link.inverse(working.eta(block))
     ones = np.ones(len(mu))
     sizes = ones if frequencies else block.weighted(ones) if block.trials is None else block.trials
-    repeats, rest = (
-        block.weighted(ones) / sizes,
-        1 - working.leverages(block, working.weights(block)),
-    )
+    repeats = block.weighted(ones) / sizes
+    rest = 1 - working.leverages(block, working.weights(block))
     # These differences are exact for variances up to quadratic, as those of counts are.
     below, variance, above = (family.variance(mu + step) for step in (-0.5, 0, 0.5))
     slope, bend, gap = above - below, 4 * (above + below - 2 * variance), block.y - mu

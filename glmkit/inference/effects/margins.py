@@ -55,9 +55,8 @@ def margins(
     if isinstance(model, LinearPredictive):
         return _with_errors(model.coefficients, effects, level).set_axis(index), notes
     notes.append("There are no errors or tests, because the fit's estimates have no covariance.")
-    return pd.DataFrame({"estimate": effects.values.ravel()}, index).reindex(
-        columns=_COLUMNS
-    ), notes
+    frame = pd.DataFrame({"estimate": effects.values.ravel()}, index)
+    return frame.reindex(columns=_COLUMNS), notes
 
 
 def _chosen(inputs: Inputs, variables: Sequence[str]) -> tuple[list[str], list[str]]:

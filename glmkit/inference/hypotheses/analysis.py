@@ -143,11 +143,8 @@ class Analysis:
     ) -> pd.DataFrame:
         """For the models with the first so many terms, from none to all."""
         deviances, ranks, df, falls = models.chain(nested)
-        df, falls, residual = (
-            padded(df),
-            padded(falls),
-            (self.likelihood.observations - ranks, deviances),
-        )
+        df, falls = padded(df), padded(falls)
+        residual = self.likelihood.observations - ranks, deviances
         table = {"Df": df, "Deviance": falls, "Resid. Df": residual[0], "Resid. Dev": deviances}
         if test == "Rao":
             self.check_plain('test="Rao"')
@@ -181,9 +178,8 @@ class Submodels:
 
     def __init__(self, analysis: Analysis, wald: bool = False) -> None:
         self.analysis, self.wald = analysis, wald or analysis.robust is not None
-        self.own = Submodel(
-            0.0 if self.wald else analysis.likelihood.deviance, analysis.likelihood.rank
-        )
+        deviance = 0.0 if self.wald else analysis.likelihood.deviance
+        self.own = Submodel(deviance, analysis.likelihood.rank)
 
     @cached
     def _refits(self) -> Refits:

@@ -54,10 +54,8 @@ def _marginal_frame(analysis: Analysis, test: Test, type: int) -> pd.DataFrame:
     test = test if models.wald else analysis.marginal_test(test)
     has_intercept = design.terms.intercept and not analysis.coefficients.predictors
     if type == 3 and has_intercept and (models.wald or analysis.tests_intercept(test)):
-        rows[INTERCEPT] = (
-            1,
-            grand_mean_test(analysis.coefficients) * (1 if models.wald else dispersion),
-        )
+        scale = 1 if models.wald else dispersion
+        rows[INTERCEPT] = 1, grand_mean_test(analysis.coefficients) * scale
     terms = design.terms.by_key
     for key, term in progress(terms.items(), "anova"):
         others = [other for other in terms if not (key <= other if type == 2 else key == other)]
@@ -69,11 +67,8 @@ def _marginal_frame(analysis: Analysis, test: Test, type: int) -> pd.DataFrame:
         return _wald_frame(analysis, labels, df, falls, test)
     if test == "F":
         return squares_frame(analysis, labels, df, falls)
-    table = {
-        "LR Chisq": falls / dispersion,
-        "Df": df,
-        "Pr(>Chisq)": chi_square_p(falls / dispersion, df),
-    }
+    ratios = falls / dispersion
+    table = {"LR Chisq": ratios, "Df": df, "Pr(>Chisq)": chi_square_p(ratios, df)}
     return pd.DataFrame(table, labels)
 
 

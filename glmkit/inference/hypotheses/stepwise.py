@@ -77,11 +77,9 @@ class Candidates:
         self, current: Analysis, terms: Terms, added: Iterable[TermKey], scores: bool = False
     ) -> list[Change]:
         """The `current` fit of `terms` with each of `added` in turn."""
-        present, models, design = (
-            list(terms.by_key),
-            self._around(current, terms),
-            self._data.design,
-        )
+        present = list(terms.by_key)
+        models = self._around(current, terms)
+        design = self._data.design
 
         def with_term(key: TermKey) -> Change:
             label, product = self.scope.by_key[key].label, [self.scope.product(key)]
@@ -118,12 +116,10 @@ def search(
     candidates: Candidates, lower: Iterable[TermKey], backward: bool, forward: bool, k: float
 ) -> Iterator[Stage]:
     """R's stepwise search. The last stage is its choice."""
-    current, terms, kept, before = (
-        candidates.fit,
-        candidates.fit.data.design.terms,
-        set(lower),
-        np.inf,
-    )
+    current = candidates.fit
+    terms = candidates.fit.data.design.terms
+    kept = set(lower)
+    before = np.inf
     seen = set()
     for _ in progress(count(), "step"):
         aic, present = current.likelihood.criterion(k), terms.by_key

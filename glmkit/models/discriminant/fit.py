@@ -15,13 +15,7 @@ from glmkit.classify.linear import Span
 from glmkit.engine.problem import LM_TOLERANCE
 from glmkit.errors import Concerns, SeparationWarning, check_choice, listing, warn_of
 from glmkit.models.discriminant.codec import lda_facts, qda_facts, read_lda, read_qda
-from glmkit.models.discriminant.gaussians import (
-    Fisher,
-    Gaussians,
-    Quadratic,
-    fisher,
-    quadratic,
-)
+from glmkit.models.discriminant.gaussians import Fisher, Gaussians, Quadratic, fisher, quadratic
 from glmkit.report.layout import vector_lines
 from glmkit.report.numbers import format_numbers, round_decimals
 from glmkit.report.summary import Summary

@@ -34,19 +34,16 @@ def read_likelihood(kind: type[Kind], record: Record, data: ModelData) -> Kind:
     size, family = data.design.size, read_family(record["family"])
     layout = replace(data.layout, magnitudes=record["sizes"].floats(size))
     df = data.rows - size if family.dispersion is None else inf
-    bare = Coefficients(
-        data.design, layout, record["coefficients"].floats(size), np.arange(size), None, df
-    )
+    coef = record["coefficients"].floats(size)
+    bare = Coefficients(data.design, layout, coef, np.arange(size), None, df)
     coefficients = read_coefficients(record, bare)
     if len(coefficients.free) > data.rows:
         raise record["coefficients"].wrong("no more than the rows")
     figures = Figures(*(record[name].number() for name in Figures._fields))
-    return kind(
-        data, family, coefficients, record["deviance"].number(), read_convergence(record), figures
-    )
+    deviance = record["deviance"].number()
+    return kind(data, family, coefficients, deviance, read_convergence(record), figures)
 
 
 def read_glm(record: Record, data: ModelData) -> GlmLikelihood:
-    return read_likelihood(
-        FirthLikelihood if record["firth"].flag() else GlmLikelihood, record, data
-    )
+    kind = FirthLikelihood if record["firth"].flag() else GlmLikelihood
+    return read_likelihood(kind, record, data)

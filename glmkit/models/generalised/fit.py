@@ -1,7 +1,7 @@
 """Generalised linear models."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
 from glmkit.engine.estimate import estimate
 from glmkit.engine.firth import firth
@@ -27,12 +27,7 @@ class GlmFit(FamilyFit):
     19.18
     """
 
-    _GLANCE: ClassVar[tuple[str, ...]] = (
-        "null_deviance",
-        "df_null",
-        "dispersion",
-        *FamilyFit._GLANCE,
-    )
+    _GLANCE = ("null_deviance", "df_null", "dispersion", *FamilyFit._GLANCE)
     _ANALYSIS = GlmAnalysis
     _CODEC = Codec(likelihood_facts, read_glm)
 
@@ -47,16 +42,15 @@ class GlmFit(FamilyFit):
     ) -> Self:
         check_choice("method", method, ("ml", "firth"))
         family, is_firth = get_family(family, link), method == "firth"
-        if is_firth and not (
-            family.counts_trials and family.link.means == (0, 1) and family.dispersion
-        ):
+        takes_firth = family.counts_trials and family.link.means == (0, 1) and family.dispersion
+        if is_firth and not takes_firth:
             raise OptionError(
                 'method="firth" is for the binomial family with a link such as logit or probit, '
                 f"not {family.name} with {family.link.name}."
             )
         data = request.encode(response_kind(family))
         problem = problem_of(data, family)
-        start = None if start is None else checked_start(problem, start, data.design.names)
+        start = checked_start(problem, start, data.design.names)
         kind, solve = (FirthLikelihood, firth) if is_firth else (GlmLikelihood, estimate)
         call = request.call(family=family, method=method if is_firth else None)
         fit = cls(call, data, kind.of(data, solve(problem, start)))
@@ -121,9 +115,8 @@ class GlmFit(FamilyFit):
 
     @property
     def _figures(self) -> dict[str, float]:
-        return super()._figures | (
-            {} if self.family.dispersion else {"Dispersion": self.dispersion}
-        )
+        estimated = {} if self.family.dispersion else {"Dispersion": self.dispersion}
+        return super()._figures | estimated
 
 
 def glm(

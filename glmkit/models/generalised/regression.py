@@ -83,14 +83,9 @@ class FamilyFit(LikelihoodFit, RegressionFit):
 
     def _notes(self, robust_tests: str = "") -> list[str]:
         notes = [message for message, kind in self._concerns() if kind is not ConvergenceWarning]
-        scales = Scales.of(
-            self.family, self._data.source.totals, self.rank, self._coefficients.magnitudes
-        )
-        if (
-            self.deviance < 1e-28 * scales.size
-            and self.df_residual
-            and self.family.dispersion is None
-        ):
+        totals, magnitudes = self._data.source.totals, self._coefficients.magnitudes
+        size = Scales.of(self.family, totals, self.rank, magnitudes).size
+        if self.deviance < 1e-28 * size and self.df_residual and self.family.dispersion is None:
             notes.append("The fit is exact but for rounding, so its tests mean nothing.")
         if robust := self._robust:
             notes.append(

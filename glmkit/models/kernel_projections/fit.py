@@ -15,12 +15,7 @@ from glmkit.errors import check_positive, check_whole
 from glmkit.formula.collation import level_label
 from glmkit.formula.syntax import parse
 from glmkit.kernel_methods.features import Features
-from glmkit.kernel_methods.fit import (
-    KernelClassifier,
-    KernelMethod,
-    read_training,
-    shown_options,
-)
+from glmkit.kernel_methods.fit import KernelClassifier, KernelMethod, read_training, shown_options
 from glmkit.kernels import Kernel
 from glmkit.models.kernel_projections.codec import (
     component_facts,

@@ -40,9 +40,8 @@ class LinearAnalysis(Analysis):
     ) -> pd.DataFrame:
         _, _, df, falls = models.chain(nested)
         terms = zip(self.data.design.columns, df, strict=True)
-        frame = squares_frame(
-            self, [t.label for t, count in terms if count], df[df > 0], falls[df > 0]
-        )
+        labels = [term.label for term, count in terms if count]
+        frame = squares_frame(self, labels, df[df > 0], falls[df > 0])
         frame["Mean Sq"] = frame["Sum Sq"] / frame["Df"]
         return frame[["Df", "Sum Sq", "Mean Sq", "F value", "Pr(>F)"]]
 

@@ -164,6 +164,5 @@ def lm(
     factor(cyl)8    -6.071
     dtype: float64
     """
-    return LinearFit._fit(
-        request_of(lm, formula, data, weights, offset, subset, contrasts, context)
-    )
+    request = request_of(lm, formula, data, weights, offset, subset, contrasts, context)
+    return LinearFit._fit(request)

@@ -21,9 +21,8 @@ class ResidualDigest(NamedTuple):
         if not 0 < df_residual <= 5:
             return ResidualDigest(np.quantile(pearson, [0, 0.25, 0.5, 0.75, 1]), weighted)
         is_unlabelled = pd.api.types.is_integer_dtype(data.index)
-        return ResidualDigest(
-            pd.Series(pearson, data.index + 1 if is_unlabelled else data.index), weighted
-        )
+        labels = data.index + 1 if is_unlabelled else data.index
+        return ResidualDigest(pd.Series(pearson, labels), weighted)
 
     def facts(self) -> Facts:
         values = self.values

@@ -7,12 +7,7 @@ import pandas as pd
 
 from glmkit.classify.codec import read_rule, rule_facts
 from glmkit.classify.fit import LinearClassifier, read_classes
-from glmkit.errors import (
-    Concerns,
-    ConvergenceWarning,
-    check_whole,
-    warn_of,
-)
+from glmkit.errors import Concerns, ConvergenceWarning, check_whole, warn_of
 from glmkit.immutable import cached
 from glmkit.models.linear_classifiers.least_squares import least_squares
 from glmkit.models.linear_classifiers.perceptron import Perceptron, perceptron_rule
@@ -74,9 +69,8 @@ def _perceptron_facts(state: Perceptron) -> Facts:
 
 
 def _read_perceptron(record: Record, data: ModelData) -> Perceptron:
-    return Perceptron(
-        read_rule(record, data), record["passes"].count(), record["mistakes"].number()
-    )
+    rule = read_rule(record, data)
+    return Perceptron(rule, record["passes"].count(), record["mistakes"].number())
 
 
 class PerceptronFit(ScoreFit):
@@ -94,11 +88,8 @@ class PerceptronFit(ScoreFit):
     def _fit(cls, request: Request, passes: int | None) -> Self:  # type: ignore[override]
         passes = None if passes is None else check_whole("passes", passes, least=2)
         data = read_classes(request)
-        fit = cls(
-            request.call(passes=passes),
-            data,
-            perceptron_rule(data, len(data.classes or ()), passes),
-        )
+        state = perceptron_rule(data, len(data.classes or ()), passes)
+        fit = cls(request.call(passes=passes), data, state)
         warn_of(fit._concerns())
         return fit
 
@@ -156,9 +147,8 @@ def ls_classifier(
     >>> sorted(set(fit.predict()))  # the middle class is masked
     ['setosa', 'virginica']
     """
-    return ScoreFit._fit(
-        request_of(ls_classifier, formula, data, weights, None, subset, contrasts, context)
-    )
+    request = request_of(ls_classifier, formula, data, weights, None, subset, contrasts, context)
+    return ScoreFit._fit(request)
 
 
 def perceptron(

@@ -180,6 +180,5 @@ def multinom(
     versicolor        18.86        -6.12
     virginica         13.00        -4.08
     """
-    return MultinomFit._fit(
-        request_of(multinom, formula, data, weights, None, subset, contrasts, context)
-    )
+    request = request_of(multinom, formula, data, weights, None, subset, contrasts, context)
+    return MultinomFit._fit(request)

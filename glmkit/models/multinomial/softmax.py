@@ -140,10 +140,8 @@ class Softmax(Objective):
     def _root(self, products: tuple[CrossProducts, ...], stored: Floats) -> Root:
         classes, columns = np.divmod(self.free, self.layout.size)
         used, places = np.unique(columns, return_inverse=True)
-        edges, square = (
-            classes.searchsorted(np.arange(self.others + 1)),
-            np.empty([len(classes)] * 2),
-        )
+        edges = classes.searchsorted(np.arange(self.others + 1))
+        square = np.empty([len(classes)] * 2)
         for (j, k), pair in zip(_pairs(self.others), products, strict=True):
             rows, across = slice(*edges[j : j + 2]), slice(*edges[k : k + 2])
             part = whole_square(self.layout, pair, used)[places[rows]][:, places[across]]

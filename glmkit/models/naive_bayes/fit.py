@@ -34,9 +34,8 @@ class NaiveBayesFit(Classifier):
     @classmethod
     def _fit(cls, request: Request, laplace: float) -> Self:
         laplace, data = check_positive("laplace", laplace, or_zero=True), read_classes(request)
-        return cls(
-            request.call(laplace=laplace or None), data, independent_predictors(data, laplace)
-        )
+        call = request.call(laplace=laplace or None)
+        return cls(call, data, independent_predictors(data, laplace))
 
     @property
     def prior(self) -> pd.Series:

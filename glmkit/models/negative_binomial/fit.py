@@ -10,6 +10,7 @@ from glmkit.errors import BoundaryWarning, warn, warn_of
 from glmkit.families import Link
 from glmkit.models.generalised.codec import likelihood_facts, read_likelihood
 from glmkit.models.generalised.fit import GlmFit
+from glmkit.models.generalised.regression import FamilyFit
 from glmkit.models.negative_binomial.analysis import ThetaAnalysis
 from glmkit.models.negative_binomial.theta import ThetaLikelihood, family_at, fit_theta
 from glmkit.results.coefficients import Coefficients
@@ -42,7 +43,7 @@ class NegativeBinomialFit(GlmFit):
     9.2
     """
 
-    _GLANCE = ("null_deviance", "df_null", "theta", *GlmFit._GLANCE[3:])
+    _GLANCE = ("null_deviance", "df_null", "theta", *FamilyFit._GLANCE)
     _ANALYSIS = ThetaAnalysis
     _likelihood: ThetaLikelihood
     _CODEC = Codec(_theta_facts, _read_theta)

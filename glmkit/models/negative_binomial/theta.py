@@ -140,10 +140,8 @@ def _slopes(theta: float, block: Block, mu: Floats, cut: Floats) -> tuple[float,
     """The score and information for theta, in a form that keeps its digits when theta is huge."""
     y, weights = block.y, block.weighted(np.ones(len(block.y)))
     ratio = (y - mu) / (theta + mu)
-    score, curvature = (
-        block.total(log_ratio(theta + y, theta + mu, y - mu) - cut - ratio),
-        block.total(ratio * ratio / (theta + y)),
-    )
+    score = block.total(log_ratio(theta + y, theta + mu, y - mu) - cut - ratio)
+    curvature = block.total(ratio * ratio / (theta + y))
     if y.max(initial=0) < len(y) and ((whole := y.astype(np.intp)) == y).all():
         weights = np.bincount(whole, weights).astype(float)
         y = np.arange(len(weights), dtype=float)

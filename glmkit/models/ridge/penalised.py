@@ -8,11 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import pandas as pd
 
 from glmkit.engine.fitting import penalised_concerns, working_model
-from glmkit.errors import (
-    Concerns,
-    OptionError,
-    check_positive,
-)
+from glmkit.errors import Concerns, OptionError, check_positive
 from glmkit.families.family import Family
 from glmkit.immutable import cached
 from glmkit.inference.effects.grid import Grid

@@ -10,13 +10,7 @@ import pandas as pd
 
 from glmkit.arrays import Floats
 from glmkit.classify.classes import Scorer, class_names
-from glmkit.errors import (
-    Concerns,
-    ConvergenceWarning,
-    NoBoundaryError,
-    check_positive,
-    warn_of,
-)
+from glmkit.errors import Concerns, ConvergenceWarning, NoBoundaryError, check_positive, warn_of
 from glmkit.formula.deparse import deparse
 from glmkit.kernel_methods.fit import KernelClassifier, read_training, shown_options
 from glmkit.kernels import Kernel, Linear
