@@ -6,7 +6,7 @@ from math import nan
 
 import numpy as np
 
-from glmkit.arrays import NO_INDICES, Floats, Mask
+from glmkit.arrays import NO_INDICES, Floats
 from glmkit.engine.driver import Driver, limit, recession_of, without_aliased
 from glmkit.engine.edges import early_suspects
 from glmkit.engine.irls import Optimum
@@ -35,9 +35,15 @@ class Estimate:
     iterations: int
     converged: bool
     on_boundary: bool = False
+    many_peaks: bool = False
     aliasing: NullSpace | None = None
     recession: NullSpace | None = None  # the directions that only separated rows see
-    many_peaks: bool = False
+
+    @staticmethod
+    def of(problem: Problem, optimum: Optimum, *spaces: NullSpace | None) -> "Estimate":
+        """`spaces` are its `aliasing` and `recession`, if it can have them."""
+        ending = optimum.iterations, optimum.converged, optimum.on_boundary, optimum.many_peaks
+        return Estimate(problem, *optimum[:5], *ending, *spaces)
 
     @property
     def rank(self) -> int:
@@ -47,20 +53,6 @@ class Estimate:
     def coefficients(self) -> Floats:
         """The user's, with zero for those left out."""
         return self.problem.layout.to_user(self.coef)
-
-    @property
-    def aliased(self) -> Mask:
-        aliased = np.zeros(len(self.coef), dtype=bool)
-        if self.aliasing:
-            aliased[self.aliasing.columns] = True
-        return aliased
-
-    @property
-    def infinite(self) -> Mask:
-        """The user's coefficients that have no finite estimate."""
-        if not self.recession:
-            return np.zeros(len(self.coef), dtype=bool)
-        return self.recession.involved(self.problem.layout)
 
     @cached
     def pearson(self) -> float:
@@ -150,6 +142,6 @@ def _is_astray(problem: Problem, optimum: Optimum) -> bool:
 def _packed(problem: Problem, aliasing: NullSpace | None, optimum: Optimum) -> Estimate:
     recession = recession_of(problem, optimum)
     # In a family with no edge, weightless rows are at a pole of the link, which proves nothing.
-    is_lost = recession is not None and (not problem.family.edges or _is_astray(problem, optimum))
-    ending = optimum.iterations, optimum.converged and not is_lost, optimum.on_boundary
-    return Estimate(problem, *optimum[:5], *ending, aliasing, recession, optimum.many_peaks)
+    if recession is not None and (not problem.family.edges or _is_astray(problem, optimum)):
+        optimum = optimum._replace(converged=False)
+    return Estimate.of(problem, optimum, aliasing, recession)

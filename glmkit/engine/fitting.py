@@ -1,4 +1,4 @@
-"""Fitting a family to encoded data, and saying what is wrong with the result."""
+"""From encoded data to a family's problem, and from its estimate to the parts of a result."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,18 +9,9 @@ import numpy as np
 
 from glmkit.arrays import Floats
 from glmkit.engine.estimate import Estimate
+from glmkit.engine.irls import Optimum
 from glmkit.engine.problem import GLM_TOLERANCE, Problem
-from glmkit.errors import (
-    BoundaryWarning,
-    Concerns,
-    ConvergenceWarning,
-    DataError,
-    NonIntegerWarning,
-    OptionError,
-    SeparationWarning,
-    listing,
-    warn,
-)
+from glmkit.errors import DataError, OptionError, listing
 from glmkit.families.family import Family
 from glmkit.linalg.variance import RowVariance
 from glmkit.results.coefficients import Coefficients
@@ -84,7 +75,7 @@ def coefficients_of(data: ModelData, fitted: Estimate) -> Coefficients:
     return Coefficients(data.design, *estimates, df, fitted.aliasing, fitted.recession)
 
 
-def convergence_of(fitted: Estimate) -> Convergence:
+def convergence_of(fitted: Estimate | Optimum) -> Convergence:
     flags = fitted.converged, fitted.on_boundary, fitted.many_peaks
     return Convergence(fitted.iterations, *map(bool, flags))
 
@@ -102,60 +93,6 @@ def working_model(
     return WorkingModel(data, coefficients_of(data, fitted), rows, root, *figures)
 
 
-def concerns(family: Family, coefficients: Coefficients, ending: Convergence) -> Concerns:
-    """What the user must be told, both as a warning and in the summary."""
-    found: Concerns = []
-    if not ending.converged:
-        message = (
-            f"The fit did not converge in {ending.iterations} iterations: these are not the "
-            "maximum likelihood estimates. Try another link, or give start=."
-        )
-        found.append((message, ConvergenceWarning))
-    if coefficients.recession and ending.converged:
-        names = [coefficients.names[column] for column in np.flatnonzero(coefficients.infinite)]
-        remedy = 'method="firth" gives finite estimates' if family.counts_trials else ""
-        message = (
-            f"Separation: the estimates of {listing(names, 20)} are infinite, because the "
-            "predictors fit some responses exactly. The numbers shown for them only give the "
-            "direction, and they have no Wald tests; any other coefficients are sound. "
-            f"{remedy or 'Merging levels, or ridge(), gives finite estimates'}."
-        )
-        found.append((message, SeparationWarning))
-    if ending.on_boundary:
-        message = (
-            f"The optimum lies on the boundary: under the {family.link.name} link some fitted "
-            "means are at the end of their valid range. The estimates maximise the likelihood, "
-            "but standard errors and tests are not reliable there."
-        )
-        found.append((message, BoundaryWarning))
-    return found + peak_concerns(family, ending.many_peaks)
-
-
-def peak_concerns(family: Family, many_peaks: bool) -> Concerns:
-    """The doubt that a search from several starts has left, if any."""
-    message = (
-        f"With these data, the likelihood of the {family.name} family with the {family.link.name} "
-        "link has many peaks. These estimates are at the highest that was found, but there may be "
-        "a higher one, and a few rows decide which. Look for extreme responses, predictors and "
-        "weights, or use the family's canonical link."
-    )
-    return [(message, ConvergenceWarning)] * many_peaks
-
-
-def warn_of_fractions(data: ModelData, family: Family) -> None:
-    """Where a family for counts is given other numbers."""
-    totals = data.source.totals
-    if family.closed and family.dispersion is not None and totals.fractions:
-        label = data.response_label
-        if not family.counts_trials:
-            advice = "The quasipoisson family, or an offset for rates, may suit it better."
-        elif totals.weight == totals.rows:
-            advice = "Give the numbers of trials as weights=, or use the quasibinomial family."
-        else:
-            return
-        warn(f"The response {label} has values that are not whole. {advice}", NonIntegerWarning)
-
-
 def _saturated(family: Family, dispersion: float, block: Block) -> float:
     weights = np.ones(len(block.y)) if block.weights is None else block.weights
     trials = weights if block.trials is None else block.trials
@@ -171,18 +108,3 @@ def log_likelihood(source: Source, family: Family, deviance: float) -> float:
         return inf
     with np.errstate(all="ignore"):
         return source.reduce(partial(_saturated, family, dispersion)) - deviance / (2 * dispersion)
-
-
-def penalised_concerns(family: Family, ending: Convergence) -> Concerns:
-    """What can go wrong under a penalty, which rules out aliasing and separation."""
-    found: Concerns = []
-    if not ending.converged:
-        message = "The fit did not converge. Try another link, or shrink the coefficients more."
-        found.append((message, ConvergenceWarning))
-    if ending.on_boundary:
-        message = (
-            f"The optimum lies on the boundary: under the {family.link.name} link some fitted "
-            "means are at the end of their valid range."
-        )
-        found.append((message, BoundaryWarning))
-    return found + peak_concerns(family, ending.many_peaks)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar
 
+import numpy as np
 from scipy import sparse
 
 from glmkit.arrays import Floats, Indices, Mask
@@ -124,6 +125,12 @@ class Objective(ABC):
     def least_margin(self, coef: Floats) -> float:
         """Positive only if the coefficients themselves separate every case."""
         return -inf
+
+    def score_test(self, coefficients: Floats) -> tuple[float, float]:
+        """Rao's statistic at the user's coefficients, and the deviance there."""
+        with np.errstate(all="ignore"):
+            point = self.evaluate(self.layout.from_user(coefficients))
+            return float(point.gradient @ point.root().solve(point.gradient)), point.deviance
 
     def varied(self, **changes: Any) -> Self:
         """With other fields of `rowwise`, such as `excluded`."""

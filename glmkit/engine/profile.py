@@ -32,7 +32,7 @@ def profile_limits(
     """The two limits of each of these coefficients. As in R, they use normal quantiles."""
     if not fitted.converged:
         raise DataError('The fit did not converge, so it has no profile. Try method="wald".')
-    limits, rows = np.full((len(columns), 2), nan), np.flatnonzero(~fitted.aliased[columns])
+    limits, rows = np.full((len(columns), 2), nan), np.flatnonzero(~coefficients.aliased[columns])
     with np.errstate(all="ignore"):
         profile = _Profile(fitted, coefficients, float(special.ndtri((1 + level) / 2)))
         for at in progress(range(0, len(rows), _TOGETHER), "confint"):
@@ -58,7 +58,7 @@ class _Profile:
     def __init__(self, fitted: Estimate, coefficients: Coefficients, quantile: float) -> None:
         self._fitted, self._quantile = fitted, quantile
         self._errors, self._names = coefficients.std_errors, coefficients.names
-        self._infinite, self._coefficients = self._fitted.infinite, self._fitted.coefficients
+        self._infinite, self._coefficients = coefficients.infinite, fitted.coefficients
 
     def limits(self, columns: list[int]) -> list[float]:
         """The lower and upper limit of each column in turn."""

@@ -4,9 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import replace
 from math import inf, log
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Self
+
+import numpy as np
 
 from glmkit.arrays import Floats, Indices
+from glmkit.errors import ConvergenceWarning, warn
 from glmkit.linalg.root import Root
 from glmkit.results.coefficients import Coefficients
 from glmkit.sources.model_data import ModelData
@@ -28,13 +31,41 @@ class Submodel(NamedTuple):
     rank: int
 
 
-class Refits(Protocol):
-    """Fits of some of the design's columns, which must be in ascending order."""
+class Refits(ABC):
+    """Fits of some of the design's columns, which must be in ascending order.
 
-    def fit(self, columns: Indices) -> Submodel: ...
+    Each is made once. Only its figures are kept, since a covariance can be large.
+    """
+
+    def __init__(self, likelihood: "Likelihood") -> None:
+        own = likelihood.coefficients
+        places = np.union1d(own.free, np.flatnonzero(own.aliased))
+        self._columns = places[places < own.design.size]
+        self._own = Submodel(likelihood.deviance, likelihood.rank)
+        self._known = {self._columns.tobytes(): (self._own, own.multipliers)}
+
+    @abstractmethod
+    def _refit(self, columns: Indices) -> tuple[Submodel, Floats, bool]:
+        """The model, the user's coefficients, and whether it converged."""
+
+    @abstractmethod
+    def _score(self, columns: Indices, coefficients: Floats) -> float:
+        """Rao's statistic in the model of these columns, at the user's coefficients."""
+
+    def fit(self, columns: Indices) -> Submodel:
+        return self._refitted(columns)[0]
 
     def score(self, small: Indices, large: Indices) -> float:
         """Rao's statistic for the columns that `large` adds, before division by the dispersion."""
+        return self._score(large, self._refitted(small)[1])
+
+    def _refitted(self, columns: Indices) -> tuple[Submodel, Floats]:
+        if (key := columns.tobytes()) not in self._known:
+            model, coefficients, converged = self._refit(columns)
+            if not converged:
+                warn("A refit did not converge, so its test is not reliable.", ConvergenceWarning)
+            self._known[key] = model, coefficients
+        return self._known[key]
 
 
 class Likelihood(ABC):

@@ -10,9 +10,9 @@ import pandas as pd
 from scipy import special
 
 from glmkit.arrays import Floats
+from glmkit.engine.concerns import warn_of_fractions
 from glmkit.engine.estimate import Estimate
 from glmkit.engine.evidence import Choice, TooFewRows, evidence_peaks
-from glmkit.engine.fitting import warn_of_fractions
 from glmkit.engine.irls import irls
 from glmkit.engine.problem import Problem
 from glmkit.errors import DataError, OptionError

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
+from glmkit.engine.concerns import warn_of_fractions
 from glmkit.engine.estimate import estimate
 from glmkit.engine.firth import firth
-from glmkit.engine.fitting import checked_start, problem_of, warn_of_fractions
+from glmkit.engine.fitting import checked_start, problem_of
 from glmkit.errors import OptionError, check_choice, warn_of
 from glmkit.families import Family, Link, get_family
 from glmkit.models.generalised.analysis import GlmAnalysis

@@ -14,13 +14,13 @@ from glmkit.engine.fitting import coefficients_of, convergence_of, log_likelihoo
 from glmkit.engine.problem import Problem
 from glmkit.engine.profile import profile_limits
 from glmkit.engine.starts import constant_start
-from glmkit.errors import ConvergenceWarning, NoValidMeansError, warn
+from glmkit.errors import NoValidMeansError
 from glmkit.families.family import Family
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.root import Root
 from glmkit.linalg.variance import Covariance
 from glmkit.results.coefficients import Coefficients
-from glmkit.results.likelihood import Convergence, Likelihood, Submodel
+from glmkit.results.likelihood import Convergence, Likelihood, Refits, Submodel
 from glmkit.sources.model_data import ModelData
 
 
@@ -102,8 +102,8 @@ class GlmLikelihood(Likelihood):
             return self.data.rows * np.log(deviances / self.data.rows)
         return super().scaled(deviances)
 
-    def refits(self) -> "_Refits":
-        return _Refits(self)
+    def refits(self) -> Refits:
+        return _FamilyRefits(self)
 
     def problem_on(self, data: ModelData, columns: Iterable[int]) -> Problem:
         return problem_of(data, self.family, self.estimate.problem.tolerance).select(columns)
@@ -112,7 +112,7 @@ class GlmLikelihood(Likelihood):
         return self.of(data, estimate(self.problem_on(data, columns)))
 
     def score_test(self, coefficients: Floats) -> tuple[float, float]:
-        return _score_test(self.estimate.problem, coefficients)
+        return self.estimate.problem.score_test(coefficients)
 
     def structure(self) -> Root:
         return self.estimate.problem.structure()
@@ -147,17 +147,13 @@ class FirthLikelihood(GlmLikelihood):
         return self.deviance + refit.objective - self.estimate.objective
 
 
-class _Refits:
-    """Each is made once, and starts from the nearest that is known."""
+class _FamilyRefits(Refits):
+    """Each starts from the nearest that is known."""
 
     def __init__(self, likelihood: GlmLikelihood) -> None:
+        super().__init__(likelihood)
         self._likelihood, self._fitted = likelihood, likelihood.estimate
-        self._own, self._whole = (
-            Submodel(likelihood.deviance, likelihood.rank),
-            likelihood.whole_problem(),
-        )
-        self._columns = np.union1d(self._fitted.problem.free, np.flatnonzero(self._fitted.aliased))
-        self._known = {self._columns.tobytes(): (self._own, self._fitted.coefficients)}
+        self._whole = likelihood.whole_problem()
 
     @cached
     def _unscaled(self) -> Coefficients:
@@ -169,23 +165,19 @@ class _Refits:
             rise, df = self._unscaled.wald_test(columns)
             return Submodel(self._own.deviance + rise, self._own.rank - df)
         try:
-            return self._refitted(columns)[0]
+            return super().fit(columns)
         except NoValidMeansError:  # as can happen without an intercept
             return Submodel(nan, len(columns))
 
-    def score(self, small: Indices, large: Indices) -> float:
-        return _score_test(self._whole.select(large), self._refitted(small)[1])[0]
+    def _score(self, columns: Indices, coefficients: Floats) -> float:
+        return self._whole.select(columns).score_test(coefficients)[0]
 
-    def _refitted(self, columns: Indices) -> tuple[Submodel, Floats]:
-        if (key := columns.tobytes()) not in self._known:
-            problem = self._whole.select(columns)
-            with np.errstate(all="ignore"):
-                refit = self._fitted.refit(problem, self._start(problem) if problem.large else None)
-            if not refit.converged:
-                warn("A refit did not converge, so its test is not reliable.", ConvergenceWarning)
-            model = Submodel(self._likelihood.deviance_of(refit), refit.rank)
-            self._known[key] = model, refit.coefficients
-        return self._known[key]
+    def _refit(self, columns: Indices) -> tuple[Submodel, Floats, bool]:
+        problem = self._whole.select(columns)
+        with np.errstate(all="ignore"):
+            refit = self._fitted.refit(problem, self._start(problem) if problem.large else None)
+        model = Submodel(self._likelihood.deviance_of(refit), refit.rank)
+        return model, refit.coefficients, refit.converged
 
     def _start(self, problem: Problem) -> Floats:
         """The fit's coefficients or the last refit's, whichever has more columns in common."""
@@ -196,10 +188,3 @@ class _Refits:
         recent = [self._fitted.coefficients, next(reversed(self._known.values()))[1]]
         coef = problem.admitted(self._whole.layout.from_user(min(recent, key=distance)))
         return problem.layout.to_user(coef)
-
-
-def _score_test(problem: Problem, coefficients: Floats) -> tuple[float, float]:
-    """Rao's statistic at the user's coefficients, and the deviance there."""
-    with np.errstate(all="ignore"):
-        point = problem.evaluate(problem.layout.from_user(coefficients))
-        return float(point.gradient @ point.root().solve(point.gradient)), point.deviance

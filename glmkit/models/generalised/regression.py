@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from glmkit.engine.fitting import concerns, working_model
+from glmkit.engine.concerns import family_concerns
+from glmkit.engine.fitting import working_model
 from glmkit.engine.scales import Scales
 from glmkit.errors import Concerns, ConvergenceWarning
 from glmkit.families.family import Family
@@ -70,7 +71,7 @@ class FamilyFit(LikelihoodFit, RegressionFit):
         return working_model(self._data, self._likelihood.estimate, self.rank, self.dispersion)
 
     def _concerns(self) -> Concerns:
-        return concerns(self.family, self._coefficients, self._likelihood.convergence)
+        return family_concerns(self.family, self._coefficients, self._likelihood.convergence)
 
     def __repr__(self) -> str:
         table = Table(self.coefficients.head(30).to_frame("Estimate"), digits=4)

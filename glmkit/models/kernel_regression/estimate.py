@@ -9,6 +9,7 @@ from scipy.linalg import cho_factor, cho_solve
 from glmkit.arrays import Floats
 from glmkit.engine.estimate import Estimate, estimate
 from glmkit.engine.evidence import Limit, evidence_peaks, penalty_shape
+from glmkit.engine.fitting import convergence_of
 from glmkit.engine.optimise import optimise
 from glmkit.engine.problem import Problem
 from glmkit.errors import OptionError
@@ -88,15 +89,10 @@ def fit_regression(
 
     features, problem = posed(sketch)
     penalties = penalty * penalty_shape(problem, penalize_intercept)
-    solution = optimise(problem.penalised(penalties))
-    expansion = features.expansion(solution.coef[intercept:, None], solution.coef[:1] * intercept)
-    ending = Convergence(
-        solution.iterations,
-        *map(bool, (solution.converged, solution.on_boundary, solution.many_peaks)),
-    )
-    return KernelEstimate(
-        expansion, family, penalty, solution.deviance, null.deviance, limit, ending
-    )
+    optimum = optimise(problem.penalised(penalties))
+    expansion = features.expansion(optimum.coef[intercept:, None], optimum.coef[:1] * intercept)
+    figures = penalty, optimum.deviance, null.deviance
+    return KernelEstimate(expansion, family, *figures, limit, convergence_of(optimum))
 
 
 def _kernel_size(space: Space, points: Points, rows: Block) -> float:

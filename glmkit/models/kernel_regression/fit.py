@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
-from glmkit.engine.fitting import penalised_concerns, problem_of, warn_of_fractions
+from glmkit.engine.concerns import penalised_concerns, warn_of_fractions
+from glmkit.engine.fitting import problem_of
 from glmkit.errors import Concerns, DataError, check_flag, check_positive, warn_of
 from glmkit.families import Family, Link, get_family
 from glmkit.kernel_methods.fit import KernelMethod, read_training, shown_options

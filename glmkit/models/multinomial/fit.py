@@ -9,14 +9,8 @@ import pandas as pd
 from glmkit.arrays import Floats
 from glmkit.classify.classes import Scorer, class_names, softmax
 from glmkit.classify.fit import LinearClassifier, read_classes
-from glmkit.errors import (
-    Concerns,
-    ConvergenceWarning,
-    OptionError,
-    SeparationWarning,
-    listing,
-    warn_of,
-)
+from glmkit.engine.concerns import separated, unconverged
+from glmkit.errors import Concerns, OptionError, warn_of
 from glmkit.inference.hypotheses.analysis import Analysis
 from glmkit.models.multinomial.codec import multinom_facts, read_multinom
 from glmkit.models.multinomial.likelihood import MultinomLikelihood
@@ -140,23 +134,11 @@ class MultinomFit(LinearClassifier, LikelihoodFit):
         return partial(softmax, self._scorer)
 
     def _concerns(self) -> Concerns:
-        found: Concerns = []
-        if not self.converged:
-            message = (
-                f"The fit did not converge in {self.iterations} iterations: these are not the "
-                "maximum likelihood estimates."
-            )
-            found.append((message, ConvergenceWarning))
-        if (infinite := self._coefficients.infinite).any():
-            names = self._coefficient_names[infinite]
-            message = (
-                f"Separation: the estimates of {listing(names, 20)} are infinite, "
-                "because the predictors rule out some classes for some rows. The numbers shown "
-                "for them only give the direction, and they have no Wald tests; the fitted "
-                "probabilities and any other coefficients are sound. Merging levels, or lda(), "
-                "gives finite estimates."
-            )
-            found.append((message, SeparationWarning))
+        found = unconverged(self._likelihood.convergence)
+        if self._coefficients.infinite.any():
+            cause = "rule out some classes for some rows"
+            sound = "the fitted probabilities and any other coefficients"
+            found += separated(self._coefficients, cause, sound, "Merging levels, or lda(),")
         return found
 
 

@@ -12,15 +12,16 @@ from glmkit.arrays import Floats, Indices
 from glmkit.classify.classes import class_weights
 from glmkit.classify.linear import LinearRule, Span
 from glmkit.engine.driver import Driver, recession_of
+from glmkit.engine.fitting import convergence_of
 from glmkit.engine.problem import GLM_TOLERANCE
-from glmkit.errors import ConvergenceWarning, FormulaError, LimitError, warn
+from glmkit.errors import FormulaError, LimitError
 from glmkit.immutable import immutable
 from glmkit.linalg.aliasing import NullSpace
 from glmkit.linalg.root import Root
 from glmkit.linalg.variance import Covariance
 from glmkit.models.multinomial.softmax import Softmax, SoftmaxRows
 from glmkit.results.coefficients import Coefficients
-from glmkit.results.likelihood import Convergence, Likelihood, Submodel
+from glmkit.results.likelihood import Convergence, Likelihood, Refits, Submodel
 from glmkit.results.scores import Scores
 from glmkit.sources.model_data import ModelData
 
@@ -61,7 +62,7 @@ class MultinomLikelihood(Likelihood):
             spaces = aliasing_by_class(span.aliasing, count), recession_of(problem, optimum)
         estimates = span.layout, optimum.coef, free, partial(Covariance.of, optimum.root)
         coefficients = Coefficients(data.design, *estimates, np.inf, *spaces, predictors)
-        ending = Convergence(optimum.iterations, bool(optimum.converged))
+        ending = convergence_of(optimum)
         rule = span.rule(np.vstack([np.zeros(size), optimum.coef.reshape(count, size)]))
         return cls(data, coefficients, optimum.deviance, ending, rule, optimum.root)
 
@@ -82,17 +83,14 @@ class MultinomLikelihood(Likelihood):
     def sample_size(self) -> float:
         return self.data.source.totals.weight
 
-    def refits(self) -> "_SoftmaxRefits":
+    def refits(self) -> Refits:
         return _SoftmaxRefits(self)
 
     def on(self, data: ModelData, columns: Iterable[int]) -> Self:
         return self.of(data, self.coefficients.predictors, columns)
 
     def score_test(self, coefficients: Floats) -> tuple[float, float]:
-        problem = self._problem
-        with np.errstate(all="ignore"):
-            point = problem.evaluate(problem.layout.from_user(coefficients))
-            return float(point.gradient @ point.root().solve(point.gradient)), point.deviance
+        return self._problem.score_test(coefficients)
 
     def structure(self) -> Root:
         return Span.of(self.data, GLM_TOLERANCE).root
@@ -108,36 +106,25 @@ class MultinomLikelihood(Likelihood):
     @property
     def _problem(self) -> Softmax:
         own = self.coefficients
-        return Softmax(
-            self.data.source, SoftmaxRows(own.layout), own.free, None, len(own.predictors)
-        )
+        rowwise = SoftmaxRows(own.layout)
+        return Softmax(self.data.source, rowwise, own.free, None, len(own.predictors))
 
 
-class _SoftmaxRefits:
-    """Each is made once. Only its figures are kept, since a covariance can be large."""
-
+class _SoftmaxRefits(Refits):
     def __init__(self, likelihood: MultinomLikelihood) -> None:
-        own, self._likelihood = likelihood.coefficients, likelihood
-        columns = np.union1d(own.free, np.flatnonzero(own.aliased))
-        key = columns[columns < own.design.size].tobytes()
-        self._known = {key: (Submodel(likelihood.deviance, likelihood.rank), own.multipliers)}
+        super().__init__(likelihood)
+        self._likelihood = likelihood
 
-    def fit(self, columns: Indices) -> Submodel:
-        return self._refitted(columns)[0]
-
-    def score(self, small: Indices, large: Indices) -> float:
+    def _score(self, columns: Indices, coefficients: Floats) -> float:
         likelihood = self._likelihood
-        span, own = Span.of(likelihood.data, GLM_TOLERANCE, large), likelihood.coefficients
+        span, own = Span.of(likelihood.data, GLM_TOLERANCE, columns), likelihood.coefficients
         wider = replace(own, layout=span.layout, free=own.places(span.free))
-        return replace(likelihood, coefficients=wider).score_test(self._refitted(small)[1])[0]
+        return replace(likelihood, coefficients=wider).score_test(coefficients)[0]
 
-    def _refitted(self, columns: Indices) -> tuple[Submodel, Floats]:
-        if (key := columns.tobytes()) not in self._known:
-            refit = self._likelihood.on(self._likelihood.data, columns)
-            if not refit.convergence.converged:
-                warn("A refit did not converge, so its test is not reliable.", ConvergenceWarning)
-            self._known[key] = Submodel(refit.deviance, refit.rank), refit.coefficients.multipliers
-        return self._known[key]
+    def _refit(self, columns: Indices) -> tuple[Submodel, Floats, bool]:
+        refit = self._likelihood.on(self._likelihood.data, columns)
+        model = Submodel(refit.deviance, refit.rank)
+        return model, refit.coefficients.multipliers, refit.convergence.converged
 
 
 def in_each_class(columns: Indices, count: int, size: int) -> Indices:

@@ -5,7 +5,8 @@ from dataclasses import replace
 from math import inf, nan
 from typing import Any, Self
 
-from glmkit.engine.fitting import problem_of, warn_of_fractions
+from glmkit.engine.concerns import warn_of_fractions
+from glmkit.engine.fitting import problem_of
 from glmkit.errors import BoundaryWarning, warn, warn_of
 from glmkit.families import Link
 from glmkit.models.generalised.codec import likelihood_facts, read_likelihood

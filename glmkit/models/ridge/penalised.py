@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
 
-from glmkit.engine.fitting import penalised_concerns, working_model
+from glmkit.engine.concerns import penalised_concerns
+from glmkit.engine.fitting import working_model
 from glmkit.errors import Concerns, OptionError, check_positive
 from glmkit.families.family import Family
 from glmkit.immutable import cached

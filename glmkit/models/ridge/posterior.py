@@ -6,9 +6,10 @@ from math import nan
 import numpy as np
 
 from glmkit.arrays import Floats
+from glmkit.engine.concerns import warn_of_fractions
 from glmkit.engine.estimate import Estimate, estimate
 from glmkit.engine.evidence import Limit, evidence_peaks, penalty_shape
-from glmkit.engine.fitting import convergence_of, problem_of, warn_of_fractions
+from glmkit.engine.fitting import coefficients_of, convergence_of, problem_of
 from glmkit.engine.optimise import optimise
 from glmkit.engine.problem import Problem, RowLikelihood
 from glmkit.errors import DataError, listing
@@ -105,14 +106,7 @@ def mode(data: ModelData, problem: Problem, penalties: Floats, start: Floats | N
             f"The columns are collinear, and a penalty of {penalties.max():.3g} is lost in their "
             "rounding. Shrink the coefficients more, or bring the columns to a size nearer one."
         )
-    fitted = Estimate(
-        problem,
-        *last[:5],
-        last.iterations,
-        last.converged,
-        last.on_boundary,
-        many_peaks=last.many_peaks,
-    )
+    fitted = Estimate.of(problem, last)
     if problem.large and not problem.family.linear:
         # The last step was taken without a pass, and only the objective was carried along it.
         paid = float(penalties @ fitted.coef**2)
@@ -123,7 +117,8 @@ def mode(data: ModelData, problem: Problem, penalties: Floats, start: Floats | N
 def _unpenalised(data: ModelData, problem: Problem) -> Estimate:
     fitted = estimate(problem)
     if fitted.aliasing or fitted.recession:
-        columns = np.flatnonzero(fitted.aliased | fitted.infinite)
+        found = coefficients_of(data, fitted)
+        columns = np.flatnonzero(found.aliased | found.infinite)
         raise DataError(
             f"With penalty=0 the coefficients of {listing(data.design.names[c] for c in columns)} "
             f"are {'infinite' if fitted.recession else 'aliased'}. Give a positive penalty."
