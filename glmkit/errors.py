@@ -220,12 +220,6 @@ def warn(message: str, category: type[GlmkitWarning]) -> None:
     warnings.warn(message, category, stacklevel=caller()[1])
 
 
-def warn_of(concerns: Concerns) -> None:
-    """Give each of a new fit's warnings."""
-    for message, category in concerns:
-        warn(message, category)
-
-
 def suggestion(name: str, known: Iterable[str]) -> str:
     """' Did you mean ...?' for the known name nearest to `name`, or '' when none is near."""
     folded = {candidate.strip().casefold(): candidate for candidate in known}

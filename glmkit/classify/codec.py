@@ -29,6 +29,6 @@ def read_rule(record: Record, data: ModelData) -> LinearRule:
     first = record["unknowable"].maybe(Record.floats, size)
     others = record.get("also_unknowable").maybe(Record.floats, None, size)
     coef, bias = record["coefficients"].floats(classes, size), record["constants"].floats(classes)
-    directions = [first] if others is None else [first, others]
+    directions = [part for part in (first, others) if part is not None]
     unknowable = None if first is None else np.vstack(directions)
     return LinearRule(coef, bias, record["aliased"].flags(size), unknowable)

@@ -19,6 +19,7 @@ from glmkit.classify.classes import (
     counted_classes,
     new_confusion,
     positions,
+    softmax,
     winners,
 )
 from glmkit.classify.codec import class_count
@@ -73,7 +74,7 @@ def read_classes(request: Request, takes_counts: bool = False) -> ModelData:
 class Classifier(Fit):
     """What every classifier has."""
 
-    _PARTS = frozenset({Part.PREDICTIONS})  # which takes `_probabilities`
+    _PARTS = frozenset({Part.PREDICTIONS})  # the scores are log probabilities, but for a constant
     _GLANCE: ClassVar[tuple[str, ...]] = ("accuracy",)
 
     def _facts(self) -> Facts:
@@ -97,8 +98,8 @@ class Classifier(Fit):
 
     @property
     def _probabilities(self) -> Scorer | None:
-        """From a Block to (classes, rows) probabilities."""
-        return None
+        """From a Block to (classes, rows) probabilities, if the scores are their logs."""
+        return partial(softmax, self._scorer) if Part.PREDICTIONS in self._PARTS else None
 
     @property
     def _ringed(self) -> Any:
@@ -185,11 +186,8 @@ class Classifier(Fit):
         accuracy = f"{right / total:.4g}" if total else "NA"
         notes = [f"Accuracy: {accuracy} ({right:,.12g} of {total:,.12g})"]
         notes += [f"Rows left out for a missing value: {skipped:,}"] if skipped else []
-        axes = (
-            pd.Index(self.classes, name=name, tupleize_cols=False)
-            for name in ("actual", "predicted")
-        )
-        return Table(pd.DataFrame(counts, *axes), notes=notes)
+        actual = pd.Index(self.classes, name="actual", tupleize_cols=False)
+        return Table(pd.DataFrame(counts, actual, actual.rename("predicted")), notes=notes)
 
     def plot(
         self, x: str | None = None, y: str | None = None, *, ax: "Axes | None" = None

@@ -1,14 +1,14 @@
 """What the kernel fits share: how they read a formula, and how they describe their kernel."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from glmkit.classify.classes import check_class_count, positions
 from glmkit.classify.fit import Classifier
 from glmkit.errors import FormulaError, InputTypeError, OptionError, as_typed, check_flag
 from glmkit.formula.deparse import deparse
-from glmkit.formula.syntax import Call as Operation
-from glmkit.formula.syntax import Node, Number, call, parse
+from glmkit.formula.syntax import Call, Node, Number, call, parse
 from glmkit.formula.terms import Terms, terms_of
 from glmkit.immutable import immutable
 from glmkit.kernel_methods.codec import read_space, space_facts
@@ -25,6 +25,7 @@ from glmkit.sources.source import Block
 from glmkit.sources.text import TextData, text_variable
 from glmkit.storage.formulas import read_terms, terms_facts
 from glmkit.storage.record import Facts, Record
+from glmkit.toolbox.arguments import request_of
 from glmkit.toolbox.call import ModelCall, Request
 from glmkit.toolbox.fit import Fit
 
@@ -74,9 +75,8 @@ def read_training(
     check_sides(Recipe(terms, response))
     is_regression = response in ("numbers", "proportions")
     if terms.offsets and not is_regression:
-        raise FormulaError(
-            f"This model has no use for an offset: remove {deparse(terms.offsets[0])}."
-        )
+        offset = deparse(terms.offsets[0])
+        raise FormulaError(f"This model has no use for an offset: remove {offset}.")
     if kernel.reads_text:
         # A removed term still leaves out the rows in which it is missing.
         bare = _without(replace(request, contrasts=None), None).encode(response, True)
@@ -96,7 +96,7 @@ def read_training(
 def _without(request: Request, term: Node | None) -> Request:
     """The formula less its intercept and one term, or less all its terms."""
     tree = parse(request.terms.expanded)
-    assert isinstance(tree, Operation)
+    assert isinstance(tree, Call)
     side = call("(", tree.args[-1])
     rest = call("-", call("-", side, side if term is None else term), Number(1))
     return replace(request, terms=terms_of(deparse(call("~", *tree.args[:-1], rest)), list))
@@ -157,6 +157,9 @@ class KernelMethod(Fit):
     def _penalty_line(self, penalty: float) -> str:
         is_chosen = self._call.options["penalty"] is None
         return f"Penalty: {format_number(penalty, 4)}{' (chosen from the data)' * is_chosen}"
+
+
+kernel_request = partial(request_of, streams=KernelMethod._STREAMS)
 
 
 class KernelClassifier(Classifier, KernelMethod):

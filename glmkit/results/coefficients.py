@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse, special
 
 from glmkit.arrays import Floats, Indices, Mask
+from glmkit.errors import LimitError
 from glmkit.formula.design import Design
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
@@ -17,6 +18,7 @@ from glmkit.linalg.layout import Layout, unchanged
 from glmkit.linalg.variance import Covariance
 from glmkit.results.wald import Restriction, restriction_test, substitutes
 
+MAX_VCOV_COLUMNS = 20_000
 NO_VARIANCE = (
     "the robust variance is negative, or only rounding error, as it is where rows are fitted "
     "exactly or their scores cancel within every cluster"
@@ -36,6 +38,10 @@ class Robust(NamedTuple):
         if self.df is None:
             return self.label
         return f"{self.label}; t and F have {self.df:,} degree{'s' * (self.df > 1)} of freedom"
+
+    @property
+    def note(self) -> str:
+        return f"Standard errors are robust: {self.description}."
 
 
 @immutable
@@ -141,6 +147,11 @@ class Coefficients:
 
     def vcov(self) -> Floats:
         """NaN in the row and column of a coefficient that is aliased or infinite."""
+        if len(self.centred) > MAX_VCOV_COLUMNS:
+            raise LimitError(
+                f"vcov is limited to {MAX_VCOV_COLUMNS:,} coefficients, and the fit has "
+                f"{len(self.centred):,}. std_errors and predict(se_fit=True) have no such limit."
+            )
         matrix, undefined = self.covariance.matrix(self.layout), self.aliased | self.infinite
         matrix[undefined], matrix[:, undefined] = nan, nan
         np.fill_diagonal(matrix, self.std_errors**2)

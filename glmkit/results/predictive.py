@@ -19,6 +19,7 @@ class Predictive:
     data: ModelData
     means: Callable[[Block], Floats]  # as (outcomes, rows)
     outcomes: tuple[str, ...] = ()  # their names, such as classes, if there are several
+    family: Family | None = None  # for a model of one mean
 
 
 @immutable

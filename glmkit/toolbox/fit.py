@@ -21,6 +21,7 @@ from glmkit.errors import (
     check_choice,
     check_level,
     suggestion,
+    warn,
 )
 from glmkit.formula.containers import in_memory
 from glmkit.formula.frames import Data
@@ -35,7 +36,7 @@ from glmkit.report.comparisons import percent_labels
 from glmkit.report.findings import Findings
 from glmkit.report.summary import Summary
 from glmkit.report.table import Table
-from glmkit.results.coefficients import NO_VARIANCE, Coefficients, Robust
+from glmkit.results.coefficients import Coefficients, Robust
 from glmkit.results.likelihood import Likelihood
 from glmkit.results.predictive import LinearPredictive, Predictive
 from glmkit.results.scores import Scores
@@ -46,7 +47,6 @@ from glmkit.toolbox import pictures, reporting, scopes
 from glmkit.toolbox.alignment import Alignment
 from glmkit.toolbox.arguments import header
 from glmkit.toolbox.call import ModelCall
-from glmkit.toolbox.checks import check_vcov_size
 from glmkit.toolbox.clustering import Sandwich, clusterings
 from glmkit.toolbox.predictions import predicted
 from glmkit.toolbox.refitting import refit
@@ -294,7 +294,6 @@ class Fit(ABC):
     def vcov(self) -> pd.DataFrame:
         """The covariance of the estimates, or of the posterior."""
         names = self._coefficient_names
-        check_vcov_size(len(names))
         return pd.DataFrame(self._coefficients.vcov(), names.view(), names.view(), copy=False)
 
     @needs(Part.COVARIANCE)
@@ -475,16 +474,7 @@ class Fit(ABC):
         """
         if not self._data.design.columns:
             raise DataError("The model has no terms, and so no variance inflation.")
-        with np.errstate(all="ignore"):
-            frame = collinearity.vif(self._working)
-        notes = {
-            "Without an intercept, the factors count a column's mean as collinearity.": (
-                not self._data.design.terms.intercept
-            ),
-            "Inf marks terms in an exact relation.": self._coefficients.aliasing,
-            "NA marks terms with infinite coefficients.": self._coefficients.recession,
-        }
-        return Table(frame, notes=[note for note, applies in notes.items() if applies])
+        return collinearity.vif(self._working)
 
     @needs(Part.LIKELIHOOD)
     def check(self) -> Findings:
@@ -528,7 +518,7 @@ class Fit(ABC):
             raise InputTypeError(f"variables must be a name or a list of names, not {variables!r}.")
         with np.errstate(all="ignore"):
             frame, notes = margins.margins(self._predictive, list(names), check_level(level))
-        return self._effects(frame, "Average marginal effects", level, notes)
+        return reporting.effects(self, frame, "Average marginal effects", level, notes)
 
     @needs(Part.LINEAR_PREDICTORS)
     def emmeans(
@@ -579,27 +569,7 @@ class Fit(ABC):
                 level=check_level(level),
             )
         heading = "Pairwise comparisons" if pairwise else "Estimated marginal means"
-        return self._effects(frame, heading, level, notes)
-
-    def _effects(self, frame: pd.DataFrame, heading: str, level: float, notes: list[str]) -> Table:
-        if np.isinf(frame["std_error"]).any():
-            notes.append("An infinite error marks what depends on a coefficient under separation.")
-        if robust := self._robust:
-            notes.append(f"Standard errors are robust: {robust.description}.")
-            if (frame["std_error"].isna() & frame["estimate"].notna()).any():
-                notes.append(f"An error is missing where {NO_VARIANCE}.")
-        model, shown = self._predictive, None
-        if not isinstance(model, LinearPredictive):
-            shown = frame[["estimate"]]
-        elif model.coefficients.is_posterior:
-            heading += f", with {100 * level:g}% credible intervals"
-            notes.append("Errors are posterior standard deviations, and there are no tests.")
-            if not (model.family and model.family.linear):
-                notes.append("Estimates are at the posterior's mode, not averages over it.")
-            shown = frame.drop(columns=["statistic", "p_value"])
-        else:
-            heading += f", with {100 * level:g}% intervals"
-        return Table(frame, heading=heading, notes=notes, digits=4, shown=shown)
+        return reporting.effects(self, frame, heading, level, notes)
 
     @needs(Part.PREDICTIONS)
     def plot_effect(
@@ -635,6 +605,17 @@ class Fit(ABC):
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+    def _warned(self) -> Self:
+        """A new fit, once it has warned of its concerns."""
+        for message, category in self._concerns():
+            warn(message, category)
+        return self
+
+    @property
+    def _alerts(self) -> list[str]:
+        """The concerns that stand above a summary."""
+        return [message for message, _ in self._concerns()]
 
     @property
     def _robust(self) -> Robust | None:

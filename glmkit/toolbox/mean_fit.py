@@ -86,7 +86,7 @@ class MeanFit(Fit):
         >>> gk.lm("dist ~ speed", gk.dataset("cars")).plot_fitted().get_title()
         'Correlation 0.807'
         """
-        return pictures.plot_fitted(self, ax=ax)
+        return pictures.plot_fitted(self._data, self.fitted_values.to_numpy(), ax)
 
     def _augmented(self, newdata: Any) -> Mapping[str, pd.Series]:
         fitted = {"fitted": self.predict(newdata, "response")}

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from copy import copy
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from glmkit.arrays import Floats
 from glmkit.errors import OptionError, check_choice, check_level
 from glmkit.inference.effects.effect_curves import effect_curves, with_constant_offset
 from glmkit.report.plots import curves
+from glmkit.sources.model_data import ModelData
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,14 +41,12 @@ def _robust_note(fit: Fit) -> str:
     return f", {fit._robust.label}" if fit._robust else ""
 
 
-def plot_fitted(model: Any, fitted: Any = None, *, ax: Axes | None = None) -> Axes:
-    """A regression Model's fitted means against its targets; by default, its `fitted_values`."""
-    targets = model._data.source.gather(lambda block: block.y)
-    means = np.asarray(model.fitted_values if fitted is None else fitted)
+def plot_fitted(data: ModelData, means: Floats, ax: Axes | None) -> Axes:
+    targets = data.source.gather(lambda block: block.y)
     # Means that differ only by rounding have no correlation with anything.
     varies = all(np.ptp(v) > 1e-13 * np.abs(v).max() for v in (targets, means))
     correlation = float(np.corrcoef(targets, means)[0, 1]) if varies else np.nan
-    return curves.plot_fitted(targets, means, correlation, model._data.response_label, ax)
+    return curves.plot_fitted(targets, means, correlation, data.response_label, ax)
 
 
 def plot_effect(
@@ -61,9 +61,8 @@ def plot_effect(
     twin, level = copy(fit), check_level(level)
     twin._data = with_constant_offset(fit._data)
     predict = partial(twin._effect_heights, interval=interval, level=level)
-    link = fit.family.link.name if hasattr(fit, "family") else ""
     with np.errstate(all="ignore"):
-        effect = effect_curves(twin._predictive, predict, link, variable, by)
+        effect = effect_curves(twin._predictive, predict, variable, by)
     axis, notes = effect.axis, [effect.held]
     if effect.heights.shape[1] > 1:
         of = "the mean"

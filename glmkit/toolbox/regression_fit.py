@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
-from glmkit.errors import GlmkitWarning, check_choice, check_level, warn
+from glmkit.errors import GlmkitWarning, OptionError, check_choice, check_level, warn
 from glmkit.inference.effects.ratios import ratio_name
 from glmkit.results.coefficients import NO_VARIANCE, Coefficients
 from glmkit.results.prediction import Predictor
 from glmkit.results.predictive import LinearPredictive
 from glmkit.sources.source import Block
-from glmkit.toolbox.checks import check_prediction
 from glmkit.toolbox.mean_fit import MeanFit
 from glmkit.toolbox.new_weights import new_weights
 from glmkit.toolbox.predictions import predicted
@@ -102,18 +101,19 @@ class RegressionFit(MeanFit):
         return found
 
     def _predictor(
-        self,
-        coefficients: Coefficients,
-        type: str,
-        interval: str | None,
-        level: float,
-        se_fit: bool,
+        self, found: Coefficients, type: str, interval: str | None, level: float, se_fit: bool
     ) -> Predictor:
-        check_prediction(self.family, type, interval)
+        check_choice("type", type, ("link", "response"))
+        check_choice("interval", interval, (None, "confidence", "prediction"))
+        if interval == "prediction" and not self.family.linear:
+            raise OptionError(
+                f"A {self.family.name} fit with the {self.family.link.name} link has no "
+                'prediction interval; interval="confidence" gives one for the mean.'
+            )
         check_choice("se_fit", se_fit, (False, True))
         level = check_level(level)
         return Predictor.of(
-            coefficients,
+            found,
             self.family,
             on_response_scale=type == "response",
             level=level if interval else None,

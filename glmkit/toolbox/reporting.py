@@ -15,7 +15,8 @@ from glmkit.formula.variables import FactorVariable
 from glmkit.inference.effects.ratios import references
 from glmkit.report.publication import Column, ratio_table, side_by_side
 from glmkit.report.table import Table
-from glmkit.results.coefficients import Coefficients
+from glmkit.results.coefficients import NO_VARIANCE, Coefficients
+from glmkit.results.predictive import LinearPredictive
 from glmkit.toolbox.support import NEEDS, Part, require
 
 if TYPE_CHECKING:
@@ -80,12 +81,34 @@ def _cautions(fit: Fit) -> list[str]:
     """What a reader of the bare numbers must be told."""
     notes = [*(message for message, _ in fit._concerns()), *fit._method_notes]
     if robust := fit._robust:
-        notes += [f"Standard errors are robust: {robust.description}.", *robust.caveats]
+        notes += [robust.note, *robust.caveats]
     return notes
 
 
 def _intervals(fit: Fit) -> str:
     return "Credible" if fit._coefficients.is_posterior else "Wald"
+
+
+def effects(fit: Fit, frame: pd.DataFrame, heading: str, level: float, notes: list[str]) -> Table:
+    """The table of `margins` or `emmeans`."""
+    if np.isinf(frame["std_error"]).any():
+        notes.append("An infinite error marks what depends on a coefficient under separation.")
+    if robust := fit._robust:
+        notes.append(robust.note)
+        if (frame["std_error"].isna() & frame["estimate"].notna()).any():
+            notes.append(f"An error is missing where {NO_VARIANCE}.")
+    model, shown = fit._predictive, None
+    if not isinstance(model, LinearPredictive):
+        shown = frame[["estimate"]]
+    elif model.coefficients.is_posterior:
+        heading += f", with {100 * level:g}% credible intervals"
+        notes.append("Errors are posterior standard deviations, and there are no tests.")
+        if not (model.family and model.family.linear):
+            notes.append("Estimates are at the posterior's mode, not averages over it.")
+        shown = frame.drop(columns=["statistic", "p_value"])
+    else:
+        heading += f", with {100 * level:g}% intervals"
+    return Table(frame, heading=heading, notes=notes, digits=4, shown=shown)
 
 
 def compare(

@@ -136,7 +136,7 @@ def test_tables_need_only_sums_over_the_rows(rows):
 
 def test_bad_arguments():
     fit = gk.glm("carb ~ wt", MTCARS, "poisson")
-    with pytest.raises(InputTypeError, match="takes fits.*not 'F'"):
+    with pytest.raises(InputTypeError, match=r"takes fits.*not 'F'"):
         gk.anova(fit, "F")
     with pytest.raises(OptionError, match="one fit"):
         gk.anova(fit, fit, type=2)

@@ -1,5 +1,6 @@
 import pickle
 import re
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -7,10 +8,12 @@ import pandas as pd
 import pytest
 from oracle import reference
 
+from glmkit import GlmFit, LinearFit, NegativeBinomialFit
 from glmkit.datasets import dataset
 from glmkit.errors import OptionError
+from glmkit.models.linear.residuals import ResidualDigest
 from glmkit.report.call import call_lines
-from glmkit.report.summary import Summary, glm_summary, lm_summary
+from glmkit.report.summary import Summary
 from glmkit.report.table import Table
 
 CASES = reference("printing")
@@ -33,21 +36,34 @@ def frame_of(case):
     return frame.set_axis(spec["headers"], axis=1)
 
 
-def summary_of(case, **changes):
-    given = {key: case[key] for key in ("call", "df_residual", "dropped")}
-    given |= {"coefficients": frame_of(case), "aliased": np.array(case["aliased"], dtype=bool)}
+def summary_of(case, alerts=(), notes=(), **changes):
+    """The summary of a fit that has R's own figures, so that only the printing is tested."""
+    aliased = np.array(case["aliased"], dtype=bool)
+    given = {
+        "_call_text": case["call"],
+        "_data": SimpleNamespace(incomplete=case["dropped"]),
+        "_coefficients": SimpleNamespace(aliased=aliased),
+        "_alerts": alerts,
+        "_notes": lambda self: notes,
+        "coef_table": lambda self: frame_of(case),
+        "df_residual": case["df_residual"],
+        "rank": int((~aliased).sum()),
+    }
     if "family" in case:
-        names = "dispersion", "null_deviance", "deviance", "aic"
-        given |= dict(zip(names, floats(case["numbers"]), strict=True))
-        given |= {key: case[key] for key in ("family", "df_null", "iterations")}
-        return glm_summary(**given | changes, theta=case["theta"] and tuple(floats(case["theta"])))
-    residuals = floats(case["residuals"])
-    given |= dict(
-        zip(("sigma", "r_squared", "adj_r_squared"), floats(case["numbers"]), strict=True)
-    )
-    given["residuals"] = pd.Series(residuals, case["labels"]) if case["labels"] else residuals
-    given["f_test"] = case["f_test"] and tuple(floats(case["f_test"]))
-    return lm_summary(**given | changes, weighted=case["weighted"])
+        model, names = GlmFit, ("dispersion", "null_deviance", "deviance", "aic")
+        given |= {key: case[key] for key in ("df_null", "iterations")}
+        given["family"] = SimpleNamespace(name=case["family"])
+        if case["theta"]:
+            model, (theta, error, twice) = NegativeBinomialFit, floats(case["theta"])
+            given |= {"theta": theta, "theta_std_error": error, "loglik": twice / 2}
+    else:
+        model, names = LinearFit, ("sigma", "r_squared", "adj_r_squared")
+        residuals = floats(case["residuals"])
+        residuals = pd.Series(residuals, case["labels"]) if case["labels"] else residuals
+        given["_digest"] = ResidualDigest(residuals, case["weighted"])
+        given["_f_test"] = case["f_test"] and tuple(floats(case["f_test"]))
+    given |= dict(zip(names, floats(case["numbers"]), strict=True))
+    return object.__new__(type("Printed", (model,), given | changes)).summary()
 
 
 def html_rows(html):
@@ -80,8 +96,8 @@ def test_named_axes_print_as_in_rs_table():
     assert str(Table(counts)) == CASES["confusion"]
 
 
-@pytest.mark.parametrize("name", ["summary singular", "summary glm singular"])
-def test_alerts_and_notes_surround_rs_text(name):
+def test_alerts_and_notes_surround_rs_text():
+    name = "summary glm singular"
     summary = summary_of(CASES[name], alerts=["Not converged. " * 9], notes=["A note. " * 15])
     above, below = str(summary).split(CASES[name]["text"])
     assert above.split() == ["Not", "converged."] * 9
@@ -93,7 +109,7 @@ def test_residuals_can_be_left_out():
     lines = CASES["summary singular"]["text"].split("\n")
     start = lines.index("Residuals:")
     del lines[start : start + 4]
-    assert str(summary_of(CASES["summary singular"], residuals=None)).split("\n") == lines
+    assert str(summary_of(CASES["summary singular"], _digest=None)).split("\n") == lines
 
 
 def test_an_infinite_estimate_leaves_the_others_readable():

@@ -76,7 +76,6 @@ def outcome_heights(
 def effect_curves(
     model: Predictive | LinearPredictive,
     predict: Callable[[Any], Floats],
-    link: str,
     variable: str | None,
     by: str | None,
 ) -> EffectCurves:
@@ -115,6 +114,7 @@ def effect_curves(
         response, legend = "Probability", f"{response}, {by}" if by else response
     elif data.classes:
         response = f"P({response} = {level_label(data.classes[1])})"
+    link = model.family and model.family.link.name
     if link in ("log", "identity") and (shift := _offset_shift(data, grid, list(varied))).any():
         with np.errstate(all="ignore"):
             targets = targets * np.exp(shift) if link == "log" else targets + shift

@@ -131,7 +131,7 @@ def _newton(near: Estimate, problem: Problem) -> Estimate:
     with np.errstate(all="ignore"):
         point = problem.evaluate(near.coef)
         last = irls(problem, point, 100, lambda point, step, decrement: decrement < 1e-12)
-    return Estimate(problem, *last[:5], last.iterations, last.converged, many_peaks=near.many_peaks)
+    return Estimate.of(problem, last._replace(many_peaks=near.many_peaks))
 
 
 def _with_evidence(

@@ -8,15 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
-from glmkit.errors import (
-    InputTypeError,
-    LimitError,
-    OptionError,
-    check_flag,
-    check_whole,
-    listing,
-    warn_of,
-)
+from glmkit.errors import InputTypeError, LimitError, OptionError, check_flag, check_whole, listing
 from glmkit.families import Family, Link, get_family
 from glmkit.linalg.variance import Covariance
 from glmkit.models.bayesian.averaging import averaged
@@ -59,9 +51,7 @@ class BayesFit(PenalisedFit):
         call = request.call(
             family=family, alpha=alpha, penalize_intercept=penalize_intercept or None
         )
-        fit = cls(call, data, laplace_posterior(data, family, alpha, penalize_intercept))
-        warn_of(fit._concerns())
-        return fit
+        return cls(call, data, laplace_posterior(data, family, alpha, penalize_intercept))._warned()
 
     @property
     def alpha(self) -> float:

@@ -3,17 +3,16 @@
 from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from glmkit.classify.classes import Scorer, checked_prior, class_names, softmax
+from glmkit.classify.classes import Scorer, checked_prior, class_names
 from glmkit.classify.fit import Classifier, LinearClassifier, read_classes
 from glmkit.classify.linear import Span
 from glmkit.engine.problem import LM_TOLERANCE
-from glmkit.errors import Concerns, SeparationWarning, check_choice, listing, warn_of
+from glmkit.errors import Concerns, SeparationWarning, check_choice, listing
 from glmkit.models.discriminant.codec import lda_facts, qda_facts, read_lda, read_qda
 from glmkit.models.discriminant.gaussians import Fisher, Gaussians, Quadratic, fisher, quadratic
 from glmkit.report.layout import vector_lines
@@ -43,10 +42,6 @@ class Discriminant(Classifier):
     def means(self) -> pd.DataFrame:
         """The mean of each column in each class."""
         return self._by_class(self._state.means, self._predictors)
-
-    @property
-    def _probabilities(self) -> Scorer:
-        return partial(softmax, self._scorer)
 
     @property
     def _sections(self) -> list[str | Table]:
@@ -81,9 +76,7 @@ class LdaFit(Discriminant, LinearClassifier):
         if state.collinear and not state.separated:
             unknowable = Span.of(data, LM_TOLERANCE).unknowable
             state = replace(state, rule=replace(state.rule, unknowable=unknowable))
-        fit = cls(_call(request, prior, method), data, state)
-        warn_of(fit._concerns())
-        return fit
+        return cls(_call(request, prior, method), data, state)._warned()
 
     @property
     def covariance(self) -> pd.DataFrame:
@@ -120,7 +113,7 @@ class LdaFit(Discriminant, LinearClassifier):
             sections += ["", "Proportion of trace:", *vector_lines(list(scaling), shares)]
         collinear = listing(self._state.collinear)
         note = f"Collinear with earlier columns, so adding no direction: {collinear}."
-        alerts = [message for message, _ in self._concerns()]
+        alerts = self._alerts
         return Summary(sections, alerts=alerts, notes=[note] if collinear and not alerts else [])
 
     def _concerns(self) -> Concerns:

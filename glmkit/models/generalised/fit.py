@@ -7,13 +7,14 @@ from glmkit.engine.concerns import warn_of_fractions
 from glmkit.engine.estimate import estimate
 from glmkit.engine.firth import firth
 from glmkit.engine.fitting import checked_start, problem_of
-from glmkit.errors import OptionError, check_choice, warn_of
+from glmkit.errors import OptionError, check_choice
 from glmkit.families import Family, Link, get_family
 from glmkit.models.generalised.analysis import GlmAnalysis
 from glmkit.models.generalised.codec import likelihood_facts, read_glm
 from glmkit.models.generalised.likelihood import FirthLikelihood, GlmLikelihood
 from glmkit.models.generalised.regression import FamilyFit
-from glmkit.report.summary import Summary, glm_summary
+from glmkit.report.numbers import format_number, format_numbers
+from glmkit.report.summary import Summary, call_section, dropped_section
 from glmkit.storage.record import Codec
 from glmkit.toolbox.arguments import request_of
 from glmkit.toolbox.call import Request
@@ -54,8 +55,7 @@ class GlmFit(FamilyFit):
         start = checked_start(problem, start, data.design.names)
         kind, solve = (FirthLikelihood, firth) if is_firth else (GlmLikelihood, estimate)
         call = request.call(family=family, method=method if is_firth else None)
-        fit = cls(call, data, kind.of(data, solve(problem, start)))
-        warn_of(fit._concerns())
+        fit = cls(call, data, kind.of(data, solve(problem, start)))._warned()
         warn_of_fractions(data, family)
         return fit
 
@@ -72,28 +72,31 @@ class GlmFit(FamilyFit):
         <BLANKLINE>
         Number of Fisher Scoring iterations: 6
         """
-        return glm_summary(
-            call=self._call_text,
-            coefficients=self.coef_table(),
-            aliased=self._coefficients.aliased,
-            family=self.family.name,
-            dispersion=self.dispersion,
-            null_deviance=self.null_deviance,
-            df_null=self.df_null,
-            deviance=self.deviance,
-            df_residual=self.df_residual,
-            dropped=self._data.incomplete,
-            aic=self.aic,
-            iterations=self.iterations,
-            theta=self._theta_lines(),
-            alerts=self._alerts(),
-            notes=self._notes(),
-        )
+        null, residual = format_numbers([self.null_deviance, self.deviance], 5, missing="NaN")
+        dispersion = format_number(self.dispersion, missing="NaN")
+        width = len(str(max(self.df_null, self.df_residual)))
+        sections = [
+            *call_section(self._call_text),
+            self._coefficient_section,
+            "",
+            f"(Dispersion parameter for {self.family.name} family taken to be {dispersion})",
+            "",
+            f"    Null deviance: {null}  on {self.df_null:{width}}  degrees of freedom",
+            f"Residual deviance: {residual}  on {self.df_residual:{width}}  degrees of freedom",
+            *dropped_section(self._data.incomplete),
+            f"AIC: {format_number(self.aic, 5)}",
+            "",
+            f"Number of Fisher Scoring iterations: {self.iterations}",
+            "",
+            *self._parameter_lines(),
+        ]
+        return Summary(sections, alerts=self._alerts, notes=self._notes())
 
-    def _theta_lines(self) -> tuple[float, float, float] | None:
-        return None
+    def _parameter_lines(self) -> list[str]:
+        """The end of the summary, for a model that estimates more than coefficients."""
+        return []
 
-    def _notes(self, robust_tests: str = "") -> list[str]:
+    def _notes(self) -> list[str]:
         notes = super()._notes() + self._success_notes()
         if self._likelihood.penalty:
             notes.append("Fitted by Firth's penalised likelihood; the deviance is unpenalised.")

@@ -77,20 +77,30 @@ class FamilyFit(LikelihoodFit, RegressionFit):
         table = Table(self.coefficients.head(30).to_frame("Estimate"), digits=4)
         more = [f"... and {len(self._names) - 30:,} more"] if len(self._names) > 30 else []
         sections: list[str | Table] = [*call_section(self._call_text)[1:], table, *more]
-        return str(Summary(sections, alerts=self._alerts()))
+        return str(Summary(sections, alerts=self._alerts))
 
+    @property
+    def _coefficient_section(self) -> str | Table:
+        if not len(aliased := self._coefficients.aliased):
+            return "No Coefficients"
+        remark = f" ({aliased.sum()} not defined because of singularities)" if aliased.any() else ""
+        return Table(self.coef_table(), heading=f"Coefficients:{remark}", style="coefficients")
+
+    @property
     def _alerts(self) -> list[str]:
         return [message for message, kind in self._concerns() if kind is ConvergenceWarning]
 
-    def _notes(self, robust_tests: str = "") -> list[str]:
+    def _notes(self) -> list[str]:
         notes = [message for message, kind in self._concerns() if kind is not ConvergenceWarning]
         totals, magnitudes = self._data.source.totals, self._coefficients.magnitudes
         size = Scales.of(self.family, totals, self.rank, magnitudes).size
         if self.deviance < 1e-28 * size and self.df_residual and self.family.dispersion is None:
             notes.append("The fit is exact but for rounding, so its tests mean nothing.")
         if robust := self._robust:
-            notes.append(
-                f"Standard errors and tests are robust: {robust.description}.{robust_tests}"
-            )
-            notes += robust.caveats
+            note = f"Standard errors and tests are robust: {robust.description}."
+            notes += [note + self._robust_remark, *robust.caveats]
         return notes
+
+    @property
+    def _robust_remark(self) -> str:
+        return ""

@@ -10,12 +10,18 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from glmkit.classify.classes import Scorer, checked_prior, class_names, softmax
+from glmkit.classify.classes import Scorer, checked_prior, class_names
 from glmkit.errors import check_positive, check_whole
 from glmkit.formula.collation import level_label
 from glmkit.formula.syntax import parse
 from glmkit.kernel_methods.features import Features
-from glmkit.kernel_methods.fit import KernelClassifier, KernelMethod, read_training, shown_options
+from glmkit.kernel_methods.fit import (
+    KernelClassifier,
+    KernelMethod,
+    kernel_request,
+    read_training,
+    shown_options,
+)
 from glmkit.kernels import Kernel
 from glmkit.models.kernel_projections.codec import (
     component_facts,
@@ -33,7 +39,6 @@ from glmkit.report.plots.regions import plot_scores
 from glmkit.report.summary import Summary
 from glmkit.report.table import Table
 from glmkit.storage.record import Codec
-from glmkit.toolbox.arguments import request_of
 from glmkit.toolbox.call import Request
 from glmkit.toolbox.support import Part
 
@@ -131,10 +136,6 @@ class KernelLdaFit(KernelClassifier):
     def _scorer(self) -> Scorer:
         return partial(self._state.scores, self._data.layout)
 
-    @property
-    def _probabilities(self) -> Scorer:
-        return partial(softmax, self._scorer)
-
 
 class KernelPcaFit(KernelMethod):
     """What `kernel_pca` returns.
@@ -166,9 +167,8 @@ class KernelPcaFit(KernelMethod):
         with np.errstate(all="ignore"):
             features = Features.of(setting.space, points, setting.sketch)
             state = principal_components(features, components)
-        call = request.call(
-            kernel=kernel, components=components, **shown_options(scale, rank, seed)
-        )
+        sizing = shown_options(scale, rank, seed)
+        call = request.call(kernel=kernel, components=components, **sizing)
         return cls(call, data, state, setting)
 
     def _augmented(self, newdata: Any) -> Mapping[str, pd.Series]:
@@ -260,9 +260,7 @@ def kernel_lda(
     >>> fit.predict({"Petal.Length": [4.2], "Petal.Width": [1.3]}).tolist()
     ['versicolor']
     """
-    request = request_of(
-        kernel_lda, formula, data, weights, None, subset, contrasts, context, streams=False
-    )
+    request = kernel_request(kernel_lda, formula, data, weights, None, subset, contrasts, context)
     return KernelLdaFit._fit(request, kernel, penalty, prior, scale, rank, seed)
 
 
@@ -288,7 +286,5 @@ def kernel_pca(
     >>> fit.variances.round(3).tolist()
     [2.918, 0.914]
     """
-    request = request_of(
-        kernel_pca, formula, data, None, None, subset, contrasts, context, streams=False
-    )
+    request = kernel_request(kernel_pca, formula, data, None, None, subset, contrasts, context)
     return KernelPcaFit._fit(request, components, kernel, scale, rank, seed)

@@ -12,9 +12,9 @@ import pandas as pd
 from glmkit.arrays import Floats
 from glmkit.engine.concerns import penalised_concerns, warn_of_fractions
 from glmkit.engine.fitting import problem_of
-from glmkit.errors import Concerns, DataError, check_flag, check_positive, warn_of
+from glmkit.errors import Concerns, DataError, check_choice, check_flag, check_positive
 from glmkit.families import Family, Link, get_family
-from glmkit.kernel_methods.fit import KernelMethod, read_training, shown_options
+from glmkit.kernel_methods.fit import KernelMethod, kernel_request, read_training, shown_options
 from glmkit.kernels import Kernel
 from glmkit.models.kernel_regression.codec import estimate_facts, read_estimate
 from glmkit.models.kernel_regression.estimate import KernelEstimate, fit_regression, null_estimate
@@ -23,9 +23,7 @@ from glmkit.report.summary import Summary
 from glmkit.results.predictive import Predictive
 from glmkit.sources.source import Block
 from glmkit.storage.record import Codec
-from glmkit.toolbox.arguments import request_of
 from glmkit.toolbox.call import Request
-from glmkit.toolbox.checks import check_prediction
 from glmkit.toolbox.mean_fit import MeanFit, response_kind
 from glmkit.toolbox.support import Part
 
@@ -89,9 +87,7 @@ class KernelFit(KernelMethod, MeanFit):
             "penalize_intercept": penalize_intercept or None,
         }
         call = request.call(**shown, **shown_options(*sizing))
-        fit = cls(call, encoded, estimate, setting)
-        warn_of(fit._concerns())
-        return fit
+        return cls(call, encoded, estimate, setting)._warned()
 
     @property
     def family(self) -> Family:
@@ -135,7 +131,7 @@ class KernelFit(KernelMethod, MeanFit):
         >>> fit.predict({"speed": [10, None]}).round().tolist()
         [22.0, nan]
         """
-        check_prediction(self.family, type)
+        check_choice("type", type, ("link", "response"))
         return self._predicted(newdata, partial(self._on_scale, type), self._scale_name(type))
 
     def summary(self) -> Summary:
@@ -161,7 +157,7 @@ class KernelFit(KernelMethod, MeanFit):
         notes = ["These figures are for the training rows, which a flexible kernel flatters."]
         return Summary(
             [*self._described(*lines), *figures, ""],
-            alerts=[message for message, _ in self._concerns()],
+            alerts=self._alerts,
             notes=notes + ([_LIMITS[estimate.limit]] if estimate.limit else []),
         )
 
@@ -193,7 +189,7 @@ class KernelFit(KernelMethod, MeanFit):
 
     @property
     def _predictive(self) -> Predictive:
-        return Predictive(self._data, partial(self._on_scale, "response"))
+        return Predictive(self._data, partial(self._on_scale, "response"), family=self.family)
 
 
 def kernel_lm(
@@ -228,9 +224,7 @@ def kernel_lm(
     >>> fit.kernel, fit.nobs
     (Gaussian(1), 116)
     """
-    request = request_of(
-        kernel_lm, formula, data, weights, offset, subset, contrasts, context, streams=False
-    )
+    request = kernel_request(kernel_lm, formula, data, weights, offset, subset, contrasts, context)
     return KernelFit._fit(request, kernel, penalty, penalize_intercept, scale, rank, seed)
 
 
@@ -261,9 +255,7 @@ def kernel_glm(
     >>> fit.predict({"wt": [2.62], "hp": [110]}, type="response").round(2).item()
     0.64
     """
-    request = request_of(
-        kernel_glm, formula, data, weights, offset, subset, contrasts, context, streams=False
-    )
+    request = kernel_request(kernel_glm, formula, data, weights, offset, subset, contrasts, context)
     return KernelFit._fit(
         request, kernel, penalty, penalize_intercept, scale, rank, seed, family, link
     )

@@ -11,15 +11,15 @@ from scipy import special
 from glmkit.engine.estimate import estimate
 from glmkit.engine.fitting import problem_of
 from glmkit.engine.problem import LM_TOLERANCE
-from glmkit.errors import warn_of
 from glmkit.families.distributions import GAUSSIAN
 from glmkit.immutable import cached
 from glmkit.models.generalised.codec import likelihood_facts, read_likelihood
 from glmkit.models.generalised.regression import FamilyFit
 from glmkit.models.linear.analysis import LinearAnalysis
 from glmkit.models.linear.likelihood import LeastSquares
-from glmkit.models.linear.residuals import ResidualDigest, read_digest
-from glmkit.report.summary import Summary, lm_summary
+from glmkit.models.linear.residuals import DIGITS, ResidualDigest, read_digest
+from glmkit.report.numbers import format_c, format_number, format_p_values, round_significant
+from glmkit.report.summary import Summary, call_section, dropped_section
 from glmkit.sources.model_data import ModelData
 from glmkit.storage.record import Codec, Facts, Record
 from glmkit.toolbox.arguments import request_of
@@ -44,9 +44,7 @@ class LinearFit(FamilyFit):
         data = request.encode("numbers")
         fitted = estimate(problem_of(data, GAUSSIAN, LM_TOLERANCE))
         fit = cls(request.call(), data, LeastSquares.of(data, fitted))
-        if not fit.converged:
-            warn_of(fit._concerns())
-        return fit
+        return fit if fit.converged else fit._warned()
 
     def _facts(self) -> Facts:
         facts = super()._facts()["estimate"]
@@ -91,25 +89,36 @@ class LinearFit(FamilyFit):
         Multiple R-squared:  0.6511,	Adjusted R-squared:  0.6438
         F-statistic: 89.57 on 1 and 48 DF,  p-value: 1.49e-12
         """
-        residuals, weighted = self._digest or (None, False)
-        wald = " The F-statistic is a Wald test, NaN if the covariance is singular."
-        notes = self._notes(wald * (self.df_null > self.df_residual))
+        sigma = format_number(round_significant(self.sigma, DIGITS), missing="NaN")
+        sections = [
+            *call_section(self._call_text),
+            *(self._digest.lines(self.df_residual, self.rank) if self._digest else ()),
+            self._coefficient_section,
+            "",
+            f"Residual standard error: {sigma} on {self.df_residual} degrees of freedom",
+            *dropped_section(self._data.incomplete),
+        ]
+        if f_test := self._f_test:
+            statistic, df, df_error, p_value = f_test
+            sections += [
+                f"Multiple R-squared:  {format_c(self.r_squared, DIGITS)},\t"
+                f"Adjusted R-squared:  {format_c(self.adj_r_squared, DIGITS)} ",
+                f"F-statistic: {format_c(statistic, DIGITS)} "
+                f"on {format_number(df)} and {format_number(df_error)} DF,  "
+                f"p-value: {format_p_values([p_value], DIGITS)[0]}",
+            ]
+        return Summary([*sections, ""], notes=self._notes())
+
+    def _notes(self) -> list[str]:
+        notes = super()._notes()
         if not self._terms.intercept and self.rank:
             notes.append("Without an intercept, R-squared is uncentred: it compares with y = 0.")
-        return lm_summary(
-            call=self._call_text,
-            residuals=residuals,
-            weighted=weighted,
-            coefficients=self.coef_table(),
-            aliased=self._coefficients.aliased,
-            sigma=self.sigma,
-            df_residual=self.df_residual,
-            dropped=self._data.incomplete,
-            r_squared=self.r_squared,
-            adj_r_squared=self.adj_r_squared,
-            f_test=self._f_test,
-            notes=notes,
-        )
+        return notes
+
+    @property
+    def _robust_remark(self) -> str:
+        wald = " The F-statistic is a Wald test, NaN if the covariance is singular."
+        return wald * (self.df_null > self.df_residual)
 
     @property
     def _f_test(self) -> tuple[float, int, int, float] | None:

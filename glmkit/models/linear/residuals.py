@@ -6,8 +6,13 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
+from glmkit.report.layout import vector_lines
+from glmkit.report.numbers import format_numbers, zap_small
 from glmkit.sources.model_data import ModelData
 from glmkit.storage.record import Facts, Record
+
+DIGITS = 4  # as R prints a summary
+_QUANTILES = ("Min", "1Q", "Median", "3Q", "Max")
 
 
 class ResidualDigest(NamedTuple):
@@ -23,6 +28,17 @@ class ResidualDigest(NamedTuple):
         is_unlabelled = pd.api.types.is_integer_dtype(data.index)
         labels = data.index + 1 if is_unlabelled else data.index
         return ResidualDigest(pd.Series(pearson, labels), weighted)
+
+    def lines(self, df_residual: int, rank: int) -> list[str]:
+        if not df_residual:
+            shown = [f"ALL {rank} residuals are 0: no residual degrees of freedom!"]
+        elif isinstance(self.values, pd.Series) and df_residual <= 5:
+            names = [str(name) for name in self.values.index]
+            shown = vector_lines(names, format_numbers(self.values.tolist(), DIGITS))
+        else:
+            quantiles = zap_small(self.values.tolist(), DIGITS + 1)
+            shown = vector_lines(_QUANTILES, format_numbers(quantiles, DIGITS))
+        return ["Weighted Residuals:" if self.weighted else "Residuals:", *shown, ""]
 
     def facts(self) -> Facts:
         values = self.values

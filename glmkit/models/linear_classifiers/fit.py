@@ -7,7 +7,7 @@ import pandas as pd
 
 from glmkit.classify.codec import read_rule, rule_facts
 from glmkit.classify.fit import LinearClassifier, read_classes
-from glmkit.errors import Concerns, ConvergenceWarning, check_whole, warn_of
+from glmkit.errors import Concerns, ConvergenceWarning, check_whole
 from glmkit.immutable import cached
 from glmkit.models.linear_classifiers.least_squares import least_squares
 from glmkit.models.linear_classifiers.perceptron import Perceptron, perceptron_rule
@@ -89,9 +89,7 @@ class PerceptronFit(ScoreFit):
         passes = None if passes is None else check_whole("passes", passes, least=2)
         data = read_classes(request)
         state = perceptron_rule(data, len(data.classes or ()), passes)
-        fit = cls(request.call(passes=passes), data, state)
-        warn_of(fit._concerns())
-        return fit
+        return cls(request.call(passes=passes), data, state)._warned()
 
     @property
     def converged(self) -> bool:
@@ -116,7 +114,7 @@ class PerceptronFit(ScoreFit):
         outcome = "Converged" if self.converged else "Stopped"
         return Summary(
             [*self._opening, self._table, "", f"{outcome} after {self.iterations:,} passes"],
-            alerts=[message for message, _ in self._concerns()],
+            alerts=self._alerts,
             notes=self._aliasing_notes,
         )
 

@@ -1,16 +1,15 @@
 """Softmax regression, as in nnet."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import pandas as pd
 
 from glmkit.arrays import Floats
-from glmkit.classify.classes import Scorer, class_names, softmax
+from glmkit.classify.classes import class_names
 from glmkit.classify.fit import LinearClassifier, read_classes
 from glmkit.engine.concerns import separated, unconverged
-from glmkit.errors import Concerns, OptionError, warn_of
+from glmkit.errors import Concerns, OptionError
 from glmkit.inference.hypotheses.analysis import Analysis
 from glmkit.models.multinomial.codec import multinom_facts, read_multinom
 from glmkit.models.multinomial.likelihood import MultinomLikelihood
@@ -49,6 +48,7 @@ class MultinomFit(LinearClassifier, LikelihoodFit):
         )
     }
     _GLANCE: ClassVar[tuple[str, ...]] = (*LikelihoodFit._GLANCE, "accuracy")
+    _ANALYSIS = MultinomAnalysis
     _SANDWICHES = "HC0", "HC0"
     _likelihood: MultinomLikelihood
     _CODEC = Codec(multinom_facts, read_multinom)
@@ -56,9 +56,9 @@ class MultinomFit(LinearClassifier, LikelihoodFit):
     @classmethod
     def _fit(cls, request: Request) -> Self:
         data = read_classes(request, takes_counts=True)
-        fit = cls(request.call(), data, MultinomLikelihood.of(data, tuple(class_names(data)[1:])))
-        warn_of(fit._concerns())
-        return fit
+        return cls(
+            request.call(), data, MultinomLikelihood.of(data, tuple(class_names(data)[1:]))
+        )._warned()
 
     @property
     def coefficients(self) -> pd.DataFrame:
@@ -88,7 +88,7 @@ class MultinomFit(LinearClassifier, LikelihoodFit):
         found, notes = self._coefficients, self._aliasing_notes
         estimates, errors = self._shaped(found.values), self._shaped(found.std_errors)
         if robust := self._robust:
-            notes += [f"Standard errors are robust: {robust.description}.", *robust.caveats]
+            notes += [robust.note, *robust.caveats]
         return Summary(
             [
                 *self._opening,
@@ -99,7 +99,7 @@ class MultinomFit(LinearClassifier, LikelihoodFit):
                 f"Residual Deviance: {format_number(self.deviance)} ",
                 f"AIC: {format_number(self.aic)} ",
             ],
-            alerts=[message for message, _ in self._concerns()],
+            alerts=self._alerts,
             notes=notes,
         )
 
@@ -119,7 +119,7 @@ class MultinomFit(LinearClassifier, LikelihoodFit):
         found = self._coefficients
         if self._likelihood.information is None and found.aliased.sum() == found.related.sum() > 0:
             raise self._data.source.absence()
-        return MultinomAnalysis(self._likelihood, self._coefficients)
+        return super()._analysis
 
     @property
     def _scores(self) -> Scores:
@@ -128,10 +128,6 @@ class MultinomFit(LinearClassifier, LikelihoodFit):
     @property
     def _predictive(self) -> LinearPredictive:
         return softmax_predictive(self._data, self._coefficients, tuple(self._class_names))
-
-    @property
-    def _probabilities(self) -> Scorer:
-        return partial(softmax, self._scorer)
 
     def _concerns(self) -> Concerns:
         found = unconverged(self._likelihood.convergence)

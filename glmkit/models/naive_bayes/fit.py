@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from glmkit.classify.classes import Scorer, softmax
+from glmkit.classify.classes import Scorer
 from glmkit.classify.fit import Classifier, read_classes
 from glmkit.errors import check_positive
 from glmkit.models.naive_bayes.codec import naive_bayes_facts, read_naive_bayes
@@ -78,10 +77,6 @@ class NaiveBayesFit(Classifier):
     @property
     def _scorer(self) -> Scorer:
         return self._state.scorer(self._data.design, self._data.layout)
-
-    @property
-    def _probabilities(self) -> Scorer:
-        return partial(softmax, self._scorer)
 
 
 def naive_bayes(

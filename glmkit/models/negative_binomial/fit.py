@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from math import inf, nan
+from functools import partial
+from math import floor, inf, log10, nan
 from typing import Any, Self
 
 from glmkit.engine.concerns import warn_of_fractions
 from glmkit.engine.fitting import problem_of
-from glmkit.errors import BoundaryWarning, warn, warn_of
+from glmkit.errors import BoundaryWarning, warn
 from glmkit.families import Link
 from glmkit.models.generalised.codec import likelihood_facts, read_likelihood
 from glmkit.models.generalised.fit import GlmFit
 from glmkit.models.generalised.regression import FamilyFit
 from glmkit.models.negative_binomial.analysis import ThetaAnalysis
 from glmkit.models.negative_binomial.theta import ThetaLikelihood, family_at, fit_theta
+from glmkit.report.numbers import format_number, round_decimals
 from glmkit.results.coefficients import Coefficients
 from glmkit.sources.model_data import ModelData
 from glmkit.storage.record import Codec, Facts, Record
@@ -53,8 +55,7 @@ class NegativeBinomialFit(GlmFit):
     def _fit(cls, request: Request, link: str | Link) -> Self:  # type: ignore[override]
         family, data = family_at(1.0, link), request.encode("numbers")
         likelihood = fit_theta(data, problem_of(data, replace(family, name="negative binomial")))
-        fit = cls(request.call(link=link if family.relinked else None), data, likelihood)
-        warn_of(fit._concerns())
+        fit = cls(request.call(link=link if family.relinked else None), data, likelihood)._warned()
         warn_of_fractions(data, fit.family)
         if fit.theta == inf:
             warn(_NO_OVERDISPERSION, BoundaryWarning)
@@ -70,10 +71,20 @@ class NegativeBinomialFit(GlmFit):
         """Theta's standard error, with the means held at their estimates."""
         return self._likelihood.theta_error or nan
 
-    def _theta_lines(self) -> tuple[float, float, float]:
-        return self.theta, self.theta_std_error, 2 * self.loglik
+    def _parameter_lines(self) -> list[str]:
+        """Theta gets the decimals that show its standard error to three digits."""
+        error = self.theta_std_error
+        decimals = max(0, 2 - floor(log10(error))) if 0 < error < inf else 3
+        show = partial(format_number, missing="NaN", min_decimals=decimals)
+        return [
+            "",
+            f"              Theta:  {show(round_decimals(self.theta, decimals))} ",
+            f"          Std. Err.:  {show(round_decimals(error, decimals))} ",
+            "",
+            f" 2 x log-likelihood:  {show(round_decimals(2 * self.loglik, 3))} ",
+        ]
 
-    def _notes(self, robust_tests: str = "") -> list[str]:
+    def _notes(self) -> list[str]:
         return super()._notes() + [_NO_OVERDISPERSION] * (self.theta == inf)
 
     @property

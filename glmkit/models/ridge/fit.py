@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from glmkit.errors import check_flag, warn_of
+from glmkit.errors import check_flag
 from glmkit.families import Family, Link, get_family
 from glmkit.models.ridge.penalised import PenalisedFit, checked_size
 from glmkit.models.ridge.posterior import ridge_posterior
@@ -43,9 +43,7 @@ class RidgeFit(PenalisedFit):
         call = request.call(
             penalty=penalty, family=shown, penalize_intercept=penalize_intercept or None
         )
-        fit = cls(call, data, ridge_posterior(data, family, penalty, penalize_intercept))
-        warn_of(fit._concerns())
-        return fit
+        return cls(call, data, ridge_posterior(data, family, penalty, penalize_intercept))._warned()
 
     @property
     def penalty(self) -> float:

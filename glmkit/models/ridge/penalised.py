@@ -121,4 +121,4 @@ class PenalisedFit(RegressionFit):
             *dropped_section(self._data.incomplete),
             *[""] * bool(notes),
         ]
-        return Summary(sections, alerts=[text for text, _ in self._concerns()], notes=notes)
+        return Summary(sections, alerts=self._alerts, notes=notes)

@@ -10,9 +10,9 @@ import pandas as pd
 
 from glmkit.arrays import Floats
 from glmkit.classify.classes import Scorer, class_names
-from glmkit.errors import Concerns, ConvergenceWarning, NoBoundaryError, check_positive, warn_of
+from glmkit.errors import Concerns, ConvergenceWarning, NoBoundaryError, check_positive
 from glmkit.formula.deparse import deparse
-from glmkit.kernel_methods.fit import KernelClassifier, read_training, shown_options
+from glmkit.kernel_methods.fit import KernelClassifier, kernel_request, read_training, shown_options
 from glmkit.kernels import Kernel, Linear
 from glmkit.models.svm.codec import machine_facts, read_machines, read_vectors, vector_facts
 from glmkit.models.svm.machines import Machines, fit_machines, pairs
@@ -22,7 +22,6 @@ from glmkit.report.table import Table
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.text import TextData, training_text
 from glmkit.storage.record import Codec, Facts, Record
-from glmkit.toolbox.arguments import request_of
 from glmkit.toolbox.call import ModelCall, Request
 
 _UNITS = "The margin is in standard deviations of the columns; w and w0 are in the data's units."
@@ -64,16 +63,11 @@ class SvmFit(KernelClassifier):
         data, setting, points, rows = read_training(
             request, "classes", kernel, *sizing, as_e1071=True
         )
+        names, shown = class_names(data), shown_options(*sizing)
         with np.errstate(all="ignore"):
-            state = fit_machines(
-                setting.space, points, rows, class_names(data), cost, setting.sketch
-            )
-        call = request.call(
-            kernel=kernel, cost=None if cost == 1 else cost, **shown_options(*sizing)
-        )
-        fit = cls(call, data, state, setting)
-        warn_of(fit._concerns())
-        return fit
+            state = fit_machines(setting.space, points, rows, names, cost, setting.sketch)
+        call = request.call(kernel=kernel, cost=None if cost == 1 else cost, **shown)
+        return cls(call, data, state, setting)._warned()
 
     def _facts(self) -> Facts:
         # With a rank the model consists of its landmarks, and these would be mere training rows.
@@ -173,8 +167,7 @@ class SvmFit(KernelClassifier):
             "",
         ]
         is_scaled = self._setting.scale and self.kernel == Linear() and state.classes == 2
-        alerts = [message for message, _ in self._concerns()]
-        return Summary(sections, alerts=alerts, notes=[_UNITS] if is_scaled else [])
+        return Summary(sections, alerts=self._alerts, notes=[_UNITS] if is_scaled else [])
 
     def _concerns(self) -> Concerns:
         return [] if self.converged else [(_NOT_CONVERGED, ConvergenceWarning)]
@@ -226,7 +219,5 @@ def svm(
     >>> len(fit.support_vectors), fit.predict().iloc[0]
     (51, 'setosa')
     """
-    request = request_of(
-        svm, formula, data, weights, None, subset, contrasts, context, streams=False
-    )
+    request = kernel_request(svm, formula, data, weights, None, subset, contrasts, context)
     return SvmFit._fit(request, kernel, cost, scale, rank, seed)
