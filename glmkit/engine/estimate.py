@@ -40,10 +40,14 @@ class Estimate:
     recession: NullSpace | None = None  # the directions that only separated rows see
 
     @staticmethod
-    def of(problem: Problem, optimum: Optimum, *spaces: NullSpace | None) -> "Estimate":
-        """`spaces` are its `aliasing` and `recession`, if it can have them."""
+    def of(
+        problem: Problem,
+        optimum: Optimum,
+        aliasing: NullSpace | None = None,
+        recession: NullSpace | None = None,
+    ) -> "Estimate":
         ending = optimum.iterations, optimum.converged, optimum.on_boundary, optimum.many_peaks
-        return Estimate(problem, *optimum[:5], *ending, *spaces)
+        return Estimate(problem, *optimum[:5], *ending, aliasing, recession)
 
     @property
     def rank(self) -> int:

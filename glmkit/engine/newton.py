@@ -25,7 +25,7 @@ def newton(problem: Problem, coef: Floats, is_last: LastStep | None = None) -> O
     point = problem.evaluate(coef)
     if point.objective == inf:
         point = valid_start(problem)
-    if problem.family.can_reach_bound:
+    if problem.family.has_attainable_bound:
         return _inside_barrier(problem, point)
     search = partial(_short_of_boundary, problem) if problem.family.bounded else bracket
     return irls(problem, point, _ITERATIONS, is_last, search)

@@ -65,7 +65,7 @@ def _by_scoring(problem: Problem, point: Evaluation, steps_taken: int) -> Optimu
 
 
 def _is_at_boundary(problem: Problem, coef: Floats) -> bool:
-    return problem.family.can_reach_bound and clearance(problem, coef) < _CLEAR
+    return problem.family.has_attainable_bound and clearance(problem, coef) < _CLEAR
 
 
 def _mean_start(problem: Problem) -> Floats:

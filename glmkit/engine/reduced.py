@@ -160,7 +160,7 @@ def reduced_at(problem: Problem, peak: Optimum, origin: Floats, barrier: float) 
     directions = (turn[:, kept] / sizes[kept]).T @ (directions / lengths)
 
     problem = problem.varied(observed=True)
-    problem = with_barrier(problem, barrier) if problem.family.can_reach_bound else problem
+    problem = with_barrier(problem, barrier) if problem.family.has_attainable_bound else problem
     etas = rowwise.eta(layout.expand(origin), block), rowwise.eta(stored, block)
     pivot = moving(influence[1].argmax(keepdims=True))[0]
     return Reduced(problem, block, origin, directions, x[kept], *etas, influence, pivot)

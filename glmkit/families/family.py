@@ -198,7 +198,7 @@ class Family:
         return self.eta_range != (-inf, inf)
 
     @property
-    def can_reach_bound(self) -> bool:
+    def has_attainable_bound(self) -> bool:
         """Whether the optimum can lie on an end of eta's range: the deviance is finite there."""
         link, variance = self.link.power, self.variance_power
         if not link or variance is None:

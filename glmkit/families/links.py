@@ -63,12 +63,8 @@ def _mirrored(eta: Floats, small: Floats, log_small: Floats, hazard: Floats) -> 
     """A symmetric link's tails from its lesser tail and the slope over that tail."""
     log_large, other = np.log1p(-small), hazard * small / (1 - small)
     below = eta < 0
-    return Tails(
-        np.where(below, log_small, log_large),
-        np.where(below, log_large, log_small),
-        np.where(below, hazard, other),
-        np.where(below, other, hazard),
-    )
+    log_sides = np.where(below, log_small, log_large), np.where(below, log_large, log_small)
+    return Tails(*log_sides, np.where(below, hazard, other), np.where(below, other, hazard))
 
 
 def _same(values: Floats) -> Floats:

@@ -71,10 +71,8 @@ def _plain_interval(interval: Any) -> Any:
     """With whole ends as integers, which a missing row would otherwise turn into floats."""
     if not isinstance(interval, pd.Interval):
         return None
-    ends = [
-        int(x) if isinstance(x, float) and x.is_integer() else x
-        for x in (interval.left, interval.right)
-    ]
+    ends = [interval.left, interval.right]
+    ends = [int(x) if isinstance(x, float) and x.is_integer() else x for x in ends]
     return pd.Interval(*ends, interval.closed)
 
 

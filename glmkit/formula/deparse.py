@@ -42,10 +42,8 @@ def deparse(node: Node) -> str:
 
 
 def _arguments(node: Call) -> list[str]:
-    return [
-        f"{_name(keyword)} = {deparse(arg)}" if keyword else deparse(arg)
-        for keyword, arg in zip(node.keywords, node.args, strict=True)
-    ]
+    pairs = zip(node.keywords, map(deparse, node.args), strict=True)
+    return [f"{_name(keyword)} = {text}" if keyword else text for keyword, text in pairs]
 
 
 def _name(name: str) -> str:

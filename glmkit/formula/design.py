@@ -229,11 +229,8 @@ def _check_size(columns: Sequence[Columns], size: int) -> None:
     # At best, the widest term and those nested in it need only their sparse block. If they do not
     # qualify, `check_cross_products` refuses the model later.
     widest = max(columns, key=lambda term: term.cells).shape.levels.keys()
-    nested = [
-        n
-        for t, n in zip(columns, stored, strict=True)
-        if t.cells and t.shape.levels.keys() <= widest
-    ]
+    pairs = zip(columns, stored, strict=True)
+    nested = [n for t, n in pairs if t.cells and t.shape.levels.keys() <= widest]
     entries = sum(stored) * (sum(stored) - sum(nested))
     if size > MAX_COLUMNS or entries > MAX_CROSS_PRODUCTS:
         term = columns[stored.index(max(stored))]

@@ -81,11 +81,8 @@ class Terms:
     @cached_property
     def main_effects(self) -> dict[str, int]:
         """For each column that is a term as it stands, the position of that term."""
-        alone = {
-            at: self.variables[t.variables[0]]
-            for at, t in enumerate(self.terms)
-            if len(t.variables) == 1
-        }
+        places = {at: t.variables[0] for at, t in enumerate(self.terms) if len(t.variables) == 1}
+        alone = {at: self.variables[place] for at, place in places.items()}
         return {node.name: at for at, node in alone.items() if isinstance(node, Name)}
 
     @cached_property
@@ -184,15 +181,10 @@ def _assemble(text: str, expanded: str, response: Node | None, algebra: TermAlge
     kept = [i for i, node in enumerate(found) if not _is_offset(node) and node != response]
     position = {old: new for new, old in enumerate(kept)}
     labels = tuple(deparse(found[i]) for i in kept)
-    members = [
-        tuple(position[i] for i in term)
-        for term in sorted(algebra.terms, key=len)
-        if all(i in position for i in term)
-    ]
-    terms = tuple(
-        Term(":".join(labels[i] for i in term), term, contrasted)
-        for term, contrasted in zip(members, _codings(members, len(kept)), strict=True)
-    )
+    by_order = sorted(algebra.terms, key=len)
+    members = [tuple(position[i] for i in t) for t in by_order if all(i in position for i in t)]
+    coded = zip(members, _codings(members, len(kept)), strict=True)
+    terms = tuple(Term(":".join(labels[i] for i in t), t, contrasted) for t, contrasted in coded)
     variables, offsets = tuple(found[i] for i in kept), tuple(filter(_is_offset, found))
     return Terms(text, expanded, response, variables, labels, terms, algebra.intercept, offsets)
 

@@ -21,12 +21,8 @@ def read_space(record: Record, data: ModelData) -> Space:
     kernel, width = read_kernel(record["function"]), record["chosen_width"].maybe(Record.number)
     if kernel.reads_text != isinstance(data, TextData):
         raise record["function"].wrong("a kernel for the design's variables")
-    return Space(
-        kernel=kernel if width is None else kernel.with_width(width),
-        centre=record["centres"].floats(data.design.size),
-        spread=record["spreads"].floats(data.design.size),
-        width=width,
-    )
+    centre, spread = (record[key].floats(data.design.size) for key in ("centres", "spreads"))
+    return Space(kernel if width is None else kernel.with_width(width), centre, spread, width)
 
 
 def expansion_facts(expansion: Expansion) -> Facts:
@@ -41,9 +37,6 @@ def expansion_facts(expansion: Expansion) -> Facts:
 def read_expansion(record: Record, space: Space, functions: int) -> Expansion:
     numbers = record["landmarks"].floats(None, len(space.centre))
     text = record["landmark_texts"].texts(len(numbers)) if space.kernel.reads_text else None
-    return Expansion(
-        space=space,
-        landmarks=Points(numbers, text),
-        coefficients=record["coefficients"].floats(len(numbers), functions),
-        intercepts=record["constants"].floats(functions),
-    )
+    coefficients = record["coefficients"].floats(len(numbers), functions)
+    intercepts = record["constants"].floats(functions)
+    return Expansion(space, Points(numbers, text), coefficients, intercepts)

@@ -63,14 +63,8 @@ class Gram(NamedTuple):
         order, strip, edge = np.argsort(rest), block[:, leaving], self.cross[leaving]
         square = np.block([[self.square, edge.T], [edge, strip[leaving].toarray()]])
         cross = np.hstack([self.cross[staying], strip[staying].toarray()])
-        return Gram(
-            self.size,
-            rest[order],
-            square[np.ix_(order, order)],
-            self.lead[staying],
-            cross[:, order],
-            self.diagonal[staying],
-        )
+        lead_parts = self.lead[staying], cross[:, order], self.diagonal[staying]
+        return Gram(self.size, rest[order], square[np.ix_(order, order)], *lead_parts)
 
 
 def gram_of(layout: Layout, products: CrossProducts, columns: Indices) -> Gram:

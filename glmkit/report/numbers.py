@@ -121,14 +121,14 @@ def zap_small(values: Sequence[float], digits: int = 7) -> list[float]:
     return [round_decimals(value, decimals) for value in values]
 
 
-def format_p_values(values: Sequence[float], digits: int = 5, *, missing: str = "NA") -> list[str]:
+def format_p_values(values: Sequence[float], digits: int = 5) -> list[str]:
     """R's `format.pval`: ordinary values, small ones and those lost in rounding, each alike.
 
     >>> format_p_values([0.25, 0.0123, 1.5e-7, 0], 3)
     ['0.2500', '0.0123', '1.5e-07', '< 2e-16']
     """
     small = 1e-4 if digits > 1 else 1e-3
-    texts = [missing] * len(values)
+    texts = ["NA"] * len(values)
     widest = 0
     for low, high in (_EPSILON, small), (small, math.inf):
         places = [i for i, value in enumerate(values) if low <= value < high]

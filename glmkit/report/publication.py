@@ -59,10 +59,9 @@ def _estimate_cells(
         )
         below = f"[{low}, {high}]  " if intervals else f"({spread})  "
         seen[row.term] += 1
-        cells[row.term, seen[row.term]] = (
-            estimate + stars(row.p_value).strip(".").ljust(3),
-            "" if math.isnan(row.estimate) or is_bare else below,
-        )
+        starred = estimate + stars(row.p_value).strip(".").ljust(3)
+        below = "" if math.isnan(row.estimate) or is_bare else below
+        cells[row.term, seen[row.term]] = starred, below
     return cells
 
 

@@ -26,10 +26,8 @@ def plain_cells(column: pd.Series, header: str, digits: int) -> list[str]:
             return format_p_values(values, _test_digits(digits))
         return format_numbers(values, digits)
     missing = "NA" if column.dtype.kind in "iub" else "<NA>"
-    return [
-        missing if absent else _cell(value, digits)
-        for value, absent in zip(column.astype(object), column.isna(), strict=True)
-    ]
+    cells = zip(column.astype(object), column.isna(), strict=True)
+    return [missing if absent else _cell(value, digits) for value, absent in cells]
 
 
 def _cell(value: object, digits: int) -> str:

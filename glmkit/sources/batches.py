@@ -12,6 +12,7 @@ from glmkit.formula.columns import library_of
 from glmkit.formula.frames import Data
 from glmkit.immutable import cached
 from glmkit.progress import Passes
+from glmkit.sources.source import Merge
 from glmkit.sources.threads import alone, in_parallel
 
 Result = TypeVar("Result")
@@ -38,10 +39,7 @@ class Batches(ABC):
 
     @abstractmethod
     def reduce(
-        self,
-        columns: Sequence[str],
-        function: Callable[[Data], Result],
-        merge: Callable[[Result, Result], Result],
+        self, columns: Sequence[str], function: Callable[[Data], Result], merge: Merge[Result]
     ) -> Result:
         """One pass: the function of each batch, merged in order."""
 
@@ -72,10 +70,7 @@ class _Streamed(Batches):
     def _read(self, columns: Sequence[str]) -> Iterable[Any]: ...
 
     def reduce(
-        self,
-        columns: Sequence[str],
-        function: Callable[[Data], Result],
-        merge: Callable[[Result, Result], Result],
+        self, columns: Sequence[str], function: Callable[[Data], Result], merge: Merge[Result]
     ) -> Result:
         def numbered() -> Iterator[tuple[Any, int]]:
             start = 0
@@ -216,10 +211,7 @@ class _Dask(Batches):
         return self.native[[key for key in self.native.columns if str(key) in columns]]
 
     def reduce(
-        self,
-        columns: Sequence[str],
-        function: Callable[[Data], Result],
-        merge: Callable[[Result, Result], Result],
+        self, columns: Sequence[str], function: Callable[[Data], Result], merge: Merge[Result]
     ) -> Result:
         import dask
 
@@ -248,7 +240,7 @@ def _every(frame: pd.DataFrame, gap: int) -> pd.DataFrame:
     return frame.iloc[::gap].copy()
 
 
-def _merged(merge: Callable[[Result, Result], Result], *results: Result) -> Result:
+def _merged(merge: Merge[Result], *results: Result) -> Result:
     return reduce(merge, results)
 
 

@@ -14,6 +14,7 @@ from glmkit.formula.syntax import Call, Node, names_in, walk
 from glmkit.sources.batch_scope import BatchScope
 from glmkit.sources.batches import Batches
 from glmkit.sources.fingerprint import Fingerprint, check_unchanged, fingerprint
+from glmkit.sources.source import Merge
 
 Result = TypeVar("Result")
 
@@ -45,10 +46,7 @@ def used_context(context: Mapping[str, Any], nodes: Sequence[Node], header: Data
 
 
 def learn(
-    batches: Batches,
-    task: LearningTask,
-    function: Callable[[Scope], Result],
-    merge: Callable[[Result, Result], Result],
+    batches: Batches, task: LearningTask, function: Callable[[Scope], Result], merge: Merge[Result]
 ) -> tuple[Result | None, dict[str, Any], Fingerprint]:
     """The function merged over the batches that have rows, the statistics, and the fingerprint.
 

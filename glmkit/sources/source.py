@@ -16,6 +16,7 @@ from glmkit.linalg.matrix import Matrix
 from glmkit.sources.threads import in_parallel
 
 Result = TypeVar("Result")
+Merge = Callable[[Result, Result], Result]
 
 SAMPLE_SHARE = 16  # a sample holds one row in this many
 _SAMPLE_RUN = 8  # neighbours that share a cache line come free
@@ -139,9 +140,7 @@ class Source(ABC):
         """Rows from all over the data, for a first guess. Nothing may depend on which they are."""
 
     @abstractmethod
-    def reduce(
-        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result] = add
-    ) -> Result:
+    def reduce(self, function: Callable[[Block], Result], merge: Merge[Result] = add) -> Result:
         """The function of each block, merged in a fixed order."""
 
     @abstractmethod
@@ -195,9 +194,7 @@ class MemorySource(Source):
 
         return MemorySource.of(Block.concatenate(self.map(runs)))
 
-    def reduce(
-        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result] = add
-    ) -> Result:
+    def reduce(self, function: Callable[[Block], Result], merge: Merge[Result] = add) -> Result:
         if len(self.blocks) == 1:
             return function(self.blocks[0])
         return reduce(merge, in_parallel(function, self.blocks))
@@ -220,9 +217,7 @@ class AbsentSource(Source):
     def sample(self) -> None:
         return None
 
-    def reduce(
-        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result] = add
-    ) -> Result:
+    def reduce(self, function: Callable[[Block], Result], merge: Merge[Result] = add) -> Result:
         raise self.absence()
 
     def map(self, function: Callable[[Block], Result]) -> list[Result]:

@@ -26,7 +26,7 @@ from glmkit.sources.groups import check_none_missing, group_codes, group_factor
 from glmkit.sources.learning import LearningTask, learn, used_context
 from glmkit.sources.model_frame import ModelFrame, Recipe, training_frame
 from glmkit.sources.sampling import MAX_SAMPLE_CELLS
-from glmkit.sources.source import SAMPLE_SHARE, Block, MemorySource, Source, Totals, add
+from glmkit.sources.source import SAMPLE_SHARE, Block, MemorySource, Merge, Source, Totals, add
 
 Result = TypeVar("Result")
 
@@ -141,9 +141,7 @@ class BatchSource(Source):
         totals, found = thinned.reduce(columns, work, partial(_merge_partials, Totals.merge))
         return BatchSource(thinned, self.reader, self.context, found, *totals) if totals else None
 
-    def reduce(
-        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result] = add
-    ) -> Result:
+    def reduce(self, function: Callable[[Block], Result], merge: Merge[Result] = add) -> Result:
         work = partial(_reduce_batch, self.reader, function, merge)
         results, found = self.batches.reduce(
             self.reader.columns, work, partial(_merge_partials, merge)

@@ -49,11 +49,9 @@ def read_coefficients(record: Record, bare: Coefficients) -> Coefficients:
 
 def read_convergence(record: Record) -> Convergence:
     """The inverse of its `_asdict`."""
-    return Convergence(
-        record.get("iterations").maybe(Record.count) or 0,
-        record["converged"].flag(),
-        *(bool(record.get(key).maybe(Record.flag)) for key in ("on_boundary", "many_peaks")),
-    )
+    iterations = record.get("iterations").maybe(Record.count) or 0
+    doubts = (bool(record.get(key).maybe(Record.flag)) for key in ("on_boundary", "many_peaks"))
+    return Convergence(iterations, record["converged"].flag(), *doubts)
 
 
 def covariance_facts(covariance: Covariance) -> Facts:

@@ -172,10 +172,8 @@ def _dispersion(model: WorkingModel) -> float:
         return family.dispersion
     if model.data.recipe.weights is None or not frequencies:
         # The figure that a quasi family would report.
-        ratio = max(
-            model.data.source.reduce(partial(_pearson, model.rows)) / model.df_residual,
-            MOST_DISPERSION,
-        )
+        pearson = model.data.source.reduce(partial(_pearson, model.rows))
+        ratio = max(pearson / model.df_residual, MOST_DISPERSION)
     return ratio
 
 
@@ -202,11 +200,8 @@ def _excess(model: WorkingModel, ratio: float, is_plain: bool) -> Finding:
 def _lack_of_fit(model: WorkingModel, is_plain: bool) -> Finding:
     terms, df = model.data.design.terms, model.df_residual
     quasi = "quasibinomial" if model.family.counts_trials else "quasipoisson"
-    factors = [
-        terms.labels[at]
-        for at, variable in model.data.design.variables.items()
-        if isinstance(variable, FactorVariable)
-    ]
+    variables = model.data.design.variables.items()
+    factors = [terms.labels[at] for at, v in variables if isinstance(v, FactorVariable)]
     cells = 'resid("pearson") shows in which cells. ' * model.data.source.in_memory
     message = (
         f"Lack of fit: the table departs from the model, with a deviance of "

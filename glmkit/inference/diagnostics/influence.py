@@ -37,12 +37,8 @@ class Influence:
         others = np.maximum(self.deviance - deviance**2 / rest, 0)
         sigma = np.sqrt(others / (self.df_residual - 1 or nan))  # with the row left out
         studentized = np.copysign(np.sqrt(deviance**2 + hat * pearson**2 / rest), deviance)
-        return np.array(
-            [
-                hat,
-                (pearson / rest) ** 2 * hat / (self.dispersion * self.rank),
-                deviance / np.sqrt(self.dispersion * rest),
-                studentized if family.name in ("binomial", "poisson") else studentized / sigma,
-                deviance * np.sqrt(hat) / (sigma * rest),
-            ]
-        )
+        cooks_distance = (pearson / rest) ** 2 * hat / (self.dispersion * self.rank)
+        rstandard = deviance / np.sqrt(self.dispersion * rest)
+        rstudent = studentized if family.name in ("binomial", "poisson") else studentized / sigma
+        dffits = deviance * np.sqrt(hat) / (sigma * rest)
+        return np.array([hat, cooks_distance, rstandard, rstudent, dffits])

@@ -35,14 +35,10 @@ class Influential:
     ) -> "Influential":
         df, tail = model.df_residual, chance / model.data.rows
         is_normal = dispersion == model.family.dispersion
-        return Influential(
-            Influence.of(model),
-            dispersion / model.dispersion,
-            frequencies,
-            -(special.ndtri(tail) if is_normal else special.stdtrit(df - 1, tail)),
-            # With few rows to spare, a distance of one is common in a sound model.
-            max(1, _FEW / df),
-        )
+        outlying = -(special.ndtri(tail) if is_normal else special.stdtrit(df - 1, tail))
+        # With few rows to spare, a distance of one is common in a sound model.
+        limits = outlying, max(1, _FEW / df)
+        return Influential(Influence.of(model), dispersion / model.dispersion, frequencies, *limits)
 
     def __call__(self, block: Block) -> tuple[list[tuple[float, int]], list[int]]:
         hat, distance, _, studentized, _ = self.influence(block)

@@ -82,10 +82,8 @@ def _leverage(
     x, rank = np.where(np.isnan(y), np.nan, hat), model.rank
     extent = min(1.05 * np.nan_to_num(x).max(), 1.0)
     steps = np.linspace(0, extent, 201)[1:]
-    contours = {
-        level: (steps, np.sqrt(level * rank * (1 - steps) / steps))
-        for level in (COOK_LEVELS if extent else ())
-    }
+    levels = COOK_LEVELS if extent else ()
+    contours = {level: (steps, np.sqrt(level * rank * (1 - steps) / steps)) for level in levels}
     smooth = lowess(x, y, passes) if np.ptp(hat) > 1e-8 * hat.mean() else None
     title = "Residuals vs leverage"
     return Panel(title, "Leverage", ylabel, x, y, worst, smooth, (0, 0), contours=contours)

@@ -139,10 +139,7 @@ def back_transformed(frame: pd.DataFrame, inverses: Sequence[Inverse]) -> pd.Dat
         inside = np.clip(estimates, least, most)
         is_inside = np.isclose(estimates, inside, rtol=0, atol=1e-12)
         slopes, estimates = inverse.derivative(inside), inverse.function(inside)
-        ends = (
-            inverse.function(np.clip(low, least, most)),
-            inverse.function(np.clip(high, least, most)),
-        )
+        ends = [inverse.function(np.clip(end, least, most)) for end in (low, high)]
         low, high = np.where(slopes < 0, ends[::-1], ends)
         # An end on the wrong side of the estimate has passed a pole, as 1 / x has at zero.
         low, high = np.where(low > estimates, -inf, low), np.where(high < estimates, inf, high)

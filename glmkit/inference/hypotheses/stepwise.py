@@ -129,19 +129,15 @@ def search(
             return
         seen.add(frozenset(present))
         dropped = [key for key in droppable(present) if backward and key not in kept]
-        changes = [
-            change._replace(label=f"- {change.label}")
-            for change in deletions(Submodels(current), terms, dropped, False)
-        ]
+        smaller = deletions(Submodels(current), terms, dropped, False)
+        changes = [change._replace(label=f"- {change.label}") for change in smaller]
         rank, table = current.likelihood.rank, None
         if aliased := [change.label for change in changes if change.model.rank == rank]:
             move = aliased[-1]
         else:
             if forward and (added := addable(present, candidates.offered)):
-                changes += [
-                    change._replace(label=f"+ {change.label}")
-                    for change in candidates.additions(current, terms, added)
-                ]
+                larger = candidates.additions(current, terms, added)
+                changes += [change._replace(label=f"+ {change.label}") for change in larger]
             move = NONE
             if changes:
                 table = change_table(current, changes, None, k)
@@ -151,9 +147,8 @@ def search(
         if move == NONE:
             return
         key = next(change.key for change in changes if change.label == move)
-        terms = (
-            terms.changed(dropped=key)
-            if key in present
-            else terms.changed([candidates.scope.product(key)])
-        )
+        if key in present:
+            terms = terms.changed(dropped=key)
+        else:
+            terms = terms.changed([candidates.scope.product(key)])
         current, before = candidates.analysis(terms), aic

@@ -24,7 +24,7 @@ from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 
 _BASE = 1_000_000_005  # its powers modulo 2^64 do not repeat
-_REACH = 5.0  # in log alpha, about the working linear model's choice
+_SEARCH_RADIUS = 5.0  # in log alpha, about the working linear model's choice
 _TIED = 4.0  # a gap between that model's peaks which the evidence itself could reverse
 
 
@@ -60,11 +60,8 @@ def laplace_posterior(
     problem, shape = prepared(data, family, penalize_intercept)
     chosen = ("alpha",) * (alpha is None)
     peaks = [Choice(alpha, 1.0, None)] if alpha else _peaks(problem, shape, chosen, 1.0, None)
-    found = [
-        _laplace(data, problem, shape, peak, is_chosen=alpha is None)
-        for peak in peaks
-        if peak.loss <= peaks[0].loss + _TIED
-    ]
+    highest = [peak for peak in peaks if peak.loss <= peaks[0].loss + _TIED]
+    found = [_laplace(data, problem, shape, peak, is_chosen=alpha is None) for peak in highest]
     posterior = max(found, key=lambda each: each.log_evidence)
     warn_of_fractions(data, family)
     return replace(posterior, chosen=chosen, observations=_digest(data, True))
@@ -88,10 +85,10 @@ def _laplace(
         # The choice held the working weights still. The evidence itself moves them.
         best = minimize_scalar(
             lambda move: -at(choice.penalty * exp(move)).log_evidence,
-            bounds=(-_REACH, _REACH),
+            bounds=(-_SEARCH_RADIUS, _SEARCH_RADIUS),
             options={"xatol": 1e-3},
         )
-        if best.x < 0.1 - _REACH:
+        if best.x < 0.1 - _SEARCH_RADIUS:
             limit = "separation"
         else:
             precision *= exp(best.x)

@@ -168,15 +168,9 @@ class QdaFit(Discriminant):
 def _estimated(estimator: Callable[..., State], data: ModelData, prior: Any, method: str) -> State:
     check_choice("method", method, ("moment", "mle"))
     with np.errstate(all="ignore"):
-        return estimator(
-            data.source,
-            data.layout,
-            data.design.names,
-            class_names(data),
-            intercept=data.design.terms.intercept,
-            prior=checked_prior(prior, data),
-            mle=method == "mle",
-        )
+        columns = data.source, data.layout, data.design.names, class_names(data)
+        intercept, prior = data.design.terms.intercept, checked_prior(prior, data)
+        return estimator(*columns, intercept=intercept, prior=prior, mle=method == "mle")
 
 
 def _call(request: Request, prior: Any, method: str) -> ModelCall:

@@ -174,14 +174,10 @@ def quadratic(
         log_determinants.append(root.log_determinant - root.rank * np.log(degrees))
     prior = sizes.weights / sizes.weights.sum() if prior is None else prior
     means = layout.contract(sizes.means)
-    return Quadratic(
-        prior,
-        _user_means(layout, means, columns),
-        np.array(covariances),
-        np.array(whiteners),
-        np.vecdot(np.array(whiteners), means[:, None]),
-        _log(prior) - np.array(log_determinants) / 2,
-    )
+    centres = np.vecdot(np.array(whiteners), means[:, None])
+    constants = _log(prior) - np.array(log_determinants) / 2
+    means = _user_means(layout, means, columns)
+    return Quadratic(prior, means, np.array(covariances), np.array(whiteners), centres, constants)
 
 
 def _predictors(layout: Layout, intercept: bool, covariances: int) -> Indices:

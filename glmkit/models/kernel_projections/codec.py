@@ -23,13 +23,9 @@ def read_discriminant(record: Record, data: ModelData, space: Space) -> KernelDi
     separations = record["separations"].floats(None)
     coefficients = record["direction_coefficients"].floats(len(scores.landmarks), len(separations))
     constants = record["direction_constants"].floats(len(separations))
-    return KernelDiscriminant(
-        scores=scores,
-        directions=Expansion(space, scores.landmarks, coefficients, constants),
-        separations=separations,
-        prior=record["prior"].floats(class_count(data)),
-        penalty=record["penalty"].number(),
-    )
+    directions = Expansion(space, scores.landmarks, coefficients, constants)
+    prior, penalty = record["prior"].floats(class_count(data)), record["penalty"].number()
+    return KernelDiscriminant(scores, directions, separations, prior, penalty)
 
 
 def component_facts(state: Components) -> Facts:
@@ -39,8 +35,5 @@ def component_facts(state: Components) -> Facts:
 
 def read_components(record: Record, data: ModelData, space: Space) -> Components:
     variances = record["variances"].floats(None)
-    return Components(
-        scores=read_expansion(record, space, len(variances)),
-        variances=variances,
-        total_variance=record["total_variance"].number(),
-    )
+    scores = read_expansion(record, space, len(variances))
+    return Components(scores, variances, record["total_variance"].number())

@@ -102,13 +102,9 @@ def discriminant(
         raise singular from error
     if found.separated:
         raise singular
-    return KernelDiscriminant(
-        features.expansion(found.rule.coef[:, 1:].T, found.rule.bias),
-        features.expansion(found.scaling, -found.prior @ found.means @ found.scaling),
-        found.separations,
-        found.prior,
-        penalty,
-    )
+    scores = features.expansion(found.rule.coef[:, 1:].T, found.rule.bias)
+    directions = features.expansion(found.scaling, -found.prior @ found.means @ found.scaling)
+    return KernelDiscriminant(scores, directions, found.separations, found.prior, penalty)
 
 
 def _scatter_penalty(source: MemorySource, layout: Layout, count: int) -> float:

@@ -121,16 +121,10 @@ class KernelLdaFit(KernelClassifier):
             ["Between / within deviation", "Proportion of trace"],
             _numbered("LD", len(squares)),
         )
-        return Summary(
-            [
-                *self._described(self._penalty_line(self.penalty)),
-                "Prior probabilities of groups:",
-                *self._class_lines(self._state.prior),
-                "",
-                Table(table, digits=4) if len(squares) else "The classes have the same mean.",
-                "",
-            ]
-        )
+        opening = self._described(self._penalty_line(self.penalty))
+        prior = ["Prior probabilities of groups:", *self._class_lines(self._state.prior)]
+        directions = Table(table, digits=4) if len(squares) else "The classes have the same mean."
+        return Summary([*opening, *prior, "", directions, ""])
 
     @property
     def _scorer(self) -> Scorer:

@@ -155,11 +155,8 @@ class KernelFit(KernelMethod, MeanFit):
         values = (self.null_deviance, self.deviance, float(share))
         figures = [f"{n}: {format_number(v, 5)}" for n, v in zip(names, values, strict=True)]
         notes = ["These figures are for the training rows, which a flexible kernel flatters."]
-        return Summary(
-            [*self._described(*lines), *figures, ""],
-            alerts=self._alerts,
-            notes=notes + ([_LIMITS[estimate.limit]] if estimate.limit else []),
-        )
+        notes += [_LIMITS[estimate.limit]] if estimate.limit else []
+        return Summary([*self._described(*lines), *figures, ""], alerts=self._alerts, notes=notes)
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """The fitted curve over the data if there is one predictor, and else `plot_fitted`.

@@ -112,11 +112,9 @@ class PerceptronFit(ScoreFit):
         yes ...
         """
         outcome = "Converged" if self.converged else "Stopped"
-        return Summary(
-            [*self._opening, self._table, "", f"{outcome} after {self.iterations:,} passes"],
-            alerts=self._alerts,
-            notes=self._aliasing_notes,
-        )
+        ending = f"{outcome} after {self.iterations:,} passes"
+        sections: list[str | Table] = [*self._opening, self._table, "", ending]
+        return Summary(sections, alerts=self._alerts, notes=self._aliasing_notes)
 
     def _concerns(self) -> Concerns:
         message = (

@@ -97,15 +97,10 @@ def fit_machines(
         expansion = Expansion(space, points.take(support), coefficients[support], intercepts)
     else:
         expansion = features.expansion(coefficients, intercepts)
-    return Machines(
-        expansion,
-        len(names),
-        cost,
-        1 / np.array([machine.norm for machine in machines]),
-        support,
-        np.bincount(rows.y[support].astype(np.intp), minlength=len(names)),
-        all(machine.converged for machine in machines),
-    )
+    margins = 1 / np.array([machine.norm for machine in machines])
+    counts = np.bincount(rows.y[support].astype(np.intp), minlength=len(names))
+    converged = all(machine.converged for machine in machines)
+    return Machines(expansion, len(names), cost, margins, support, counts, converged)
 
 
 def _solvers() -> Any:

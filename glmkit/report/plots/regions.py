@@ -63,7 +63,6 @@ def plot_scores(
     *,
     xlabel: str,
     ylabel: str = "",
-    title: str = "",
     legend: str = "",
     ax: Axes | None = None,
 ) -> Axes:
@@ -87,5 +86,5 @@ def plot_scores(
             dots = [Line2D([], [], color=colour, marker="o", linestyle="") for colour in colours]
             canvas.legend(ax, dots, classes, legend)
     canvas.date_ticks(ax.xaxis, x)
-    canvas.label(ax, xlabel, ylabel, title)
+    canvas.label(ax, xlabel, ylabel)
     return ax
