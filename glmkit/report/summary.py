@@ -15,6 +15,7 @@ class Summary:
     Text in `sections` is kept as it is, and "" is a blank line. `alerts` go above it and `notes`
     below, both wrapped at 80 columns.
 
+    >>> import pandas as pd
     >>> Summary(["Prior:", Table(pd.DataFrame({"p": [0.25, 0.75]}, index=["a", "b"]))])
     Prior:
          p

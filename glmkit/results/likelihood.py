@@ -109,9 +109,9 @@ class Likelihood(ABC):
     def score_test(self, coefficients: Floats) -> tuple[float, float]:
         """Rao's statistic at other coefficients, and the deviance there."""
 
-    @abstractmethod
     def structure(self) -> Root:
-        """Of the design's cross-products under the prior weights."""
+        """Of X'WX under the prior weights. Only a model of one linear predictor is asked."""
+        raise NotImplementedError
 
     def profile(self, places: Indices, level: float) -> Floats | None:
         """Some coefficients' two limits by profile likelihood, if the model can find them."""

@@ -47,11 +47,8 @@ def _namesakes(small: Likelihood, large: Likelihood) -> Indices:
 def places(small: Likelihood, large: Likelihood) -> Indices:
     """Where each column of the smaller model is in the larger, which must have them all."""
     found, (a, b) = _namesakes(small, large), (fit.data.source.totals for fit in (small, large))
-    if (
-        (found < 0).any()
-        or a.offset_range != b.offset_range
-        or not isclose(a.sum_offset, b.sum_offset)
-    ):
+    is_same_offset = a.offset_range == b.offset_range and isclose(a.sum_offset, b.sum_offset)
+    if (found < 0).any() or not is_same_offset:
         raise DataError(
             f"This test needs {small.data.recipe.terms.expanded} to have the offset and some of "
             f"the columns of {large.data.recipe.terms.expanded}."

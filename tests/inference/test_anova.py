@@ -183,3 +183,11 @@ def test_rows_that_cannot_be_read_again_are_an_error_and_no_blank(tmp_path):
     for call in (fit.drop1, fit.confint, lambda: gk.anova(fit)):
         with pytest.raises(DataError, match="could not be read"):
             call()
+
+
+def test_firth_fits_are_compared_under_the_larger_ones_penalty():
+    large = gk.glm("am ~ wt + hp", MTCARS, "binomial", method="firth")
+    between = gk.anova(large.update(". ~ wt"), large).to_frame()
+    assert_close(between["Deviance"].iloc[1], large.drop1("Chisq").to_frame().loc["hp", "LRT"])
+    with pytest.raises(DataError, match="only one has Firth's penalty"):
+        gk.anova(large.update(". ~ wt", method=None), large)

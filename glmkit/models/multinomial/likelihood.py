@@ -92,9 +92,6 @@ class MultinomLikelihood(Likelihood):
     def score_test(self, coefficients: Floats) -> tuple[float, float]:
         return self._problem.score_test(coefficients)
 
-    def structure(self) -> Root:
-        return Span.of(self.data, GLM_TOLERANCE).root
-
     def scores(self) -> Scores:
         if self.information is None:
             raise self.data.source.absence()
