@@ -39,6 +39,10 @@ def counted_classes(data: ModelData, table: Data) -> tuple[Level, ...]:
     names = tuple(name or str(number) for number, name in enumerate(given, 1))
     if len(set(names)) < len(names):
         raise DataError(f"The classes of {data.response_label} need different names.")
+    if len(empty := np.array(names)[class_weights(data.source, len(names)) == 0]):
+        raise DataError(
+            f"{data.response_label} has no counts of {listing(empty)} in the rows used: drop that."
+        )
     return names
 
 

@@ -233,7 +233,8 @@ class Classifier(Fit):
 
     @property
     def _predictive(self) -> Predictive | LinearPredictive:
-        assert self._probabilities
+        if self._probabilities is None:
+            return super()._predictive
         return Predictive(self._data, self._probabilities, tuple(self._class_names))
 
     def _augmented(self, newdata: Any) -> Mapping[str, pd.Series]:

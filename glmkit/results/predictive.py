@@ -20,6 +20,7 @@ class Predictive:
     means: Callable[[Block], Floats]  # as (outcomes, rows)
     outcomes: tuple[str, ...] = ()  # their names, such as classes, if there are several
     family: Family | None = None  # for a model of one mean
+    is_aliased: bool = False  # so the means are NaN for new rows that break a relation
 
 
 @immutable

@@ -67,6 +67,7 @@ class WorkingModel:
     deviance: float
     dispersion: float
     size: float  # the deviance's terms are about this large before they cancel
+    is_given: bool = False  # the dispersion, which then does not come from the residuals
 
     @property
     def family(self) -> Family:

@@ -93,7 +93,7 @@ def coded_response(recipe: Recipe, frame: ModelFrame, levels: tuple[Level, ...] 
     if recipe.response == "classes":
         totals, commonest = value.data.sum(axis=1), value.data.argmax(axis=1).astype(float)
         weights = totals if weights is None else weights * totals
-        return Response(commonest, weights, offset, shares=value.data.T / totals)
+        return Response(commonest, weights, offset, totals, value.data.T / totals)
     trials = value.data[:, 0] + value.data[:, 1]
     if weights is None:
         return Response(value.data[:, 0] / trials, trials, offset)

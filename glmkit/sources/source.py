@@ -30,7 +30,7 @@ class Block:
     y: Floats
     weights: Floats | None = None  # prior weights, times the trials of a cbind() response
     offset: Floats | None = None
-    trials: Floats | None = None  # only for a cbind() response that also has weights
+    trials: Floats | None = None  # of counts by class, or of a cbind() pair that has weights
     shares: Floats | None = None  # of counts by class, as (classes, rows); y is then the commonest
     start: int = 0  # in memory: how many used rows come before these
     groups: tuple[Indices, ...] = ()  # codes of the columns asked for with `ModelData.grouped`

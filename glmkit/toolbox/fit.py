@@ -33,7 +33,7 @@ from glmkit.inference.hypotheses.analysis import Analysis
 from glmkit.inference.robust.sandwich import TYPES
 from glmkit.labelled import index_of, series_of
 from glmkit.report.comparisons import percent_labels
-from glmkit.report.findings import Findings
+from glmkit.report.findings import Finding, Findings
 from glmkit.report.summary import Summary
 from glmkit.report.table import Table
 from glmkit.results.coefficients import Coefficients, Robust
@@ -90,6 +90,10 @@ class Fit(ABC):
     def summary(self) -> Summary:
         """The fit as R prints it, followed by any notes of glmkit's."""
 
+    @abstractmethod
+    def predict(self, newdata: Any = None) -> pd.Series | pd.DataFrame:
+        """A row for each row of `newdata`, or for each row used."""
+
     def _facts(self) -> Facts:
         """What a saved file holds, beside the call and the design."""
         return {"estimate": self._CODEC.write(self._state)}
@@ -104,11 +108,11 @@ class Fit(ABC):
 
     @property
     def _predictive(self) -> Predictive | LinearPredictive:
-        raise NotImplementedError
+        raise AttributeError(Part.PREDICTIONS.value)
 
     @property
     def _working(self) -> WorkingModel:
-        raise NotImplementedError
+        raise AttributeError(Part.WORKING_MODEL.value)
 
     @property
     def _scores(self) -> Scores:
@@ -120,7 +124,9 @@ class Fit(ABC):
 
     def _ratio_name(self) -> str:
         """Of an exponentiated coefficient."""
-        raise OptionError("The exponential of this model's coefficients is not a ratio.")
+        raise OptionError(
+            f"A fit of {self._kind} has no coefficients whose exponential is a ratio."
+        )
 
     @property
     def _method_notes(self) -> Sequence[str]:
@@ -490,10 +496,12 @@ class Fit(ABC):
         No problems found.
         """
         found = checks.check_estimates(self._coefficients, self._concerns())
-        if Part.WORKING_MODEL in self._PARTS:
-            with np.errstate(all="ignore"):
-                found += checks.check_residuals(self._working, self._likelihood, self._robust)
-        return Findings(found)
+        with np.errstate(all="ignore"):
+            return Findings(found + self._findings())
+
+    def _findings(self) -> list[Finding]:
+        """What the rows show to be wrong with the model."""
+        return checks.check_residuals(self._working, self._likelihood, self._robust)
 
     @needs(Part.PREDICTIONS)
     def margins(

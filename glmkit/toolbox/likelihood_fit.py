@@ -28,7 +28,7 @@ class LikelihoodFit(Fit):
 
     @property
     def df_residual(self) -> int:
-        """The rows used, less the rank."""
+        """The rows used, once for each linear predictor, less the rank."""
         return self._likelihood.df_residual
 
     @property

@@ -152,8 +152,6 @@ def compare(
     tabled = {name: fit for name, fit in named.items() if Part.COEFFICIENTS in fit._PARTS}
     notes = ["Standard errors in parentheses."]
     if exponentiate:
-        for fit in fits:
-            require(fit, "ratios")
         kinds = dict.fromkeys(fit._ratio_name().lower() + "s" for fit in fits)
         ways = " or ".join(dict.fromkeys(map(_intervals, fits)))
         notes = [f"{' and '.join(kinds).capitalize()}, with {100 * level:g}% {ways} intervals."]

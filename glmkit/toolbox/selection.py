@@ -68,7 +68,8 @@ def step(
       By default it is the fit's own, so that a dropped term can come back. From a model with no
       terms, "~ ." is all the data's other columns.
     - `direction`: whether terms may be dropped ("backward"), added ("forward") or both.
-    - `k`: the cost of a coefficient; `log(fit.nobs)` gives the BIC.
+    - `k`: the cost of a coefficient; `log(fit.nobs)` gives the BIC. For `multinom` with counts
+      or weights, take the log of their total.
     - `trace`: whether to print each step's table.
 
     >>> import glmkit as gk

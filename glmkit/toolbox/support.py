@@ -53,7 +53,8 @@ def refusal(model: type, method: str) -> str | None:
 
 def require(fit: Any, method: str) -> None:
     if not hasattr(fit, "_PARTS"):
-        raise InputTypeError(f"{method} takes fits, such as lm gives, not {as_typed(fit)}.")
+        hint = " Give each as its own argument, as in *fits." * isinstance(fit, list | tuple)
+        raise InputTypeError(f"{method} takes fits, such as lm gives, not {as_typed(fit)}.{hint}")
     if reason := refusal(type(fit), method):
         name = fit._call.function.__name__
         raise UnsupportedError(f"{method} is not valid for a fit of {name}. {reason}")

@@ -1,5 +1,6 @@
 """Each method of each model agrees with a calculation by hand, or is refused with its reason."""
 
+import inspect
 import io
 
 import matplotlib.pyplot as plt
@@ -356,3 +357,8 @@ def test_every_kind_of_frame_gives_the_same_fit(model, kind):
     smaller = fit_of(model, "x + g", **weights_for(model))
     assert_close(means(fit.update("~ . - z")), means(smaller), 1e-6)
     assert_close(means(reloaded(fit)), means(fit), 1e-11)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_fit_can_be_inspected(model):
+    assert "summary" in dict(inspect.getmembers(weighted(model)))

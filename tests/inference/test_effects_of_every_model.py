@@ -259,3 +259,13 @@ def test_a_loaded_fit_asks_for_its_rows(model, tmp_path):
     for method in (loaded.margins, loaded.plot_effect):
         with pytest.raises(DataError, match="needs the training rows"):
             method()
+
+
+def test_lda_has_no_effect_for_a_column_that_cannot_move_alone():
+    iris = gk.dataset("iris").eval("twice = 2 * `Sepal.Width`")
+    table = gk.lda("Species ~ Sepal.Width + twice + Petal.Width", iris).margins().to_frame()
+    assert table["estimate"].isna().tolist() == [True] * 6 + [False] * 3
+    rng = np.random.default_rng(0)
+    wide = pd.DataFrame(rng.normal(1e4, 10.0 ** rng.integers(-1, 2, 40), (500, 40))).add_prefix("x")
+    wide = wide.assign(total=wide.sum(axis=1), y=rng.integers(2, size=500))
+    assert gk.lda("y ~ .", wide).margins().to_frame()["estimate"].isna().all()

@@ -306,3 +306,11 @@ def test_a_labelled_prior_on_models_goes_by_label():
         assert gk.model_posterior(*fits, prior=prior).equals(want)
     with pytest.raises(gk.GlmkitError, match="each of mpg ~ wt, mpg ~ hp"):
         gk.model_posterior(*fits, prior={"mpg ~ hp": 1, "mpg ~ am": 1})
+
+
+def test_influence_keeps_to_one_scale():
+    cars = gk.dataset("mtcars")
+    table = gk.bayes_lm("mpg ~ wt", cars, alpha=0.01, beta=100).influence()
+    np.testing.assert_allclose(table["rstudent"], table["rstandard"])
+    few = gk.ridge("mpg ~ wt + hp + qsec + disp", cars.iloc[[0, 4, 6, 19]], 1).influence()
+    assert few["rstudent"].isna().all()

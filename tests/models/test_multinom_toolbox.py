@@ -180,13 +180,6 @@ def test_counts_are_weighted_rows(copies, c):
         pd.testing.assert_frame_equal(table.to_frame(), want.confusion().to_frame())
 
 
-def test_a_class_that_is_never_counted_is_separated():
-    with pytest.warns(gk.SeparationWarning, match="of 3:"):
-        fit = gk.multinom("cbind(a, b, 0 * c) ~ x", COUNTS)
-    logit = gk.glm("cbind(b, a) ~ x", COUNTS, "binomial")
-    assert_close(fit.coefficients.loc["b"], logit.coefficients, rtol=1e-6)
-
-
 def test_bad_counts_are_refused():
     with pytest.raises(gk.DataError, match=r"cbind\(a, b - 1, c\) has negative counts in row 2"):
         gk.multinom("cbind(a, b - 1, c) ~ x", COUNTS)
@@ -195,3 +188,29 @@ def test_bad_counts_are_refused():
     for model in (gk.lda, gk.naive_bayes, gk.svm, gk.kernel_lda):
         with pytest.raises(gk.DataError, match="one class for each row"):
             model("cbind(a, b, c) ~ x", COUNTS)
+
+
+def test_check_finds_lack_of_fit_and_collinearity():
+    table = {"g": list("aabbcc"), "h": list("uvuvuv"), "a": [500, 5, 5, 500, 500, 5], "b": [99] * 6}
+    binomial = gk.glm("cbind(a, b) ~ g + h", table, "binomial")
+    statistic = min(binomial.deviance, (binomial.resid("pearson") ** 2).sum())
+    (finding,) = gk.multinom("cbind(a, b) ~ g + h", table).check()
+    assert f"{statistic:,.1f} on 2 df" in finding.message
+    close = gk.multinom(
+        'tension ~ breaks + I(breaks + (wool == "A") / 100)', gk.dataset("warpbreaks")
+    )
+    assert [finding.kind for finding in close.check()] == ["collinearity"]
+
+
+@pytest.mark.parametrize("total", [1, 2, 5, 200])
+def test_check_leaves_sound_counts_in_peace(total):
+    rng = np.random.default_rng(total)
+    odds = np.exp(np.outer(x := rng.normal(size=5000), [0, 1, -1]))
+    counts = rng.multinomial(total, odds / odds.sum(axis=1, keepdims=True))
+    data = pd.DataFrame(counts, columns=list("abc")).assign(x=x, w=3)
+    assert not gk.multinom("cbind(a, b, c) ~ x", data, weights="w").check()
+
+
+def test_a_class_with_no_counts_is_named():
+    with pytest.raises(gk.DataError, match="no counts of none"):
+        gk.multinom("cbind(a, b, none) ~ x", COUNTS.assign(none=0))

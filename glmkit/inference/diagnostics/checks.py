@@ -16,10 +16,13 @@ from glmkit.errors import BoundaryWarning, Concerns, ConvergenceWarning, Separat
 from glmkit.formula.syntax import Call, Name, names_in
 from glmkit.formula.variables import FactorVariable
 from glmkit.inference.diagnostics.influential import Influential, advice_to_drop, named_rows
+from glmkit.linalg.inflation import log_inflations
+from glmkit.linalg.root import Root
 from glmkit.report.findings import Finding
 from glmkit.results.coefficients import Coefficients, Robust
 from glmkit.results.likelihood import Likelihood
 from glmkit.results.working_model import WorkingModel, WorkingRows
+from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 
 CHANCE = 1e-3  # of a false alarm, for each test
@@ -50,7 +53,8 @@ def check_residuals(
     if not model.df_residual:
         text = "The model has a coefficient for each row, so its fit cannot be checked."
         return [Finding("saturated", f"{text} Drop terms with update().")]
-    found, ending = list(_collinearity(model)), likelihood.convergence
+    found = list(collinearity(model.data, model.coefficients, model.information))
+    ending = likelihood.convergence
     # Away from an inner optimum, the residuals say nothing of the model.
     if ending.converged and not ending.on_boundary and model.deviance >= 1e-24 * model.size:
         # A parameter beside the coefficients, such as theta, has already fitted the spread.
@@ -76,15 +80,16 @@ def _aliasing(coefficients: Coefficients) -> Iterator[Finding]:
         yield Finding(
             "aliasing",
             f"Aliasing: no coefficient can be estimated for {listing(names)}, because of an exact "
-            "relation with other columns or an empty cell. "
-            "The fit is sound without those columns; to choose which go, drop a term "
-            "with update() or merge levels.",
+            "relation with other columns or an empty cell. The fit is sound without those "
+            "columns; to choose which go, drop a term with update() or merge levels.",
         )
 
 
-def _collinearity(model: WorkingModel) -> Iterator[Finding]:
+def collinearity(
+    data: ModelData, coefficients: Coefficients, information: Root
+) -> Iterator[Finding]:
     """Among main effects, with the terms of one variable together: x and x^2 are no fault."""
-    design = model.data.design
+    design = data.design
     groups: dict[object, tuple[str, list[int]]] = {}
     for term in (term for term in design.columns if len(term.pieces) == 1):
         node = design.terms.variables[term.pieces[0].position]
@@ -98,27 +103,28 @@ def _collinearity(model: WorkingModel) -> Iterator[Finding]:
             is_indexed = isinstance(node, Call) and "[" in term.label
             key = term.label if is_indexed else names
             groups.setdefault(key, (term.label, []))[1].extend(term.span)
-    if len(groups) < 2 or not design.terms.intercept or model.coefficients.recession:
+    if len(groups) < 2 or not design.terms.intercept or coefficients.recession:
         return
     labels, columns = zip(*groups.values(), strict=True)
-    logs, counts = model.log_inflations(columns)
+    logs, counts = log_inflations(information, True, columns)
     inflations = np.exp(logs / np.maximum(counts, 1))
     # Unrelated columns inflate each other too, when they are nearly as many as the rows.
     others = counts.sum() - 1
     by_chance = 1 / special.betaincinv(
-        (model.data.rows - 1 - others) / 2, max(others, 1) / 2, CHANCE / len(labels)
+        (data.rows - 1 - others) / 2, max(others, 1) / 2, CHANCE / len(labels)
     )
     worst = [
         at for at in np.argsort(-inflations) if inflations[at] > max(MOST_INFLATION, by_chance)
     ]
+    remedy = "See vif(); drop a term with update(), or use ridge()."
+    remedy = "Drop a term with update()." if coefficients.predictors else remedy
     if worst:
         yield Finding(
             "collinearity",
             "Collinearity: the other predictors nearly determine "
             f"{listing(labels[at] for at in worst)}, which makes a standard error up to "
             f"{sqrt(inflations[worst[0]]):,.1f} times as large. "
-            "Predictions near the data are unharmed. See vif(); drop a term with update(), or use "
-            "ridge().",
+            f"Predictions near the data are unharmed. {remedy}",
         )
 
 

@@ -21,11 +21,17 @@ class Influence:
     deviance: float
     rank: float
     df_residual: float
+    is_given: bool  # the dispersion
 
     @staticmethod
     def of(model: WorkingModel) -> "Influence":
         return Influence(
-            model.rows, model.dispersion, model.deviance, model.rank, model.df_residual
+            model.rows,
+            model.dispersion,
+            model.deviance,
+            model.rank,
+            model.df_residual,
+            model.is_given,
         )
 
     def __call__(self, block: Block) -> Floats:
@@ -35,7 +41,8 @@ class Influence:
         deviance = working.residuals("deviance", block)
         pearson = deviance if family.linear else working.residuals("pearson", block)
         others = np.maximum(self.deviance - deviance**2 / rest, 0)
-        sigma = np.sqrt(others / (self.df_residual - 1 or nan))  # with the row left out
+        variance = others / (self.df_residual - 1 if self.df_residual > 1 else nan)
+        sigma = np.sqrt(self.dispersion if self.is_given else variance)  # with the row left out
         studentized = np.copysign(np.sqrt(deviance**2 + hat * pearson**2 / rest), deviance)
         cooks_distance = (pearson / rest) ** 2 * hat / (self.dispersion * self.rank)
         rstandard = deviance / np.sqrt(self.dispersion * rest)

@@ -129,7 +129,10 @@ class _ByPrediction(Averager):
             changed = {at: self.arrays[at] + by * slopes for at, slopes in derivatives.items()}
             return self._predictions(changed, by * offset)
 
-        return Averages.of(self._averaged((moved(step) - moved(-step)) / (2 * step)))
+        slopes = (moved(step) - moved(-step)) / (2 * step)
+        if self.model.is_aliased:  # A short step would pass for the rounding of a relation.
+            slopes[np.isnan(moved(1e6 * step))] = nan
+        return Averages.of(self._averaged(slopes))
 
     def _means(self, positions: Iterable[int]) -> Callable[[Arrays, Any], Sums]:
         return lambda changed, shift: self._averaged(self._predictions(changed, shift))
@@ -144,7 +147,8 @@ class _ByPrediction(Averager):
             rows, space = _rows(block), np.empty((self.design.floats_per_row, block.x.rows))
             x = self.model.data.layout.subtract_centre(self.design.encode(arrays, rows, space))
             offset = None if block.offset is None else block.offset + shift[rows]
-            return self.model.means(replace(block, x=x, offset=offset))
+            # With no response these are new rows, which a rank-deficient fit may not know.
+            return self.model.means(replace(block, x=x, y=None, offset=offset))  # type: ignore[arg-type]
 
         return self.source.gather(predict)
 

@@ -42,7 +42,7 @@ class EffectCurves:
 def with_constant_offset(data: ModelData) -> ModelData:
     """An offset given as an array has no value for new rows, so they get its mean."""
     given = data.recipe.offset
-    if not isinstance(given, Numeric):
+    if not (isinstance(given, Numeric) and given.data.size):
         return data
     values = given.data if data.used is None or not given.data.ndim else given.data[data.used]
     return replace(data, recipe=replace(data.recipe, offset=Number(float(values.mean()))))

@@ -1,6 +1,7 @@
 """Bayesian linear and generalised linear models, and their comparison."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Literal, Self, overload
 
@@ -17,6 +18,7 @@ from glmkit.models.bayesian.monte_carlo import MonteCarloEvidence, monte_carlo_e
 from glmkit.models.ridge.penalised import PenalisedFit, checked_size
 from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
+from glmkit.results.working_model import WorkingModel
 from glmkit.sources.source import Block
 from glmkit.toolbox.arguments import request_of
 from glmkit.toolbox.call import Request
@@ -201,6 +203,10 @@ class BayesLinearFit(BayesFit):
         data = request.encode("numbers", every_level=True)
         call = request.call(alpha=alpha, beta=beta, penalize_intercept=penalize_intercept or None)
         return cls(call, data, linear_posterior(data, alpha, beta, penalize_intercept))
+
+    @property
+    def _working(self) -> WorkingModel:
+        return replace(super()._working, is_given=True)
 
     @property
     def beta(self) -> float:

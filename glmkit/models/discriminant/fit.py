@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from glmkit.classify.classes import Scorer, checked_prior, class_names
+from glmkit.classify.classes import Scorer, checked_prior, class_names, softmax
 from glmkit.classify.fit import Classifier, LinearClassifier, read_classes
 from glmkit.classify.linear import Span
 from glmkit.engine.problem import LM_TOLERANCE
@@ -19,6 +20,7 @@ from glmkit.report.layout import vector_lines
 from glmkit.report.numbers import format_numbers, round_decimals
 from glmkit.report.summary import Summary
 from glmkit.report.table import Table
+from glmkit.results.predictive import Predictive
 from glmkit.sources.model_data import ModelData
 from glmkit.storage.record import Codec
 from glmkit.toolbox.arguments import request_of
@@ -115,6 +117,11 @@ class LdaFit(Discriminant, LinearClassifier):
         note = f"Collinear with earlier columns, so adding no direction: {collinear}."
         alerts = self._alerts
         return Summary(sections, alerts=alerts, notes=[note] if collinear and not alerts else [])
+
+    @property
+    def _predictive(self) -> Predictive:
+        means, names = partial(softmax, self._scorer), tuple(self._class_names)
+        return Predictive(self._data, means, names, is_aliased=self._rule.unknowable is not None)
 
     def _concerns(self) -> Concerns:
         message = (

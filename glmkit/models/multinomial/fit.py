@@ -1,19 +1,25 @@
 """Softmax regression, as in nnet."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import pandas as pd
 
 from glmkit.arrays import Floats
-from glmkit.classify.classes import class_names
+from glmkit.classify.classes import class_names, softmax
 from glmkit.classify.fit import LinearClassifier, read_classes
+from glmkit.classify.linear import Span
 from glmkit.engine.concerns import separated, unconverged
+from glmkit.engine.problem import GLM_TOLERANCE
 from glmkit.errors import Concerns, OptionError
+from glmkit.inference.diagnostics.checks import collinearity
 from glmkit.inference.hypotheses.analysis import Analysis
+from glmkit.models.multinomial.checks import lack_of_fit
 from glmkit.models.multinomial.codec import multinom_facts, read_multinom
 from glmkit.models.multinomial.likelihood import MultinomLikelihood
 from glmkit.models.multinomial.predictive import softmax_predictive
+from glmkit.report.findings import Finding
 from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
 from glmkit.results.predictive import LinearPredictive
@@ -120,6 +126,17 @@ class MultinomFit(LinearClassifier, LikelihoodFit):
         if self._likelihood.information is None and found.aliased.sum() == found.related.sum() > 0:
             raise self._data.source.absence()
         return super()._analysis
+
+    def _findings(self) -> list[Finding]:
+        span = Span.of(self._data, GLM_TOLERANCE)
+        found = list(collinearity(self._data, self._coefficients, span.root))
+        if self.converged and not self._robust:
+            found += lack_of_fit(self._likelihood, partial(softmax, self._scorer))
+        return found
+
+    @property
+    def _figures(self) -> dict[str, float]:
+        return super()._figures | {"Accuracy": self.accuracy}
 
     @property
     def _scores(self) -> Scores:

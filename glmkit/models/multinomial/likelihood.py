@@ -55,8 +55,7 @@ class MultinomLikelihood(Likelihood):
             free = in_each_class(span.free, count, size)
             problem = Softmax(data.source, SoftmaxRows(span.layout), free, None, count)
             if data.design.terms.intercept:
-                weights = class_weights(data.source, count + 1)
-                logs = np.log(np.where(weights > 0, weights, weights[weights > 0].min() / 100))
+                logs = np.log(class_weights(data.source, count + 1))
                 start[:, 0] = logs[1:] - logs[0]
             optimum = Driver[Softmax]().fit(problem, start.ravel())
             spaces = aliasing_by_class(span.aliasing, count), recession_of(problem, optimum)

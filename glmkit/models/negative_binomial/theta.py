@@ -43,7 +43,7 @@ class ThetaLikelihood(GlmLikelihood):
 
     @property
     def distribution(self) -> str:
-        return f"negative binomial with theta estimated and the {self.family.link.name} link"
+        return f"negative binomial (theta estimated, {self.family.link.name} link)"
 
     @property
     def parameters(self) -> int:
