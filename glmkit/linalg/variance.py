@@ -63,8 +63,13 @@ class Covariance:
 
     def variances(self, layout: Layout) -> Floats:
         """Of the user's coefficients."""
-        if self.basis:
-            return self.along(layout.centred_rows(sparse.eye_array(layout.size, format="csr")))
+        if basis := self.basis:
+            factor = basis.to_model(self.factor).T
+            variances = np.vecdot(factor, factor) + basis.variances(self.diagonal)
+            if layout.centre is not None:  # which moves only the intercept
+                first = layout.centred_rows(sparse.eye_array(1, layout.size, format="csr"))
+                variances[0] = self.along(first).item()
+            return variances
         factor = self.factor if layout.centre is None else layout.to_user(self.factor)
         variances = np.vecdot(self._signed(factor).T, factor.T) + self.diagonal
         return _above(variances, self.floor.variances(layout)) if self.floor else variances

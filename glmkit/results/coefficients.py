@@ -1,6 +1,7 @@
 """Estimates with their covariance, and the Wald tests and intervals that follow from those."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from math import inf, nan
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
 from glmkit.linalg.layout import Layout, unchanged
 from glmkit.linalg.variance import Covariance
 from glmkit.results.wald import Restriction, restriction_test, substitutes
+from glmkit.sources.threads import single_threaded_blas
 
 MAX_VCOV_COLUMNS = 20_000
 NO_VARIANCE = (
@@ -137,7 +139,9 @@ class Coefficients:
         """NaN where aliased or unknown, and infinite where the coefficient is."""
         if not self.find_covariance:
             return np.full(len(self.centred), nan)
-        variances = self.covariance.variances(self.layout)
+        # A long, thin product would leave BLAS's threads spinning on the next fit's cores.
+        with single_threaded_blas() if self.covariance.basis else nullcontext():
+            variances = self.covariance.variances(self.layout)
         if self.covariance.signs is not None:
             variances[variances < 0] = nan
         errors = np.sqrt(variances)
