@@ -13,6 +13,7 @@ from glmkit.families import get_family
 from glmkit.immutable import immutable
 from glmkit.linalg.aliasing import NullSpace, moves
 from glmkit.linalg.layout import Layout
+from glmkit.linalg.loadings import Loadings
 from glmkit.linalg.root import Root
 from glmkit.results.coefficients import Coefficients
 from glmkit.sources.model_data import ModelData
@@ -47,8 +48,8 @@ class LinearRule:
         directions = sparse.eye_array(self.coef.size, format="csr")[places]
         aliasing = NullSpace(places, directions) if len(places) else None
         estimates = data.design, data.layout, self.coef.ravel(), free, None
-        predictors = tuple(class_names(data)[-len(self.coef) :])
-        return Coefficients(*estimates, aliasing=aliasing, predictors=predictors)
+        loadings = Loadings.separate(class_names(data)[-len(self.coef) :], data.design.names)
+        return Coefficients(*estimates, aliasing=aliasing, loadings=loadings)
 
     def boundary(self, layout: Layout, intercept: bool) -> tuple[Floats, float]:
         """The w and w0 of the second class's score less the first's."""

@@ -12,6 +12,7 @@ from scipy import sparse
 from glmkit.arrays import Floats, Indices, Mask
 from glmkit.immutable import immutable
 from glmkit.linalg.layout import Layout
+from glmkit.linalg.loadings import Centring
 from glmkit.linalg.root import Root
 from glmkit.sources.source import Block, Source
 
@@ -110,9 +111,14 @@ class Objective(ABC):
         return True
 
     @property
+    def centring(self) -> Centring:
+        """Between these coefficients and the user's."""
+        return self.layout
+
+    @property
     def magnitudes(self) -> Floats:
         """About the largest value that each coefficient multiplies."""
-        return self.layout.magnitudes
+        return self.centring.magnitudes
 
     def stored(self, coef: Floats) -> Floats:
         """The factors for a block's stored columns."""
@@ -129,7 +135,7 @@ class Objective(ABC):
     def score_test(self, coefficients: Floats) -> tuple[float, float]:
         """Rao's statistic at the user's coefficients, and the deviance there."""
         with np.errstate(all="ignore"):
-            point = self.evaluate(self.layout.from_user(coefficients))
+            point = self.evaluate(self.centring.from_user(coefficients))
             return float(point.gradient @ point.root().solve(point.gradient)), point.deviance
 
     def varied(self, **changes: Any) -> Self:

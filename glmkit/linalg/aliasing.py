@@ -6,6 +6,7 @@ from scipy import sparse
 from glmkit.arrays import Floats, Indices, Mask
 from glmkit.immutable import immutable
 from glmkit.linalg.layout import COLLINEAR, Layout
+from glmkit.linalg.loadings import Centring
 from glmkit.linalg.matrix import Matrix
 from glmkit.linalg.root import Root, generic_weights
 
@@ -57,12 +58,12 @@ class NullSpace:
             relations if len(relations) else None,
         )
 
-    def involved(self, layout: Layout) -> Mask:
+    def involved(self, centring: Centring) -> Mask:
         """The user's coefficients that some direction changes."""
-        magnitudes = np.resize(layout.magnitudes, self.basis.shape[1])
+        magnitudes = centring.magnitudes
         direction = self.generic_direction(magnitudes)
         direction[np.abs(direction * magnitudes) < NEGLIGIBLE] = 0
-        return np.abs(layout.to_user(direction) * magnitudes) >= NEGLIGIBLE
+        return np.abs(centring.to_user(direction) * magnitudes) >= NEGLIGIBLE
 
     def generic_direction(self, magnitudes: Floats) -> Floats:
         """One direction that moves each coefficient which any of them moves."""

@@ -189,19 +189,16 @@ class Layout:
         return self._shifted(coefficients, 1)
 
     def _shifted(self, values: Floats, sign: int) -> Floats:
-        """The last axis may hold several linear predictors' coefficients, end to end."""
         values = np.array(values, dtype=float)
         if self.centre is not None:
-            for first in range(0, values.shape[-1], self.size):
-                values[..., first] += sign * (values[..., first : first + self.size] @ self.centre)
+            values[..., 0] += sign * (values @ self.centre)
         return values
 
     def centred_rows(self, rows: sparse.csr_array) -> sparse.csr_array:
         """Combinations of the user's coefficients, as combinations of the engine's."""
         if self.centre is None:
             return rows
-        centres = sparse.kron(sparse.eye_array(rows.shape[1] // self.size), self.centre[None])
-        return sparse.csr_array(rows - rows[:, :: self.size] @ centres)
+        return sparse.csr_array(rows - rows[:, :1] @ sparse.csr_array(self.centre[None]))
 
     def sums(self, x: Matrix, row_values: Floats) -> Floats:
         """The transpose of the user's model matrix times a vector, for a stored block."""

@@ -10,6 +10,7 @@ from glmkit.arrays import Floats, Mask
 from glmkit.immutable import immutable
 from glmkit.linalg.basis import Basis
 from glmkit.linalg.layout import Layout, unchanged
+from glmkit.linalg.loadings import Centring
 from glmkit.linalg.matrix import Matrix, check_cross_products
 from glmkit.linalg.rebased import RebasedRoot
 from glmkit.linalg.root import Root
@@ -61,24 +62,24 @@ class Covariance:
     def _signed(self, factor: Floats) -> Floats:
         return factor if self.signs is None else factor * self.signs[:, None]
 
-    def variances(self, layout: Layout) -> Floats:
+    def variances(self, centring: Centring) -> Floats:
         """Of the user's coefficients."""
         if basis := self.basis:
             factor = basis.to_model(self.factor).T
             variances = np.vecdot(factor, factor) + basis.variances(self.diagonal)
-            if layout.centre is not None:  # which moves only the intercept
-                first = layout.centred_rows(sparse.eye_array(1, layout.size, format="csr"))
+            if centring.centre is not None:  # which moves only the intercept
+                first = centring.centred_rows(sparse.eye_array(1, len(variances), format="csr"))
                 variances[0] = self.along(first).item()
             return variances
-        factor = self.factor if layout.centre is None else layout.to_user(self.factor)
+        factor = self.factor if centring.centre is None else centring.to_user(self.factor)
         variances = np.vecdot(self._signed(factor).T, factor.T) + self.diagonal
-        return _above(variances, self.floor.variances(layout)) if self.floor else variances
+        return _above(variances, self.floor.variances(centring)) if self.floor else variances
 
-    def matrix(self, layout: Layout) -> Floats:
+    def matrix(self, centring: Centring) -> Floats:
         """Of the user's coefficients."""
         if self.basis:
-            return self.plain().matrix(layout)
-        factor = layout.to_user(self.factor)
+            return self.plain().matrix(centring)
+        factor = centring.to_user(self.factor)
         matrix = self._signed(factor).T @ factor
         matrix[np.diag_indices_from(matrix)] += self.diagonal
         return matrix

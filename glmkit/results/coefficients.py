@@ -7,8 +7,7 @@ from math import inf, nan
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy import sparse, special
+from scipy import sparse
 
 from glmkit.arrays import Floats, Indices, Mask
 from glmkit.errors import LimitError
@@ -16,7 +15,9 @@ from glmkit.formula.design import Design
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
 from glmkit.linalg.layout import Layout, unchanged
+from glmkit.linalg.loadings import Centring, Loadings
 from glmkit.linalg.variance import Covariance
+from glmkit.results.combinations import Combinations, SmallSampleRule
 from glmkit.results.wald import Restriction, restriction_test, substitutes
 from glmkit.sources.threads import single_threaded_blas
 
@@ -48,7 +49,7 @@ class Robust(NamedTuple):
 
 @immutable
 class Coefficients:
-    """One for each of the design's columns, in each linear predictor in turn.
+    """One for each of the design's columns or, with several linear predictors, as `loadings` say.
 
     The fields are for the layout's centred columns, which keeps their digits. Every property and
     method is for the user's columns.
@@ -62,9 +63,10 @@ class Coefficients:
     df: float = inf  # of Wald statistics; infinite where they are normal
     aliasing: NullSpace | None = None
     recession: NullSpace | None = None  # the directions in which the likelihood rises for ever
-    predictors: tuple[str, ...] = ()  # the names of the linear predictors, if there are several
+    loadings: Loadings | None = None
     is_posterior: bool = False  # the covariance is a posterior's, which gives no tests
     robust: Robust | None = None
+    small_sample: SmallSampleRule | None = None  # if each test has a df of its own
 
     @cached
     def covariance(self) -> Covariance:
@@ -79,26 +81,36 @@ class Coefficients:
         """With the covariance of the same model, whose columns times `change` are these."""
         from scipy.sparse.linalg import splu
 
-        change = sparse.block_diag([change] * (len(self.predictors) or 1), format="csc")
+        if loadings := self.loadings:
+            moved = sparse.block_diag([change] * len(self.predictors)) @ loadings.matrix
+            copies = sparse.diags_array(1 / loadings.matrix.power(2).sum(axis=0))
+            change = sparse.csc_array(copies @ loadings.matrix.T @ moved)
         solve = splu(change).solve
-        moved = other.covariance.mapped(lambda rows: solve(rows.T).T, unchanged(change))
-        return self.with_covariance(moved, other.robust)
+        covariance = other.covariance.mapped(lambda rows: solve(rows.T).T, unchanged(change))
+        return self.with_covariance(covariance, other.robust)
+
+    @property
+    def names(self) -> list[str]:
+        return (self.loadings or self.design).names
+
+    @property
+    def predictors(self) -> tuple[str, ...]:
+        """The names of the linear predictors, if there are several."""
+        return self.loadings.predictors if self.loadings else ()
 
     @cached
-    def names(self) -> list[str]:
-        if not self.predictors:
-            return self.design.names
-        return [f"{label}:{name}" for label in self.predictors for name in self.design.names]
+    def centring(self) -> Centring:
+        return self.loadings.centring(self.layout) if self.loadings else self.layout
 
     def places(self, columns: Indices | range) -> Indices:
-        """The coefficients of some of the design's columns, in every linear predictor."""
-        starts = self.design.size * np.arange(len(self.predictors) or 1)
-        return (starts[:, None] + np.asarray(columns, dtype=np.intp)).ravel()
+        """The coefficients of some of the design's columns: for each predictor, in that order."""
+        columns = np.asarray(columns, dtype=np.intp)
+        return self.loadings.places(columns) if self.loadings else columns
 
     @property
     def magnitudes(self) -> Floats:
         """About the largest value that each coefficient multiplies."""
-        return np.resize(self.layout.magnitudes, len(self.centred))
+        return self.centring.magnitudes
 
     @property
     def aliased(self) -> Mask:
@@ -112,19 +124,19 @@ class Coefficients:
         """Those that separation leaves with no finite estimate."""
         if not self.recession:
             return np.zeros(len(self.centred), dtype=bool)
-        return self.recession.involved(self.layout)
+        return self.recession.involved(self.centring)
 
     @property
     def related(self) -> Mask:
         """Those whose columns are in an exact relation."""
         if not self.aliasing:
             return np.zeros(len(self.centred), dtype=bool)
-        return self.aliasing.involved(self.layout)
+        return self.aliasing.involved(self.centring)
 
     @property
     def multipliers(self) -> Floats:
         """The estimates, with zero for those that are left out."""
-        return self.layout.to_user(self.centred)
+        return self.centring.to_user(self.centred)
 
     @cached
     def values(self) -> Floats:
@@ -141,7 +153,7 @@ class Coefficients:
             return np.full(len(self.centred), nan)
         # A long, thin product would leave BLAS's threads spinning on the next fit's cores.
         with single_threaded_blas() if self.covariance.basis else nullcontext():
-            variances = self.covariance.variances(self.layout)
+            variances = self.covariance.variances(self.centring)
         if self.covariance.signs is not None:
             variances[variances < 0] = nan
         errors = np.sqrt(variances)
@@ -156,58 +168,38 @@ class Coefficients:
                 f"vcov is limited to {MAX_VCOV_COLUMNS:,} coefficients, and the fit has "
                 f"{len(self.centred):,}. std_errors and predict(se_fit=True) have no such limit."
             )
-        matrix, undefined = self.covariance.matrix(self.layout), self.aliased | self.infinite
+        matrix, undefined = self.covariance.matrix(self.centring), self.aliased | self.infinite
         matrix[undefined], matrix[:, undefined] = nan, nan
         np.fill_diagonal(matrix, self.std_errors**2)
         return matrix
 
-    def quantile(self, level: float) -> float:
-        """How many standard errors an interval extends to each side."""
-        upper = (1 + level) / 2
-        return float(special.ndtri(upper) if self.df == inf else special.stdtrit(self.df, upper))
-
-    def intervals(self, level: float) -> Floats:
-        """Wald's two limits for each coefficient."""
-        with np.errstate(invalid="ignore"):
-            return self.values[:, None] + np.outer(self.quantile(level) * self.std_errors, (-1, 1))
-
-    def tests(self, estimates: Floats, errors: Floats) -> tuple[Floats, Floats]:
-        """Statistics against zero and their two-sided p-values, NaN where there is no test."""
-        with np.errstate(all="ignore"):
-            statistics = np.where(np.isinf(errors) | self.is_posterior, nan, estimates / errors)
-        tail = -np.abs(statistics)
-        p_values = special.ndtr(tail) if self.df == inf else special.stdtr(self.df, tail)
-        return statistics, 2 * p_values
-
-    def table(self, estimates: Floats, errors: Floats, level: float) -> pd.DataFrame:
-        """Any estimates, with their intervals and tests."""
-        (statistics, p_values), half = self.tests(estimates, errors), errors * self.quantile(level)
-        columns = {
-            "estimate": estimates,
-            "std_error": errors,
-            "conf_low": estimates - half,
-            "conf_high": estimates + half,
-            "statistic": statistics,
-            "p_value": p_values,
-        }
-        return pd.DataFrame(columns)
+    @property
+    def each(self) -> Combinations:
+        """The coefficients themselves, for their tests and intervals."""
+        df: Floats | float = self.df
+        if self.small_sample:
+            units = sparse.eye_array(len(self.centred), format="csr")
+            df = self.small_sample.df(self.centring.centred_rows(units))
+        return Combinations(self.values, self.std_errors, df, self.is_posterior)
 
     def combine(
         self, rows: sparse.csr_array, on_link_scale: sparse.csr_array | None = None
-    ) -> tuple[Floats, Floats]:
-        """Each row's combination of the coefficients and its error; NaN if it cannot be estimated.
+    ) -> Combinations:
+        """Each row's combination of the coefficients.
 
-        The error is infinite if it involves an infinite coefficient. A gradient on the response
-        scale vanishes along those, so its counterpart `on_link_scale` is asked instead.
+        A gradient on the response scale vanishes along an infinite coefficient, so its counterpart
+        `on_link_scale` is asked instead whether one is involved.
         """
-        rows = self.layout.centred_rows(rows)
+        rows = self.centring.centred_rows(rows)
         errors = np.full(rows.shape[0], nan)
         if self.find_covariance:
             errors = np.sqrt(self.covariance.along(rows))
-        probes = rows if on_link_scale is None else self.layout.centred_rows(on_link_scale)
+        probes = rows if on_link_scale is None else self.centring.centred_rows(on_link_scale)
         errors[self._changes(probes, self.recession)] = inf
         is_open = self._changes(rows, self.aliasing)
-        return np.where(is_open, nan, rows @ self.centred), np.where(is_open, nan, errors)
+        values, errors = (np.where(is_open, nan, each) for each in (rows @ self.centred, errors))
+        df = self.small_sample.df(rows) if self.small_sample else self.df
+        return Combinations(values, errors, df, self.is_posterior)
 
     def _changes(self, rows: sparse.csr_array, space: NullSpace | None) -> Mask:
         """The combinations that change along a null space."""

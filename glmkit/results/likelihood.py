@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import replace
 from math import inf, log
 from typing import NamedTuple, Self
 
@@ -40,7 +39,7 @@ class Refits(ABC):
     def __init__(self, likelihood: "Likelihood") -> None:
         own = likelihood.coefficients
         places = np.union1d(own.free, np.flatnonzero(own.aliased))
-        self._columns = places[places < own.design.size]
+        self._columns = np.unique(own.loadings.columns[places]) if own.loadings else places
         self._own = Submodel(likelihood.deviance, likelihood.rank)
         self._known = {self._columns.tobytes(): (self._own, own.multipliers)}
 
@@ -119,7 +118,7 @@ class Likelihood(ABC):
 
     def wald_limits(self, places: Indices, level: float) -> Floats:
         """As R's `confint.default`, with normal quantiles."""
-        return replace(self.coefficients, df=inf).intervals(level)[places]
+        return self.coefficients.each._replace(df=inf).intervals(level)[places]
 
     @property
     def dispersion(self) -> float:

@@ -9,6 +9,7 @@ from glmkit.linalg.aliasing import moves
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.variance import RowVariance
 from glmkit.results.coefficients import Coefficients
+from glmkit.results.combinations import quantile
 from glmkit.sources.source import Block
 
 
@@ -48,7 +49,7 @@ class Predictor:
             coefficients.covariance.by_row(layout) if level or se_fit else None,
             aliasing.generic_directions(layout.magnitudes) if aliasing else None,
             recession.generic_directions(layout.magnitudes) if recession else None,
-            coefficients.quantile(level) if level else None,
+            quantile(coefficients.df, level) if level else None,
             noise,
             se_fit,
         )

@@ -53,7 +53,13 @@ class LinearPredictive:
 
     def by_predictor(self, coef: Floats) -> Floats:
         """Coefficients as (predictors, columns)."""
-        return coef.reshape(len(self.coefficients.predictors) or 1, self.data.design.size)
+        loadings = self.coefficients.loadings
+        return loadings.by_predictor(coef) if loadings else coef[None]
+
+    def by_coefficient(self, rows: sparse.csr_array) -> sparse.csr_array:
+        """Gradients in each predictor's columns in turn, as gradients in the coefficients."""
+        loadings = self.coefficients.loadings
+        return sparse.csr_array(rows @ loadings.matrix) if loadings else rows
 
     def eta(self, block: Block) -> Floats:
         """As (predictors, rows), with any offset."""
@@ -63,4 +69,5 @@ class LinearPredictive:
     def gradients(self, x: sparse.csr_array, eta: Floats) -> Iterator[sparse.csr_array]:
         """For each outcome, the gradient in the coefficients at each of the user's rows x."""
         for slopes in self.jacobian(eta):
-            yield sparse.hstack([sparse.diags_array(slope) @ x for slope in slopes], format="csr")
+            scaled = [sparse.diags_array(slope) @ x for slope in slopes]
+            yield self.by_coefficient(sparse.hstack(scaled, format="csr"))

@@ -270,8 +270,7 @@ class Fit(ABC):
         1   wt     0.018      1.436     -2.801    0.005     0.001      0.299
         """
         check_choice("exponentiate", exponentiate, (False, True))
-        found = self._coefficients
-        table = found.table(found.values, found.std_errors, check_level(level))
+        table = self._coefficients.each.table(check_level(level))
         if exponentiate:
             with np.errstate(over="ignore"):
                 scaled = ["estimate", "conf_low", "conf_high"]
@@ -290,8 +289,7 @@ class Fit(ABC):
         """
         found = self._coefficients
         letter = "z" if found.df == np.inf else "t"
-        tests = found.tests(found.values, found.std_errors)
-        values = np.array([found.values, found.std_errors, *tests])
+        values = np.array([found.values, found.std_errors, *found.each.tests()])
         columns = ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
         return pd.DataFrame(values.T, self._coefficient_names.view(), columns, copy=False)
 
@@ -330,7 +328,7 @@ class Fit(ABC):
             limits = search(places, level)
         if limits is None and method == "profile" and not found.robust:
             raise OptionError(f'A fit of {self._kind} has no profile. Leave out method="profile".')
-        limits = found.intervals(level)[places] if limits is None else limits
+        limits = found.each.intervals(level)[places] if limits is None else limits
         return pd.DataFrame(limits, self._coefficient_names[places], percent_labels(level))
 
     def _places(self, parm: str | Sequence[str]) -> Indices:

@@ -16,6 +16,7 @@ from glmkit.formula.syntax import Node, Number
 from glmkit.formula.values import Numeric
 from glmkit.immutable import immutable
 from glmkit.inference.effects.grid import Axis, Grid
+from glmkit.results.combinations import quantile
 from glmkit.results.predictive import LinearPredictive, Predictive
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
@@ -61,12 +62,12 @@ def outcome_heights(
     def heights(block: Block) -> Floats:
         found, eta = model.coefficients, model.eta(block)
         gradients = model.gradients(sparse.csr_array(found.layout.spelled_out(block.x)), eta)
-        linear, errors = np.array([found.combine(each) for each in gradients]).transpose(1, 0, 2)
+        linear, errors = np.array([found.combine(row)[:2] for row in gradients]).transpose(1, 0, 2)
         p = np.where(np.isnan(linear), np.nan, model.inverse_link(eta))
         if level is None:
             return p[:, None]
         inside = np.clip(p, 1e-300, 1 - 2**-53)
-        half = found.quantile(level) * errors / (inside * (1 - inside))
+        half = quantile(found.df, level) * errors / (inside * (1 - inside))
         ends = (special.expit(special.logit(inside) + side * half) for side in (-1, 1))
         return np.stack([p, *ends], axis=1)
 

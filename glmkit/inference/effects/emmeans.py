@@ -146,7 +146,7 @@ def _by_outcome(
         rows, tangents = _response_means(model, grid)
         offsets = np.where(np.isnan(offsets), nan, tangents)
     else:
-        rows = sparse.csr_array(sparse.block_diag([means.rows] * len(names), format="csr"))
+        rows = model.by_coefficient(sparse.block_diag([means.rows] * len(names), format="csr"))
     response = model.data.response_label
     cells = {name: np.tile(places, len(names)) for name, places in means.cells.items()}
     cells[response] = np.repeat(np.arange(len(names)), len(means.offsets))
@@ -171,9 +171,8 @@ def _response_means(
 def _tested(
     coefficients: Coefficients, rows: sparse.csr_array, offsets: Floats, level: float
 ) -> pd.DataFrame:
-    estimates, errors = coefficients.combine(rows)
-    estimates = estimates + offsets
-    return coefficients.table(estimates, np.where(np.isnan(estimates), nan, errors), level)
+    found = coefficients.combine(rows)
+    return found.valued(found.values + offsets).table(level)
 
 
 def _pair_places(means: _Means) -> tuple[Indices, Indices, Indices]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from math import nan
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,6 @@ from glmkit.inference.effects.steps import (
 )
 from glmkit.linalg.aliasing import generic_weights
 from glmkit.progress import progress
-from glmkit.results.coefficients import Coefficients
 from glmkit.results.predictive import LinearPredictive, Predictive
 from glmkit.sources.text import TextData
 
@@ -53,7 +51,7 @@ def margins(
         response = model.data.response_label
         index = pd.MultiIndex.from_product([index, model.outcomes], names=["term", response])
     if isinstance(model, LinearPredictive):
-        return _with_errors(model.coefficients, effects, level).set_axis(index), notes
+        return _with_errors(model, effects, level).set_axis(index), notes
     notes.append("There are no errors or tests, because the fit's estimates have no covariance.")
     frame = pd.DataFrame({"estimate": effects.values.ravel()}, index)
     return frame.reindex(columns=_COLUMNS), notes
@@ -79,15 +77,14 @@ def _chosen(inputs: Inputs, variables: Sequence[str]) -> tuple[list[str], list[s
     return list(dict.fromkeys(variables or known)), [reason] if text and not variables else []
 
 
-def _with_errors(coefficients: Coefficients, effects: Averages, level: float) -> pd.DataFrame:
+def _with_errors(model: LinearPredictive, effects: Averages, level: float) -> pd.DataFrame:
     changes, (count, outcomes) = effects.on_link_scale, effects.values.shape
-    if predictors := len(coefficients.predictors):
+    if predictors := len(model.coefficients.predictors):
         # Every outcome depends on every linear predictor, and these weights let none cancel.
         changes = sparse.kron(generic_weights(predictors)[None], changes, format="csr")
         changes = changes[np.repeat(np.arange(count), outcomes)]
-    linear, errors = coefficients.combine(effects.gradients, changes)
-    values = np.where(np.isnan(linear), nan, effects.values.ravel())
-    return coefficients.table(values, np.where(np.isnan(values), nan, errors), level)
+    found = model.coefficients.combine(*map(model.by_coefficient, (effects.gradients, changes)))
+    return found.valued(effects.values.ravel()).table(level)
 
 
 class _EffectFinder:

@@ -52,7 +52,7 @@ def grand_mean_test(coefficients: Coefficients) -> float:
         if all(isinstance(piece.variable, FactorVariable) for piece in term.pieces):
             means = (piece.sparse_map().mean(axis=0) for piece in term.pieces[::-1])
             contrast[0, term.span] = reduce(np.kron, means)
-    return coefficients.tests(*coefficients.combine(sparse.csr_array(contrast)))[0].item() ** 2
+    return coefficients.combine(sparse.csr_array(contrast)).tests()[0].item() ** 2
 
 
 def _is_off_centre(piece: Piece) -> bool:

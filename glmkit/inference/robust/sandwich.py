@@ -87,7 +87,7 @@ def _lacking(own: Coefficients, covariance: Covariance, cause: str) -> Iterator[
     """Why some coefficients have no standard error. `cause` explains a variance of zero."""
     if covariance.floor is None:
         return
-    variances = covariance.variances(own.layout)
+    variances = covariance.variances(own.centring)
     variances[own.infinite] = 0
     names = np.array(own.names)
     if (negative := variances < 0).any():

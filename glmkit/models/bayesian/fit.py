@@ -164,7 +164,7 @@ class BayesFit(PenalisedFit):
         table = pd.DataFrame(
             {"Mean" if family.linear else "Mode": self.coefficients, "SD": self.std_errors}
         )
-        table[["2.5 %", "97.5 %"]] = self._coefficients.intervals(0.95)
+        table[["2.5 %", "97.5 %"]] = self._coefficients.each.intervals(0.95)
         prior = f"Prior precision (alpha): {format_number(self.alpha, 4)}"
         likelihood = self._family_line
         if family.linear:

@@ -14,7 +14,7 @@ class LeastSquares(GlmLikelihood):
 
     def profile(self, places: Indices, level: float) -> Floats:
         """The t intervals are exact."""
-        return self.coefficients.intervals(level)[places]
+        return self.coefficients.each.intervals(level)[places]
 
     def wald_limits(self, places: Indices, level: float) -> Floats:
         return self.profile(places, level)

@@ -38,9 +38,10 @@ def read_multinom(record: Record, data: ModelData) -> MultinomLikelihood:
 
 def _from_version_1(record: Record, bare: Coefficients) -> Coefficients:
     """It has the user's covariance, and only marks the infinite coefficients."""
-    size, layout, shape = len(bare.centred), bare.layout, (len(bare.predictors), bare.design.size)
+    size, shape = len(bare.centred), (len(bare.predictors), bare.design.size)
+    from_user = bare.centring.from_user
     factor = record["covariance_factor"].floats(None, *shape).reshape(-1, size)
     if len(infinite := np.flatnonzero(record["infinite"].flags(*shape))):
-        directions = layout.from_user(infinite[:, None] == np.arange(size))
+        directions = from_user(1.0 * (infinite[:, None] == np.arange(size)))
         bare = replace(bare, recession=NullSpace(infinite, sparse.csr_array(directions)))
-    return bare.with_covariance(Covariance(layout.from_user(factor), np.zeros(size)), None)
+    return bare.with_covariance(Covariance(from_user(factor), np.zeros(size)), None)

@@ -17,6 +17,7 @@ from glmkit.engine.problem import GLM_TOLERANCE
 from glmkit.errors import FormulaError, LimitError
 from glmkit.immutable import immutable
 from glmkit.linalg.aliasing import NullSpace
+from glmkit.linalg.loadings import Loadings
 from glmkit.linalg.root import Root
 from glmkit.linalg.variance import Covariance
 from glmkit.models.multinomial.softmax import Softmax, SoftmaxRows
@@ -46,6 +47,7 @@ class MultinomLikelihood(Likelihood):
         """Fit all of the design's columns, or some."""
         count, size = len(predictors), data.design.size
         _check_size(count + 1, size)
+        loadings = Loadings.separate(predictors, data.design.names)
         with np.errstate(all="ignore"):
             span, start = Span.of(data, GLM_TOLERANCE, columns), np.zeros((count, size))
             if columns is None and not len(span.free):
@@ -53,14 +55,14 @@ class MultinomLikelihood(Likelihood):
                     "multinom needs an intercept, or a predictor that is not all zero."
                 )
             free = in_each_class(span.free, count, size)
-            problem = Softmax(data.source, SoftmaxRows(span.layout), free, None, count)
+            problem = Softmax(data.source, SoftmaxRows(span.layout), free, None, loadings)
             if data.design.terms.intercept:
                 logs = np.log(class_weights(data.source, count + 1))
                 start[:, 0] = logs[1:] - logs[0]
             optimum = Driver[Softmax]().fit(problem, start.ravel())
             spaces = aliasing_by_class(span.aliasing, count), recession_of(problem, optimum)
         estimates = span.layout, optimum.coef, free, partial(Covariance.of, optimum.root)
-        coefficients = Coefficients(data.design, *estimates, np.inf, *spaces, predictors)
+        coefficients = Coefficients(data.design, *estimates, np.inf, *spaces, loadings)
         ending = convergence_of(optimum)
         rule = span.rule(np.vstack([np.zeros(size), optimum.coef.reshape(count, size)]))
         return cls(data, coefficients, optimum.deviance, ending, rule, optimum.root)
@@ -102,8 +104,8 @@ class MultinomLikelihood(Likelihood):
     @property
     def _problem(self) -> Softmax:
         own = self.coefficients
-        rowwise = SoftmaxRows(own.layout)
-        return Softmax(self.data.source, rowwise, own.free, None, len(own.predictors))
+        assert own.loadings
+        return Softmax(self.data.source, SoftmaxRows(own.layout), own.free, None, own.loadings)
 
 
 class _SoftmaxRefits(Refits):

@@ -18,6 +18,7 @@ from glmkit.engine.scales import Scales
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.gram import Gram
 from glmkit.linalg.layout import Layout
+from glmkit.linalg.loadings import Centring, Loadings
 from glmkit.linalg.matrix import CrossProducts, Matrix
 from glmkit.linalg.root import Root, factorise, stack_triangles
 from glmkit.models.multinomial.separation import Pairs, least_lead, own_values
@@ -95,7 +96,11 @@ class Softmax(Objective):
     """Every class has the same free columns, but in the limit under separation."""
 
     rowwise: SoftmaxRows
-    others: int  # the classes after the first
+    loadings: Loadings  # a linear predictor for each class after the first
+
+    @property
+    def others(self) -> int:
+        return len(self.loadings.predictors)
 
     @cached
     def scales(self) -> Scales:
@@ -107,9 +112,9 @@ class Softmax(Objective):
     def cases(self) -> Pairs:
         return Pairs(self.layout, self.others + 1, self.rowwise.fit)
 
-    @property
-    def magnitudes(self) -> Floats:
-        return np.tile(self.layout.magnitudes, self.others)
+    @cached
+    def centring(self) -> Centring:
+        return self.loadings.centring(self.layout)
 
     def stored(self, coef: Floats) -> Floats:
         """Vectors along the last axis as (other classes, stored columns)."""
