@@ -73,8 +73,8 @@ def escape(text: str) -> str:
 
 
 def with_definitions(source: str) -> str:
-    """Escaped text, after the definition of any command that it needs."""
-    return _DEFINITION + source if _MACRO in source else source
+    """Escaped text, after the one definition of any command that it needs."""
+    return _DEFINITION + source.replace(_DEFINITION, "") if _MACRO in source else source
 
 
 def _with_accents(letter: str) -> str:

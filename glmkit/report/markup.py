@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from glmkit.report import latex
 from glmkit.report.layout import Cells
@@ -42,7 +42,26 @@ def _tabulated(grid: Cells, table_format: str, escape: Callable[[str], str]) -> 
 
 
 def _paragraphs(lines: Sequence[str], escape: Callable[[str], str]) -> list[str]:
-    return [escape(line.strip()) for line in lines if line.strip()]
+    """One for each line; an indented line, as of a long call, continues the one above."""
+    joined = re.sub(r"(?<=\S) *\n +(?=\S)", " ", "\n".join(lines))
+    return [escape(line.strip()) for line in joined.split("\n") if line.strip()]
+
+
+def markdown_text(lines: Sequence[str]) -> str:
+    return markdown_block(_paragraphs(lines, _markdown_line))
+
+
+def markdown_block(parts: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
+def latex_text(lines: Sequence[str]) -> str:
+    return "\n\n".join(_paragraphs(lines, latex.escape))
+
+
+def latex_block(parts: Iterable[str]) -> str:
+    """With a little room between text and a table's rules."""
+    return latex.with_definitions("\n\n\\medskip\n".join(filter(None, parts)))
 
 
 def html_text(lines: Sequence[str]) -> str:
@@ -51,7 +70,7 @@ def html_text(lines: Sequence[str]) -> str:
     return f"<pre>{html.escape(text)}</pre>" if text else ""
 
 
-def html_block(parts: Sequence[str]) -> str:
+def html_block(parts: Iterable[str]) -> str:
     """Pieces of HTML as one element, in which a notebook does not take $...$ for mathematics."""
     return "\n".join(
         ['<div class="tex2jax_ignore mathjax_ignore">', *filter(None, parts), "</div>"]
@@ -65,15 +84,12 @@ def to_html(grid: Cells, above: Sequence[str], below: Sequence[str]) -> str:
 
 def to_markdown(grid: Cells, above: Sequence[str], below: Sequence[str]) -> str:
     table = _tabulated(grid, "pipe", _markdown)
-    return "\n\n".join(
-        [*_paragraphs(above, _markdown_line), table, *_paragraphs(below, _markdown_line)]
-    )
+    return markdown_block([markdown_text(above), table, markdown_text(below)])
 
 
 def to_latex(grid: Cells, above: Sequence[str], below: Sequence[str]) -> str:
     table = _tabulated(grid, "latex_raw", latex.escape)
-    parts = [*_paragraphs(above, latex.escape), table, *_paragraphs(below, latex.escape)]
-    return latex.with_definitions("\n\n".join(parts))
+    return latex_block([latex_text(above), table, latex_text(below)])
 
 
 def _entity(character: str) -> str:

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from glmkit.errors import check_choice
+from glmkit.formula.collation import level_label
 from glmkit.immutable import cached
 from glmkit.report import markup, styles
 from glmkit.report.layout import Cells, grid_lines, visible, visible_lines, wrapped
-from glmkit.report.numbers import LEGEND, stars
+from glmkit.report.numbers import LEGEND, format_number, stars
 
 _DIGITS = {"plain": 7, "coefficients": 4, "anova": 5}
 _FORMATTERS = {"coefficients": styles.coefficient_cells, "anova": styles.anova_cells}
@@ -101,6 +102,11 @@ class Table:
         """
         return markup.to_latex(self._grid, self._heading, self._legend + self._notes)
 
+    @property
+    def _caption(self) -> str:
+        """What tells this table from others in a summary."""
+        return " ".join(self._heading).strip(": ") or _title(self._frame.columns.names)
+
     def _repr_html_(self) -> str:
         return self.to_html()
 
@@ -140,7 +146,13 @@ def _lines(texts: str | Sequence[str]) -> list[str]:
 
 
 def _label(name: Hashable) -> str:
-    return visible(" ".join(map(str, name)) if isinstance(name, tuple) else str(name))
+    if isinstance(name, tuple):
+        return " ".join(map(_label, name))
+    if isinstance(name, float | bool):
+        # A level is shown whole. What needs all 15 digits was computed, as a mean is.
+        text = level_label(name)
+        return text if len(text) < 16 else format_number(name)
+    return visible(str(name))
 
 
 def _title(names: Iterable[Hashable]) -> str:

@@ -191,7 +191,7 @@ def test_names_survive_rendering_as_plain_text(hostile_table, form):
 def test_latex_holds_no_command_from_the_data(hostile_table):
     text = hostile_table.to_latex()
     commands = set(re.findall(r"\\(?!text)([a-z]+)", text))
-    assert commands == {"begin", "end", "hline"}
+    assert commands == {"begin", "end", "hline", "medskip"}
     assert not re.search(r"(?<!\\)[$%#_^~<>|]", text)
     rows = [row for row in text.splitlines() if row.endswith(r"\\")]
     assert len({len(re.findall(r"(?<!\\)&", row)) for row in rows}) == 1
