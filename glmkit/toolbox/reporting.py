@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import isclose
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,11 @@ from glmkit.errors import OptionError, check_choice, check_level, listing
 from glmkit.formula.design import Design
 from glmkit.formula.variables import FactorVariable
 from glmkit.inference.effects.ratios import references
-from glmkit.report.publication import Column, ratio_table, side_by_side
+from glmkit.report.publication import STAR_LEVELS, Column, Stars, ratio_table, side_by_side
 from glmkit.report.table import Table
 from glmkit.results.coefficients import NO_VARIANCE, Coefficients
 from glmkit.results.predictive import LinearPredictive
+from glmkit.toolbox.coefficient_labels import Entries, Renaming, coefficient_labels, labelled
 from glmkit.toolbox.support import NEEDS, Part, require
 
 if TYPE_CHECKING:
@@ -117,12 +118,22 @@ def compare(
     exponentiate: bool = False,
     level: float = 0.95,
     digits: int = 3,
+    keep: Entries | None = None,
+    drop: Entries | None = None,
+    rename: Renaming | None = None,
+    stars: Sequence[float] | Mapping[str, float] | None = STAR_LEVELS,
+    extra_rows: Mapping[str, Sequence[Any]] | None = None,
 ) -> Table:
     """Fits side by side: estimates with stars and standard errors, then figures of the whole fit.
 
     - `names`: a heading for each fit.
     - `exponentiate`: odds or rate ratios, with Wald intervals at `level` in place of the errors.
     - `digits`: decimals; an estimate gets more if its error needs them.
+    - `keep`, `drop`: the coefficients to show, in that order, or to leave out. Each entry is a
+      coefficient, a term, a column such as "cyl" for `factor(cyl)`, or a pattern from `re.compile`.
+    - `rename`: labels for coefficients and terms, or replacements for patterns.
+    - `stars`: the p-values that each earn one more star, a dict such as `{"+": 0.1}`, or None.
+    - `extra_rows`: labels, each with a value for each fit, as `{"Controls": [False, True]}`.
 
     Notes say which fits have robust errors, and when they differ in rows or reference levels.
 
@@ -150,6 +161,7 @@ def compare(
     level = check_level(level)
     named = dict(zip(_headings(names, len(fits)), fits, strict=True))
     tabled = {name: fit for name, fit in named.items() if Part.COEFFICIENTS in fit._PARTS}
+    labels = coefficient_labels([fit._coefficients for fit in tabled.values()], keep, drop, rename)
     notes = ["Standard errors in parentheses."]
     if exponentiate:
         kinds = dict.fromkeys(fit._ratio_name().lower() + "s" for fit in fits)
@@ -163,12 +175,22 @@ def compare(
         Column(
             name,
             {"Response": fit._modelled, "Model": fit._kind},
-            fit.tidy(level, exponentiate) if name in tabled else pd.DataFrame(columns=TIDY),
+            labelled(fit.tidy(level, exponentiate), labels)
+            if name in tabled
+            else pd.DataFrame(columns=TIDY),
             {"Rows": int(fit.nobs), **fit._figures},
         )
         for name, fit in named.items()
     ]
-    return side_by_side(columns, exponentiate, digits, notes)
+    return side_by_side(
+        columns,
+        labels.values(),
+        {} if extra_rows is None else extra_rows,
+        intervals=exponentiate,
+        digits=digits,
+        stars=Stars.of(stars),
+        notes=notes,
+    )
 
 
 def _headings(names: Sequence[str] | None, count: int) -> list[str]:
