@@ -274,3 +274,42 @@ def test_an_effect_that_cannot_be_estimated_is_refused():
 def test_importing_glmkit_does_not_import_matplotlib():
     code = "import sys, glmkit; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("values", "held", "legend"),
+    [
+        ([2005, 2006, 2007], "2006", ["2005", "2006", "2007"]),
+        ([2005, 2006], "2005.5", ["2005", "2006"]),
+        ([51.5071, 51.5079], "51.5075", ["51.5071", "51.5079"]),
+        ([0, 999.9, 250_000], "83667", ["0", "1000", "250000"]),
+        (pd.to_datetime(["2020-01-01", "2020-01-02", "2020-01-05"]), "2020-01-03", None),
+    ],
+)
+def test_held_values_are_written_as_the_data_has_them(values, held, legend):
+    fit = gk.lm("mpg ~ wt + year", CARS[:30].assign(year=np.resize(values, 30)))
+    assert fit.plot_effect("wt").get_title().startswith(f"At year = {held};")
+    texts = fit.plot_effect("wt", by="year").get_legend().get_texts()
+    assert [text.get_text() for text in texts] == (legend or list(values.astype(str)))
+
+
+@pytest.mark.parametrize("first", [2005, 202001])
+def test_whole_numbers_have_whole_ticks(first):
+    data = CARS.assign(year=first + np.arange(32) % 3)
+    for ax in (gk.lm("mpg ~ year", data).plot_effect(), gk.lda("am ~ year + wt", data).plot()):
+        ax.figure.canvas.draw()
+        assert {str(first), str(first + 1)} <= set(ticks(ax.xaxis))
+        assert all(map(str.isdigit, ticks(ax.xaxis)))
+
+
+def test_an_exposure_is_always_among_the_held_values():
+    fit = gk.glm("carb ~ wt + hp + qsec + drat + am + offset(log(gear))", CARS, "poisson")
+    assert fit.plot_effect("wt").get_title().startswith("At gear = 3.69, hp = 147")
+
+
+def test_no_label_is_a_call_of_cbind():
+    pair = gk.glm("cbind(gear, carb) ~ wt", CARS, "binomial")
+    counts = gk.multinom("cbind(gear, carb, cyl) ~ wt", CARS)
+    assert pair.plot_effect().get_ylabel() == "Proportion of gear"
+    for ax in (pair.plot_fitted(), pair.plot_fitted(bins=0), counts.plot(), counts.plot_effect()):
+        assert not any("cbind" in text.get_text() for text in ax.findobj(Text))

@@ -1,12 +1,13 @@
 """New rows in which one or two variables vary, and the others are held at typical values."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, Mask
 from glmkit.errors import OptionError, listing, suggestion
 from glmkit.formula.collation import level_label
 from glmkit.formula.columns import to_series
@@ -14,6 +15,7 @@ from glmkit.formula.values import Factor, Numeric, Value
 from glmkit.formula.variables import FactorVariable
 from glmkit.immutable import cached, immutable
 from glmkit.inference.effects.inputs import Inputs, taken
+from glmkit.report.numbers import round_significant
 from glmkit.sources.model_data import ModelData
 
 
@@ -32,6 +34,11 @@ class Axis:
         if isinstance(self.whole, Factor):
             return self.whole.codes
         return self.whole.data if self.place is None else self.whole.data[:, self.place]
+
+    @cached
+    def is_present(self) -> Mask:
+        """A row may be used though a column is missing in it, as with `is.na(x)`."""
+        return self.values >= 0 if isinstance(self.whole, Factor) else np.isfinite(self.values)
 
     @cached
     def distinct(self) -> Floats:
@@ -86,18 +93,20 @@ class Axis:
         if self.whole.kind == "logical":
             return [level_label(bool(value)) for value in values]
         if self.whole.kind != "number":
-            dates = to_series(Numeric(values, self.whole.kind), self.name)
-            return dates.dt.round("s").astype(str).tolist()
+            times = to_series(Numeric(np.append(values, self.distinct), self.whole.kind), self.name)
+            # The mean of some days is no time of day.
+            occurring = times.iloc[len(values) :]
+            unit = "D" if occurring.equals(occurring.dt.round("D")) else "s"
+            return times.iloc[: len(values)].dt.round(unit).astype(str).tolist()
         if self.is_discrete:
             return [level_label(float(value)) for value in values]
-        return [f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.3g}" for value in values]
+        # A hundredth of the range must show, and so must the gaps between the values.
+        gaps = np.append(np.diff(np.sort(values)), np.ptp(self._present) / 100)
+        return [_number_label(value, gaps.min(initial=np.inf, where=gaps > 0)) for value in values]
 
     @cached
     def _present(self) -> Floats:
-        """A row may be used though a column is missing in it, as with `is.na(x)`."""
-        values = self.values
-        present = values[values >= 0 if isinstance(self.whole, Factor) else np.isfinite(values)]
-        return present if len(present) else values
+        return self.values[self.is_present] if self.is_present.any() else self.values
 
     def _allowed(self, values: Floats) -> Floats:
         """Only a value that occurs is sure to give a level that the fit knows."""
@@ -128,6 +137,7 @@ class Grid:
             whole = value if data.used is None else taken(value, data.used)
             self._columns[name] = _axes(name, whole, max(counts, default=0))
         self.axes = {axis.name: axis for axes in self._columns.values() for axis in axes}
+        self._offset_only = inputs.values.keys() - inputs.readers.keys()
 
     def __getitem__(self, name: str) -> Axis:
         if not isinstance(name, str) or name not in self.axes:
@@ -162,8 +172,19 @@ class Grid:
     def held(self, *varied: str) -> str:
         """The other variables and their typical values, in words."""
         others = [axis for name, axis in self.axes.items() if name not in varied]
+        # An exposure is the unit of the predictions, so it must not be among those left unsaid.
+        others.sort(key=lambda axis: axis.name not in self._offset_only)
         texts = (f"{a.name} = {a.labels(np.array([a.typical]))[0]}" for a in others)
         return f"At {listing(texts, 3)}" if others else ""
+
+
+def _number_label(value: float, step: float) -> str:
+    """Three digits, or more to reach the units and `step`. A year must not be grouped as 2,006."""
+    if not 0 < abs(value) < 1e15:
+        return f"{value:.3g}"
+    last = min(0, math.floor(math.log10(min(step, 1))))
+    digits = min(max(math.floor(math.log10(abs(value))) + 1 - last, 3), 15)
+    return f"{round_significant(value, digits):.15g}"
 
 
 def _axes(name: str, value: Value, groups: int) -> list[Axis]:

@@ -58,7 +58,7 @@ def label(ax: Axes, xlabel: str, ylabel: str, title: str = "") -> None:
     ax.set_xlabel(literal(xlabel, 70), **TEXT)
     ax.set_ylabel(literal(ylabel, 50), **TEXT)
     if title:
-        lines = textwrap.wrap(visible(title), 64, max_lines=2, placeholder=" …")
+        lines = textwrap.wrap(visible(title), 64, max_lines=3, placeholder=" …")
         ax.set_title("\n".join(literal(line, 64) for line in lines), fontsize="medium", **TEXT)
 
 
@@ -71,12 +71,21 @@ def name_ticks(axis: Any, names: Sequence[str]) -> None:
     axis.set_ticks(places, texts, **slant, **TEXT)
 
 
-def date_ticks(axis: Any, values: Any) -> None:
-    """Keep the labels of dates from running into each other."""
+def fit_ticks(axis: Any, values: Any) -> None:
+    """Keep dates from running into each other, and whole numbers, such as years, whole."""
     from matplotlib.dates import ConciseDateFormatter
+    from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
-    if np.asarray(values).dtype.kind == "M":
-        axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))
+    values = np.asarray(values)
+    locator, formatter = axis.get_major_locator(), axis.get_major_formatter()
+    if values.dtype.kind == "M":
+        axis.set_major_formatter(ConciseDateFormatter(locator))
+    elif isinstance(locator, MaxNLocator) and isinstance(formatter, ScalarFormatter):
+        values = values[np.isfinite(values)]
+        if (values == np.rint(values)).all() and np.abs(values).max(initial=0) < 1e9:
+            locator.set_params(integer=True, nbins=6 if values.max(initial=0) >= 1e5 else "auto")
+            formatter.set_useOffset(False)
+            formatter.set_scientific(False)
 
 
 def colours(count: int) -> list[Any]:

@@ -33,12 +33,33 @@ class Observations(NamedTuple):
     groups: Indices | None = None
 
 
+class BinnedMeans(NamedTuple):
+    """Means of the data, with the ends of their intervals."""
+
+    x: Any
+    y: Floats
+    low: Floats
+    high: Floats
+
+
+def plot_binned(
+    means: BinnedMeans, *, xlabel: str, ylabel: str, title: str, ax: Axes | None = None
+) -> Axes:
+    """Observed means against fitted ones, and the line on which the two are equal."""
+    ax = canvas.axes(ax, 5.6, 4.6)
+    _circles(ax, means, "C0")
+    ax.axline((means.x[0], means.x[0]), slope=1, **canvas.GUIDE)
+    canvas.label(ax, xlabel, ylabel, title)
+    return ax
+
+
 def plot_fitted(
     targets: Floats, fitted: Floats, correlation: float, response: str, ax: Axes | None = None
 ) -> Axes:
     """Fitted values against their targets, and the line on which the two are equal."""
     ax = canvas.axes(ax, 5.2, 4.6)
     canvas.scatter(ax, canvas.loosened(np.asarray(targets)), fitted, "C0")
+    canvas.fit_ticks(ax.xaxis, targets)
     middle = float(np.mean(targets))
     ax.axline((middle, middle), slope=1, **canvas.GUIDE)
     title = "Correlation " + (f"{correlation:.3f}" if np.isfinite(correlation) else "undefined")
@@ -49,7 +70,7 @@ def plot_fitted(
 def plot_curve(
     x: Any,
     curves: Sequence[Curve],
-    points: Observations | None = None,
+    points: Observations | Sequence[BinnedMeans] | None = None,
     *,
     xlabel: str,
     ylabel: str,
@@ -58,21 +79,27 @@ def plot_curve(
     legend: str = "",
     ax: Axes | None = None,
 ) -> Axes:
-    """Curves with bands over the data.
+    """Curves with bands over the data: its rows, or some means for each curve.
 
     With `levels`, x is their positions 0, 1, 2 and so on, and each height is a point with a bar.
     """
     ax, colours = canvas.axes(ax), canvas.colours(len(curves))
     step = 0.7 / len(curves)
     shifts = (np.arange(len(curves)) - (len(curves) - 1) / 2) * step
-    if points is not None:
+    in_view, is_crowded = None, False
+    if isinstance(points, Observations):
         across, groups = points.x, points.groups
         if levels is not None:
             across = across + canvas.jitter(len(across), step / 4)
             across += 0 if groups is None else shifts[groups]
         heights = canvas.loosened(np.asarray(points.y))
         canvas.scatter(ax, across, heights, canvas.GREY if groups is None else colours, groups)
-    is_crowded = points is not None and len(points.y) > 500
+        in_view, is_crowded = points.y if len(points.y) > 10 else None, len(points.y) > 500
+    elif points:
+        for means, colour, shift in zip(points, colours, shifts, strict=True):
+            beside = means if levels is None else means._replace(x=means.x + shift + step / 4)
+            _circles(ax, beside, colour if len(curves) > 1 else canvas.GREY)
+        in_view = _well_known(points)
     handles = [
         _band(ax, x, curve, colour, is_crowded)
         if levels is None
@@ -82,20 +109,33 @@ def plot_curve(
     if levels is not None:
         canvas.name_ticks(ax.xaxis, levels)
         ax.set_xlim(-0.5, len(levels) - 0.5)
-    if points is not None:
-        _limit_bands(ax, [points.y, *(curve.y for curve in curves)])
-    canvas.date_ticks(ax.xaxis, x)
+    if in_view is not None:
+        _limit_bands(ax, np.concatenate([in_view, *(curve.y for curve in curves)]))
+    canvas.fit_ticks(ax.xaxis, x)
     if any(curve.name for curve in curves):
         canvas.legend(ax, handles, [curve.name for curve in curves], legend)
     canvas.label(ax, xlabel, ylabel, title)
     return ax
 
 
-def _limit_bands(ax: Axes, heights: Sequence[Floats]) -> None:
+def _circles(ax: Axes, means: BinnedMeans, colour: Any) -> None:
+    size, width = (26, 1) if len(means.x) <= 40 else (4, 0.3)
+    ax.vlines(means.x, means.low, means.high, color=colour, linewidth=width, alpha=0.7, zorder=2)
+    ax.scatter(means.x, means.y, size, "white", edgecolors=[colour], linewidths=width, zorder=2.5)
+
+
+def _well_known(binned: Sequence[BinnedMeans]) -> Floats:
+    """The ends of the intervals, but for the very wide ones of bins that hold few rows."""
+    ends = np.concatenate([(means.low, means.high) for means in binned], axis=1)
+    ends = ends[:, np.isfinite(ends).all(axis=0)]
+    widths = ends[1] - ends[0]
+    return ends[:, widths <= 4 * np.median(widths)].ravel() if len(widths) else widths
+
+
+def _limit_bands(ax: Axes, heights: Floats) -> None:
     """A band that flares where the data end must not flatten the rest of the picture."""
-    values = np.concatenate(heights)
-    values = values[np.isfinite(values)]
-    if len(values) > sum(map(len, heights[1:])) + 10 and (extent := np.ptp(values)):
+    values = heights[np.isfinite(heights)]
+    if extent := np.ptp(values):
         bottom, top = ax.get_ylim()
         if top - bottom > 3 * extent:
             low = max(ax.dataLim.ymin, values.min() - extent)
@@ -127,11 +167,12 @@ def plot_coefficients(
     *,
     xlabel: str,
     ratios: bool = False,
+    sort: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
     """Estimates and their intervals, one to a row; `ratios` go on a log axis.
 
-    Too many to name are sorted, and named at even steps from the greatest to the least.
+    Too many to name are named at even steps and, with `sort`, run from the greatest to the least.
     """
     count, is_few = len(names), len(names) <= _MOST_NAMED
     ax = canvas.axes(ax, 6.4, 1.2 + 0.22 * max(count, 3) if is_few else 6.4)
@@ -139,7 +180,7 @@ def plot_coefficients(
     # An infinite estimate has no place on the axis, and would flatten all the others.
     is_drawn = bounded | (np.isfinite(estimates) & np.isnan(low))
     shown = np.where(is_drawn, estimates, np.nan)
-    order = np.arange(count) if is_few else np.argsort(-shown, kind="stable")
+    order = np.argsort(-shown, kind="stable") if sort and not is_few else np.arange(count)
     places = np.argsort(order)
     ax.axvline(float(ratios), **canvas.GUIDE)
     bars: dict[str, Any] = {"linewidth": 1.8} if is_few else {"linewidth": 0.6, "alpha": 0.3}
@@ -156,7 +197,7 @@ def plot_coefficients(
         ax.text(0.02, place, why, transform=where, va="center", color=canvas.GREY, style="italic")
     margin = max(0.6, count / 50)
     ax.set_ylim(count - 1 + margin, -margin)
-    canvas.label(ax, xlabel, "" if is_few else f"{count:,} coefficients, sorted")
+    canvas.label(ax, xlabel, "" if is_few else f"{count:,} coefficients{', sorted' * sort}")
     return ax
 
 

@@ -81,10 +81,10 @@ def plot_scores(
         ylabel = ylabel or legend
     else:
         canvas.scatter(ax, x, y, colours, groups)
-        canvas.date_ticks(ax.yaxis, y)
+        canvas.fit_ticks(ax.yaxis, y)
         if groups is not None:
             dots = [Line2D([], [], color=colour, marker="o", linestyle="") for colour in colours]
             canvas.legend(ax, dots, classes, legend)
-    canvas.date_ticks(ax.xaxis, x)
+    canvas.fit_ticks(ax.xaxis, x)
     canvas.label(ax, xlabel, ylabel)
     return ax
