@@ -39,11 +39,10 @@ from glmkit.formula.frames import Data
 from glmkit.formula.variables import as_factor, recoded
 from glmkit.immutable import cached
 from glmkit.inference.effects.grid import Grid
-from glmkit.report.layout import vector_lines
 from glmkit.report.numbers import format_numbers
 from glmkit.report.plots import canvas
 from glmkit.report.plots.regions import plot_regions
-from glmkit.report.summary import call_section, dropped_section
+from glmkit.report.summary import NamedVector, call_section, dropped_section
 from glmkit.report.table import Table
 from glmkit.results.predictive import LinearPredictive, Predictive
 from glmkit.sources.batches import as_batches
@@ -54,6 +53,7 @@ from glmkit.storage.labels import label_facts, read_labels
 from glmkit.storage.record import Facts, Record
 from glmkit.toolbox.call import ModelCall, Request
 from glmkit.toolbox.fit import Fit
+from glmkit.toolbox.pictures import class_title
 from glmkit.toolbox.support import Part
 
 if TYPE_CHECKING:
@@ -201,7 +201,7 @@ class Classifier(Fit):
         >>> gk.qda("Species ~ .", gk.dataset("iris")).plot("Petal.Length").get_ylabel()
         'Sepal.Length'
         """
-        grid, response = Grid(self._data), self._data.response_label
+        grid, response = Grid(self._data), class_title(self._data)
         sides, names = chosen_sides(grid, x, y), self._class_names
         rows = grid.rows({side.name: side.values for side in sides})
         best = self._predicted(rows, partial(winners, self._scorer), "class").to_numpy()
@@ -290,9 +290,9 @@ class Classifier(Fit):
     def _class_table(self, heading: str, values: Floats, columns: Any, start: int = 0) -> Table:
         return Table(pd.DataFrame(values, self._class_names[start:], columns), heading=heading)
 
-    def _class_lines(self, values: Floats) -> list[str]:
+    def _class_vector(self, values: Floats) -> NamedVector:
         """A value for each class, as R prints a named vector."""
-        return vector_lines(self._class_names, format_numbers(values.tolist()))
+        return NamedVector(self._class_names, format_numbers(values.tolist()))
 
     @property
     def _predictors(self) -> list[str]:

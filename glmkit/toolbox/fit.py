@@ -48,6 +48,7 @@ from glmkit.toolbox.alignment import Alignment
 from glmkit.toolbox.arguments import header
 from glmkit.toolbox.call import ModelCall
 from glmkit.toolbox.clustering import Sandwich, clusterings
+from glmkit.toolbox.coefficient_labels import Entries, Renaming
 from glmkit.toolbox.predictions import predicted
 from glmkit.toolbox.refitting import refit
 from glmkit.toolbox.scopes import TermScope, TermTest
@@ -367,18 +368,24 @@ class Fit(ABC):
         exponentiate: bool = False,
         *,
         intercept: bool = False,
+        keep: Entries | None = None,
+        drop: Entries | None = None,
+        rename: Renaming | None = None,
         ax: Axes | None = None,
     ) -> Axes:
         """The estimates with their Wald intervals; with `exponentiate`, as odds or rate ratios.
 
-        The intercept is left out, unless it is asked for or is all there is.
+        The intercept is left out, unless it is asked for or is all there is. `keep`, `drop` and
+        `rename` choose, order and label the coefficients, as in `compare`.
 
         >>> import glmkit as gk
         >>> fit = gk.glm("am ~ wt + hp", gk.dataset("mtcars"), family="binomial")
         >>> fit.plot_coefficients(exponentiate=True).get_xlabel()
         'Odds ratio, with 95% interval'
         """
-        return pictures.plot_coefficients(self, level, exponentiate, intercept, ax)
+        return pictures.plot_coefficients(
+            self, level, exponentiate, intercept, keep, drop, rename, ax
+        )
 
     @needs(Part.LIKELIHOOD)
     def drop1(self, test: TermTest = None, scope: TermScope | None = None, k: float = 2) -> Table:
@@ -585,6 +592,7 @@ class Fit(ABC):
         *,
         interval: Literal["confidence", "prediction"] | None = "confidence",
         level: float = 0.95,
+        bins: int | None = None,
         ax: Axes | None = None,
     ) -> Axes:
         """The predicted mean, or each class's probability, along one column, over the data.
@@ -593,12 +601,15 @@ class Fit(ABC):
         values. Other numbers are held at their means, and factors at their commonest levels.
         A fit with no covariance has no band.
 
+        Classes, proportions and responses with many zeros are shown as means in bins, moved to
+        the held values. `bins` sets how many there are, and 0 shows the rows.
+
         >>> import glmkit as gk
         >>> fit = gk.lm("mpg ~ log(wt) * factor(am) + hp", gk.dataset("mtcars"))
         >>> fit.plot_effect("wt", by="am").get_title()
         'At hp = 147; 95% interval for the mean'
         """
-        return pictures.plot_effect(self, variable, by, interval, level, ax)
+        return pictures.plot_effect(self, variable, by, interval, level, bins, ax)
 
     def _effect_heights(self, rows: Any, interval: Any, level: float) -> Floats:
         """For `plot_effect`: (outcomes, the fit and the two ends of any interval, new rows)."""
@@ -607,7 +618,9 @@ class Fit(ABC):
         return effect_curves.outcome_heights(self._predictive, Data(rows), interval and level)
 
     def __repr__(self) -> str:
-        return f"<{self._call_text}: {self.nobs:,} rows>"
+        dropped = self._data.incomplete
+        remark = f", after {dropped:,} dropped for missing values" if dropped else ""
+        return f"<{self._call_text}: {self.nobs:,} rows{remark}>"
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()

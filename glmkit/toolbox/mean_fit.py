@@ -79,14 +79,19 @@ class MeanFit(Fit):
     def _scale_name(self, type: str) -> str:
         return "response" if self.family.linear else type
 
-    def plot_fitted(self, *, ax: Axes | None = None) -> Axes:
+    def plot_fitted(
+        self, *, bins: int | None = None, level: float = 0.95, ax: Axes | None = None
+    ) -> Axes:
         """The fitted means against the response, with their correlation.
+
+        Proportions and responses with many zeros are shown as means in bins of the fitted values,
+        with intervals at `level`. `bins` sets how many there are, and 0 shows the rows.
 
         >>> import glmkit as gk
         >>> gk.lm("dist ~ speed", gk.dataset("cars")).plot_fitted().get_title()
         'Correlation 0.807'
         """
-        return pictures.plot_fitted(self._data, self.fitted_values.to_numpy(), ax)
+        return pictures.plot_fitted(self, bins, level, ax)
 
     def _augmented(self, newdata: Any) -> Mapping[str, pd.Series]:
         fitted = {"fitted": self.predict(newdata, "response")}

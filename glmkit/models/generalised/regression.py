@@ -12,7 +12,7 @@ from glmkit.families.family import Family
 from glmkit.inference.diagnostics.panels import panels
 from glmkit.models.generalised.likelihood import GlmLikelihood
 from glmkit.report.plots.diagnostics import plot_panels
-from glmkit.report.summary import Summary, call_section
+from glmkit.report.summary import Summary, call_section, dropped_section
 from glmkit.report.table import Table
 from glmkit.results.working_model import WorkingModel
 from glmkit.toolbox.likelihood_fit import LikelihoodFit
@@ -77,6 +77,7 @@ class FamilyFit(LikelihoodFit, RegressionFit):
         table = Table(self.coefficients.head(30).to_frame("Estimate"), digits=4)
         more = [f"... and {len(self._names) - 30:,} more"] if len(self._names) > 30 else []
         sections: list[str | Table] = [*call_section(self._call_text)[1:], table, *more]
+        sections += dropped_section(self._data.incomplete)
         return str(Summary(sections, alerts=self._alerts))
 
     @property

@@ -122,7 +122,7 @@ class KernelLdaFit(KernelClassifier):
             _numbered("LD", len(squares)),
         )
         opening = self._described(self._penalty_line(self.penalty))
-        prior = ["Prior probabilities of groups:", *self._class_lines(self._state.prior)]
+        prior = "Prior probabilities of groups:", self._class_vector(self._state.prior)
         directions = Table(table, digits=4) if len(squares) else "The classes have the same mean."
         return Summary([*opening, *prior, "", directions, ""])
 

@@ -17,7 +17,7 @@ from glmkit.kernels import Kernel, Linear
 from glmkit.models.svm.codec import machine_facts, read_machines, read_vectors, vector_facts
 from glmkit.models.svm.machines import Machines, fit_machines, pairs
 from glmkit.report.numbers import format_number
-from glmkit.report.summary import Summary
+from glmkit.report.summary import Section, Summary
 from glmkit.report.table import Table
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.text import TextData, training_text
@@ -158,10 +158,10 @@ class SvmFit(KernelClassifier):
         """
         state = self._state
         cost = f"Cost: {format_number(state.cost)}{' (a hard margin)' * (state.cost == inf)}"
-        sections: list[str | Table] = [
+        sections: list[Section] = [
             *self._described(cost),
             f"Number of Support Vectors: {len(state.support):,}",
-            *self._class_lines(state.support_counts),
+            self._class_vector(state.support_counts),
             "",
             Table(pd.DataFrame({"Margin": state.margins}, self._pairs), digits=4),
             "",
