@@ -49,6 +49,10 @@ class NoValidMeansError(DataError):
     """No coefficients keep every mean in the family's range."""
 
 
+class UnseenLevelError(DataError):
+    """New rows have a level that the training rows did not."""
+
+
 class UnsolvedError(DataError):
     """A linear program, such as the one that decides separation, could not be solved."""
 
@@ -123,6 +127,10 @@ class MissingPackageError(GlmkitError, ImportError):
 
 class NoBoundaryError(GlmkitError, AttributeError):
     """The classifier has no one w: it has more than two classes, or is not linear."""
+
+
+class OtherNameError(GlmkitError, AttributeError):
+    """The name is another library's for something that glmkit has."""
 
 
 class GlmkitWarning(UserWarning):

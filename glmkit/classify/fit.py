@@ -50,6 +50,7 @@ from glmkit.sources.batches import as_batches
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import add
 from glmkit.sources.survey import columns_read
+from glmkit.sources.unseen import UNSEEN_CHOICES, Unseen
 from glmkit.storage.labels import label_facts, read_labels
 from glmkit.storage.record import Facts, Record
 from glmkit.toolbox.call import ModelCall, Request
@@ -123,20 +124,33 @@ class Classifier(Fit):
         return float(counts.trace() / counts.sum())
 
     @overload
-    def predict(self, newdata: Any = ..., type: Literal["class"] = ...) -> pd.Series: ...
+    def predict(
+        self, newdata: Any = ..., type: Literal["class"] = ..., *, unseen: Unseen = ...
+    ) -> pd.Series: ...
 
     @overload
     def predict(
-        self, newdata: Any = ..., type: Literal["prob", "probs", "score"] = ...
+        self,
+        newdata: Any = ...,
+        type: Literal["prob", "probs", "score"] = ...,
+        *,
+        unseen: Unseen = ...,
     ) -> pd.DataFrame: ...
 
     def predict(
-        self, newdata: Any = None, type: Literal["class", "prob", "probs", "score"] = "class"
+        self,
+        newdata: Any = None,
+        type: Literal["class", "prob", "probs", "score"] = "class",
+        *,
+        unseen: Unseen = "error",
     ) -> pd.Series | pd.DataFrame:
         """A Series of classes, or a frame of each class's probability or score.
 
         There is one row for each row of `newdata`, missing where a predictor is missing. The
         class is the first with the highest score. "probs" is nnet's name for "prob".
+
+        `unseen` says what a level that the fit never saw gives: an "error", "nan", or what follows
+        from the "average" of the row's scores over the factor's training levels.
 
         >>> import glmkit as gk
         >>> fit = gk.lda("cyl ~ wt", gk.dataset("mtcars"))
@@ -148,14 +162,14 @@ class Classifier(Fit):
         """
         check_choice("type", type, ("class", "prob", "probs", "score"))
         if type == "class":
-            return self._predicted_classes(newdata)
+            return self._predicted_classes(newdata, unseen)
         function = self._scorer if type == "score" else self._probabilities
         if function is None:
             raise OptionError(
                 f"{self._call.function.__name__} gives no probabilities. Ask for "
                 'type="score", or fit a model that has them, such as multinom or lda.'
             )
-        return self._predicted(newdata, function, self.classes)
+        return self._predicted(newdata, function, self.classes, unseen=unseen)
 
     def confusion(self, newdata: Any = None) -> Table:
         """Counts of actual against predicted classes, and the accuracy.
@@ -237,22 +251,23 @@ class Classifier(Fit):
             return super()._predictive
         return Predictive(self._data, self._probabilities, tuple(self._class_names))
 
-    def _augmented(self, newdata: Any) -> Mapping[str, pd.Series]:
-        columns = {"class": self.predict(newdata)}
+    def _augmented(self, newdata: Any, unseen: Unseen) -> Mapping[str, pd.Series]:
+        columns = {"class": self.predict(newdata, unseen=unseen)}
         if self._probabilities:
-            chances = self.predict(newdata, "prob").items()
+            chances = self.predict(newdata, "prob", unseen=unseen).items()
             for name, (_, column) in zip(self._class_names, chances, strict=True):
                 columns[f"prob_{name}"] = column
         return columns
 
-    def _predicted_classes(self, newdata: Any) -> Any:
+    def _predicted_classes(self, newdata: Any, unseen: Unseen) -> Any:
         best = partial(winners, self._scorer)
         if not (batches := as_batches(newdata)):
-            return _labelled(self._labels, self._predicted(newdata, best, "class"))
+            return _labelled(self._labels, self._predicted(newdata, best, "class", unseen=unseen))
+        check_choice("unseen", unseen, UNSEEN_CHOICES)
         header, data = Data(batches.header()), self._data.without_rows()
         # Every batch must have the one type, whether or not it has a missing row.
         choices = _labelled(self._labels, pd.Series([*range(len(self._labels)), -1])).array
-        predict = partial(_batch_classes, data, best, choices)
+        predict = partial(_batch_classes, data, self._for_new_levels(best, unseen), unseen, choices)
         like = pd.Series(choices[:1], name="class")
         return batches.lazily(columns_read(data.recipe.inputs, header), predict, like)
 
@@ -349,7 +364,9 @@ def _labelled(labels: pd.Index, places: pd.Series) -> pd.Series:
     return pd.Series(choices.array.take(codes, allow_fill=True), places.index, name="class")
 
 
-def _batch_classes(data: ModelData, best: Scorer, choices: Any, new: Data) -> pd.Series:
+def _batch_classes(
+    data: ModelData, best: Scorer, unseen: Unseen, choices: Any, new: Data
+) -> pd.Series:
     with np.errstate(all="ignore"):
-        places, index = data.map_new(new, best)
+        places, index = data.map_new(new, best, unseen)
     return pd.Series(choices[np.fmax(places[0], -1).astype(np.intp)], index, name="class")

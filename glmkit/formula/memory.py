@@ -8,9 +8,11 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from glmkit.arrays import Mask
 from glmkit.errors import DataError
 from glmkit.formula.collation import sort_levels
 from glmkit.formula.orders import Order, joint_order
+from glmkit.formula.syntax import Node, walk
 from glmkit.formula.values import Factor, Level
 from glmkit.immutable import immutable
 
@@ -84,6 +86,26 @@ class BatchMemory(Memory):
     def note(self, key: str, fact: str) -> None:
         if key not in self.learned:
             self.pending[key] = _Fact(fact)
+
+
+class LenientMemory(Memory):
+    """For new rows that may have new levels. A function notes those rows, and does not refuse."""
+
+    def __init__(self, learned: dict[str, Any]) -> None:
+        super().__init__(learned)
+        # Each call with its rows: those in which a known level stands in for a new one, and those
+        # that its levels or breaks leave missing, which the formula may go on to handle itself.
+        self.replaced: list[tuple[Node, Mask]] = []
+        self.uncovered: list[tuple[Node, Mask]] = []
+
+    def unseen_rows(self, node: Node, missing: Mask) -> Mask:
+        """Those in which an expression met a new level, given where its value is missing."""
+        parts, found = set(walk(node)), np.zeros(missing.shape, dtype=bool)
+        for notes, counted in ((self.replaced, True), (self.uncovered, missing)):
+            for call, rows in notes:
+                if call in parts and rows.shape == found.shape:
+                    found |= rows & counted
+        return found
 
 
 def for_each(function: Callable[[T], Any], items: Iterable[T]) -> list[Any]:

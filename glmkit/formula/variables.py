@@ -1,18 +1,18 @@
 """What is remembered of each variable, so that new data is read as the training data was."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glmkit.arrays import Floats, Indices, Mask
-from glmkit.errors import DataError, listing
+from glmkit.arrays import Floats, Indices, Mask, least
+from glmkit.errors import DataError, UnseenLevelError, listing
 from glmkit.formula.collation import level_label
 from glmkit.formula.diagnosis import check_not_measurements
 from glmkit.formula.values import DAY, Factor, Kind, Level, Numeric, Value
 from glmkit.immutable import immutable
 
+UNSEEN = -2  # in place of a code, beside the -1 of a missing value
 _MOMENTS = ("date", "datetime")
 _SECONDS_PER_DAY = {("datetime", "date"): 86400.0, ("date", "datetime"): 1 / 86400}
 
@@ -104,29 +104,34 @@ def periods_at(value: Numeric, numbers: Floats) -> pd.PeriodIndex:
     )
 
 
+def level_places(factor: Factor, levels: tuple[Level, ...]) -> Indices:
+    """Each row's position in other levels, or UNSEEN."""
+    places = {level: place for place, level in enumerate(levels)}
+    found = [places.get(level, UNSEEN) for level in factor.levels]
+    if UNSEEN in found and (floats := {x: at for x, at in places.items() if isinstance(x, float)}):
+        # A fit that saw long integers only as floats can match them in no other way.
+        pairs = zip(factor.levels, found, strict=True)
+        found = [floats.get(float(x), at) if type(x) is int and at < 0 else at for x, at in pairs]
+    if UNSEEN in found and not all(isinstance(level, str) for level in levels + factor.levels):
+        # The level 4 may come back as the text "4".
+        places = {level_label(level): place for place, level in enumerate(levels)}
+        pairs = zip(factor.levels, found, strict=True)
+        found = [places.get(level_label(old), UNSEEN) if at < 0 else at for old, at in pairs]
+    return np.array([*found, -1], dtype=np.min_scalar_type(-len(levels) - 2))[factor.codes]
+
+
 def recoded(factor: Factor, levels: tuple[Level, ...], label: str, used: Mask | None) -> Factor:
     """The factor on other levels. A `used` row with a level that is not among them is an error."""
     if factor.levels == levels:
         return factor
-    places = {level: place for place, level in enumerate(levels)}
-    found = [places.get(level, -2) for level in factor.levels]
-    if -2 in found and (floats := {x: at for x, at in places.items() if isinstance(x, float)}):
-        # A fit that saw long integers only as floats can match them in no other way.
-        pairs = zip(factor.levels, found, strict=True)
-        found = [floats.get(float(x), at) if type(x) is int and at < 0 else at for x, at in pairs]
-    if -2 in found and not all(isinstance(level, str) for level in levels + factor.levels):
-        # The level 4 may come back as the text "4".
-        places = {level_label(level): place for place, level in enumerate(levels)}
-        pairs = zip(factor.levels, found, strict=True)
-        found = [places.get(level_label(old), -2) if at < 0 else at for old, at in pairs]
-    codes = np.array([*found, -1], dtype=np.min_scalar_type(-len(levels) - 2))[factor.codes]
-    if -2 in found:
-        unseen = codes == -2
+    codes = level_places(factor, levels)
+    if least(codes.reshape(-1)) == UNSEEN:
+        unseen = codes == UNSEEN
         if (strangers := factor.codes[unseen if used is None else unseen & used]).size:
             names = [repr(level_label(factor.levels[code])) for code in np.unique(strangers)]
-            raise DataError(
+            raise UnseenLevelError(
                 f"{label} has levels that the fit never saw: {listing(names)}. "
                 f"It knows {listing(repr(level_label(level)) for level in levels)}."
             )
         codes[unseen] = -1
-    return replace(factor, codes=codes, levels=levels)
+    return Factor(codes, levels, factor.ordered, factor.declared, factor.contrast, factor.from_text)

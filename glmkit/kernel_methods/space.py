@@ -4,17 +4,19 @@ from collections.abc import Callable
 
 import numpy as np
 
-from glmkit.arrays import Floats, Mask
+from glmkit.arrays import Floats, Indices, Mask
 from glmkit.errors import DataError, FormulaError, LimitError, listing
 from glmkit.formula.design import Design
 from glmkit.formula.variables import FactorVariable
 from glmkit.immutable import immutable
 from glmkit.kernels import Gaussian, Kernel, Linear, Points
 from glmkit.linalg.layout import Layout
+from glmkit.linalg.matrix import Matrix
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 from glmkit.sources.text import text_of, training_text
 from glmkit.sources.threads import in_parallel
+from glmkit.sources.unseen import mean_over_levels
 
 MAX_ENTRIES = 500_000_000  # of the rows x columns, or the rows x rank, held at once
 _PIECE = 2**20  # kernel values computed at a time
@@ -56,9 +58,6 @@ class Space:
         numbers -= centre
         numbers /= spread
         return Space(kernel, centre, spread, width), Points(numbers, text)
-
-    def points(self, layout: Layout, block: Block) -> Points:
-        return Points((layout.spelled_out(block.x) - self.centre) / self.spread, text_of(block))
 
     def gram(self, points: Points) -> Floats:
         """The kernel's value for each pair of points."""
@@ -128,8 +127,14 @@ class Expansion:
 
     def __call__(self, layout: Layout, block: Block) -> Floats:
         """(functions, rows)."""
-        apply = self.space.applied(self.landmarks, self.coefficients)
-        return (apply(self.space.points(layout, block)) + self.intercepts).T
+        space, apply = self.space, self.space.applied(self.landmarks, self.coefficients)
+        texts = Points(np.empty((block.x.rows, 0)), text_of(block))
+
+        def values(x: Matrix, rows: Indices | slice) -> Floats:
+            numbers = (layout.spelled_out(x) - space.centre) / space.spread
+            return (apply(Points(numbers, texts.take(rows).text)) + self.intercepts).T
+
+        return mean_over_levels(values, block.x)
 
     def as_linear(self) -> tuple[Floats, Floats]:
         """A linear kernel's slopes (columns x functions) and intercepts, in the data's units."""

@@ -65,4 +65,6 @@ class Encoder:
 
     def map(self, function: Callable[[Block], Any]) -> list[Any]:
         """The function of each block, without holding them all."""
+        if len(self._runs) == 1:
+            return [function(self._block(self._runs[0]))]
         return list(in_parallel(lambda run: function(self._block(run)), self._runs))

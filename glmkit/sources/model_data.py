@@ -10,12 +10,12 @@ import pandas as pd
 from scipy import sparse
 
 from glmkit.arrays import Floats, Indices, Mask, greatest, least
-from glmkit.errors import DataError, listing
+from glmkit.errors import DataError, UnseenLevelError, listing
 from glmkit.formula.design import Design
 from glmkit.formula.diagnosis import warn_of_lookalikes
 from glmkit.formula.evaluate import Scope
 from glmkit.formula.frames import Data
-from glmkit.formula.memory import Levels, Memory
+from glmkit.formula.memory import LenientMemory, Levels, Memory
 from glmkit.formula.syntax import Node
 from glmkit.formula.values import Factor, Level, Numeric, Value
 from glmkit.immutable import cached, immutable
@@ -29,6 +29,7 @@ from glmkit.sources.isolation import isolate
 from glmkit.sources.model_frame import ModelFrame, Recipe, prediction_frame, training_frame
 from glmkit.sources.source import AbsentSource, Block, MemorySource, Source
 from glmkit.sources.streaming import BatchSource
+from glmkit.sources.unseen import AveragingDesign, Unseen, settle_levels, warn_of_no_average
 
 # The square of a column's size must be a float, with room for the weights and the rows.
 _SIZES = (1e-100, 1e100)
@@ -143,17 +144,37 @@ class ModelData:
         """Evaluates expressions on other data with what was learned from the training rows."""
         return Scope(data, Memory(self.learned), self.recipe.context)
 
-    def map_new(self, data: Data, function: Callable[[Block], Floats]) -> tuple[Floats, pd.Index]:
+    def new_frame(self, data: Data, unseen: Unseen) -> ModelFrame:
+        """New rows' variables, with each factor on the fit's levels."""
+        memory = Memory(self.learned) if unseen == "error" else LenientMemory(self.learned)
+        try:
+            frame = prediction_frame(self.recipe, Scope(data, memory, self.recipe.context))
+            settle_levels(frame, self.design, unseen)
+        except UnseenLevelError as error:
+            raise UnseenLevelError(
+                f'{error} To predict such rows, give unseen="average" or unseen="nan".'
+            ) from None
+        return frame
+
+    def map_new(
+        self, data: Data, function: Callable[[Block], Floats], unseen: Unseen = "error"
+    ) -> tuple[Floats, pd.Index]:
         """A function of new rows, along the last axis with NaN for incomplete rows; and labels.
 
-        The blocks have no response.
+        The blocks have no response. With `unseen="average"`, a row that has an unseen level is the
+        mean of the rows with each known one. A model that is not linear in its columns must then
+        go through `mean_over_levels`.
         """
-        frame = prediction_frame(self.recipe, self.scope(data))
-        encoder = Encoder(self.design, self.layout, frame, (None, frame.weights, frame.offset))
+        frame, design = self.new_frame(data, unseen), self.design
+        if frame.averaged:
+            design = AveragingDesign.over(design, self.layout, frame.averaged.values())
+        encoder = Encoder(design, self.layout, frame, (None, frame.weights, frame.offset))
         values = np.concatenate(encoder.map(function), axis=-1)
         if frame.used is not None:
             complete, values = values, np.full((*values.shape[:-1], frame.rows), np.nan)
             values[..., frame.used] = complete
+        if unseen == "average" and frame.unseen:
+            warn_of_no_average(frame, values)
         return values, row_labels(data, frame.rows)
 
 

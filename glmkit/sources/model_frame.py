@@ -8,17 +8,18 @@ from typing import Any, Literal
 import numpy as np
 
 from glmkit.arrays import Floats, Indices, Mask, least
-from glmkit.errors import DataError, FormulaError, listing
+from glmkit.errors import DataError, FormulaError, UnseenLevelError, listing
 from glmkit.formula.deparse import deparse
 from glmkit.formula.design import MAX_COLUMNS, too_many_levels
 from glmkit.formula.diagnosis import check_not_measurements
 from glmkit.formula.evaluate import Scope
 from glmkit.formula.frames import Data
+from glmkit.formula.memory import LenientMemory
 from glmkit.formula.syntax import Name, Node, names_in, walk
 from glmkit.formula.terms import Terms
 from glmkit.formula.values import Factor, Numeric, Value, array_of
 from glmkit.formula.variables import as_factor
-from glmkit.immutable import immutable
+from glmkit.immutable import cached, immutable
 from glmkit.sources.source import BLOCK_ROWS, block_slices
 from glmkit.sources.subset import numbered_positions
 from glmkit.sources.threads import in_parallel
@@ -43,16 +44,25 @@ class Recipe:
     # A penalty would shrink the other levels towards the one that contrasts leave out.
     every_level: bool = False  # a factor with no contrasts of its own gets a column for each level
     new_weights: Node | Numeric | None = None  # of new rows, for a prediction interval
+    new_offset: Node | Numeric | None = None  # of new rows, in place of all the fit's own
 
     @property
     def offsets(self) -> list[Node | Numeric]:
+        if self.new_offset is not None:
+            return [self.new_offset]
         return [*self.terms.offsets, *([] if self.offset is None else [self.offset])]
 
-    @property
+    @cached
     def inputs(self) -> list[Node]:
         """All that is evaluated to predict."""
         nodes = [self.terms.variables[at] for at in self.terms.in_terms]
         return nodes + [n for n in (*self.offsets, self.new_weights) if isinstance(n, Node)]
+
+    @cached
+    def input_names(self) -> list[str]:
+        """The columns that new data may supply, and not the constants that it may bring again."""
+        constants = {name for name, v in self.context.items() if not isinstance(v, Name)}
+        return [name for node in self.inputs for name in names_in(node) if name not in constants]
 
     @property
     def expressions(self) -> list[Node]:
@@ -82,6 +92,9 @@ class ModelFrame:
     incomplete: int = 0  # rows left out for a missing value
     gaps: dict[str, int] = field(default_factory=dict)  # how many each variable is missing in
     picks: Indices | None = None  # the subset's positions, if they repeat or are out of order
+    # For new rows, by label: those with an unseen level, and the position of each averaged factor.
+    unseen: dict[str, Mask] = field(default_factory=dict)
+    averaged: dict[str, int] = field(default_factory=dict)
 
     @property
     def places(self) -> Indices | None:
@@ -136,30 +149,36 @@ def training_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
 def prediction_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
     """Only what the linear predictor needs."""
     terms = recipe.terms
-    if isinstance(recipe.offset, Numeric):
+    if isinstance(recipe.offset, Numeric) and recipe.new_offset is None:
         raise DataError(
-            "The offset was given as an array, so new data has none. Fit with the offset as an "
-            'expression, such as offset="log(exposure)", to predict for other rows.'
+            "The offset was given as an array, so new data has none. Give predict the new rows' "
+            'offset=, or fit with it as an expression, such as offset="log(exposure)".'
         )
     if scope.data.rows is None:
-        names = [name for node in recipe.inputs for name in names_in(node)]
-        constants = {name for name, v in recipe.context.items() if not isinstance(v, Name)}
-        scope.data.spread([name for name in names if name in scope.data and name not in constants])
+        scope.data.spread([name for name in recipe.input_names if name in scope.data])
     _read_ahead(scope.data, lambda: recipe.inputs)
     entries, predictors = [], {}
     for at in terms.in_terms:
         predictors[at] = scope.evaluate(terms.variables[at])
         entries.append(Entry(terms.labels[at], terms.variables[at], predictors[at]))
-    rows = _common_length(
-        entries or [_entry(scope, o, "") for o in recipe.offsets], scope.data.rows
-    )
+    sized = entries or [e for o in recipe.offsets if (e := _entry(scope, o, "offset")).array.ndim]
+    rows = _common_length(sized, scope.data.rows)
     offsets = [_offset(scope, offset, rows) for offset in recipe.offsets]
     frame = ModelFrame(rows, predictors, _summed(offsets), None)
+    entries += offsets
+    evaluated = entries
     if recipe.new_weights is not None:
         weights = _for_each_row(_numbers(scope, recipe.new_weights, "weights"), rows)
         _positive(weights.array, None, weights.label, scope.data)
-        frame.weights = weights.array
-    _leave_out_missing(frame, entries + offsets, scope)
+        frame.weights, evaluated = weights.array, [*entries, weights]
+    if isinstance(memory := scope.memory, LenientMemory) and (memory.replaced or memory.uncovered):
+        for entry in evaluated:
+            if (
+                entry.node
+                and (met := memory.unseen_rows(entry.node, _is_missing(entry.value))).any()
+            ):
+                frame.unseen[entry.label] = met
+    _leave_out_missing(frame, entries, scope)
     return frame
 
 
@@ -334,16 +353,17 @@ def _leave_out_missing(frame: ModelFrame, entries: Sequence[Entry], scope: Scope
             (entry, _by_row(np.isinf(entry.array)), "infinite"),
         ]
     for entry, rows, fault in faults:
-        if (rows := rows & used).any():
+        if (rows := rows & used & ~frame.unseen.get(entry.label, np.False_)).any():
             cause = "" if isinstance(entry.node, Name | None) else ", though its inputs are present"
-            cure = "Correct the values"
+            cure, error = "Correct the values", DataError
             if isinstance(entry.value, Factor):
                 fault, cure = "missing", "Give levels or breaks that cover them"
             if not scope.memory.replaying:
                 cure += ", or leave the rows out with a condition in subset="
             elif isinstance(entry.value, Factor):
                 cure = "The fit's levels or breaks do not cover them"
-            raise DataError(
+                error = DataError if isinstance(scope.memory, LenientMemory) else UnseenLevelError
+            raise error(
                 f"{entry.label} is {fault} in {describe_rows(rows, scope.data)}{cause}. {cure}."
             )
     for entry in suspects:

@@ -15,6 +15,7 @@ from glmkit.formula.collation import level_label
 from glmkit.results.residuals import KINDS, residuals
 from glmkit.sources.model_frame import ResponseKind
 from glmkit.sources.source import Block
+from glmkit.sources.unseen import Unseen
 from glmkit.toolbox import pictures
 from glmkit.toolbox.fit import Fit
 
@@ -36,7 +37,14 @@ class MeanFit(Fit):
         """The error distribution and its link."""
 
     @abstractmethod
-    def predict(self, newdata: Any = None, type: Literal["link", "response"] = "link") -> pd.Series:
+    def predict(
+        self,
+        newdata: Any = None,
+        type: Literal["link", "response"] = "link",
+        *,
+        offset: Any = None,
+        unseen: Unseen = "error",
+    ) -> pd.Series:
         """One prediction for each row of `newdata`, or for each row used."""
 
     @property
@@ -88,8 +96,8 @@ class MeanFit(Fit):
         """
         return pictures.plot_fitted(self._data, self.fitted_values.to_numpy(), ax)
 
-    def _augmented(self, newdata: Any) -> Mapping[str, pd.Series]:
-        fitted = {"fitted": self.predict(newdata, "response")}
+    def _augmented(self, newdata: Any, unseen: Unseen) -> Mapping[str, pd.Series]:
+        fitted = {"fitted": self.predict(newdata, "response", unseen=unseen)}
         return fitted | {"resid": self.residuals} if newdata is None else fitted
 
     @property

@@ -1,4 +1,4 @@
-"""The weights of new rows: a row of weight w has 1 / w of the noise variance."""
+"""The weights and offset of new rows. A row of weight w has 1 / w of the noise variance."""
 
 from dataclasses import replace
 from typing import Any
@@ -34,9 +34,10 @@ def _own_weights(data: ModelData) -> Node | None:
     raise OptionError(f"{_NEEDED}, and the fit's weights were an array: {_REMEDY}")
 
 
-def with_new_weights(data: ModelData, given: Any, new: Data, is_lazy: bool) -> ModelData:
-    """The data whose `map_new` puts these weights in its blocks."""
-    weights = parse(given) if isinstance(given, str) else given
+def with_new_rows(
+    data: ModelData, weights: Any, offset: Any, new: Data, is_lazy: bool
+) -> ModelData:
+    """The data whose `map_new` puts these weights and this offset in its blocks."""
     if isinstance(weights, Node) and weights is data.recipe.weights:
         try:
             data.scope(new).evaluate(weights)
@@ -45,10 +46,21 @@ def with_new_weights(data: ModelData, given: Any, new: Data, is_lazy: bool) -> M
                 f"{_NEEDED}, and newdata lacks a column of weights = {deparse(weights)}. Add it, "
                 f"or {_REMEDY}"
             ) from None
-    elif not isinstance(weights, Node):
-        if is_lazy and np.ndim(weights):
-            raise OptionError("With lazy newdata, weights must be a number or an R expression.")
-        weights = new.vector(weights, "weights")
-        if not isinstance(weights, Numeric):
-            raise DataError("weights must be numbers, not text or categories.")
-    return replace(data, recipe=replace(data.recipe, new_weights=weights))
+    if new.rows is None:
+        # A Series is aligned on a mapping's index, which is known once its columns are read.
+        for name in data.recipe.input_names:
+            new.get(name)
+    weights, offset = _read(weights, "weights", new, is_lazy), _read(offset, "offset", new, is_lazy)
+    return replace(data, recipe=replace(data.recipe, new_weights=weights, new_offset=offset))
+
+
+def _read(given: Any, name: str, new: Data, is_lazy: bool) -> Node | Numeric | None:
+    if isinstance(given, str):
+        return parse(given)
+    if given is None or isinstance(given, Node):
+        return given
+    if is_lazy and np.ndim(given):
+        raise OptionError(f"With lazy newdata, {name} must be a number or an R expression.")
+    if not isinstance(numbers := new.vector(given, name), Numeric):
+        raise DataError(f"{name} must be numbers, not text or categories.")
+    return numbers

@@ -9,14 +9,19 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
+from glmkit.errors import OptionError, check_choice
 from glmkit.formula.frames import Data
 from glmkit.labelled import series_of
+from glmkit.linalg.aliasing import moves
+from glmkit.linalg.layout import Layout
+from glmkit.results.coefficients import Coefficients
 from glmkit.sources.batches import as_batches
 from glmkit.sources.learning import used_context
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 from glmkit.sources.survey import columns_read
-from glmkit.toolbox.new_weights import with_new_weights
+from glmkit.sources.unseen import UNSEEN_CHOICES, AveragedRows, Unseen
+from glmkit.toolbox.new_weights import with_new_rows
 
 
 def predicted(
@@ -25,32 +30,74 @@ def predicted(
     function: Callable[[Block], Floats],
     columns: Sequence[Any] | str,
     weights: Any = None,
+    offset: Any = None,
+    unseen: Unseen = "error",
 ) -> Any:
     """The function's (columns, rows) on new data, or on the training rows if there is none.
 
-    One name gives a Series, and a list of names a frame. `weights` go into the new blocks.
+    One name gives a Series, and a list of names a frame. `weights` and `offset` go into the new
+    blocks, and `unseen` is `map_new`'s.
     """
+    check_choice("unseen", unseen, UNSEEN_CHOICES)
     if newdata is None:
+        if offset is not None:
+            raise OptionError("offset= is for newdata. Give the training data as that, if need be.")
         with np.errstate(all="ignore"):
             return _labelled(data.source.gather(function), data.index, columns)
     batches = as_batches(newdata)
     new = Data(batches.header() if batches else newdata)
-    if weights is not None:
-        data = with_new_weights(data, weights, new, is_lazy=bool(batches))
+    if weights is not None or offset is not None:
+        data = with_new_rows(data, weights, offset, new, is_lazy=bool(batches))
     if not batches:
-        return _predict_rows(data, function, columns, new)
+        return _predict_rows(data, function, columns, unseen, new)
     data = data.without_rows()
     context = used_context(data.recipe.context, data.recipe.inputs, new)
     data = replace(data, recipe=replace(data.recipe, context=context))
-    predict = partial(_predict_rows, data, function, columns)
+    predict = partial(_predict_rows, data, function, columns, unseen)
     return batches.lazily(columns_read(data.recipe.inputs, new), predict, predict(new))
 
 
+def model_rows(data: ModelData, newdata: Any, names: Any, unseen: Unseen) -> Any:
+    """The model matrix, for which new rows need not bring an offset."""
+    function = partial(_spelled_out, data.layout)
+    return predicted(data, newdata, function, names, None, None if newdata is None else 0, unseen)
+
+
+def _spelled_out(layout: Layout, block: Block) -> Floats:
+    return layout.spelled_out(block.x).T
+
+
+def finite_averages(
+    function: Callable[[Block], Floats], found: Coefficients
+) -> Callable[[Block], Floats]:
+    """The function, with NaN for an average that takes in an infinite coefficient.
+
+    A large number stands for such a coefficient, so a share of it could be anything.
+    """
+    if not found.recession:
+        return function
+    directions = found.recession.generic_directions(found.magnitudes).reshape(-1, found.design.size)
+    return partial(_if_finite, function, directions, found.layout)
+
+
+def _if_finite(
+    function: Callable[[Block], Floats], directions: Floats, layout: Layout, block: Block
+) -> Floats:
+    values = function(block)
+    if isinstance(x := block.x, AveragedRows):
+        values[..., (x.counts > 1) & moves(directions, layout, layout.view(x))] = np.nan
+    return values
+
+
 def _predict_rows(
-    data: ModelData, function: Callable[[Block], Floats], columns: Sequence[Any] | str, new: Data
+    data: ModelData,
+    function: Callable[[Block], Floats],
+    columns: Sequence[Any] | str,
+    unseen: Unseen,
+    new: Data,
 ) -> Any:
     with np.errstate(all="ignore"):
-        return _labelled(*data.map_new(new, function), columns)
+        return _labelled(*data.map_new(new, function, unseen), columns)
 
 
 def _labelled(values: Floats, index: pd.Index, columns: Sequence[Any] | str) -> Any:

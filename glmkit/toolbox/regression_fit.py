@@ -14,9 +14,9 @@ from glmkit.results.coefficients import NO_VARIANCE, Coefficients
 from glmkit.results.prediction import Predictor
 from glmkit.results.predictive import LinearPredictive
 from glmkit.sources.source import Block
+from glmkit.sources.unseen import Unseen
 from glmkit.toolbox.mean_fit import MeanFit
 from glmkit.toolbox.new_weights import new_weights
-from glmkit.toolbox.predictions import predicted
 from glmkit.toolbox.support import Part
 
 Scale = Literal["link", "response"]
@@ -53,6 +53,8 @@ class RegressionFit(MeanFit):
         se_fit: Literal[False] = ...,
         *,
         weights: Any = ...,
+        offset: Any = ...,
+        unseen: Unseen = ...,
     ) -> pd.Series: ...
 
     @overload
@@ -65,6 +67,8 @@ class RegressionFit(MeanFit):
         se_fit: bool = ...,
         *,
         weights: Any = ...,
+        offset: Any = ...,
+        unseen: Unseen = ...,
     ) -> pd.DataFrame: ...
 
     def predict(
@@ -76,6 +80,8 @@ class RegressionFit(MeanFit):
         se_fit: bool = False,
         *,
         weights: Any = None,
+        offset: Any = None,
+        unseen: Unseen = "error",
     ) -> pd.Series | pd.DataFrame:
         """One prediction for each row of `newdata`, or for each row used.
 
@@ -83,17 +89,25 @@ class RegressionFit(MeanFit):
         `lwr`, `upr` and `se_fit`. It is NaN for a row that has a missing value, or that a
         rank-deficient fit cannot estimate. For lazy data, the result is lazy too.
 
-        `weights` are those of the new rows, for a prediction interval: a number, an array or an
-        R expression. By default a weighted fit evaluates its own expression on them.
+        - `weights`: those of the new rows, for a prediction interval: a number, an array or an
+          R expression. By default a weighted fit evaluates its own expression on them.
+        - `offset`: that of the new rows, in the same forms. It replaces all of the fit's own.
+        - `unseen`: what a level that the fit never saw gives: an "error", "nan", or the "average"
+          of the row's linear predictor over the factor's training levels, with equal weights.
 
         >>> import glmkit as gk
         >>> fit = gk.lm("dist ~ speed", gk.dataset("cars"))
         >>> fit.predict({"speed": [21]}, interval="prediction").round(1)
             fit   lwr   upr
         0  65.0  33.4  96.6
+        >>> fit = gk.lm("weight ~ group", gk.dataset("PlantGrowth"))
+        >>> fit.predict({"group": ["ctrl", "trt9"]}, unseen="average").round(3).tolist()
+        [5.032, 5.073]
         """
         predictor = self._predictor(self._coefficients, type, interval, level, se_fit)
-        found = self._labelled(newdata, predictor, predictor, type, interval, weights)
+        found = self._labelled(
+            newdata, predictor, predictor, type, interval, weights, offset, unseen
+        )
         if self._robust and isinstance(found, pd.DataFrame):
             lacking = found.iloc[:, -1].isna() & found["fit"].notna()
             if count := lacking.sum():
@@ -129,10 +143,14 @@ class RegressionFit(MeanFit):
         type: str,
         interval: str | None,
         weights: Any,
+        offset: Any,
+        unseen: Unseen,
     ) -> Any:
         columns = predictor.columns if predictor.variance else self._scale_name(type)
         weights = new_weights(self._data, newdata, interval, weights)
-        return predicted(self._data, newdata, function, columns, weights)
+        return self._predicted(
+            newdata, function, columns, weights=weights, offset=offset, unseen=unseen
+        )
 
     @property
     def _predictive(self) -> LinearPredictive:
@@ -151,8 +169,9 @@ class RegressionFit(MeanFit):
     def _ratio_name(self) -> str:
         return ratio_name(self.family)
 
-    def _augmented(self, newdata: Any) -> Mapping[str, pd.Series]:
+    def _augmented(self, newdata: Any, unseen: Unseen) -> Mapping[str, pd.Series]:
         if newdata is None:
-            return {**super()._augmented(None), **{str(n): v for n, v in self.influence().items()}}
-        found = self.predict(newdata, "response", se_fit=True)
+            influence = {str(name): values for name, values in self.influence().items()}
+            return {**super()._augmented(None, unseen), **influence}
+        found = self.predict(newdata, "response", se_fit=True, unseen=unseen)
         return {"fitted": found["fit"], "se_fit": found["se_fit"]}

@@ -9,6 +9,7 @@ from glmkit.formula.functions.arguments import Argument, Array, Site
 from glmkit.formula.functions.calendar import period_starts
 from glmkit.formula.functions.levels import clock_seconds, entries, from_labels, recode
 from glmkit.formula.functions.table import function
+from glmkit.formula.memory import LenientMemory
 from glmkit.formula.syntax import call
 from glmkit.formula.values import DAY, Factor, Numeric, Value
 
@@ -38,6 +39,8 @@ def cut(
     if include_lowest:
         places[data == edges[0 if right else -1]] = 1 if right else count
     codes = recode(places, [-1, *range(count), -1])
+    if isinstance(memory := site.scope.memory, LenientMemory):
+        memory.uncovered.append((site.node, (codes < 0) & ~np.isnan(data)))
     if labels is None and is_dated:
         names = np.datetime_as_string(edges[:-1].astype("M8[D]")).tolist()
     elif labels is None:

@@ -19,7 +19,7 @@ from glmkit.formula.functions.levels import (
     with_learned_levels,
 )
 from glmkit.formula.functions.table import function
-from glmkit.formula.memory import Moments, for_each
+from glmkit.formula.memory import LenientMemory, Moments, for_each
 from glmkit.formula.values import Factor, Level, Value
 
 
@@ -68,6 +68,8 @@ def with_levels(site: Site, source: Factor, levels: list[Level]) -> Factor:
     if len(set(levels)) < len(levels):
         raise site.error("a level is given twice")
     codes = recode(source.codes, positions(source.levels, levels))
+    if isinstance(memory := site.scope.memory, LenientMemory):
+        memory.uncovered.append((site.node, (codes < 0) & (source.codes >= 0)))
     return Factor(codes, tuple(levels), source.ordered, declared=True)
 
 
@@ -161,9 +163,10 @@ def interaction(
     lex_order: bool = False,
 ) -> Factor:
     site.check_lengths(x, *more)
-    # Text may have a level for each row: refuse it before they are sorted.
-    sizes = [len(to_factor(site, z).levels) for z in (x, *more)]
-    site.limit(math.prod(sizes), MAX_LEVELS, "levels")
+    if not site.scope.memory.replaying:
+        # Text may have a level for each row: refuse it before they are sorted.
+        sizes = [len(to_factor(site, z).levels) for z in (x, *more)]
+        site.limit(math.prod(sizes), MAX_LEVELS, "levels")
     parts = for_each(lambda z: with_learned_levels(site, z, keep_unused=True), [x, *more])
     site.limit(math.prod(len(part.levels) for part in parts), MAX_LEVELS, "levels")
     step = 1 if lex_order else -1

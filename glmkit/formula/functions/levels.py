@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from glmkit.errors import listing
+from glmkit.errors import UnseenLevelError, listing
 from glmkit.formula.collation import WORTH_SORTING, level_label, sort_levels
 from glmkit.formula.functions.arguments import Argument, Array, Site, Strings
-from glmkit.formula.memory import Levels
+from glmkit.formula.memory import LenientMemory, Levels
 from glmkit.formula.values import DAY, Factor, Level, Numeric
 from glmkit.formula.variables import originals_at
 
@@ -132,14 +132,19 @@ def with_learned_levels(
         what = f"used {what}"
     levels = site.learn(what, x, lambda: Levels.of(factor, keep_unused=keep_unused))
     targets = positions(factor.levels, levels)
-    if -1 in targets:
+    codes = recode(factor.codes, targets)
+    if -1 in targets and isinstance(memory := site.scope.memory, LenientMemory):
+        memory.replaced.append((site.node, unseen := (codes < 0) & (factor.codes >= 0)))
+        codes[unseen] = 0
+    elif -1 in targets:
         seen = Levels.of(factor).seen
         pairs = zip(factor.levels, targets, strict=True)
         if new := [repr(level_label(level)) for level, to in pairs if to < 0 and level in seen]:
-            raise site.data_error(
-                f"{x.label} has levels that the training data did not have: {listing(new)}"
+            raise UnseenLevelError(
+                f"In {site.label}: {x.label} has levels that the training data did not have: "
+                f"{listing(new)}."
             )
-    return Factor(recode(factor.codes, targets), tuple(levels), factor.ordered, declared=True)
+    return Factor(codes, tuple(levels), factor.ordered, declared=True)
 
 
 def numbers_by_level(factor: Factor, values: Sequence[float] | Array) -> Array:

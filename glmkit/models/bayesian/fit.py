@@ -20,6 +20,7 @@ from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
 from glmkit.results.working_model import WorkingModel
 from glmkit.sources.source import Block
+from glmkit.sources.unseen import Unseen
 from glmkit.toolbox.arguments import request_of
 from glmkit.toolbox.call import Request
 from glmkit.toolbox.mean_fit import response_kind
@@ -75,6 +76,8 @@ class BayesFit(PenalisedFit):
         se_fit: Literal[False] = ...,
         *,
         weights: Any = ...,
+        offset: Any = ...,
+        unseen: Unseen = ...,
         plug_in: bool = ...,
     ) -> pd.Series: ...
 
@@ -88,6 +91,8 @@ class BayesFit(PenalisedFit):
         se_fit: bool = ...,
         *,
         weights: Any = ...,
+        offset: Any = ...,
+        unseen: Unseen = ...,
         plug_in: bool = ...,
     ) -> pd.DataFrame: ...
 
@@ -100,6 +105,8 @@ class BayesFit(PenalisedFit):
         se_fit: bool = False,
         *,
         weights: Any = None,
+        offset: Any = None,
+        unseen: Unseen = "error",
         plug_in: bool = False,
     ) -> pd.Series | pd.DataFrame:
         """As a glm's `predict`, but averaged over the posterior. Intervals are credible ones.
@@ -121,7 +128,7 @@ class BayesFit(PenalisedFit):
         function: Callable[[Block], Floats] = predictor
         if type == "response" and not (is_certain or self.family.linear):
             function = partial(averaged, predictor, found.covariance.by_row(found.layout))
-        return self._labelled(newdata, function, predictor, type, interval, weights)
+        return self._labelled(newdata, function, predictor, type, interval, weights, offset, unseen)
 
     def sample(self, n: int = 1000, seed: Any = None) -> pd.DataFrame:
         """`n` draws of the coefficients from the posterior, one to a row.

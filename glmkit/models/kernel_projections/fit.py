@@ -38,6 +38,7 @@ from glmkit.models.kernel_projections.directions import (
 from glmkit.report.plots.regions import plot_scores
 from glmkit.report.summary import Summary
 from glmkit.report.table import Table
+from glmkit.sources.unseen import Unseen
 from glmkit.storage.record import Codec
 from glmkit.toolbox.call import Request
 from glmkit.toolbox.support import Part
@@ -94,15 +95,16 @@ class KernelLdaFit(KernelClassifier):
         """Each class's probability before the predictors are seen."""
         return pd.Series(self._state.prior, self.classes, name="prior", copy=True)
 
-    def project(self, newdata: Any = None) -> pd.DataFrame:
-        """Each row's place along Fisher's directions.
+    def project(self, newdata: Any = None, *, unseen: Unseen = "error") -> pd.DataFrame:
+        """Each row's place along Fisher's directions. `unseen` is as in `predict`.
 
         >>> import glmkit as gk
         >>> list(gk.kernel_lda("Species ~ .", gk.dataset("iris")).project())
         ['LD1', 'LD2']
         """
         function = partial(self._state.directions, self._data.layout)
-        return self._predicted(newdata, function, _numbered("LD", len(self._state.separations)))
+        names = _numbered("LD", len(self._state.separations))
+        return self._predicted(newdata, function, names, unseen=unseen)
 
     def summary(self) -> Summary:
         """The kernel, the penalty, the prior and how well each direction parts the classes.
@@ -165,8 +167,8 @@ class KernelPcaFit(KernelMethod):
         call = request.call(kernel=kernel, components=components, **sizing)
         return cls(call, data, state, setting)
 
-    def _augmented(self, newdata: Any) -> Mapping[str, pd.Series]:
-        return {str(name): scores for name, scores in self.predict(newdata).items()}
+    def _augmented(self, newdata: Any, unseen: Unseen) -> Mapping[str, pd.Series]:
+        return {str(name): pc for name, pc in self.predict(newdata, unseen=unseen).items()}
 
     @property
     def variance_explained(self) -> float:
@@ -178,15 +180,15 @@ class KernelPcaFit(KernelMethod):
         """The variance of each component's training scores."""
         return pd.Series(self._state.variances, self._components, name="variances", copy=True)
 
-    def predict(self, newdata: Any = None) -> pd.DataFrame:
-        """The scores of each row of `newdata`, or of each row used.
+    def predict(self, newdata: Any = None, *, unseen: Unseen = "error") -> pd.DataFrame:
+        """The scores of each row of `newdata`, or of each row used. `unseen` is as for a glm.
 
         >>> import glmkit as gk
         >>> gk.kernel_pca("~ . - Species", gk.dataset("iris")).predict().shape
         (150, 2)
         """
         function = partial(self._state.scores, self._data.layout)
-        return self._predicted(newdata, function, self._components)
+        return self._predicted(newdata, function, self._components, unseen=unseen)
 
     def summary(self) -> Summary:
         """The kernel, and each component's share of the variance in feature space.

@@ -22,6 +22,7 @@ from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
 from glmkit.results.predictive import Predictive
 from glmkit.sources.source import Block
+from glmkit.sources.unseen import Unseen
 from glmkit.storage.record import Codec
 from glmkit.toolbox.call import Request
 from glmkit.toolbox.mean_fit import MeanFit, response_kind
@@ -123,8 +124,17 @@ class KernelFit(KernelMethod, MeanFit):
 
         return self._by_row(dual, "dual_coefficients")
 
-    def predict(self, newdata: Any = None, type: Literal["link", "response"] = "link") -> pd.Series:
+    def predict(
+        self,
+        newdata: Any = None,
+        type: Literal["link", "response"] = "link",
+        *,
+        offset: Any = None,
+        unseen: Unseen = "error",
+    ) -> pd.Series:
         """One value for each row of `newdata`, or for each row used.
+
+        `offset` and `unseen` are as for a glm.
 
         >>> import glmkit as gk
         >>> fit = gk.kernel_lm("dist ~ speed", gk.dataset("cars"), penalty=1)
@@ -132,7 +142,8 @@ class KernelFit(KernelMethod, MeanFit):
         [22.0, nan]
         """
         check_choice("type", type, ("link", "response"))
-        return self._predicted(newdata, partial(self._on_scale, type), self._scale_name(type))
+        function, name = partial(self._on_scale, type), self._scale_name(type)
+        return self._predicted(newdata, function, name, offset=offset, unseen=unseen)
 
     def summary(self) -> Summary:
         """The kernel, the penalty and the deviance explained.
