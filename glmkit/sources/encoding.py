@@ -68,3 +68,8 @@ class Encoder:
         if len(self._runs) == 1:
             return [function(self._block(self._runs[0]))]
         return list(in_parallel(lambda run: function(self._block(run)), self._runs))
+
+
+def model_columns(layout: Layout, block: Block) -> Floats:
+    """A block as the user's model matrix, transposed."""
+    return layout.spelled_out(block.x).T

@@ -166,18 +166,15 @@ def prediction_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
     offsets = [_offset(scope, offset, rows) for offset in recipe.offsets]
     frame = ModelFrame(rows, predictors, _summed(offsets), None)
     entries += offsets
-    evaluated = entries
+    read = list(entries)
     if recipe.new_weights is not None:
         weights = _for_each_row(_numbers(scope, recipe.new_weights, "weights"), rows)
         _positive(weights.array, None, weights.label, scope.data)
-        frame.weights, evaluated = weights.array, [*entries, weights]
+        frame.weights = weights.array
+        read.append(weights)
     if isinstance(memory := scope.memory, LenientMemory) and (memory.replaced or memory.uncovered):
-        for entry in evaluated:
-            if (
-                entry.node
-                and (met := memory.unseen_rows(entry.node, _is_missing(entry.value))).any()
-            ):
-                frame.unseen[entry.label] = met
+        met = {e.label: memory.unseen_rows(e.node, _is_missing(e.value)) for e in read if e.node}
+        frame.unseen = {label: flags for label, flags in met.items() if flags.any()}
     _leave_out_missing(frame, entries, scope)
     return frame
 

@@ -12,15 +12,13 @@ from glmkit.arrays import Floats
 from glmkit.errors import OptionError, check_choice
 from glmkit.formula.frames import Data
 from glmkit.labelled import series_of
-from glmkit.linalg.aliasing import moves
-from glmkit.linalg.layout import Layout
-from glmkit.results.coefficients import Coefficients
 from glmkit.sources.batches import as_batches
+from glmkit.sources.encoding import model_columns
 from glmkit.sources.learning import used_context
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 from glmkit.sources.survey import columns_read
-from glmkit.sources.unseen import UNSEEN_CHOICES, AveragedRows, Unseen
+from glmkit.sources.unseen import UNSEEN_CHOICES, Unseen
 from glmkit.toolbox.new_weights import with_new_rows
 
 
@@ -59,34 +57,8 @@ def predicted(
 
 def model_rows(data: ModelData, newdata: Any, names: Any, unseen: Unseen) -> Any:
     """The model matrix, for which new rows need not bring an offset."""
-    function = partial(_spelled_out, data.layout)
+    function = partial(model_columns, data.layout)
     return predicted(data, newdata, function, names, None, None if newdata is None else 0, unseen)
-
-
-def _spelled_out(layout: Layout, block: Block) -> Floats:
-    return layout.spelled_out(block.x).T
-
-
-def finite_averages(
-    function: Callable[[Block], Floats], found: Coefficients
-) -> Callable[[Block], Floats]:
-    """The function, with NaN for an average that takes in an infinite coefficient.
-
-    A large number stands for such a coefficient, so a share of it could be anything.
-    """
-    if not found.recession:
-        return function
-    directions = found.recession.generic_directions(found.magnitudes).reshape(-1, found.design.size)
-    return partial(_if_finite, function, directions, found.layout)
-
-
-def _if_finite(
-    function: Callable[[Block], Floats], directions: Floats, layout: Layout, block: Block
-) -> Floats:
-    values = function(block)
-    if isinstance(x := block.x, AveragedRows):
-        values[..., (x.counts > 1) & moves(directions, layout, layout.view(x))] = np.nan
-    return values
 
 
 def _predict_rows(
