@@ -8,6 +8,7 @@ from scipy import sparse
 
 from glmkit.arrays import Floats, Mask
 from glmkit.immutable import immutable
+from glmkit.linalg.averaged import squared_lengths
 from glmkit.linalg.basis import Basis
 from glmkit.linalg.layout import Layout, unchanged
 from glmkit.linalg.loadings import Centring
@@ -164,8 +165,8 @@ class RowVariance:
             variances[rows] = signs @ np.square(whitened, out=whitened)
         if self.diagonal is not None:
             last = x.coded[-1]
-            variances += last.scaled(last.scaled(self.diagonal[-last.cells :][last.codes]))
+            variances += last.squares_times(self.diagonal[-last.cells :])
         if self.sparse_factor is not None:
-            lead = Matrix(x.dense[:0], x.coded[-self.nested :]).to_sparse()
-            variances += (lead @ self.sparse_factor).power(2).sum(axis=1)
+            lead = Matrix(x.dense[:0], x.coded[-self.nested :])
+            variances += squared_lengths(lead, self.sparse_factor)
         return _above(variances, self.floor(x)) if self.floor else variances

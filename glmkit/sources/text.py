@@ -16,8 +16,8 @@ from glmkit.formula.terms import Terms
 from glmkit.formula.values import Factor
 from glmkit.immutable import immutable
 from glmkit.sources.model_data import ModelData
-from glmkit.sources.model_frame import prediction_frame
 from glmkit.sources.source import Block, MemorySource
+from glmkit.sources.unseen import Unseen
 
 
 @dataclass(slots=True, eq=False)
@@ -49,12 +49,14 @@ class TextData(ModelData):
         blocks = data.source.map(lambda block: _with_text(block, strings))
         return replace(found, source=MemorySource(blocks))
 
-    def map_new(self, data: Data, function: Callable[[Block], Floats]) -> tuple[Floats, pd.Index]:
+    def map_new(
+        self, data: Data, function: Callable[[Block], Floats], unseen: Unseen = "error"
+    ) -> tuple[Floats, pd.Index]:
         strings, missing = self._strings(data)
         data.rows = len(strings)  # the text may be a mapping's only column
-        used = prediction_frame(self.recipe, self.scope(data)).used
+        used = self.new_frame(data, unseen).used
         strings = strings if used is None else strings[used]
-        values, index = super().map_new(data, lambda block: function(_with_text(block, strings)))
+        values, index = super().map_new(data, lambda b: function(_with_text(b, strings)), unseen)
         values[..., missing] = np.nan
         return values, index
 

@@ -37,19 +37,22 @@ from glmkit.report.findings import Finding, Findings
 from glmkit.report.summary import Summary
 from glmkit.report.table import Table
 from glmkit.results.coefficients import Coefficients, Robust
+from glmkit.results.finite_averages import finite_averages
 from glmkit.results.likelihood import Likelihood
 from glmkit.results.predictive import LinearPredictive, Predictive
 from glmkit.results.scores import Scores
 from glmkit.results.working_model import WorkingModel
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
+from glmkit.sources.unseen import Unseen
 from glmkit.toolbox import pictures, reporting, scopes
 from glmkit.toolbox.alignment import Alignment
 from glmkit.toolbox.arguments import header
 from glmkit.toolbox.call import ModelCall
 from glmkit.toolbox.clustering import Sandwich, clusterings
 from glmkit.toolbox.coefficient_labels import Entries, Renaming
-from glmkit.toolbox.predictions import predicted
+from glmkit.toolbox.other_names import OtherNames
+from glmkit.toolbox.predictions import model_rows, predicted
 from glmkit.toolbox.refitting import refit
 from glmkit.toolbox.scopes import TermScope, TermTest
 from glmkit.toolbox.support import Part, needs
@@ -60,7 +63,7 @@ if TYPE_CHECKING:
     from glmkit.storage.record import Codec, Facts, Record
 
 
-class Fit(ABC):
+class Fit(OtherNames, ABC):
     """What every model returns. It never changes, and each result is the caller's own copy.
 
     A method that is not valid for the model raises `UnsupportedError`, with the reason.
@@ -92,7 +95,7 @@ class Fit(ABC):
         """The fit as R prints it, followed by any notes of glmkit's."""
 
     @abstractmethod
-    def predict(self, newdata: Any = None) -> pd.Series | pd.DataFrame:
+    def predict(self, newdata: Any = None, *, unseen: Unseen = "error") -> pd.Series | pd.DataFrame:
         """A row for each row of `newdata`, or for each row used."""
 
     def _facts(self) -> Facts:
@@ -104,7 +107,7 @@ class Fit(ABC):
         return cls(call, data, cls._CODEC.read(record["estimate"], data))
 
     @abstractmethod
-    def _augmented(self, newdata: Any) -> Mapping[str, pd.Series]:
+    def _augmented(self, newdata: Any, unseen: Unseen) -> Mapping[str, pd.Series]:
         """The columns that `augment` adds."""
 
     @property
@@ -164,8 +167,8 @@ class Fit(ABC):
         """The number of rows used."""
         return self._data.rows
 
-    def model_matrix(self) -> pd.DataFrame:
-        """R's model matrix for the rows used.
+    def model_matrix(self, newdata: Any = None, *, unseen: Unseen = "error") -> pd.DataFrame:
+        """R's model matrix for the rows used, or for each row of `newdata` as `predict` reads it.
 
         >>> import glmkit as gk
         >>> gk.lm("len ~ supp", gk.dataset("ToothGrowth")).model_matrix().head(2)
@@ -173,9 +176,7 @@ class Fit(ABC):
         0          1.0     1.0
         1          1.0     1.0
         """
-        layout = self._data.layout
-        columns = self._data.source.gather(lambda block: layout.spelled_out(block.x).T)
-        return pd.DataFrame(columns.T, self._data.index.view(), self._names.view(), copy=False)
+        return model_rows(self._data, newdata, self._names.view(), unseen)
 
     @needs()
     def save(self, path: str | os.PathLike[str] | IO[bytes]) -> None:
@@ -237,11 +238,12 @@ class Fit(ABC):
         return pd.DataFrame([{name: getattr(self, name) for name in (*self._GLANCE, "nobs")}])
 
     @needs()
-    def augment(self, newdata: Any = None) -> pd.DataFrame:
+    def augment(self, newdata: Any = None, *, unseen: Unseen = "error") -> pd.DataFrame:
         """The rows used, with `.fitted`, `.resid` and any columns of `influence` after a dot.
 
         `.fitted` is on the response scale. With `newdata`, it is those rows with `.fitted` and
         its standard error, `.se_fit`. A classifier adds `.class`, and any probability of each.
+        `unseen` is as in `predict`.
 
         >>> import glmkit as gk
         >>> fit = gk.lm("dist ~ speed", gk.dataset("cars"))
@@ -255,7 +257,8 @@ class Fit(ABC):
         # A query need not give its rows in one order twice.
         newdata = None if newdata is None else in_memory(newdata)
         frame = self._data.frame() if newdata is None else Data(newdata).to_pandas()
-        return frame.assign(**{f".{name}": v.array for name, v in self._augmented(newdata).items()})
+        added = self._augmented(newdata, unseen)
+        return frame.assign(**{f".{name}": values.array for name, values in added.items()})
 
     @needs(Part.COEFFICIENTS)
     def tidy(self, level: float = 0.95, exponentiate: bool = False) -> pd.DataFrame:
@@ -665,6 +668,21 @@ class Fit(ABC):
         return series_of(values, self._data.index, name)
 
     def _predicted(
-        self, newdata: Any, function: Callable[[Block], Floats], columns: Sequence[Any] | str
+        self,
+        newdata: Any,
+        function: Callable[[Block], Floats],
+        columns: Sequence[Any] | str,
+        *,
+        weights: Any = None,
+        offset: Any = None,
+        unseen: Unseen = "error",
     ) -> Any:
-        return predicted(self._data, newdata, function, columns)
+        function = self._for_new_levels(function, unseen)
+        return predicted(self._data, newdata, function, columns, weights, offset, unseen)
+
+    def _for_new_levels(
+        self, function: Callable[[Block], Floats], unseen: Unseen
+    ) -> Callable[[Block], Floats]:
+        """A function for `map_new`, made NaN where an average is infinite."""
+        may_be_infinite = unseen == "average" and Part.COEFFICIENTS in self._PARTS
+        return finite_averages(function, self._coefficients) if may_be_infinite else function

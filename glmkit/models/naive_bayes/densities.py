@@ -16,6 +16,7 @@ from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Coded, Matrix
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
+from glmkit.sources.unseen import AveragedRows
 
 _UNSEEN = 0.001  # e1071's probability for a level that a class never had
 
@@ -36,6 +37,7 @@ class _Levels:
 
     place: int | Indices  # of the coded part, or of the dense columns
     patterns: Floats | None = None  # levels x those columns
+    position: int = -1  # of a factor that has patterns, among the design's variables
 
     @staticmethod
     def of(term: Columns, layout: Layout) -> "_Levels":
@@ -47,11 +49,13 @@ class _Levels:
         if len(np.unique(patterns.round(9), axis=0)) < len(patterns):
             raise FormulaError(f"naive_bayes takes a factor whole: drop C() from {term.label}.")
         centre = 0 if layout.centre is None else layout.centre[term.span]
-        return _Levels(layout.picks[term.span], patterns - centre)
+        return _Levels(layout.picks[term.span], patterns - centre, piece.position)
 
     def __call__(self, x: Matrix) -> Coded:
         if self.patterns is None:
             return x.coded[int(self.place)]
+        if isinstance(x, AveragedRows):
+            return x.factor(self.position, len(self.patterns))
         halves = np.vecdot(self.patterns, self.patterns) / 2
         nearness = x.dense[self.place].T @ self.patterns.T - halves
         return Coded(nearness.argmax(axis=1), len(self.patterns))
@@ -107,7 +111,7 @@ class NaiveBayes:
         constants = np.log(self.prior) - np.log(self.deviations * np.sqrt(2 * np.pi)).sum(axis=1)
         scores += constants[:, None]
         for table, part in zip(self.tables, x.coded, strict=True):
-            scores += np.log(np.where(table > 0, table, _UNSEEN)).take(part.codes, axis=1)
+            scores += part.times(np.log(np.where(table > 0, table, _UNSEEN)))
         return scores
 
 
