@@ -1,4 +1,4 @@
-"""The models of reference/diagnostics.R."""
+"""The models of reference/diagnostics.R and reference/assumptions.R."""
 
 import numpy as np
 import pandas as pd
@@ -25,13 +25,13 @@ def panel():
     )
 
 
-def names(kind):
-    return [name for name in reference("diagnostics") if name.startswith(kind)]
+def names(kind, topic="diagnostics"):
+    return [name for name in reference(topic) if name.startswith(kind)]
 
 
-def fitted(name):
+def fitted(name, topic="diagnostics"):
     """A case of the reference file, and its fit."""
-    case = reference("diagnostics")[name]
+    case = reference(topic)[name]
     data = panel() if case["data"] == "panel" else gk.dataset(case["data"])
     options = {key: case[key] for key in ("weights", "offset", "subset", "link") if key in case}
     if "family" not in case:

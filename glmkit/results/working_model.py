@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 
 from glmkit.arrays import Floats
 from glmkit.families.family import Family
@@ -54,6 +55,19 @@ class WorkingRows:
         """X' times a vector, as `WorkingModel.explained` takes it."""
         return self.layout.contract(self.layout.view(block.x).transposed_times(row_values))
 
+    def times(self, block: Block, coefficients: Floats) -> Floats:
+        """X times a vector, or times each row of a matrix, such as `information` solves for."""
+        return self.layout.view(block.x).times(self.layout.expand(coefficients))
+
+    def inverse_factors(self) -> tuple[Floats, sparse.csr_array]:
+        """F and L, with a row for each stored column, such that H^-1 = F F' + L L'."""
+        variance, width = self.variance, self.layout.width
+        if (lead := variance.sparse_factor) is not None:
+            lead = sparse.eye_array(width, lead.shape[0], k=lead.shape[0] - width) @ lead
+        elif variance.diagonal is not None:
+            lead = sparse.diags_array(np.sqrt(variance.diagonal))
+        return variance.factor.T, sparse.csr_array((width, 0) if lead is None else lead)
+
 
 @immutable
 class WorkingModel:
@@ -76,6 +90,11 @@ class WorkingModel:
     @property
     def df_residual(self) -> float:
         return self.data.rows - self.rank
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the residuals are only rounding error."""
+        return self.deviance < 1e-24 * self.size
 
     def explained(self, sums: Floats) -> float:
         """The sum of squares that the columns explain, of a vector that has these `sums`."""

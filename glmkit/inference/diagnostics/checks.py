@@ -13,9 +13,14 @@ from scipy import special
 
 from glmkit.arrays import Floats, Indices
 from glmkit.errors import BoundaryWarning, Concerns, ConvergenceWarning, SeparationWarning, listing
+from glmkit.families.family import Family
 from glmkit.formula.syntax import Call, Name, names_in
 from glmkit.formula.variables import FactorVariable
+from glmkit.inference.diagnostics.dispersion import dean, spread_is_fitted, weights_are_frequencies
+from glmkit.inference.diagnostics.durbin_watson import Neighbours, null_moments
 from glmkit.inference.diagnostics.influential import Influential, advice_to_drop, named_rows
+from glmkit.inference.diagnostics.rows import series_sums
+from glmkit.inference.diagnostics.variance import against_model, is_continuous
 from glmkit.linalg.inflation import log_inflations
 from glmkit.linalg.root import Root
 from glmkit.report.findings import Finding
@@ -56,17 +61,15 @@ def check_residuals(
     found = list(collinearity(model.data, model.coefficients, model.information))
     ending = likelihood.convergence
     # Away from an inner optimum, the residuals say nothing of the model.
-    if ending.converged and not ending.on_boundary and model.deviance >= 1e-24 * model.size:
-        # A parameter beside the coefficients, such as theta, has already fitted the spread.
-        is_fitted = likelihood.parameters > likelihood.rank
-        dispersion = model.dispersion if is_fitted else _dispersion(model)
+    if ending.converged and not ending.on_boundary and not model.is_exact:
+        dispersion = model.dispersion if spread_is_fitted(likelihood) else _dispersion(model)
         is_table = _is_table(model)
         is_plain = likelihood.penalty is None
         if dispersion > model.dispersion and not robust:
             found.append(
                 _lack_of_fit(model, is_plain) if is_table else _excess(model, dispersion, is_plain)
             )
-        found += () if robust else _unequal_variance(model)
+        found += () if robust else _unequal_variance(model, likelihood)
         # A table's cells are in no order, and one that sways the fit is no error to be dropped.
         if not is_table:
             found += () if robust and robust.df else _autocorrelation(model)
@@ -134,13 +137,6 @@ def _is_product(node: object) -> bool:
     return isinstance(inner, Call) and inner.function == "*"
 
 
-def _weights_are_frequencies(model: WorkingModel) -> bool:
-    """Weights on whole responses count repeated rows. On rates and shares they are their sizes."""
-    is_pair = getattr(model.data.design.terms.response, "function", None) == "cbind"
-    is_whole = not model.data.source.totals.fractions
-    return model.family.dispersion is not None and is_whole and not is_pair
-
-
 def _is_table(model: WorkingModel) -> bool:
     """Whether the rows are counts for the cells of two or more factors, one row to a cell."""
     data, nodes = model.data, model.data.design.terms.variables
@@ -165,18 +161,11 @@ def _cells(bounds: list[int], block: Block) -> list[Indices]:
 
 def _dispersion(model: WorkingModel) -> float:
     """The dispersion to judge residuals by: the model's, unless the data plainly has more."""
-    family = model.family
-    if family.dispersion is None:
+    found = dean(model)
+    if not found or found.ratio < MOST_DISPERSION or found.p_value() > CHANCE:
         return model.dispersion
-    frequencies = _weights_are_frequencies(model)
-    function = partial(_dispersion_sums, model.rows, frequencies)
-    squares, expected, variance = model.data.source.reduce(function)
-    if not (expected > 1e-6 and variance > 0):
-        return family.dispersion
-    ratio, df = 1 + squares / expected, 2 * expected**2 / variance
-    if ratio < MOST_DISPERSION or special.chdtrc(df, df * ratio) > CHANCE:
-        return family.dispersion
-    if model.data.recipe.weights is None or not frequencies:
+    ratio = found.ratio
+    if model.data.recipe.weights is None or not weights_are_frequencies(model):
         # The figure that a quasi family would report.
         pearson = model.data.source.reduce(partial(_pearson, model.rows))
         ratio = max(pearson / model.df_residual, MOST_DISPERSION)
@@ -187,13 +176,20 @@ def _pearson(working: WorkingRows, block: Block) -> float:
     return float((working.residuals("pearson", block) ** 2).sum())
 
 
+def _quasi_family(family: Family) -> str | None:
+    """The name of the one with the same variance and a free dispersion."""
+    if family.counts_trials:
+        return "quasibinomial"
+    return "quasipoisson" if family.variance_power == 1 else None
+
+
 def _excess(model: WorkingModel, ratio: float, is_plain: bool) -> Finding:
     family = model.family
     # The negative binomial is for whole counts, and Firth's penalty for the plain binomial.
     takes_theta = not (family.counts_trials or model.data.source.totals.fractions)
     refits = ["glm_nb()"] * takes_theta
-    if family.name in ("poisson", "binomial") and is_plain:
-        refits.append(f'family="quasi{family.name}"')
+    if (quasi := _quasi_family(family)) and is_plain:
+        refits.append(f'family="{quasi}"')
     remedy = f"refit with {' or '.join(refits)}, or use robust()" if refits else "use robust()"
     return Finding(
         "overdispersion",
@@ -205,7 +201,7 @@ def _excess(model: WorkingModel, ratio: float, is_plain: bool) -> Finding:
 
 def _lack_of_fit(model: WorkingModel, is_plain: bool) -> Finding:
     terms, df = model.data.design.terms, model.df_residual
-    quasi = "quasibinomial" if model.family.counts_trials else "quasipoisson"
+    quasi = _quasi_family(model.family) or "quasipoisson"
     variables = model.data.design.variables.items()
     factors = [terms.labels[at] for at, v in variables if isinstance(v, FactorVariable)]
     cells = 'resid("pearson") shows in which cells. ' * model.data.source.in_memory
@@ -219,46 +215,16 @@ def _lack_of_fit(model: WorkingModel, is_plain: bool) -> Finding:
     return Finding("lack of fit", message + (call if is_plain else "."))
 
 
-def _dispersion_sums(working: WorkingRows, frequencies: bool, block: Block) -> Floats:
-    """Dean's score for extra variance, what a unit of dispersion adds to it, and its variance."""
-    family = working.family
-    mu = family.link.inverse(working.eta(block))
-    ones = np.ones(len(mu))
-    sizes = ones if frequencies else block.weighted(ones) if block.trials is None else block.trials
-    repeats = block.weighted(ones) / sizes
-    rest = 1 - working.leverages(block, working.weights(block))
-    # These differences are exact for variances up to quadratic, as those of counts are.
-    below, variance, above = (family.variance(mu + step) for step in (-0.5, 0, 0.5))
-    slope, bend, gap = above - below, 4 * (above + below - 2 * variance), block.y - mu
-    noise = np.maximum(2 + bend / sizes, 0)  # zero for a single trial, which cannot overdisperse
-    excess = (sizes * gap**2 - slope * gap) / variance - 1 + (1 - rest) / np.maximum(repeats, 1)
-    # Rows that expect almost no events have wild residuals, and count for less.
-    weights = np.where(noise > 1e-6, np.minimum(sizes * variance, 1) * repeats, 0)
-    counted = weights > 1e-10
-    terms = [weights * excess, weights * rest, weights**2 / repeats * noise * rest]
-    return np.array([term[counted].sum() for term in terms])
-
-
-def _unequal_variance(model: WorkingModel) -> Iterator[Finding]:
-    """Koenker's test of the squared residuals: against every column, and against the fit."""
-    family, rows = model.family, model.data.rows
-    if family.dispersion is not None or family.closed:
+def _unequal_variance(model: WorkingModel, likelihood: Likelihood) -> Iterator[Finding]:
+    """The studentized Breusch-Pagan test: against every column, and against the fit."""
+    if not is_continuous(model.family):
         return
-    working = model.rows
-    level = float(family.link.link(np.array([model.data.source.totals.mean]))[0])
-    function = partial(_variance_sums, working, model.dispersion, np.nan_to_num(level, neginf=0))
-    moments, with_squares, with_ones = model.data.source.reduce(function)
-    means = moments[0] / rows
-    spread = moments / rows - np.outer(means, means)
-    pull = with_squares - means[1] * with_ones
-    explained = [(model.explained(pull) / rows, model.rank - model.data.design.terms.intercept)]
-    if spread[2, 2] > 1e-12 * moments[2, 2] / rows:
-        explained.append((spread[1, 2] ** 2 / spread[2, 2], 1))
-    # Rows that share a coefficient have residuals of like size, and count for fewer.
-    unit = spread[1, 1] / model.df_residual
-    for part, df in explained:
-        is_large = part - df * unit > (MOST_VARIATION * means[1]) ** 2
-        if df and is_large and special.chdtrc(df, part / unit) < CHANCE:
+    squares = partial(_damped_squares, model.rows, model.dispersion)
+    for mean, variance, explained, df in against_model(model, likelihood, squares):
+        # Rows that share a coefficient have residuals of like size, and count for fewer.
+        unit = variance / model.df_residual
+        is_large = explained - df * unit > (MOST_VARIATION * mean) ** 2
+        if df and is_large and special.chdtrc(df, explained / unit) < CHANCE:
             yield Finding(
                 "unequal variance",
                 "Unequal variance: the spread of the residuals changes with the predictors, so the "
@@ -269,38 +235,27 @@ def _unequal_variance(model: WorkingModel) -> Iterator[Finding]:
             return
 
 
-def _variance_sums(
-    working: WorkingRows, dispersion: float, level: float, block: Block
-) -> tuple[Floats, Floats, Floats]:
-    weights = working.weights(block)
-    rest = 1 - working.leverages(block, weights)
+def _damped_squares(working: WorkingRows, dispersion: float, block: Block) -> Floats:
+    """Capped and damped, so that a heavy tail or one far row does not pass for a pattern."""
+    rest = 1 - working.leverages(block, working.weights(block))
     squares = np.where(rest > 0, working.residuals("pearson", block) ** 2 / (dispersion * rest), 1)
-    # Capped and damped, so that a heavy tail or one far row does not pass for a pattern.
-    squares = 1 + (np.minimum(squares, 5) - 1) * rest
-    columns = np.array([np.ones(len(rest)), squares, working.eta(block) - level])
-    rooted = np.sqrt(weights)
-    return columns @ columns.T, working.sums(block, rooted * squares), working.sums(block, rooted)
+    return 1 + (np.minimum(squares, 5) - 1) * rest
 
 
 def _autocorrelation(model: WorkingModel) -> Iterator[Finding]:
-    """Of each Pearson residual with the next, in the data's order."""
+    """The Durbin-Watson test of the Pearson residuals, in the data's order."""
     if model.coefficients.recession:
         return
-    source, df = model.data.source, model.df_residual
-    sums = source.reduce(partial(_neighbour_sums, model.rows))
-    total, squares, products, squared_products, rises, falls, fit_rises, fit_falls = sums
-    rows = model.data.rows
-    # Sorting rows by their response puts like residuals together, unless the fit follows suit.
-    for steps, fit_steps in ((rises, fit_rises), (falls, fit_falls)):
-        if steps > _SORTED * (rises + falls) and fit_steps < _SORTED * rows:
-            return
-    level = total**2 / rows
-    correlation = (products - level) / (squares - level)
+    source, rows, neighbours = model.data.source, model.data.rows, Neighbours.of(model)
+    correlation = neighbours.correlation
+    # In skewed residuals, one pair of rare events can make all of a correlation.
+    by_pairs = -special.ndtri(CHANCE) * sqrt(neighbours.squared_products / 3) / neighbours.squares
+    if not abs(correlation) > max(MOST_CORRELATION, by_pairs) or _is_sorted(model):
+        return
     # Fitting alone makes neighbours unlike, most of all where they share a coefficient.
-    size = max(correlation, -correlation - model.rank / df)
-    # The second error is for skewed residuals, where one pair of rare events can make it all.
-    error = max(1 / sqrt(df), sqrt(squared_products / 3) / squares)
-    if not (size > MOST_CORRELATION and special.ndtr(-size / error) < CHANCE):
+    mean, deviation = null_moments(model)
+    fall = (mean - neighbours.durbin_watson) * np.sign(correlation)
+    if not (fall / 2 > MOST_CORRELATION and 2 * special.ndtr(-fall / deviation) < CHANCE):
         return
     message = (
         f"Autocorrelation: each residual has a correlation of {correlation:.2f} with the next. If "
@@ -312,19 +267,22 @@ def _autocorrelation(model: WorkingModel) -> Iterator[Finding]:
     yield Finding("autocorrelation", message + (runs if source.in_memory else "."))
 
 
-def _neighbour_sums(working: WorkingRows, block: Block) -> Floats:
-    residuals = working.residuals("pearson", block)
-    products = residuals[1:] * residuals[:-1]
+def _is_sorted(model: WorkingModel) -> bool:
+    """Sorting rows by their response puts like residuals together, unless the fit follows suit."""
+    steps, fit_steps = series_sums(model.data.source, partial(_rises_and_falls, model.rows), 1)
+    return bool(((steps > _SORTED * steps.sum()) & (fit_steps < _SORTED * model.data.rows)).any())
+
+
+def _rises_and_falls(working: WorkingRows, block: Block) -> tuple[Indices, ...]:
+    """Of the response, and of the fit."""
     steps = np.diff(block.y), np.diff(working.eta(block))
-    counts = [np.count_nonzero(sign * step > 0) for step in steps for sign in (1, -1)]
-    sums = residuals.sum(), residuals @ residuals, products.sum(), products @ products
-    return np.array([*sums, *counts])
+    return tuple(np.count_nonzero([step > 0, step < 0], axis=1) for step in steps)
 
 
 def _influential_rows(model: WorkingModel, dispersion: float) -> Iterator[Finding]:
     if model.df_residual < 2 or not model.rank:
         return
-    frequencies = _weights_are_frequencies(model)
+    frequencies = weights_are_frequencies(model)
     finder = Influential.of(model, dispersion, frequencies, CHANCE)
     swaying, exact = model.data.source.reduce(finder)
     data = model.data

@@ -1,7 +1,6 @@
 """The rows that sway a fit, and the call that leaves them out."""
 
 import numpy as np
-from scipy import special
 
 from glmkit.arrays import Indices
 from glmkit.errors import listing
@@ -9,6 +8,7 @@ from glmkit.formula.deparse import deparse
 from glmkit.formula.syntax import Node
 from glmkit.immutable import immutable
 from glmkit.inference.diagnostics.influence import Influence
+from glmkit.inference.diagnostics.outliers import Bonferroni
 from glmkit.results.working_model import WorkingModel
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
@@ -33,11 +33,9 @@ class Influential:
     def of(
         model: WorkingModel, dispersion: float, frequencies: bool, chance: float
     ) -> "Influential":
-        df, tail = model.df_residual, chance / model.data.rows
-        is_normal = dispersion == model.family.dispersion
-        outlying = -(special.ndtri(tail) if is_normal else special.stdtrit(df - 1, tail))
+        outlying = Bonferroni.of(model, dispersion).limit(2 * chance)
         # With few rows to spare, a distance of one is common in a sound model.
-        limits = outlying, max(1, _FEW / df)
+        limits = outlying, max(1, _FEW / model.df_residual)
         return Influential(Influence.of(model), dispersion / model.dispersion, frequencies, *limits)
 
     def __call__(self, block: Block) -> tuple[list[tuple[float, int]], list[int]]:
