@@ -1,12 +1,15 @@
 """R's four kinds of residual."""
 
+from typing import Literal, get_args
+
 import numpy as np
 
 from glmkit.arrays import Floats
 from glmkit.families.family import Family
 from glmkit.sources.source import Block
 
-KINDS = ("deviance", "pearson", "working", "response")
+ResidualKind = Literal["deviance", "pearson", "working", "response"]
+KINDS = get_args(ResidualKind)
 
 
 def residuals(family: Family, block: Block, eta: Floats, kind: str) -> Floats:

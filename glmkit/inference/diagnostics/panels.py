@@ -36,18 +36,21 @@ def panels(
     standard, size = f"Standardised {'residuals' if is_normal else kind}", np.sqrt(np.abs(scaled))
     trend, spread = lowess(eta, raw, passes), lowess(eta, size, passes)
     deviances = np.where(np.isnan(scaled), np.nan, influence["rstandard"].to_numpy())
-    worst = _greatest(np.where(np.isnan(scaled), np.nan, influence["cooks_distance"].to_numpy()))
+    worst = greatest_rows(
+        np.where(np.isnan(scaled), np.nan, influence["cooks_distance"].to_numpy())
+    )
     return [
-        Panel("Residuals vs fitted", fit, kind, eta, raw, _greatest(raw), trend, (0, 0)),
+        Panel("Residuals vs fitted", fit, kind, eta, raw, greatest_rows(raw), trend, (0, 0)),
         _quantiles(deviances, half=not is_normal),
-        Panel("Scale-location", fit, f"√|{standard}|", eta, size, _greatest(size), spread),
+        Panel("Scale-location", fit, f"√|{standard}|", eta, size, greatest_rows(size), spread),
         _leverage(model, hat, scaled, standard, worst, passes),
     ]
 
 
-def _greatest(values: Floats) -> Indices:
+def greatest_rows(values: Floats, count: int = _LABELLED) -> Indices:
+    """The rows to label: those of the largest size."""
     sizes = np.nan_to_num(np.abs(values), nan=-1)
-    rows = np.argpartition(-sizes, min(_LABELLED, len(sizes) - 1))[:_LABELLED]
+    rows = np.argpartition(-sizes, min(count, len(sizes) - 1))[:count]
     return rows[sizes[rows] > 0]
 
 
@@ -69,7 +72,7 @@ def _quantiles(residuals: Floats, half: bool) -> Panel:
         line = (low - slope * left, slope)
     xlabel = "Half-normal quantiles" if half else "Normal quantiles"
     ylabel = "|Standardised deviance residuals|" if half else "Standardised residuals"
-    return Panel("Q-Q residuals", xlabel, ylabel, x, y, _greatest(y), line=line)
+    return Panel("Q-Q residuals", xlabel, ylabel, x, y, greatest_rows(y), line=line)
 
 
 def _leverage(

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _LINE = 0.055  # the height of a row's label, as a share of the panel's
+_FIT: dict[str, Any] = {"color": "C3", "linewidth": 1.4}
 
 
 @immutable
@@ -32,6 +33,7 @@ class Panel:
     outliers: Indices
     smooth: tuple[Floats, Floats] | None = None
     line: tuple[float, float] | None = None  # an intercept and a slope
+    is_fit: bool = False  # the line is the model's, and not only a guide
     levels: list[str] | None = None  # the names of the positions on the x axis
     contours: dict[float, tuple[Floats, Floats]] = field(default_factory=dict)  # upper halves
 
@@ -41,24 +43,31 @@ def plot_panels(panels: Sequence[Panel], rows: pd.Index, title: str) -> Figure:
     figure = canvas.new_figure(9, 7)
     figure.suptitle(canvas.literal(title, 100), fontsize="medium", **canvas.TEXT)
     for ax, panel in zip(figure.subplots(2, 2).flat, panels, strict=True):
-        canvas.scatter(ax, panel.x, panel.y, "C0")
-        ax.margins(y=0.1)
-        if panel.levels is not None:
-            canvas.name_ticks(ax.xaxis, panel.levels)
-            ax.set_xlim(-0.5, len(panel.levels) - 0.5)
-        if panel.contours:
-            ax.set_xlim(0, max(x[-1] for x, _ in panel.contours.values()))
-            ax.ticklabel_format(axis="x", scilimits=(-3, 3))
-        # From here on the data set the limits, not what is drawn over them.
-        ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
-        if panel.line is not None:
-            ax.axline((0, panel.line[0]), slope=panel.line[1], **canvas.GUIDE)
-        if panel.smooth is not None:
-            ax.plot(*panel.smooth, color="C3", linewidth=1.4)
-        _contours(ax, panel)
-        _name_outliers(ax, panel, rows)
-        canvas.label(ax, panel.xlabel, panel.ylabel, panel.title)
+        draw_panel(ax, panel, rows)
     return figure
+
+
+def draw_panel(ax: Axes, panel: Panel, rows: pd.Index) -> None:
+    """One panel, with its outliers named by their labels in `rows`."""
+    canvas.scatter(ax, panel.x, panel.y, "C0")
+    ax.margins(y=0.1)
+    if panel.levels is not None:
+        canvas.name_ticks(ax.xaxis, panel.levels)
+        ax.set_xlim(-0.5, len(panel.levels) - 0.5)
+    if panel.contours:
+        ax.set_xlim(0, max(x[-1] for x, _ in panel.contours.values()))
+        ax.ticklabel_format(axis="x", scilimits=(-3, 3))
+    # From here on the data set the limits, not what is drawn over them.
+    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
+    if panel.line is not None:
+        ax.axline(
+            (0, panel.line[0]), slope=panel.line[1], **(_FIT if panel.is_fit else canvas.GUIDE)
+        )
+    if panel.smooth is not None:
+        ax.plot(*panel.smooth, color="C3", linewidth=1.4)
+    _contours(ax, panel)
+    _name_outliers(ax, panel, rows)
+    canvas.label(ax, panel.xlabel, panel.ylabel, panel.title)
 
 
 def _contours(ax: Axes, panel: Panel) -> None:
