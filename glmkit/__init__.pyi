@@ -51,6 +51,7 @@ from .models.ridge.fit import RidgeFit as RidgeFit
 from .models.ridge.fit import ridge as ridge
 from .models.svm.fit import SvmFit as SvmFit
 from .models.svm.fit import svm as svm
+from .toolbox.box_cox import boxcox as boxcox
 from .toolbox.fit import Fit as Fit
 from .toolbox.reporting import compare as compare
 from .toolbox.saving import load as load

@@ -112,6 +112,10 @@ class Likelihood(ABC):
         """Of X'WX under the prior weights. Only a model of one linear predictor is asked."""
         raise NotImplementedError
 
+    def structure_on(self, data: ModelData, columns: Iterable[int]) -> Root:
+        """As `structure`, for some columns of other data with the same response."""
+        raise NotImplementedError
+
     def profile(self, places: Indices, level: float) -> Floats | None:
         """Some coefficients' two limits by profile likelihood, if the model can find them."""
         return None

@@ -27,7 +27,7 @@ from glmkit.formula.containers import in_memory
 from glmkit.formula.frames import Data
 from glmkit.formula.terms import Terms, terms_of, updated
 from glmkit.immutable import cached
-from glmkit.inference.diagnostics import checks, collinearity, influence
+from glmkit.inference.diagnostics import collinearity, influence
 from glmkit.inference.effects import effect_curves, emmeans, margins
 from glmkit.inference.hypotheses.analysis import Analysis
 from glmkit.inference.robust.sandwich import TYPES
@@ -59,7 +59,9 @@ from glmkit.toolbox.support import Part, needs
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
+    from glmkit.inference.diagnostics.verdicts import Verdict
     from glmkit.storage.record import Codec, Facts, Record
 
 
@@ -80,6 +82,7 @@ class Fit(OtherNames, ABC):
     _GLANCE: ClassVar[tuple[str, ...]] = ()  # the attributes that describe the whole fit
     _ANALYSIS: ClassVar[type[Analysis]] = Analysis
     _SANDWICHES: ClassVar[tuple[str, str]] = "HC3", "HC0"  # the defaults; the second for clusters
+    _TESTS: ClassVar[Mapping[str, Callable[..., Verdict]]] = {}  # its own, for `test`, by name
     _STREAMS: ClassVar[bool] = True  # whether it can read its rows in batches
     _CODEC: ClassVar[Codec]  # of `_state`
     _fit: ClassVar[Callable[..., Any]]  # from a Request and the model's own options
@@ -473,6 +476,53 @@ class Fit(OtherNames, ABC):
         return self._predicted(None, influence.Influence.of(self._working), influence.COLUMNS)
 
     @needs(Part.WORKING_MODEL)
+    def dfbetas(self, parm: str | Sequence[str] | None = None) -> pd.DataFrame:
+        """How many standard errors each row adds to each coefficient, or to those in `parm`.
+
+        As in R, a glm's are one-step approximations, and aliased coefficients are left out.
+
+        >>> import glmkit as gk
+        >>> gk.lm("dist ~ speed", gk.dataset("cars")).dfbetas().round(3).loc[[48]]
+            (Intercept)  speed
+        48       -0.577  0.769
+        """
+        from glmkit.toolbox import each_term
+
+        return each_term.dfbetas(self, parm)
+
+    @needs(Part.WORKING_MODEL)
+    def plot_terms(
+        self, terms: TermScope | None = None, *, residuals: bool = True, level: float = 0.95
+    ) -> Figure:
+        """R's `termplot`: each main effect against its variable, with its interval.
+
+        The partial `residuals` come with a dashed smooth, which leaves a term of the wrong shape.
+
+        >>> import glmkit as gk
+        >>> figure = gk.lm("mpg ~ log(wt) + factor(cyl)", gk.dataset("mtcars")).plot_terms()
+        >>> [ax.get_xlabel() for ax in figure.axes]
+        ['wt', 'factor(cyl)']
+        """
+        from glmkit.toolbox import each_term
+
+        return each_term.plot_terms(self, terms, residuals, level)
+
+    @needs(Part.LIKELIHOOD, Part.WORKING_MODEL)
+    def plot_added(self, term: str, *, ax: Axes | None = None) -> Axes:
+        """The response against a term or a coefficient's column, with the others taken out of both.
+
+        The line's slope is the coefficient. A term of several columns is drawn as its fitted
+        share, so that the slope is one.
+
+        >>> import glmkit as gk
+        >>> gk.lm("mpg ~ wt + hp", gk.dataset("mtcars")).plot_added("wt").get_title()
+        'Added variable: slope -3.878'
+        """
+        from glmkit.toolbox import each_term
+
+        return each_term.plot_added(self, term, ax)
+
+    @needs(Part.WORKING_MODEL)
     def vif(self) -> Table:
         """Each term's generalised variance inflation factor, as R's `car::vif` gives it.
 
@@ -503,12 +553,40 @@ class Fit(OtherNames, ABC):
         >>> fit.robust().check()
         No problems found.
         """
+        from glmkit.inference.diagnostics import checks
+
         found = checks.check_estimates(self._coefficients, self._concerns())
         with np.errstate(all="ignore"):
             return Findings(found + self._findings())
 
+    @needs(Part.LIKELIHOOD)
+    def test(self, name: str, **options: Any) -> Table:
+        """A test of one assumption, with its `statistic` and `p_value`. The options are R's.
+
+        - "breusch-pagan": equal variance. `varformula`, `studentize`.
+        - "durbin-watson": no autocorrelation. `order_by`, `alternative`, `exact`.
+        - "breusch-godfrey": the same, to any `order`. `order_by`, `type`.
+        - "reset": no curvature is left. `power`, `type`.
+        - "outlier": no row is an outlier, by Bonferroni's bound. `cutoff`, `n_max`.
+        - "dispersion": counts vary as their family says. `method`, `trafo`, `alternative`.
+        - "lack-of-fit": rows with the same predictors have the fitted mean.
+        - "hosmer-lemeshow": fitted probabilities are calibrated. `groups`.
+
+        >>> import glmkit as gk
+        >>> gk.lm("dist ~ speed", gk.dataset("cars")).test("breusch-pagan")
+        Studentized Breusch-Pagan test
+        <BLANKLINE>
+              statistic df p_value
+        Chisq    3.2149  1 0.07297
+        """
+        from glmkit.toolbox import assumptions
+
+        return assumptions.run_test(self, name, options)
+
     def _findings(self) -> list[Finding]:
         """What the rows show to be wrong with the model."""
+        from glmkit.inference.diagnostics import checks
+
         return checks.check_residuals(self._working, self._likelihood, self._robust)
 
     @needs(Part.PREDICTIONS)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import pandas as pd
 
@@ -12,7 +12,7 @@ from glmkit.arrays import Floats
 from glmkit.errors import check_choice
 from glmkit.families.family import Family
 from glmkit.formula.collation import level_label
-from glmkit.results.residuals import KINDS, residuals
+from glmkit.results.residuals import KINDS, ResidualKind, residuals
 from glmkit.sources.model_frame import ResponseKind
 from glmkit.sources.source import Block
 from glmkit.sources.unseen import Unseen
@@ -66,10 +66,16 @@ class MeanFit(Fit):
         """As in R: y less the fit for least squares, and deviance residuals for a glm."""
         return self.resid()
 
+    @overload
+    def resid(self, type: ResidualKind | None = ...) -> pd.Series: ...
+
+    @overload
+    def resid(self, type: Literal["partial"]) -> pd.DataFrame: ...
+
     def resid(
-        self, type: Literal["deviance", "pearson", "working", "response"] | None = None
-    ) -> pd.Series:
-        """The residuals of one kind.
+        self, type: ResidualKind | Literal["partial"] | None = None
+    ) -> pd.Series | pd.DataFrame:
+        """The "deviance", "pearson", "working" or "response" residuals; "partial" ones by term.
 
         >>> import glmkit as gk
         >>> fit = gk.glm("count ~ spray", gk.dataset("InsectSprays"), family="poisson")
@@ -77,7 +83,11 @@ class MeanFit(Fit):
         [-4.5, -7.5]
         """
         kind = self._default_residuals if type is None else type
-        check_choice("type", kind, KINDS)
+        check_choice("type", kind, (*KINDS, "partial"))
+        if kind == "partial":
+            from glmkit.toolbox import each_term
+
+            return each_term.partial_residuals(self)
         return self._by_row(lambda b: residuals(self.family, b, self._eta(b), kind), "residuals")
 
     @property

@@ -61,7 +61,7 @@ class RegressionFit(MeanFit):
     def predict(
         self,
         newdata: Any = ...,
-        type: Scale = ...,
+        type: Scale | Literal["terms"] = ...,
         interval: Interval | None = ...,
         level: float = ...,
         se_fit: bool = ...,
@@ -74,7 +74,7 @@ class RegressionFit(MeanFit):
     def predict(
         self,
         newdata: Any = None,
-        type: Scale = "link",
+        type: Scale | Literal["terms"] = "link",
         interval: Interval | None = None,
         level: float = 0.95,
         se_fit: bool = False,
@@ -95,6 +95,9 @@ class RegressionFit(MeanFit):
         - `unseen`: what a level that the fit never saw gives: an "error", "nan", or the "average"
           of the row's linear predictor over the factor's training levels, with equal weights.
 
+        `type="terms"` gives a column for each term, less its mean over the rows used. With the
+        offset and the frame's `attrs["constant"]`, they add up to the linear predictor.
+
         >>> import glmkit as gk
         >>> fit = gk.lm("dist ~ speed", gk.dataset("cars"))
         >>> fit.predict({"speed": [21]}, interval="prediction").round(1)
@@ -104,6 +107,19 @@ class RegressionFit(MeanFit):
         >>> fit.predict({"group": ["ctrl", "trt9"]}, unseen="average").round(3).tolist()
         [5.032, 5.073]
         """
+        if type == "terms":
+            from glmkit.toolbox.each_term import predict_terms
+
+            return predict_terms(
+                self,
+                self._coefficients,
+                newdata,
+                interval,
+                level,
+                se_fit,
+                offset=offset,
+                unseen=unseen,
+            )
         predictor = self._predictor(self._coefficients, type, interval, level, se_fit)
         found = self._labelled(
             newdata, predictor, predictor, type, interval, weights, offset, unseen
@@ -117,7 +133,7 @@ class RegressionFit(MeanFit):
     def _predictor(
         self, found: Coefficients, type: str, interval: str | None, level: float, se_fit: bool
     ) -> Predictor:
-        check_choice("type", type, ("link", "response"))
+        check_choice("type", type, ("link", "response", "terms"))
         check_choice("interval", interval, (None, "confidence", "prediction"))
         if interval == "prediction" and not self.family.linear:
             raise OptionError(

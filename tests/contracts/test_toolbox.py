@@ -286,6 +286,50 @@ def check_check(fit, model):
 
 
 @checks
+def check_test(fit, model):
+    if model == "multinom":
+        counted = fit.update("~ g + I(spare > 0)")
+        wanted = 2 * (counted.update("~ g * I(spare > 0)").loglik - counted.loglik)
+        assert_close(counted.test("lack-of-fit").to_frame()["statistic"].iloc[0], wanted, 1e-5)
+    else:
+        largest = fit.influence()["rstudent"].abs().max()
+        assert_close(fit.test("outlier").to_frame()["statistic"].abs().iloc[0], largest)
+
+
+@checks
+def check_dfbetas(fit, model):
+    (information, working, _, _), x = by_hand(fit, model), fit.model_matrix().to_numpy()
+    inverse, measures = np.linalg.inv(information), fit.influence()
+    sizes = measures["dffits"].to_numpy() * np.sqrt(working / measures["hat"].to_numpy())
+    assert_close(
+        fit.dfbetas(), sizes[:, None] * (x @ inverse) / np.sqrt(inverse.diagonal()), 1e-3, 1e-5
+    )
+
+
+@checks
+def check_plot_terms(fit, model):
+    along, height = fit.plot_terms().axes[0].lines[0].get_data()
+    assert_close(height, fit.coefficients["x"] * (along - DATA["x"].mean()))
+
+
+@checks
+def check_plot_added(fit, model):
+    x, y = fit.plot_added("x").collections[0].get_offsets().T
+    slope = np.polyfit(x, y, 1, w=np.sqrt(by_hand(fit, model)[1]))[0]
+    assert_close(slope, fit.coefficients["x"], 1e-4)
+
+
+@checks
+def check_boxcox(fit, model):
+    if model == "lm":
+        logged = gk.boxcox(fit.update("exp(size) ~ .")).loglik(0)
+        assert_close(logged, fit.loglik - DATA["size"].sum())
+    else:
+        with pytest.raises(gk.UnsupportedError, match="least squares"):
+            gk.boxcox(fit)
+
+
+@checks
 def check_margins(fit, model):
     def average(**changes):
         return np.average(means(fit, DATA.assign(**changes)), axis=0, weights=W)
@@ -304,7 +348,7 @@ def check_emmeans(fit, model):
 
 
 def test_every_method_has_a_check():
-    assert gk.anova and gk.compare  # which declare their needs as they load
+    assert gk.anova and gk.boxcox and gk.compare  # which declare their needs as they load
     assert CHECKS.keys() == NEEDS.keys()
 
 

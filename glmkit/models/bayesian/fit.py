@@ -23,6 +23,7 @@ from glmkit.sources.source import Block
 from glmkit.sources.unseen import Unseen
 from glmkit.toolbox.arguments import request_of
 from glmkit.toolbox.call import Request
+from glmkit.toolbox.each_term import predict_terms
 from glmkit.toolbox.mean_fit import response_kind
 from glmkit.toolbox.regression_fit import Interval, Scale
 
@@ -85,7 +86,7 @@ class BayesFit(PenalisedFit):
     def predict(
         self,
         newdata: Any = ...,
-        type: Scale = ...,
+        type: Scale | Literal["terms"] = ...,
         interval: Interval | None = ...,
         level: float = ...,
         se_fit: bool = ...,
@@ -99,7 +100,7 @@ class BayesFit(PenalisedFit):
     def predict(
         self,
         newdata: Any = None,
-        type: Scale = "link",
+        type: Scale | Literal["terms"] = "link",
         interval: Interval | None = None,
         level: float = 0.95,
         se_fit: bool = False,
@@ -124,6 +125,10 @@ class BayesFit(PenalisedFit):
         if is_certain:
             size = len(found.centred)
             found = found.with_covariance(Covariance(np.empty((0, size)), np.zeros(size)), None)
+        if type == "terms":
+            return predict_terms(
+                self, found, newdata, interval, level, se_fit, offset=offset, unseen=unseen
+            )
         predictor = self._predictor(found, type, interval, level, se_fit)
         function: Callable[[Block], Floats] = predictor
         if type == "response" and not (is_certain or self.family.linear):

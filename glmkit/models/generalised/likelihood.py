@@ -117,6 +117,9 @@ class GlmLikelihood(Likelihood):
     def structure(self) -> Root:
         return self.estimate.problem.structure()
 
+    def structure_on(self, data: ModelData, columns: Iterable[int]) -> Root:
+        return self.problem_on(data, columns).structure()
+
     def profile(self, places: Indices, level: float) -> Floats:
         if self.is_quadratic or not self.dispersion > 0:
             return self.wald_limits(places, level)
