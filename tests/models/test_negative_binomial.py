@@ -11,7 +11,7 @@ from scipy import optimize, stats
 
 import glmkit as gk
 from glmkit.errors import BoundaryWarning, DataError
-from glmkit.models.negative_binomial.theta import fit_theta
+from glmkit.models.negative_binomial.theta import ThetaLikelihood
 
 MODELS = {
     "plain": FITS["nb"],
@@ -76,7 +76,7 @@ def test_weights_repeat_rows_and_aliased_columns_change_nothing():
 def test_it_needs_only_sums_over_the_rows():
     fit = gk.glm_nb("count ~ x + group", simulated(24_000))
     likelihood = streamed(fit)._likelihood
-    again = fit_theta(likelihood.data, likelihood.estimate.problem)
+    again = ThetaLikelihood.maximised(likelihood.data, likelihood.estimate.problem)
     assert again.family.parameter == pytest.approx(fit.theta, rel=1e-5)
     assert fit.theta == pytest.approx(3, rel=0.15)
 

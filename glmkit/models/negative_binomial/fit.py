@@ -2,23 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
-from math import floor, inf, log10, nan
+from math import inf, nan
 from typing import Any, Self
 
 from glmkit.engine.concerns import warn_of_fractions
 from glmkit.engine.fitting import problem_of
 from glmkit.errors import BoundaryWarning, warn
 from glmkit.families import Link
-from glmkit.models.generalised.codec import likelihood_facts, read_likelihood
 from glmkit.models.generalised.fit import GlmFit
 from glmkit.models.generalised.regression import FamilyFit
+from glmkit.models.generalised.shape_fit import shape_codec, shape_lines
 from glmkit.models.negative_binomial.analysis import ThetaAnalysis
-from glmkit.models.negative_binomial.theta import ThetaLikelihood, family_at, fit_theta
-from glmkit.report.numbers import format_number, round_decimals
-from glmkit.results.coefficients import Coefficients
-from glmkit.sources.model_data import ModelData
-from glmkit.storage.record import Codec, Facts, Record
+from glmkit.models.negative_binomial.theta import ThetaLikelihood
 from glmkit.toolbox.arguments import request_of
 from glmkit.toolbox.call import Request
 
@@ -26,16 +21,6 @@ _NO_OVERDISPERSION = (
     "The counts show no overdispersion: the likelihood is greatest at theta = infinity, so this "
     'is the Poisson fit. Use glm(family="poisson").'
 )
-
-
-def _theta_facts(likelihood: ThetaLikelihood, coefficients: Coefficients) -> Facts:
-    error = likelihood.theta_error or nan
-    return likelihood_facts(likelihood, coefficients) | {"theta_std_error": error}
-
-
-def _read_theta(record: Record, data: ModelData) -> ThetaLikelihood:
-    likelihood = read_likelihood(ThetaLikelihood, record, data)
-    return replace(likelihood, theta_error=record["theta_std_error"].number())
 
 
 class NegativeBinomialFit(GlmFit):
@@ -49,12 +34,13 @@ class NegativeBinomialFit(GlmFit):
     _GLANCE = ("null_deviance", "df_null", "theta", *FamilyFit._GLANCE)
     _ANALYSIS = ThetaAnalysis
     _likelihood: ThetaLikelihood
-    _CODEC = Codec(_theta_facts, _read_theta)
+    _CODEC = shape_codec(ThetaLikelihood)
 
     @classmethod
     def _fit(cls, request: Request, link: str | Link) -> Self:  # type: ignore[override]
-        family, data = family_at(1.0, link), request.encode("numbers")
-        likelihood = fit_theta(data, problem_of(data, replace(family, name="negative binomial")))
+        family, data = ThetaLikelihood.family_at(1.0, link), request.encode("numbers")
+        problem = problem_of(data, replace(family, name="negative binomial"))
+        likelihood = ThetaLikelihood.maximised(data, problem)
         fit = cls(request.call(link=link if family.relinked else None), data, likelihood)._warned()
         warn_of_fractions(data, fit.family)
         if fit.theta == inf:
@@ -69,20 +55,10 @@ class NegativeBinomialFit(GlmFit):
     @property
     def theta_std_error(self) -> float:
         """Theta's standard error, with the means held at their estimates."""
-        return self._likelihood.theta_error or nan
+        return self._likelihood.shape_error or nan
 
     def _parameter_lines(self) -> list[str]:
-        """Theta gets the decimals that show its standard error to three digits."""
-        error = self.theta_std_error
-        decimals = max(0, 2 - floor(log10(error))) if 0 < error < inf else 3
-        show = partial(format_number, missing="NaN", min_decimals=decimals)
-        return [
-            "",
-            f"              Theta:  {show(round_decimals(self.theta, decimals))} ",
-            f"          Std. Err.:  {show(round_decimals(error, decimals))} ",
-            "",
-            f" 2 x log-likelihood:  {show(round_decimals(2 * self.loglik, 3))} ",
-        ]
+        return shape_lines("Theta", self.theta, self.theta_std_error, self.loglik)
 
     def _notes(self) -> list[str]:
         return super()._notes() + [_NO_OVERDISPERSION] * (self.theta == inf)

@@ -1,6 +1,6 @@
 """The negative binomial's theta, estimated in turn with the coefficients as in MASS."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from math import exp, inf, log, nan
@@ -16,105 +16,59 @@ from glmkit.families.distributions import POISSON, log_ratio, negative_binomial
 from glmkit.families.family import Family
 from glmkit.families.links import Link
 from glmkit.families.registry import get_family
-from glmkit.immutable import immutable
-from glmkit.models.generalised.likelihood import GlmLikelihood
-from glmkit.progress import progress
+from glmkit.models.generalised.shape import ShapeLikelihood, climb
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 
-_ROUNDS = 100
 _POISSON = 1e7  # theta over the largest count, from which the extra variance is as good as none
-_SETTLED = 1e-5  # a change in log theta that ends the rounds
 _SERIES_FROM = 50.0
 
 # Of a block, its means, and the logs of the factors by which means past a float's range were cut.
 _Sums = Callable[[Block, Floats, Floats], tuple[float, float]]
 
 
-@immutable
-class ThetaLikelihood(GlmLikelihood):
-    """Maximised over theta too. Refits hold theta, unless every parameter is to be estimated."""
-
-    theta_error: float = nan
+class ThetaLikelihood(ShapeLikelihood):
+    shape_name, family_name = "theta", "negative binomial"
 
     @property
     def theta(self) -> float:
         return self.family.parameter or inf
 
-    @property
-    def distribution(self) -> str:
-        return f"negative binomial (theta estimated, {self.family.link.name} link)"
+    @staticmethod
+    def family_at(shape: float, link: str | Link) -> Family:
+        """The family whose only dispersion is theta; infinity gives the Poisson."""
+        family = POISSON if shape == inf else replace(negative_binomial(shape), dispersion=1.0)
+        return get_family(family, link)
 
-    @property
-    def parameters(self) -> int:
-        return self.rank + 1
-
-    def refitted(self, data: ModelData, columns: Iterable[int]) -> Self:
-        return fit_theta(data, self.problem_on(data, columns))  # type: ignore[return-value]
-
-
-def family_at(theta: float, link: str | Link) -> Family:
-    """The family whose only dispersion is theta; infinity gives the Poisson."""
-    family = POISSON if theta == inf else replace(negative_binomial(theta), dispersion=1.0)
-    return get_family(family, link)
-
-
-def fit_theta(data: ModelData, problem: Problem) -> ThetaLikelihood:
-    """The joint optimum, for a problem of any count family with the wanted link and columns."""
-    link, totals = problem.family.link, problem.source.totals
-    with np.errstate(all="ignore"):
-        poisson = estimate(problem.varied(family=family_at(inf, link)))
-        limit = ThetaLikelihood.of(data, poisson)
-        if not totals.sum_y:
-            return limit
-        squares, excess = _sums(poisson, _moments)
-        if excess > 0:
-            return _alternate(data, poisson, squares / excess) or limit
-        # The Poisson is a local optimum, but one that bends to an outlier may not be the best.
-        other = _alternate(data, _refit(poisson, 1.0), 1.0)
-        return other if other and other.loglik > limit.loglik + 1e-8 else limit
-
-
-def _alternate(data: ModelData, fitted: Estimate, theta: float) -> ThetaLikelihood | None:
-    """None if theta grows without bound."""
-    for _ in progress(range(_ROUNDS), "theta"):
-        theta, error = _best_theta(fitted, theta)
-        if theta == inf:
-            return None
-        is_settled = abs(log(theta / (fitted.problem.family.parameter or 1e-300))) < _SETTLED
-        fitted = _refit(fitted, theta)
-        if is_settled and not fitted.problem.family.concave:
-            # One search for a higher peak is enough, unless it finds one.
-            nearest, fitted = fitted, _refit(fitted, theta, is_local=False)
-            is_settled = fitted.objective > nearest.objective - 1e-4
-        if is_settled:
-            return replace(ThetaLikelihood.of(data, fitted), theta_error=error)
-    return replace(ThetaLikelihood.of(data, replace(fitted, converged=False)), theta_error=error)
-
-
-def _refit(fitted: Estimate, theta: float, is_local: bool = True) -> Estimate:
-    problem = fitted.problem.varied(family=family_at(theta, fitted.problem.family.link))
-    refit = estimate(replace(problem, is_local=is_local), None if fitted.recession else fitted.coef)
-    return replace(refit, problem=replace(refit.problem, is_local=False), aliasing=fitted.aliasing)
+    @classmethod
+    def maximised(cls, data: ModelData, problem: Problem) -> Self:
+        link, totals = problem.family.link, problem.source.totals
+        with np.errstate(all="ignore"):
+            poisson = estimate(problem.varied(family=cls.family_at(inf, link)))
+            limit = cls.of(data, poisson)
+            if not totals.sum_y:
+                return limit
+            squares, excess = _sums(poisson, _moments)
+            if excess > 0:
+                return cls.alternated(data, poisson, squares / excess, _best_theta) or limit
+            # The Poisson is a local optimum, but one that bends to an outlier may not be the best.
+            other = cls.alternated(data, cls.held_at(1.0, poisson), 1.0, _best_theta)
+            return other if other and other.loglik > limit.loglik + 1e-8 else limit
 
 
 def _best_theta(fitted: Estimate, theta: float) -> tuple[float, float]:
-    """Theta at these means, and its standard error: Newton's method on log theta, bracketed."""
-    ceiling = log(_POISSON * max(fitted.problem.source.totals.y_range[1], 1))
-    at, low, high = min(log(theta), ceiling), -inf, inf
-    for _ in range(_ROUNDS):
-        theta = exp(at)
+    """Theta at these means, and its standard error."""
+
+    def slopes(log_theta: float) -> tuple[float, float]:
+        theta = exp(log_theta)
         score, information = _sums(fitted, partial(_slopes, theta))
-        low, high = (at, high) if score > 0 else (low, at)
-        curvature = theta * information - score
-        step = float(np.clip(score / curvature if curvature > 0 else np.sign(score) * 2, -2, 2))
-        # Newton's error is the square of its step.
-        if not abs(step) > 1e-4:
-            break
-        at = at + step if low < at + step < high else (low + high) / 2
-        if at > ceiling:
-            return inf, nan
-    return theta * exp(step), information**-0.5 if information > 0 else nan
+        return theta * score, theta * (theta * information - score)
+
+    ceiling = log(_POISSON * max(fitted.problem.source.totals.y_range[1], 1))
+    at, curvature = climb(slopes, log(theta), ceiling=ceiling)
+    if at == ceiling:
+        return inf, nan
+    return exp(at), exp(at) * curvature**-0.5 if curvature > 0 else nan
 
 
 def _sums(fitted: Estimate, function: _Sums) -> tuple[float, float]:

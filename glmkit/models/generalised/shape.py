@@ -1,0 +1,106 @@
+"""A family's own parameter, such as theta or a power, estimated in turn with the coefficients."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from math import inf, log, nan
+from typing import ClassVar, Self
+
+import numpy as np
+
+from glmkit.engine.estimate import Estimate, estimate
+from glmkit.engine.problem import Problem
+from glmkit.families import Family, Link
+from glmkit.immutable import immutable
+from glmkit.models.generalised.likelihood import GlmLikelihood
+from glmkit.progress import progress
+from glmkit.sources.model_data import ModelData
+
+_ROUNDS = 100
+_SETTLED = 1e-5  # a change in the log of the shape that ends the rounds
+
+# From a fit and a guess, the best shape at the fit's means and its standard error.
+BestShape = Callable[[Estimate, float], tuple[float, float]]
+
+
+@immutable
+class ShapeLikelihood(GlmLikelihood):
+    """Maximised over the shape too. Refits hold it, unless every parameter is to be estimated."""
+
+    shape_error: float = nan
+
+    shape_name: ClassVar[str]
+    family_name: ClassVar[str]
+
+    @staticmethod
+    @abstractmethod
+    def family_at(shape: float, link: str | Link) -> Family: ...
+
+    @classmethod
+    @abstractmethod
+    def maximised(cls, data: ModelData, problem: Problem) -> Self:
+        """The joint optimum, for a problem with the wanted link and columns and any shape."""
+
+    @property
+    def distribution(self) -> str:
+        return f"{self.family_name} ({self.shape_name} estimated, {self.family.link.name} link)"
+
+    @property
+    def parameters(self) -> int:
+        return super().parameters + 1
+
+    def refitted(self, data: ModelData, columns: Iterable[int]) -> Self:
+        return self.maximised(data, self.problem_on(data, columns))
+
+    @classmethod
+    def alternated(
+        cls, data: ModelData, fitted: Estimate, shape: float, best: BestShape
+    ) -> Self | None:
+        """None if the shape grows without bound. Orthogonal to the means, it needs few rounds."""
+        for _ in progress(range(_ROUNDS), cls.shape_name):
+            shape, error = best(fitted, shape)
+            if shape == inf:
+                return None
+            is_settled = abs(log(shape / (fitted.problem.family.parameter or 1e-300))) < _SETTLED
+            fitted = cls.held_at(shape, fitted)
+            if is_settled and not fitted.problem.family.concave:
+                # One search for a higher peak is enough, unless it finds one.
+                nearest, fitted = fitted, cls.held_at(shape, fitted, is_local=False)
+                is_settled = fitted.objective > nearest.objective - 1e-4
+            if is_settled:
+                return replace(cls.of(data, fitted), shape_error=error)
+        return replace(cls.of(data, replace(fitted, converged=False)), shape_error=error)
+
+    @classmethod
+    def held_at(cls, shape: float, fitted: Estimate, is_local: bool = True) -> Estimate:
+        """The same columns, fitted with another shape."""
+        problem = fitted.problem.varied(family=cls.family_at(shape, fitted.problem.family.link))
+        start = None if fitted.recession else fitted.coef
+        refit = estimate(replace(problem, is_local=is_local), start)
+        problem = replace(refit.problem, is_local=False)
+        return replace(refit, problem=problem, aliasing=fitted.aliasing)
+
+
+def climb(
+    slopes: Callable[[float], tuple[float, float]],
+    at: float,
+    floor: float = -inf,
+    ceiling: float = inf,
+    longest: float = 2.0,
+) -> tuple[float, float]:
+    """The nearest peak of a function of one number, or the bound that it rises to.
+
+    `slopes` gives its slope and minus its second derivative, which is also returned for the peak.
+    The steps are Newton's, kept within a bracket.
+    """
+    at, low, high = min(max(at, floor), ceiling), -inf, inf
+    for _ in range(_ROUNDS):
+        slope, curvature = slopes(at)
+        low, high = (at, high) if slope > 0 else (low, at)
+        step = slope / curvature if curvature > 0 else float(np.sign(slope)) * longest
+        ahead = min(max(at + step, at - longest, floor), at + longest, ceiling)
+        # Newton's error is the square of its step.
+        if not abs(ahead - at) > 1e-4:
+            break
+        at = ahead if low < ahead < high else (low + high) / 2
+    return ahead, curvature
