@@ -1,6 +1,7 @@
 """From encoded data to a family's problem, and from its estimate to the parts of a result."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from math import inf, nan
 from typing import Any
@@ -26,7 +27,14 @@ _LARGEST_RESPONSE = 1e100
 def problem_of(data: ModelData, family: Family, tolerance: float = GLM_TOLERANCE) -> Problem:
     """The unpenalised problem, once the response is known to suit the family."""
     _check_response(data, family)
-    return Problem.of(data.source, data.layout, family, data.design.terms.intercept, tolerance)
+    problem = Problem.of(data.source, data.layout, family, data.design.terms.intercept, tolerance)
+    # A zero's quasi-likelihood has no bound, so a search for the highest peak would end at a pole.
+    return replace(problem, is_local=True) if has_clipped_zeros(data, family) else problem
+
+
+def has_clipped_zeros(data: ModelData, family: Family) -> bool:
+    """Whether the deviance is not quite what the fit minimises."""
+    return family.clips_zeros and data.source.totals.y_range[0] == 0
 
 
 def _check_response(data: ModelData, family: Family) -> None:

@@ -45,7 +45,7 @@ class Barrier(NamedTuple):
 
 class _Sums(NamedTuple):
     deviance: float
-    barrier: float
+    barrier: float  # and whatever else the objective has beyond the deviance
     gradient: Floats
     products: CrossProducts | None
     pearson: float = inf
@@ -99,6 +99,9 @@ class RowLikelihood:
         deviance, score, weight = self._applied(block, eta, plain, self.observed and curvature)
         products = x.cross_products(weight, self.layout.nested) if curvature else None
         barrier = self._barrier(block, eta)
+        if self.family.clips_zeros and barrier < inf:
+            clipped = self.family.clipped(block.y, eta)
+            barrier += block.total(clipped * ~self.excluded(block) if self.excluded else clipped)
         return _Sums(float(deviance.sum()), barrier, x.transposed_times(score), products, pearson)
 
     def _barrier(self, block: Block, eta: Floats) -> float:
@@ -314,8 +317,8 @@ class Problem(Objective):
     def _root(self, products: CrossProducts, weigh: RowWeights) -> Root:
         return self._curvature(products, weigh).root(self.free, self.recoding)
 
-    def _prior_curvature(self) -> Curvature:
-        weigh = self.rowwise.prior_weights
+    def curvature_under(self, weigh: RowWeights) -> Curvature:
+        """X'WX for any weights that are not negative."""
         products = self.source.reduce(partial(_cross_products, self.layout, weigh), add)
         return self._curvature(products, weigh)
 
@@ -325,7 +328,7 @@ class Problem(Objective):
         Dropping the latest columns, as R does, can leave the others nearly aliased under
         polynomial contrasts. `in_any_order` drops better ones then.
         """
-        curvature = self._prior_curvature()
+        curvature = self.curvature_under(self.rowwise.prior_weights)
         root = curvature.root(self.free, self.recoding)
         if in_any_order and root.inflation > MOST_INFLATION and self.layout.nested == 1:
             pivoted = curvature.plain_root(self.free, pivoted=True)
@@ -334,4 +337,4 @@ class Problem(Objective):
 
     def ordered_structure(self) -> Root:
         """As `structure`, but without eliminating a wide factor first."""
-        return self._prior_curvature().ordered_root(self.free)
+        return self.curvature_under(self.rowwise.prior_weights).ordered_root(self.free)

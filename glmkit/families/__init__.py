@@ -3,6 +3,15 @@
 from glmkit.families.distributions import negative_binomial, tweedie
 from glmkit.families.family import Family
 from glmkit.families.links import Link
-from glmkit.families.registry import get_family, get_link, register
+from glmkit.families.registry import get_family, get_link, quasi, register
 
-__all__ = ["Family", "Link", "get_family", "get_link", "negative_binomial", "register", "tweedie"]
+__all__ = [
+    "Family",
+    "Link",
+    "get_family",
+    "get_link",
+    "negative_binomial",
+    "quasi",
+    "register",
+    "tweedie",
+]

@@ -1,8 +1,10 @@
 """The built-in families."""
 
+from dataclasses import replace
 from functools import partial
 from math import inf, isfinite, log, pi
 from numbers import Real
+from typing import NoReturn
 
 import numpy as np
 from scipy.special import betaln, gammaln, xlog1py, xlogy
@@ -11,6 +13,7 @@ from glmkit.arrays import Floats
 from glmkit.errors import OptionError
 from glmkit.families import links
 from glmkit.families.family import Family, RowTerms
+from glmkit.families.tweedie_density import GREATEST_POWER, LEAST_POWER, log_height
 
 POSITIVE = (0.0, inf)
 
@@ -76,6 +79,8 @@ class Binomial(Family):
         return RowTerms(deviance, score, weight)
 
     def first_means(self, y: Floats, trials: Floats | None) -> Floats:
+        if self.start:
+            return self.start(y)
         return (y + 0.5) / 2 if trials is None else (trials * y + 0.5) / (trials + 1)
 
     def saturated_loglik(
@@ -120,6 +125,40 @@ class NegativeBinomial(Family):
         return False
 
 
+class Tweedie(Family):
+    """Its `parameter` is the power, or None until that is estimated."""
+
+    @property
+    def r_call(self) -> str:
+        return super().r_call.replace("Tweedie", "tweedie")
+
+    def terms(self, y: Floats, eta: Floats) -> RowTerms:
+        power = self.parameter
+        is_plain = self.link is links.LOG and self.within_floats(eta) is eta
+        if not is_plain or not power or power in (1, 2):
+            return super().terms(y, eta)
+        ratio, weight = y * np.exp(-eta), np.exp((2 - power) * eta)
+        return RowTerms(weight * _deviance_from_one(power, ratio), weight * (ratio - 1), weight)
+
+
+class QuasiGamma(Family):
+    """The variance mu^2, for a response that may be zero.
+
+    A zero has no deviance, since its quasi-likelihood rises for ever as its mean falls. R's stands
+    in: 2 (log mu - 1), but no less than zero.
+    """
+
+    clips_zeros = True
+
+    def terms(self, y: Floats, eta: Floats) -> RowTerms:
+        terms = super().terms(y, eta)
+        return terms._replace(deviance=np.maximum(terms.deviance, 0))
+
+    def clipped(self, y: Floats, eta: Floats) -> Floats:
+        log_mu = eta if self.link.power == 0 else np.log(self.link.inverse(eta))
+        return np.where(y == 0, np.minimum(2 * (log_mu - 1), 0), 0)
+
+
 def _squared_error(y: Floats, mu: Floats) -> Floats:
     return (y - mu) ** 2
 
@@ -156,6 +195,10 @@ def _zeros_to(value: float, y: Floats) -> Floats:
     return np.where(y == 0, value, y)
 
 
+def _off_the_ends(y: Floats) -> Floats:
+    return y.clip(0.001, 0.999)
+
+
 def _power(power: float, mu: Floats) -> Floats:
     return mu**power
 
@@ -166,6 +209,10 @@ def _cube(mu: Floats) -> Floats:
 
 def _gamma_deviance(y: Floats, mu: Floats) -> Floats:
     return 2 * ((y - mu) / mu - np.log(y / mu))
+
+
+def _quasi_gamma_deviance(y: Floats, mu: Floats) -> Floats:
+    return np.maximum(2 * ((y - mu) / mu - np.log(_zeros_to(1, y) / mu)), 0)
 
 
 def _gamma_log_density(y: Floats, mu: Floats, dispersion: float) -> Floats:
@@ -199,8 +246,28 @@ def _negative_binomial_log_density(theta: float, y: Floats, mu: Floats, _: float
 
 
 def _tweedie_deviance(power: float, y: Floats, mu: Floats) -> Floats:
-    one, two = 1 - power, 2 - power
-    return 2 * (y**two / (one * two) + mu**one * (mu / two - y / one))
+    return mu ** (2 - power) * _deviance_from_one(power, y / mu)
+
+
+def _deviance_from_one(power: float, y: Floats) -> Floats:
+    """The Tweedie's, at a mean of 1. In the usual form, terms of 1 / (2 - power) cancel."""
+    is_zero = y == 0  # whose logarithm is slow
+    curve = np.expm1((2 - power) * np.log(y + is_zero)) - is_zero
+    return 2 / (power - 1) * (y - 1 - curve / (2 - power))
+
+
+def _tweedie_log_density(power: float, y: Floats, mu: Floats, dispersion: float) -> Floats:
+    deviance = _gamma_deviance(y, mu) if power == 2 else _tweedie_deviance(power, y, mu)
+    densities, logs = -deviance / (2 * dispersion), np.log(y[y > 0])
+    densities[y > 0] += log_height(power, (2 - power) * logs - log(dispersion))[0] - logs
+    return densities
+
+
+def _without_power(*_: Floats) -> NoReturn:
+    raise OptionError(
+        "Only glm estimates a Tweedie power. Give this model one, as in tweedie(1.5), or pass it "
+        "the family of a glm's fit."
+    )
 
 
 GAUSSIAN = Normal(
@@ -252,6 +319,25 @@ INVERSE_GAUSSIAN = Family(
     variance_power=3,
 )
 
+_FROM_TENTH = partial(_zeros_to, 0.1)
+# By R's name for the variance, with the first means of R's `quasi`.
+QUASI_BASES = {
+    "constant": GAUSSIAN,
+    "mu(1-mu)": replace(BINOMIAL, start=_off_the_ends),
+    "mu": replace(POISSON, start=_FROM_TENTH),
+    "mu^2": QuasiGamma(
+        "Gamma",
+        links.INVERSE,
+        np.square,
+        _quasi_gamma_deviance,
+        POSITIVE,
+        closed=True,
+        start=_FROM_TENTH,
+        variance_power=2,
+    ),
+    "mu^3": INVERSE_GAUSSIAN,
+}
+
 
 def negative_binomial(theta: float) -> Family:
     """Counts with variance mu + mu^2 / theta, for a known theta. `glm_nb` estimates theta.
@@ -275,24 +361,32 @@ def negative_binomial(theta: float) -> Family:
     )
 
 
-def tweedie(power: float) -> Family:
+def tweedie(power: float | None = None) -> Family:
     """Variance mu^power, with the log link. Between 1 and 2 it fits amounts that may be zero.
+
+    With no power, `glm` estimates it by maximum likelihood.
 
     >>> import glmkit as gk
     >>> gk.families.tweedie(1.5)
     <family Tweedie, link log>
+    >>> round(gk.glm("Ozone ~ Temp", gk.dataset("airquality"), gk.families.tweedie()).power, 2)
+    1.69
     """
+    if power is None:
+        return Tweedie("Tweedie", links.LOG, _without_power, _without_power, POSITIVE, closed=True)
     if not (isinstance(power, Real) and isfinite(power) and (power == 0 or power >= 1)):
         raise OptionError(f"The Tweedie power must be 0, or 1 or more, not {power!r}.")
     limits = {0.0: _squared_error, 1.0: _poisson_deviance, 2.0: _gamma_deviance}
-    return Family(
+    density = partial(_tweedie_log_density, power) if power else _normal_log_density
+    return Tweedie(
         "Tweedie",
         links.LOG,
         partial(_power, power),
         limits.get(power, partial(_tweedie_deviance, power)),
         means=POSITIVE if power else (-inf, inf),
         closed=power < 2,
-        start=partial(_zeros_to, 0.1),
+        log_density=density if power == 0 or LEAST_POWER <= power <= GREATEST_POWER else None,
+        start=_FROM_TENTH,
         parameter=float(power),
         variance_power=float(power),
     )

@@ -62,10 +62,12 @@ class Family:
     parameter: float | None = None  # a negative binomial's theta or a Tweedie's power
     relinked: bool = False  # the link is not the family's default, so a call must show it
     variance_power: float | None = None  # set if the variance is this power of the mean
+    variance_name: str | None = None  # R's, for a family that `quasi` made
 
     canonical_link: ClassVar[str | None] = None
     concave_links: ClassVar[tuple[str, ...]] = ()
     counts_trials: ClassVar[bool] = False
+    clips_zeros: ClassVar[bool] = False  # their deviance stops short of the quasi-likelihood's
 
     def __repr__(self) -> str:
         return f"<family {self.name}, link {self.link.name}>"
@@ -79,6 +81,8 @@ class Family:
         arguments = [] if self.parameter is None else [f"{self.parameter:g}"]
         if self.relinked:
             arguments.append(f'link = "{self.link.name}"')
+        if self.variance_name:
+            arguments.append(f'variance = "{self.variance_name}"')
         return f"{name}({', '.join(arguments)})" if arguments else name
 
     def terms(self, y: Floats, eta: Floats) -> RowTerms:
@@ -91,6 +95,10 @@ class Family:
             # A deviance that is still moderate this far out is a straight line in eta.
             deviance = deviance - 2 * score * (eta - held)
         return RowTerms(deviance, score, slope * ratio)
+
+    def clipped(self, y: Floats, eta: Floats) -> Floats:
+        """What each row's deviance lacks of the function whose slope is the score."""
+        return np.zeros_like(y)
 
     def working_residuals(self, y: Floats, eta: Floats) -> Floats:
         """(y - mu) over the slope of mu."""

@@ -1,10 +1,12 @@
 """Families and links by name."""
 
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import TypeVar
+from inspect import signature
+from typing import Any, TypeVar
 
-from glmkit.errors import InputTypeError, OptionError, as_typed, listing, suggestion
+from glmkit.errors import InputTypeError, OptionError, as_typed, check_choice, listing, suggestion
 from glmkit.families import distributions, links
 from glmkit.families.family import Family
 from glmkit.families.links import Link
@@ -14,8 +16,8 @@ Entry = TypeVar("Entry", Family, Link)
 FAMILIES: dict[str, Family] = {}
 LINKS: dict[str, Link] = {}
 
-# R's own spellings: binomial(), binomial("probit"), binomial(link = "probit").
-_R_CALL = re.compile(r"""([\w.]+)\s*\(\s*(?:link\s*=\s*)?["']?([^"'()\s]*)["']?\s*\)""")
+# R's own spellings: binomial(), binomial("probit"), quasi(link = log, variance = "mu(1-mu)").
+_R_CALL = re.compile(r"([\w.]+)\s*\((.*)\)", re.DOTALL)
 
 
 def _key(name: str) -> str:
@@ -40,11 +42,11 @@ def register(entry: Family | Link) -> None:
     table[_key(entry.name)] = entry
 
 
-def _look_up(what: str, name: object, table: dict[str, Entry]) -> Entry:
+def _look_up(what: str, name: object, table: dict[str, Entry], more: Iterable[str] = ()) -> Entry:
     if not isinstance(name, str):
         raise InputTypeError(f"{what} must be a name or a {what.title()}, not {as_typed(name)}.")
     if _key(name) not in table:
-        known = [entry.name for entry in table.values()]
+        known = [*(entry.name for entry in table.values()), *more]
         raise OptionError(
             f"There is no {what} {name!r}.{suggestion(name, known)} Known: {listing(known, 20)}."
         )
@@ -69,20 +71,57 @@ def get_family(family: str | Family, link: str | Link | None = None) -> Family:
     <family binomial, link probit>
     """
     if isinstance(family, str) and (call := _R_CALL.fullmatch(family.strip())):
-        if call[2] and link is not None:
-            raise OptionError(f"The link is given twice: in {family!r} and as link={link!r}.")
-        family, link = call[1], call[2] or link
+        family, link = _called(call[1], call[2], link)
+    elif isinstance(family, str) and _key(family) in _MAKERS:
+        family, link = _called(family, "", link)
     if not isinstance(family, Family):
-        family = _look_up("family", family, FAMILIES)
+        family = _look_up("family", family, FAMILIES, _MAKERS)
     if link is None or get_link(link) is family.link:
         return family
     return replace(family, link=get_link(link), relinked=True)
+
+
+def _called(name: str, text: str, link: str | Link | None) -> tuple[str | Family, Any]:
+    """The family and the link of a call in R, whose arguments are `text`."""
+    maker = None if _key(name) in FAMILIES else _MAKERS.get(_key(name))
+    known = list(dict.fromkeys([*(signature(maker).parameters if maker else ()), "link"]))
+    pairs = [part.rpartition("=") for part in re.sub(r"""[\s"']""", "", text).split(",") if part]
+    given: dict[str, Any] = {key: _value(value) for key, _, value in pairs if key}
+    unnamed = (_value(value) for key, _, value in pairs if not key)
+    given |= zip([key for key in known if key not in given], unnamed, strict=False)
+    if len(given) < len(pairs) or not given.keys() <= {*known}:
+        raise OptionError(f"{name}({text}) cannot be read: its arguments are {listing(known)}.")
+    if "link" in given and link is not None:
+        raise OptionError(f"The link is given twice: in {name}({text}) and as link={link!r}.")
+    link = given.pop("link", link)
+    return maker(**given) if maker else name, link
+
+
+def _value(text: str) -> str | float:
+    return float(text) if re.fullmatch(r"\d+\.?\d*", text) else text
+
+
+def quasi(link: str | Link = "identity", variance: str = "constant") -> Family:
+    """R's `quasi`: a link and a variance, with an estimated dispersion and no likelihood.
+
+    `variance` is "constant", "mu(1-mu)", "mu", "mu^2" or "mu^3".
+
+    >>> import glmkit as gk
+    >>> family = gk.families.quasi(link="log", variance="mu^2")
+    >>> round(gk.glm("count ~ spray", gk.dataset("InsectSprays"), family).dispersion, 3)
+    0.288
+    """
+    check_choice("variance", variance, distributions.QUASI_BASES)
+    family = _quasi(distributions.QUASI_BASES[variance])
+    plain = replace(family, name="quasi", link=links.IDENTITY, variance_name=variance)
+    return get_family(plain, link)
 
 
 def _quasi(family: Family) -> Family:
     return replace(family, name=f"quasi{family.name}", dispersion=None, log_density=None)
 
 
+_MAKERS: dict[str, Callable[..., Family]] = {"quasi": quasi, "tweedie": distributions.tweedie}
 _families = [entry for entry in vars(distributions).values() if isinstance(entry, Family)]
 _families += [_quasi(distributions.BINOMIAL), _quasi(distributions.POISSON)]
 FAMILIES.update({_key(family.name): family for family in _families})

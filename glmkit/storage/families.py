@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from glmkit.errors import MissingCodeError
-from glmkit.families.distributions import NegativeBinomial, negative_binomial, tweedie
+from glmkit.families.distributions import QUASI_BASES, NegativeBinomial, negative_binomial, tweedie
 from glmkit.families.family import Family
 from glmkit.families.links import Link
-from glmkit.families.registry import _BUILT_IN, FAMILIES, LINKS, _key
+from glmkit.families.registry import _BUILT_IN, FAMILIES, LINKS, _key, quasi
 from glmkit.storage.record import Facts, Record
 
 Entry = TypeVar("Entry", Family, Link)
@@ -26,6 +26,7 @@ def family_facts(family: Family) -> Facts:
         "link": link.name,
         "own_link": known is None or not _is_same(known.inverse, link.inverse),
         "default_link": not family.relinked,
+        **({"variance": family.variance_name, "since": 2} if family.variance_name else {}),
     }
 
 
@@ -36,6 +37,8 @@ def _distribution(family: Family) -> str | None:
     if family.parameter is not None and (key == "tweedie" or type(family) is NegativeBinomial):
         key = key if key == "tweedie" else "negative.binomial"
         known = _MAKERS[key](family.parameter)
+    elif family.variance_name in QUASI_BASES:
+        key, known = "quasi", quasi(variance=family.variance_name)
     if known is None or type(known) is not type(family):
         return None
     parts = ("variance", "deviance", "log_density")
@@ -50,11 +53,13 @@ def _is_same(first: Any, second: Any) -> bool:
 
 def read_family(record: Record) -> Family:
     name, link_name = record["name"].text(), record["link"].text()
-    distribution = record["distribution"].maybe(Record.choice, [*FAMILIES, *_MAKERS])
+    distribution = record["distribution"].maybe(Record.choice, [*FAMILIES, *_MAKERS, "quasi"])
     if distribution is None:
         family = _own(Family, name, FAMILIES, record.context)
     elif distribution in _MAKERS:
         family = _MAKERS[distribution](record["parameter"].number())
+    elif distribution == "quasi":
+        family = quasi(variance=record["variance"].choice(QUASI_BASES))
     else:
         family = FAMILIES[distribution]
     if not record["own_link"].flag():

@@ -8,10 +8,11 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import glmkit as gk
-from glmkit.families import get_family, negative_binomial, registry, tweedie
+from glmkit.families import get_family, negative_binomial, quasi, registry, tweedie
 
 LINKS = list(registry.LINKS.values())
 FAMILIES = [*registry.FAMILIES.values(), negative_binomial(2.5), *map(tweedie, (0, 1, 1.5, 2, 3))]
+FAMILIES += [quasi("log", variance) for variance in ("constant", "mu(1-mu)", "mu", "mu^2", "mu^3")]
 PAIRS = [get_family(family, link) for family in FAMILIES for link in LINKS]
 MEANS = np.array([0.05, 0.3, 0.5, 0.7, 0.9])  # valid under every family and link
 RESPONSES = np.array([0.4, 0.1, 0.8, 0.6, 0.95])
@@ -37,7 +38,9 @@ def test_terms_are_the_deviance_and_its_derivatives(family):
         with np.errstate(all="ignore"):
             deviance, score, weight = family.terms(y, eta)
             assert_allclose(deviance, family.deviance(y, MEANS), rtol=1e-10)
-        halved = slope(lambda at, y=y: family.terms(y, at).deviance / 2, eta)
+        halved = (
+            slope(lambda at, y=y: family.terms(y, at).deviance + family.clipped(y, at), eta) / 2
+        )
         assert_allclose(score, -halved, rtol=1e-5, atol=1e-7)
     # Where the response is the mean, the actual curvature is the expected one.
     curvature = -slope(lambda at: family.terms(MEANS, at).score, eta)

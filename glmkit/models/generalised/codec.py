@@ -30,15 +30,22 @@ def likelihood_facts(likelihood: GlmLikelihood, coefficients: Coefficients) -> F
     }
 
 
-def read_likelihood(kind: type[Kind], record: Record, data: ModelData) -> Kind:
-    size, family = data.design.size, read_family(record["family"])
+def read_own_coefficients(record: Record, data: ModelData, has_dispersion: bool) -> Coefficients:
+    """Of one linear predictor. An estimated dispersion makes their tests t tests."""
+    size = data.design.size
     layout = replace(data.layout, magnitudes=record["sizes"].floats(size))
-    df = data.rows - size if family.dispersion is None else inf
+    df = data.rows - size if has_dispersion else inf
     coef = record["coefficients"].floats(size)
     bare = Coefficients(data.design, layout, coef, np.arange(size), None, df)
     coefficients = read_coefficients(record, bare)
     if len(coefficients.free) > data.rows:
         raise record["coefficients"].wrong("no more than the rows")
+    return coefficients
+
+
+def read_likelihood(kind: type[Kind], record: Record, data: ModelData) -> Kind:
+    family = read_family(record["family"])
+    coefficients = read_own_coefficients(record, data, family.dispersion is None)
     figures = Figures(*(record[name].number() for name in Figures._fields))
     deviance = record["deviance"].number()
     return kind(data, family, coefficients, deviance, read_convergence(record), figures)

@@ -1,7 +1,7 @@
 """Generalised linear models."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from glmkit.engine.concerns import warn_of_fractions
 from glmkit.engine.estimate import estimate
@@ -9,15 +9,17 @@ from glmkit.engine.firth import firth
 from glmkit.engine.fitting import checked_start, problem_of
 from glmkit.errors import OptionError, check_choice
 from glmkit.families import Family, Link, get_family
-from glmkit.models.generalised.analysis import GlmAnalysis
+from glmkit.families.distributions import Tweedie
+from glmkit.models.generalised.analysis import GlmAnalysis, clipping_notes
 from glmkit.models.generalised.codec import likelihood_facts, read_glm
 from glmkit.models.generalised.likelihood import FirthLikelihood, GlmLikelihood
 from glmkit.models.generalised.regression import FamilyFit
 from glmkit.report.numbers import format_number, format_numbers
 from glmkit.report.summary import Summary, call_section, dropped_section
-from glmkit.storage.record import Codec
+from glmkit.sources.model_data import ModelData
+from glmkit.storage.record import Codec, Record
 from glmkit.toolbox.arguments import request_of
-from glmkit.toolbox.call import Request
+from glmkit.toolbox.call import ModelCall, Request
 from glmkit.toolbox.mean_fit import response_kind
 
 
@@ -41,7 +43,7 @@ class GlmFit(FamilyFit):
         link: str | Link | None,
         method: str,
         start: Any,
-    ) -> Self:
+    ) -> "GlmFit":
         check_choice("method", method, ("ml", "firth"))
         family, is_firth = get_family(family, link), method == "firth"
         takes_firth = family.counts_trials and family.link.means == (0, 1) and family.dispersion
@@ -51,13 +53,25 @@ class GlmFit(FamilyFit):
                 f"not {family.name} with {family.link.name}."
             )
         data = request.encode(response_kind(family))
+        call = request.call(family=family, method=method if is_firth else None)
+        if isinstance(family, Tweedie):
+            from glmkit.models.tweedie.fit import tweedie_fit
+
+            return tweedie_fit(call, data, family, start)._warned()
         problem = problem_of(data, family)
         start = checked_start(problem, start, data.design.names)
         kind, solve = (FirthLikelihood, firth) if is_firth else (GlmLikelihood, estimate)
-        call = request.call(family=family, method=method if is_firth else None)
-        fit = cls(call, data, kind.of(data, solve(problem, start)))._warned()
+        fit = GlmFit(call, data, kind.of(data, solve(problem, start)))._warned()
         warn_of_fractions(data, family)
         return fit
+
+    @classmethod
+    def _read(cls, record: Record, call: ModelCall, data: ModelData) -> "GlmFit":
+        if isinstance(call.options.get("family"), Tweedie):
+            from glmkit.models.tweedie.fit import read_tweedie
+
+            return read_tweedie(record["estimate"], call, data)
+        return super()._read(record, call, data)
 
     def summary(self) -> Summary:
         """R's `summary(fit)`, followed by any notes of glmkit's.
@@ -98,6 +112,7 @@ class GlmFit(FamilyFit):
 
     def _notes(self) -> list[str]:
         notes = super()._notes() + self._success_notes()
+        notes += clipping_notes(self._likelihood)
         if self._likelihood.penalty:
             notes.append("Fitted by Firth's penalised likelihood; the deviance is unpenalised.")
         return notes
@@ -140,7 +155,8 @@ def glm(
     """Fit a generalised linear model, as R's `glm` does.
 
     - `family`: "gaussian", "binomial", "poisson", "Gamma", "inverse.gaussian", "quasibinomial",
-      "quasipoisson", or an object from `glmkit.families`.
+      "quasipoisson", "tweedie", a call as R has it, such as 'quasi(link = "log", variance = "mu")',
+      or an object from `glmkit.families`.
     - `link`: "identity", "logit", "probit", "log", "cloglog", "cauchit", "inverse", "sqrt" or
       "1/mu^2", in place of the family's default.
     - `method`: "firth" penalises a binomial likelihood so that separation leaves it finite.

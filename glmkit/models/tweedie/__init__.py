@@ -1,0 +1,1 @@
+"""The Tweedie likelihood, with the power given or estimated."""
