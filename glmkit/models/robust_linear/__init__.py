@@ -1,0 +1,1 @@
+"""Linear regression by M-estimation, which outlying responses cannot sway."""
