@@ -94,6 +94,11 @@ class Simulated:
                 return rng.gamma(3, np.exp(eta[0]) / 3)
             case "negative_binomial":
                 return rng.poisson(rng.gamma(2, np.exp(0.8 + eta[0]) / 2)).astype(float)
+            case "heavy_tailed":
+                return 1 + eta[0] + rng.standard_t(3, self.rows)
+            case "tweedie":  # a power of 1.5 and a dispersion of 2
+                root = np.exp(eta[0] / 2)
+                return rng.gamma(rng.poisson(root), root)
             case "classes":
                 return categorical(rng.gumbel(eta).argmax(axis=0), CLASSES)
         raise ValueError(f"unknown family {self.family!r}")

@@ -17,7 +17,7 @@ import storage
 import table
 from workload import Workload
 
-SUITES = ["core", "inference", "lecture", "scale", "wide"]
+SUITES = ["core", "inference", "lecture", "robust", "scale", "wide"]
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -49,6 +49,8 @@ from .models.negative_binomial.fit import NegativeBinomialFit as NegativeBinomia
 from .models.negative_binomial.fit import glm_nb as glm_nb
 from .models.ridge.fit import RidgeFit as RidgeFit
 from .models.ridge.fit import ridge as ridge
+from .models.robust_linear.fit import RobustLinearFit as RobustLinearFit
+from .models.robust_linear.fit import rlm as rlm
 from .models.svm.fit import SvmFit as SvmFit
 from .models.svm.fit import svm as svm
 from .toolbox.box_cox import boxcox as boxcox

@@ -130,6 +130,20 @@ def qda(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
     yield Way(lambda: gk.qda(model.formula, frame), _probabilities(frame))
 
 
+def rlm(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    yield Way(lambda: estimates(gk.rlm(model.formula, frame, **model.options)))
+
+
+def tweedie(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    yield Way(lambda: estimates(gk.glm(model.formula, frame, gk.families.tweedie(1.5))))
+
+
+def tweedie_power(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    yield Way(
+        lambda: gk.glm(model.formula, frame, "tweedie"), lambda fit: Answer([fit.power, fit.loglik])
+    )
+
+
 def ridge(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
     yield Way(
         lambda: gk.ridge(model.formula, frame, **model.options).coefficients,

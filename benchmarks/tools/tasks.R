@@ -119,8 +119,24 @@ multinom <- function(data, model) {
   list(way(run, function(fit) answer(t(coef(fit))), note = "no standard errors"))
 }
 
+rlm <- function(data, model) {
+  psi <- getExportedValue("MASS", paste0("psi.", model$options$psi))
+  list(way(function() estimates(MASS::rlm(as.formula(model$formula), data, psi = psi, acc = 1e-6, maxit = 100))))
+}
+
+tweedie <- function(data, model) {
+  list(way(function() estimates(glm(as.formula(model$formula), statmod::tweedie(1.5, 0), data))))
+}
+
+tweedie_power <- function(data, model) {
+  suppressMessages(library(mgcv))  # tw() finds its helpers on the search path
+  list(way(function() gam(as.formula(model$formula), tw(), data, method = "ML"),
+           function(fit) answer(c(fit$family$getTheta(TRUE), -fit$gcv.ubre))))
+}
+
 tasks <- list(
-  R = base_tasks,
+  R = c(base_tasks, tweedie = tweedie),
+  mgcv = list(tweedie_power = tweedie_power),
   fastglm = list(fit = fastglm_fit),
   fixest = list(
     fit = with_fixest(function(fit) estimates(fit, fixest::se(fit))),
@@ -128,6 +144,6 @@ tasks <- list(
     fitted_values = with_fixest(fitted, first_rows),
     loglik = with_fixest(logLik, answer)
   ),
-  MASS = list(lda = discriminant("lda"), qda = discriminant("qda")),
+  MASS = list(lda = discriminant("lda"), qda = discriminant("qda"), rlm = rlm),
   nnet = list(multinom = multinom)
 )

@@ -46,11 +46,19 @@ def by_hand(fit, model):
         scores = np.einsum("i,ik,ij->ikj", W, gaps, x).reshape(len(x), -1)
         return sum(parts), None, scores, 1
     mu, is_normal = mu[:, 0], response(model) == "size"
+    if model == "rlm":
+        # Least squares on Huber's pseudo-residuals.
+        is_inside = fit.robust_weights.to_numpy() == 1
+        stretch = (
+            1 + x.shape[1] / len(x) * is_inside.var(ddof=1) / is_inside.mean() ** 2
+        ) / is_inside.mean()
+        y = mu + (y - mu) * fit.robust_weights.to_numpy() * stretch
     damping = 1 / (1 + mu / fit.theta) if model == "glm_nb" else 1
     working = W if is_normal else W * mu * damping
     penalty = {"ridge": 3, "bayes_lm": 2 / 0.5, "bayes_glm": 3}.get(model, 0)
     information = x.T * working @ x + penalty * np.diag(np.arange(x.shape[1]) > 0)
-    noise = {"lm": W @ (y - mu) ** 2 / (len(x) - x.shape[1]), "bayes_lm": 1 / 0.5}.get(model, 1)
+    spread = W @ (y - mu) ** 2 / (len(x) - x.shape[1])
+    noise = {"lm": spread, "rlm": spread, "bayes_lm": 1 / 0.5}.get(model, 1)
     return information, working, x * (W * (y - mu) * damping)[:, None], noise
 
 
@@ -68,7 +76,7 @@ def errors(fit, model):
 
 
 def reference(fit, model):
-    return stats.t(fit.df_residual) if model == "lm" else stats.norm()
+    return stats.t(fit.df_residual) if model in ("lm", "rlm") else stats.norm()
 
 
 def limits(fit, model, level):
@@ -85,6 +93,10 @@ def refit(fit, model, terms):
 
 def p_value(small, large, model):
     df = large.rank - small.rank
+    if model == "rlm":
+        tested = ~large.coefficients.index.isin(small.coefficients.index)
+        values, spread = estimates(large)[tested], covariance(large, model)[tested][:, tested]
+        return stats.f.sf(values @ np.linalg.solve(spread, values) / df, df, large.df_residual)
     if model != "lm":
         return stats.chi2.sf(2 * (large.loglik - small.loglik), df)
     f = (small.deviance - large.deviance) / df / (large.deviance / large.df_residual)
@@ -130,6 +142,9 @@ def check_glance(fit, model):
         gram = np.exp(-((numbers[:, None] - numbers) ** 2).sum(axis=2) / (2 * 2**2))
         sizes = np.linalg.eigvalsh(gram - gram.mean(axis=0) - gram.mean(1)[:, None] + gram.mean())
         assert row["variance_explained"] == pytest.approx(sizes[-2:].sum() / sizes.sum())
+    elif model == "rlm":
+        sizes = abs(y - means(fit)[:, 0]) * np.sqrt(W)
+        assert row["sigma"] == pytest.approx(np.median(sizes) / 0.6745)
     elif response(model) == "size":
         assert row["deviance"] == pytest.approx(W @ (y - means(fit)[:, 0]) ** 2)
     elif model == "glm_nb":
@@ -227,7 +242,7 @@ def check_compare(fit, model):
 
 @checks
 def check_drop1(fit, model):
-    table = fit.drop1("F" if model == "lm" else "Chisq").to_frame()
+    table = fit.drop1("F" if response(model) == "size" else "Chisq").to_frame()
     assert_close(table.loc["g"].iloc[-1], p_value(refit(fit, model, "x + z"), fit, model), 1e-4)
 
 
@@ -256,6 +271,10 @@ def check_step(fit, model):
 @checks
 def check_robust(fit, model):
     information, _, scores, _ = by_hand(fit, model)
+    if model == "rlm":
+        x, weights = fit.model_matrix().to_numpy(), fit.robust_weights.to_numpy()
+        information = x.T * (W * (weights == 1)) @ x
+        scores = x * (W * weights * fit.residuals.to_numpy())[:, None]
     halves = scores @ np.linalg.inv(information)
     assert_close(fit.robust("HC0").vcov, halves.T @ halves, 1e-3)
     firms = np.arange(len(DATA)) % 30
@@ -365,7 +384,8 @@ def test_a_method_is_right_or_refused(model, method):
         plt.close("all")
 
 
-@pytest.mark.parametrize("model", [model for model in MODELS if weights_for(model)])
+# Those of rlm are precisions, which a median does not count.
+@pytest.mark.parametrize("model", [m for m in MODELS if weights_for(m) and m != "rlm"])
 def test_weights_repeat_rows(model):
     repeated = fit_of(model, data=DATA.loc[DATA.index.repeat(DATA["n"])])
     # The solver of an svm stops at a gap of about this size.
@@ -392,7 +412,7 @@ FRAMES = {
 @pytest.mark.parametrize("kind", FRAMES)
 @pytest.mark.parametrize("model", MODELS)
 def test_every_kind_of_frame_gives_the_same_fit(model, kind):
-    if kind == "lazy" and hasattr(weighted(model), "kernel"):
+    if kind == "lazy" and not weighted(model)._STREAMS:
         with pytest.raises(gk.InputTypeError, match="must be in memory"):
             fit_of(model, data=FRAMES[kind](DATA))
         return

@@ -38,6 +38,11 @@ class Analysis:
     def robust(self) -> Robust | None:
         return self.coefficients.robust
 
+    @property
+    def only_wald(self) -> bool:
+        """Whether the likelihood gives no valid test, so that all are Wald's."""
+        return self.robust is not None
+
     def of(self, likelihood: Likelihood) -> Self:
         """The same kind of analysis, of another model."""
         return replace(self, likelihood=likelihood, coefficients=likelihood.coefficients)
@@ -177,7 +182,7 @@ class Submodels:
     """
 
     def __init__(self, analysis: Analysis, wald: bool = False) -> None:
-        self.analysis, self.wald = analysis, wald or analysis.robust is not None
+        self.analysis, self.wald = analysis, wald or analysis.only_wald
         deviance = 0.0 if self.wald else analysis.likelihood.deviance
         self.own = Submodel(deviance, analysis.likelihood.rank)
 

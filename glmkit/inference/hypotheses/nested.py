@@ -95,7 +95,7 @@ def nested(analyses: Sequence[Analysis], test: Test) -> Table:
 
 
 def is_wald(analyses: Sequence[Analysis], test: Test) -> bool:
-    return test == "Wald" or any(analysis.robust for analysis in analyses)
+    return test == "Wald" or any(analysis.only_wald for analysis in analyses)
 
 
 def _neighbours(fits: Sequence[Likelihood]) -> list[list[Likelihood]]:

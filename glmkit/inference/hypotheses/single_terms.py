@@ -68,7 +68,7 @@ def change_table(
     df = padded(np.abs(ranks[1:] - own.rank))
     deviances[df == 0] = own.deviance
     gaps = padded(np.abs(deviances[1:] - own.deviance))
-    if current.robust:
+    if current.only_wald:
         return pd.DataFrame({"Df": df} | current.wald_tests(gaps, df, test), index).iloc[1:]
 
     misfit = likelihood.scaled(deviances)
