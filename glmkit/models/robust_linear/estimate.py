@@ -95,7 +95,7 @@ class MEstimate(Likelihood):
         return self.pseudo_fit.root
 
     def wald_limits(self, places: Indices, level: float) -> Floats:
-        return self.coefficients.intervals(level)[places]
+        return self.coefficients.each.intervals(level)[places]
 
     def refits(self) -> Refits:
         raise UnsupportedError(NO_LIKELIHOOD)

@@ -8,15 +8,14 @@ import pandas as pd
 from glmkit.models.linear.residuals import _QUANTILES, DIGITS, ResidualDigest
 from glmkit.models.robust_linear.estimate import MEstimate
 from glmkit.report.call import call_lines
-from glmkit.report.layout import vector_lines
 from glmkit.report.numbers import format_number, format_numbers, round_decimals, round_significant
-from glmkit.report.summary import dropped_section
+from glmkit.report.summary import NamedVector, Section, dropped_section
 from glmkit.report.table import Table
 
 
 def summary_sections(
     call: str, digest: ResidualDigest, table: pd.DataFrame, found: MEstimate
-) -> list[str | Table]:
+) -> list[Section]:
     values, df = digest.values, found.df_residual
     names = list(map(str, values.index)) if isinstance(values, pd.Series) else _QUANTILES
     sigma = format_number(round_significant(found.sigma, DIGITS))
@@ -24,7 +23,7 @@ def summary_sections(
         "",
         "Call: " + "\n".join(call_lines(call)),
         "Residuals:",
-        *vector_lines(names, format_numbers(values.tolist(), DIGITS)),
+        NamedVector(names, format_numbers(values.tolist(), DIGITS)),
         "",
         _coefficients(table, int(found.coefficients.aliased.sum())),
         "",
