@@ -27,16 +27,17 @@ class Predictive:
 class LinearPredictive:
     """Predictions that are a known function of linear predictors, so effects have errors.
 
-    Both functions take the linear predictors as (predictors, rows).
+    Both functions take the linear predictors as (predictors, rows). Several of those may give one
+    mean, and they may share coefficients.
     """
 
     data: ModelData
     coefficients: Coefficients
     inverse_link: Callable[[Floats], Floats]  # as (outcomes, rows)
     jacobian: Callable[[Floats], Floats]  # of that, as (outcomes, predictors, rows)
-    outcomes: tuple[str, ...] = ()
-    link_scale: str = "the link scale"  # in words, for a model with several outcomes
-    family: Family | None = None  # for a model of one mean
+    outcomes: tuple[str, ...] = ()  # their names, if there are several
+    link_scale: str = "the link scale"  # in words, for a model with no family
+    family: Family | None = None  # for a model of one linear predictor and one mean
 
     @staticmethod
     def of_family(

@@ -9,7 +9,7 @@ from scipy import special
 
 import glmkit as gk
 from glmkit.errors import InputTypeError, LimitError, OptionError, SeparationWarning
-from glmkit.inference.effects.tukey import StudentizedRange
+from glmkit.inference.effects.largest_t import tukey
 
 
 @pytest.mark.parametrize("name", names("margins"))
@@ -30,7 +30,7 @@ def test_means_and_pairs_match_emmeans(name):
         for got, want in (means, case["means"]), (pairs, case["pairs"]):
             assert_close(got.iloc[:, [0, 1, 4]], numbers(want)[:, [0, 1, 4]], 1e-5)
         return
-    assert_close(means, case["means"], 1e-5)
+    assert_close(means.drop(columns="df"), case["means"], 1e-5)
     # R's qtukey has four digits.
     assert_close(pairs.iloc[:, 2:4], numbers(case["pairs"])[:, 2:4], 1e-4, atol=1e-4)
     assert_close(pairs.iloc[:, [0, 1, 4, 5]], numbers(case["pairs"])[:, [0, 1, 4, 5]], 1e-5, 1e-7)
@@ -50,11 +50,12 @@ def test_effects_have_the_tests_of_the_coefficients(family, cluster):
 
 def test_studentized_range():
     for q, count, df, tail in numbers(reference("diagnostics")["ranges"]):
-        got = StudentizedRange(int(count), df).tail(np.array([q]))
+        got = tukey(int(count)).tail(np.array([q / 2**0.5]), np.array([df]))
         assert_close(got, tail, 1e-3 if df == 2 else 1e-5, 1e-8)  # R's is rough at two degrees
-    q = np.array([0, 0.1, 2, 10, 30])
-    for df in (1, 3, 40, 1e7):
-        assert_close(StudentizedRange(2, df).tail(q), 2 * special.stdtr(df, -q / 2**0.5), 1e-6, 0)
+    t, df = (grid.ravel() for grid in np.meshgrid([0, 0.1, 2, 7, 21], [1, 3, 40, 1e7, np.inf]))
+    assert_close(tukey(2).tail(t, df), 2 * special.stdtr(df, -t), 1e-6, 0)
+    df = np.append(np.geomspace(1, 1e4, 50), np.inf)
+    assert_close(tukey(2).quantile(0.95, df), special.stdtrit(df, 0.975), 1e-6)
 
 
 def effects(fit, *variables):

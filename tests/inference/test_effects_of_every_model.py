@@ -1,15 +1,21 @@
 """Margins, marginal means and effect plots of classifiers, kernel fits and posteriors."""
 
+from dataclasses import replace
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special
+from scipy import sparse, special
 
 import glmkit as gk
 from glmkit.errors import DataError, OptionError, SeparationWarning, UnsupportedError
 from glmkit.kernels import Gaussian, Spectrum
+from glmkit.linalg.loadings import Loadings
+from glmkit.linalg.variance import Covariance
+from glmkit.results.coefficients import Coefficients
+from glmkit.results.predictive import LinearPredictive
 
 
 def simulated(rows=240):
@@ -269,3 +275,49 @@ def test_lda_has_no_effect_for_a_column_that_cannot_move_alone():
     wide = pd.DataFrame(rng.normal(1e4, 10.0 ** rng.integers(-1, 2, 40), (500, 40))).add_prefix("x")
     wide = wide.assign(total=wide.sum(axis=1), y=rng.integers(2, size=500))
     assert gk.lda("y ~ .", wide).margins().to_frame()["estimate"].isna().all()
+
+
+def two_part(fit):
+    """One mean from two linear predictors, which share the coefficient of x and not that of z."""
+    matrix = sparse.csc_array(np.eye(4)[[0, 1, 2, 3, 1, 0]] * [[1], [1], [1], [1], [-1], [0]])
+    loadings = Loadings(("count", "zero"), list("abcd"), matrix, sparse.csc_array((2, 4)))
+    covariance = Covariance(0.1 * np.triu(np.ones((4, 4))), np.zeros(4))
+    coef, data = np.array([0.2, 0.3, -0.4, 0.5]), fit._data
+    found = Coefficients(data.design, data.layout, coef, np.arange(4), covariance.itself)
+
+    def mean(eta):
+        return (np.exp(eta[0]) * special.expit(eta[1]))[None]
+
+    def jacobian(eta):
+        return mean(eta)[:, None] * np.array([eta[0] ** 0, special.expit(-eta[1])])
+
+    model = LinearPredictive(data, replace(found, loadings=loadings), mean, jacobian)
+    return model, coef, covariance.factor.T @ covariance.factor
+
+
+def test_one_mean_from_two_predictors_that_share_a_coefficient(monkeypatch):
+    fit = gk.lm("y ~ I(x - 2) + z", USED)
+    model, coef, vcov = two_part(fit)
+    monkeypatch.setattr(type(fit), "_predictive", model)
+
+    def mean(b, x, z):
+        return np.exp(b[0] + b[1] * (x - 2) + b[2] * z) * special.expit(b[3] - b[1] * (x - 2))
+
+    def slope(b, x, z):
+        return (mean(b, x + 1e-4, z) - mean(b, x - 1e-4, z)) / 2e-4
+
+    def lift(b):
+        before, after = (mean(b, USED.x + h, USED.z).groupby(USED.g).mean() for h in (0, 1))
+        return after / before
+
+    z, grid = np.array([0, 1]), {"at": {"x": 3, "z": [0, 1]}}
+    for table, function in [
+        (fit.emmeans("z", **grid), lambda b: mean(b, 3, z)),
+        (fit.emmeans("z", trend="x", contrast="consec", **grid), lambda b: np.diff(slope(b, 3, z))),
+        (fit.emmeans("1", trend="x", type="link"), lambda b: np.array([b[1], -b[1]])),
+        (fit.margins("x", by="g"), lambda b: slope(b, USED.x, USED.z).groupby(USED.g).mean()),
+        (fit.margins("x", by="g", comparison="ratio"), lift),
+    ]:
+        assert_allclose(table.to_frame().estimate, function(coef), rtol=1e-6)
+        assert_allclose(table.to_frame().std_error, delta_errors(function, coef, vcov), rtol=1e-5)
+    assert fit.emmeans("1", type="link").to_frame().index.tolist() == ["count", "zero"]

@@ -3,82 +3,78 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial, reduce
 from math import nan
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.polynomial import chebyshev
 from scipy import sparse
 
 from glmkit.arrays import Floats, Indices
-from glmkit.families.links import Link
-from glmkit.formula.parts import Subdesign
-from glmkit.inference.effects.derivatives import link_derivatives
-from glmkit.inference.effects.inputs import Inputs
-from glmkit.linalg.matrix import Matrix
+from glmkit.inference.effects.inputs import Inputs, row_weights, spread
+from glmkit.inference.effects.populations import encoded_again
+from glmkit.linalg.tallies import Groups, tally
 from glmkit.progress import progress
-from glmkit.results.predictive import LinearPredictive, Predictive
-from glmkit.sources.source import Block, add
-
-# Their inverses are analytic well away from the real line, so interpolation converges quickly.
-_SMOOTH_LINKS = ("identity", "log", "logit", "probit", "cloglog", "cauchit")
+from glmkit.results.predictive import Predictive
 
 Arrays = Mapping[int, Any]  # some of the model's variables, as `Design.encode` takes them
 Scenario = tuple[Arrays, Any] | None  # those and a shift of the offset; None if it is impossible
-Sums = tuple[Floats, Floats, Floats]  # one scenario's share of each field of `Averages`
+# A line for each group in each of some scenarios. It holds each outcome's average, the gradient of
+# each in turn, and the average of the columns of X that the scenario moves.
+Lines: TypeAlias = sparse.csr_array
 
 
 class Averages(NamedTuple):
-    """For each of some scenarios, and for each outcome within it."""
+    """A row for each outcome, within each group, within each of some scenarios."""
 
-    values: Floats  # (scenarios, outcomes)
-    gradients: sparse.csr_array  # a row for each value
-    on_link_scale: sparse.csr_array  # for each scenario, the mean of the columns of X that it moves
-
-    @staticmethod
-    def of(sums: Sums) -> "Averages":
-        values, gradients, means = sums
-        rows = gradients.reshape(len(values), -1), means[None]
-        return Averages(values[None], *map(sparse.csr_array, rows))
+    values: Floats
+    gradients: sparse.csr_array  # in each linear predictor's columns in turn
+    on_link_scale: sparse.csr_array  # the average of the columns of X that the scenario moves
 
     @staticmethod
     def stacked(some: Iterable["Averages"]) -> "Averages":
         values, *rows = zip(*some, strict=True)
-        return Averages(np.vstack(values), *(sparse.vstack(r, format="csr") for r in rows))
+        return Averages(np.concatenate(values), *(sparse.vstack(r, format="csr") for r in rows))
 
-    def against_first(self) -> "Averages":
-        count, outcomes = self.values.shape
-        first = np.tile(np.arange(outcomes), count - 1)
-        return Averages(
-            self.values[1:] - self.values[0],
-            self.gradients[outcomes:] - self.gradients[first],
-            self.on_link_scale[1:] - self.on_link_scale[first[::outcomes]],
-        )
+    def take(self, rows: Indices) -> "Averages":
+        return Averages._make(each[rows] for each in self)
 
-
-def averager(model: Predictive | LinearPredictive, inputs: Inputs) -> "Averager":
-    if isinstance(model, Predictive):
-        return _ByPrediction(model, inputs)
-    if model.family:
-        return _OneLink(model, inputs, model.family.link)
-    return _ByJacobian(model, inputs)
+    def against_first(self, scenarios: int, as_log_ratio: bool) -> "Averages":
+        """The later scenarios less the first, or the logarithms of their ratios to it."""
+        count = len(self.values) // scenarios
+        first, later = np.tile(np.arange(count), scenarios - 1), slice(count, None)
+        values, gradients, columns = self
+        found = values[later] - values[first]
+        if as_log_ratio:
+            found = np.log(values[later] / values[first])
+            found[np.isinf(found)] = nan
+            gradients = sparse.diags_array(1 / values) @ gradients
+        return Averages(found, gradients[later] - gradients[first], columns[later] - columns[first])
 
 
 class Averager(ABC):
-    """Averages under the rows' weights. Every array's last axis is the rows used."""
+    """Averages under the rows' weights, within any groups. Arrays have the rows used last."""
 
-    def __init__(self, inputs: Inputs) -> None:
+    def __init__(self, inputs: Inputs, groups: Groups | None, shape: tuple[int, ...]) -> None:
+        """`shape` is that of a gradient: (outcomes, linear predictors, columns)."""
         self.inputs, self.design, self.source = inputs, inputs.data.design, inputs.data.source
-        shares = self.source.gather(lambda block: block.weighted(np.ones(block.x.rows)))
-        self.shares = shares / self.source.totals.weight
+        self.groups, self.shape, weights = groups, shape, row_weights(inputs.data)
+        totals = np.bincount(groups.codes, weights)[groups.codes] if groups else weights.sum()
+        self.shares = weights / totals
+        # Where each part of a line lies.
+        self.width = shape[0] + (shape[0] * shape[1] + 1) * shape[2]
+        self.at_values, self.at_gradients, self.at_columns = np.split(
+            np.arange(self.width), [shape[0], self.width - shape[2]]
+        )
 
-    @abstractmethod
     def slope(self, derivatives: Arrays, offset: Floats) -> Averages:
         """The mean slope in a column, given those of the offset and of some variables."""
+        return self._averages(self._slope(derivatives, offset))
 
     @abstractmethod
-    def _means(self, positions: Iterable[int]) -> Callable[[Arrays, Any], Sums]:
+    def _slope(self, derivatives: Arrays, offset: Floats) -> Lines: ...
+
+    @abstractmethod
+    def _means(self, positions: Iterable[int]) -> Callable[[Arrays, Any], Lines]:
         """From a scenario of these variables to the mean prediction."""
 
     def means(
@@ -86,14 +82,10 @@ class Averager(ABC):
     ) -> Averages:
         """The mean prediction under each of `count` scenarios of some variables."""
         mean = self._means(positions)
-
-        def average(scenario: Scenario) -> Averages:
-            if scenario:
-                return Averages.of(mean(*scenario))
-            values, gradients, columns = mean({}, 0.0)
-            return Averages.of((values * nan, gradients * 0, columns * 0))
-
-        return Averages.stacked(map(average, progress(scenarios, "levels", count)))
+        lines = [
+            mean(*s) if s else mean({}, 0.0) * nan for s in progress(scenarios, "levels", count)
+        ]
+        return self._averages(sparse.vstack(lines, format="csr"))
 
     def by_level(self, levels: Arrays, count: int) -> Averages:
         """The same, for scenarios that give all the rows one value: the last axis of `levels`."""
@@ -109,19 +101,29 @@ class Averager(ABC):
     def _arrays(self, positions: Iterable[int]) -> dict[int, Any]:
         return {at: self.inputs.used(self.inputs.variable(at, {})) for at in positions}
 
+    def _averages(self, lines: Lines) -> Averages:
+        (outcomes, predictors, size), count = self.shape, lines.shape[0]
+        gradients, columns = lines[:, outcomes : self.width - size], lines[:, self.width - size :]
+        if outcomes > 1:
+            shape = count * outcomes, predictors * size
+            gradients = sparse.csr_array(gradients.reshape(shape) if size else shape)
+            columns = columns[np.repeat(np.arange(count), outcomes)]
+        return Averages(lines[:, :outcomes].toarray().ravel(), gradients, columns)
 
-class _ByPrediction(Averager):
+
+class ByPrediction(Averager):
     """A slope costs two predictions of every row, and a level one. There are no gradients."""
 
-    def __init__(self, model: Predictive, inputs: Inputs) -> None:
-        super().__init__(inputs)
+    def __init__(self, model: Predictive, inputs: Inputs, groups: Groups | None) -> None:
+        super().__init__(inputs, groups, (len(model.outcomes) or 1, 0, 0))
         self.model, self.arrays = model, self._arrays(self.design.variables)
 
-    def slope(self, derivatives: Arrays, offset: Floats) -> Averages:
-        rates = np.abs(offset) / max(np.ptp(self.source.totals.offset_range), 1)
+    def _slope(self, derivatives: Arrays, offset: Floats) -> Lines:
+        usual = self.inputs.usual
+        rates = np.abs(offset) / max(np.ptp(usual.data.source.totals.offset_range), 1)
         for at, slopes in derivatives.items():
-            spread = self.arrays[at].std(axis=1, keepdims=True)
-            rates = np.maximum(rates, (np.abs(slopes) / np.where(spread, spread, 1)).max(axis=0))
+            spreads = spread(usual.used(usual.variable(at, {})))[:, None]
+            rates = np.maximum(rates, (np.abs(slopes) / spreads).max(axis=0))
         # No variable moves far beside its spread, and a power of two is added without rounding.
         step = np.exp2(np.round(np.log2(2e-5 / np.where(rates, rates, 1))))
 
@@ -132,154 +134,17 @@ class _ByPrediction(Averager):
         slopes = (moved(step) - moved(-step)) / (2 * step)
         if self.model.is_aliased:  # A short step would pass for the rounding of a relation.
             slopes[np.isnan(moved(1e6 * step))] = nan
-        return Averages.of(self._averaged(slopes))
+        return self._averaged(slopes)
 
-    def _means(self, positions: Iterable[int]) -> Callable[[Arrays, Any], Sums]:
+    def _means(self, positions: Iterable[int]) -> Callable[[Arrays, Any], Lines]:
         return lambda changed, shift: self._averaged(self._predictions(changed, shift))
 
-    def _averaged(self, values: Floats) -> Sums:
-        return values @ self.shares, np.empty(0), np.empty(0)
+    def _averaged(self, values: Floats) -> Lines:
+        found = tally(self.width, self.groups, slice(None))
+        found.add(self.at_values, values * self.shares)
+        return found.lines()
 
     def _predictions(self, changed: Arrays, shift: Any) -> Floats:
-        arrays, shift = {**self.arrays, **changed}, np.broadcast_to(shift, len(self.shares))
-
-        def predict(block: Block) -> Floats:
-            rows, space = _rows(block), np.empty((self.design.floats_per_row, block.x.rows))
-            x = self.model.data.layout.subtract_centre(self.design.encode(arrays, rows, space))
-            offset = None if block.offset is None else block.offset + shift[rows]
-            # With no response these are new rows, which a rank-deficient fit may not know.
-            return self.model.means(replace(block, x=x, y=None, offset=offset))  # type: ignore[arg-type]
-
-        return self.source.gather(predict)
-
-
-class _ByJacobian(Averager):
-    """The chain rule gives gradients. Only the terms that a change touches are encoded again."""
-
-    def __init__(self, model: LinearPredictive, inputs: Inputs) -> None:
-        super().__init__(inputs)
-        self.model, self.eta = model, self.source.gather(model.eta)
-        self.coef = model.by_predictor(model.coefficients.multipliers)
-        self.shape = (len(model.outcomes) or 1, *self.coef.shape)  # of a gradient
-
-    def slope(self, derivatives: Arrays, offset: Floats) -> Averages:
-        # By the product rule, each variable in turn is replaced by its derivative.
-        parts = []
-        for at, slopes in derivatives.items():
-            part = Subdesign.reading(self.design, [at])
-            parts.append((part, self._arrays(part.design.variables.keys() - {at}) | {at: slopes}))
-
-        def sums(stored: Matrix, rows: slice) -> Sums:
-            slope, first = np.atleast_2d(offset[rows]), self._weighted_jacobian(rows)
-            gradient, change = np.zeros(self.shape), np.zeros(self.design.size)
-            for part, arrays in parts:
-                x = part.encode(arrays, rows)
-                slope = slope + part.times(x, self.coef)
-                gradient[..., part.columns] += _each(part.sums, x, first)
-                change[part.columns] += part.sums(x, self.shares[rows])
-            if (second := self._weighted_curvature(rows, slope)) is not None:
-                gradient += _each(self.model.coefficients.layout.sums, stored, second)
-            return np.vecdot(first, slope).sum(axis=1), gradient, change
-
-        return Averages.of(self._reduce(sums))
-
-    def _weighted_jacobian(self, rows: slice) -> Floats:
-        return self.shares[rows] * self.model.jacobian(self.eta[:, rows])
-
-    def _weighted_curvature(self, rows: slice, slope: Floats) -> Floats | None:
-        """The Jacobian's derivative as the linear predictors move at this slope; None if zero."""
-        eta, jacobian = self.eta[:, rows], self.model.jacobian
-        size = np.abs(slope).max(axis=0)
-        step = 1e-5 * slope / np.where(size, size, 1)
-        return (jacobian(eta + step) - jacobian(eta - step)) * (self.shares[rows] * size / 2e-5)
-
-    def _means(self, positions: Iterable[int]) -> Callable[[Arrays, Any], Sums]:
-        model, part = self.model, Subdesign.reading(self.design, positions)
-        arrays = self._arrays(part.design.variables)
-
-        def sums(changed: Arrays, eta: Floats, stored: Matrix, rows: slice) -> Sums:
-            old, new = part.encode(arrays, rows), part.encode({**arrays, **changed}, rows)
-            moved = eta[:, rows] + (part.times(new, self.coef) - part.times(old, self.coef))
-            shares, means = self.shares[rows], np.zeros(self.design.size)
-            slopes = shares * model.jacobian(moved)
-            gradient = _each(model.coefficients.layout.sums, stored, slopes)
-            gradient[..., part.columns] = _each(part.sums, new, slopes)
-            means[part.columns] = part.sums(new, shares)
-            return np.vecdot(model.inverse_link(moved), shares), gradient, means
-
-        return lambda changed, shift: self._reduce(partial(sums, changed, self.eta + shift))
-
-    def _reduce(self, sums: Callable[[Matrix, slice], Any]) -> Any:
-        """In runs of rows that are short enough to hold their Jacobians."""
-
-        def total(block: Block) -> Any:
-            runs = block.x.slices(self.shape[0] * self.shape[1])
-            rows = range(block.start, block.start + block.x.rows)
-            found = (sums(block.x.take(r), slice(rows[r].start, rows[r].stop)) for r in runs)
-            return reduce(add, found)
-
-        return self.source.reduce(total)
-
-
-class _OneLink(_ByJacobian):
-    """The short cuts that one linear predictor allows."""
-
-    def __init__(self, model: LinearPredictive, inputs: Inputs, link: Link) -> None:
-        super().__init__(model, inputs)
-        self.link = link
-        self.first, self.second = self.shares * link_derivatives(link, self.eta[0])
-
-    def _weighted_jacobian(self, rows: slice) -> Floats:
-        return self.first[None, None, rows]
-
-    def _weighted_curvature(self, rows: slice, slope: Floats) -> Floats | None:
-        return None if self.link.name == "identity" else (self.second[rows] * slope)[None]
-
-    def _reduce(self, sums: Callable[[Matrix, slice], Any]) -> Any:
-        return self.source.reduce(lambda block: sums(block.x, _rows(block)))
-
-    def by_level(self, levels: Arrays, count: int) -> Averages:
-        """Without interactions a level shifts every row alike, so a few shifts tell of them all."""
-        part, link, size = Subdesign.reading(self.design, levels), self.link, self.design.size
-        if part.design.variables.keys() != levels.keys() or link.name not in _SMOOTH_LINKS:
-            return super().by_level(levels, count)
-        arrays, x = self._arrays(levels), part.encode(levels, slice(0, count))
-        shifts = part.times(x, self.coef[0])
-        centre, half_width = (shifts.max() + shifts.min()) / 2, np.ptp(shifts) / 2 or 1.0
-        points = 2 if link.name == "identity" else int(14 + 16 * half_width)
-        nodes = shifts if count <= points else centre + half_width * chebyshev.chebpts1(points)
-
-        def sums(stored: Matrix, rows: slice) -> Floats:
-            bare = self.eta[0, rows] - part.times(part.encode(arrays, rows), self.coef[0])
-            shares, found = self.shares[rows], np.empty((len(nodes), 2 + size))
-            for line, node in zip(found, nodes, strict=True):
-                slopes = shares * link.derivative(bare + node)
-                line[:2] = shares @ link.inverse(bare + node), slopes.sum()
-                line[2:] = self.model.coefficients.layout.sums(stored, slopes)
-            return found
-
-        found = self._reduce(sums)
-        # The part's own columns, which may be as many as the levels, are added sparsely below.
-        found[:, 2 + part.columns] = 0
-        kept = np.flatnonzero(found.any(axis=0) | (np.arange(found.shape[1]) < 2))
-        found = found[:, kept]
-        if nodes is not shifts:
-            series = chebyshev.chebfit((nodes - centre) / half_width, found, points - 1)
-            found = chebyshev.chebvander((shifts - centre) / half_width, points - 1) @ series
-        own = _placed(part.spelled_out(x), part.columns, size)
-        others = _placed(found[:, 2:], kept[2:] - 2, size)
-        return Averages(found[:, :1], others + sparse.diags_array(found[:, 1]) @ own, own)
-
-
-def _rows(block: Block) -> slice:
-    return slice(block.start, block.start + block.x.rows)
-
-
-def _each(sums: Callable[[Matrix, Floats], Floats], x: Matrix, jacobian: Floats) -> Floats:
-    """X' times each of the (outcomes, predictors) vectors."""
-    return np.array([[sums(x, vector) for vector in vectors] for vectors in jacobian])
-
-
-def _placed(rows: Any, columns: Indices, size: int) -> sparse.csr_array:
-    rows = sparse.csr_array(rows)
-    return sparse.csr_array((rows.data, columns[rows.indices], rows.indptr), (rows.shape[0], size))
+        encode = encoded_again(self.inputs.data, {**self.arrays, **changed}, shift)
+        # With no response these are new rows, which a rank-deficient fit may not know.
+        return self.source.gather(lambda block: self.model.means(replace(encode(block), y=None)))  # type: ignore[arg-type]

@@ -1,12 +1,13 @@
 """The data's columns behind a model's terms, and the terms' columns at other values of them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from glmkit.arrays import Indices
+from glmkit.arrays import Floats, Indices
+from glmkit.errors import OptionError, listing, suggestion
 from glmkit.formula.evaluate import Scope
 from glmkit.formula.frames import Data
 from glmkit.formula.functions.arguments import Argument
@@ -44,6 +45,12 @@ def taken(value: Value, rows: Any) -> Value:
     return replace(value, data=value.data[rows])
 
 
+def spread(x: Floats) -> Any:
+    """The deviation along the last axis, as a scale for steps; for a constant, its size or one."""
+    deviation, size = np.nanstd(x, axis=-1), np.fmax.reduce(np.abs(x), axis=-1)
+    return np.where(deviation > 1e-14 * size, deviation, np.where(size, size, 1))
+
+
 class _ScopeWithParts(Scope):
     """Gives some parts of an expression their values, in place of working them out."""
 
@@ -61,11 +68,12 @@ class Inputs:
 
     data: ModelData
     values: dict[str, Value]
+    origin: "Inputs | None" = None  # the rows that these stand in for
 
     @staticmethod
-    def of(data: ModelData, node: Node | None = None) -> "Inputs":
-        """With a `node`, the columns that it reads instead."""
-        table, terms = data.table, data.design.terms
+    def of(data: ModelData, node: Node | None = None, table: Data | None = None) -> "Inputs":
+        """With a `node`, the columns that it reads instead. They are read from any `table`."""
+        table, terms = data.table if table is None else table, data.design.terms
         nodes = [*(terms.variables[at] for at in sorted(data.design.variables)), *offsets_of(data)]
         nodes = nodes if node is None else [node]
         names = dict.fromkeys(name for node in nodes for name in names_in(node) if name in table)
@@ -76,6 +84,11 @@ class Inputs:
     @property
     def rows(self) -> int:
         return self.data.frame_rows
+
+    @property
+    def usual(self) -> "Inputs":
+        """The rows that show how the columns vary, which a few new ones may not."""
+        return self.origin or self
 
     def read_by(self, node: Node) -> list[str]:
         return [name for name in names_in(node) if name in self.values]
@@ -149,6 +162,20 @@ class Inputs:
         """One of the model's variables on all the frame's rows, as `Design.encode` takes it."""
         value = self.evaluate(self.data.design.terms.variables[at], changes)
         return self.data.design.variables[at].conform(value, self.data.mask)
+
+
+def check_variable(name: str, known: Collection[str], aliases: Collection[str] = ()) -> None:
+    """Refuse a name that is neither one of the model's variables nor another word for one."""
+    if name not in known and name not in aliases:
+        raise OptionError(
+            f"{name!r} is not among the model's variables: {listing(known, 12) or 'none'}."
+            + suggestion(str(name), [*known, *aliases])
+        )
+
+
+def row_weights(data: ModelData) -> Floats:
+    """The prior weight of each row used."""
+    return data.source.gather(lambda block: block.weighted(np.ones(block.x.rows)))
 
 
 def offsets_of(data: ModelData) -> list[Node]:

@@ -1,60 +1,94 @@
 """Average marginal effects on the response scale, with delta-method errors where there can be."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from math import inf, nan, prod
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from glmkit.errors import DataError, OptionError, listing, suggestion
-from glmkit.formula.collation import level_label
-from glmkit.formula.deparse import deparse
-from glmkit.formula.syntax import Name, Node, names_in
-from glmkit.formula.values import Numeric, Value
-from glmkit.formula.variables import FactorVariable, NumericVariable
-from glmkit.inference.effects.averages import Averager, Averages, Scenario, averager
-from glmkit.inference.effects.derivatives import derivative
-from glmkit.inference.effects.inputs import Changes, Inputs, Key, array_of, offsets_of, taken
-from glmkit.inference.effects.steps import (
-    MAX_JUMPS,
-    breaks,
-    distinct_values,
-    is_logical,
-    named_jumps,
-)
+from glmkit.errors import DataError, LimitError, OptionError, listing
+from glmkit.formula.frames import Data
+from glmkit.formula.syntax import names_in
+from glmkit.inference.effects.averages import Averager, Averages, ByPrediction
+from glmkit.inference.effects.chain_rule import ByJacobian, OneLink
+from glmkit.inference.effects.comparisons import Effect, EffectFinder, Slope
+from glmkit.inference.effects.inputs import Inputs, check_variable
+from glmkit.inference.effects.populations import at_each, grouped, labels_of, new_rows
+from glmkit.inference.effects.response_scale import LOG, back_transformed, scale_in_words
+from glmkit.inference.effects.settings import Labels, Settings, each_once, index_of
 from glmkit.linalg.aliasing import generic_weights
+from glmkit.linalg.tallies import Groups
 from glmkit.progress import progress
+from glmkit.results.combinations import Combinations
 from glmkit.results.predictive import LinearPredictive, Predictive
 from glmkit.sources.text import TextData
 
-_Effects = tuple[list[str], Averages]  # a label for each
-_COLUMNS = ["estimate", "std_error", "conf_low", "conf_high", "statistic", "p_value"]
+MAX_EFFECTS = 1_000_000
+
+
+class Question(NamedTuple):
+    """The checked arguments of `Fit.margins`."""
+
+    variables: Sequence[str]
+    by: Sequence[str]
+    at: Mapping[str, Any]
+    newdata: Data | None
+    as_ratios: bool
+    level: float
 
 
 def margins(
-    model: Predictive | LinearPredictive, variables: Sequence[str], level: float
+    model: Predictive | LinearPredictive, asked: Question
 ) -> tuple[pd.DataFrame, list[str]]:
     """The table, and what must be said beside it.
 
-    Each outcome has a row for each numeric column, each step in one, and each later factor level.
+    It has a row for each effect, at each combination of values, in each group, on each outcome.
     """
-    inputs = Inputs.of(model.data)
-    names, notes = _chosen(inputs, variables)
-    finder = _EffectFinder(inputs, averager(model, inputs))
-    found = [effects for name in progress(names, "margins") for effects in finder.effects(name)]
-    index = pd.Index([label for labels, _ in found for label in labels])
-    effects = Averages.stacked(averages for _, averages in found)
-    if model.outcomes:
-        response = model.data.response_label
-        index = pd.MultiIndex.from_product([index, model.outcomes], names=["term", response])
-    if isinstance(model, LinearPredictive):
-        return _with_errors(model, effects, level).set_axis(index), notes
-    notes.append("There are no errors or tests, because the fit's estimates have no covariance.")
-    frame = pd.DataFrame({"estimate": effects.values.ravel()}, index)
-    return frame.reindex(columns=_COLUMNS), notes
+    data = model.data
+    inputs, notes = _rows(model, asked.newdata)
+    finder = EffectFinder(inputs.usual, are_new=not data.source.in_memory)
+    names, left_out = _chosen(inputs.usual, asked.variables)
+    find = finder.ratios if asked.as_ratios else finder.differences
+    effects = [effect for name in names for effect in find(name)]
+    at = {name: _settings(finder, name, given) for name, given in asked.at.items()}
+    if twice := [name for name in asked.by if name in at or asked.by.count(name) > 1]:
+        raise OptionError(f"{twice[0]} is named twice in by and at.")
+    groups, by = grouped(inputs, asked.newdata or data.table, asked.by) if asked.by else (None, [])
+    labels = [label for effect in effects for label in effect.labels]
+    axes = [[each_once(name, labels_of(*settings))] for name, settings in at.items()]
+    axes += [by, [each_once(data.response_label, model.outcomes)] if model.outcomes else []]
+    index = _index([[each_once("term", labels)], *filter(None, axes)])
+
+    averagers = (_averager(model, rows, groups) for rows in at_each(inputs, at))
+    found = (each for over in averagers for each in _averages(effects, over, asked.as_ratios))
+    averages = Averages.stacked(found)
+    if at and labels:  # They were found by values first, and are shown by effects first.
+        shape = prod(len(settings.levels) for settings in at.values()), len(labels), -1
+        averages = averages.take(np.arange(len(index)).reshape(shape).swapaxes(0, 1).ravel())
+    frame = _combinations(model, averages).table(asked.level)
+    if asked.as_ratios:
+        frame = back_transformed(frame, [LOG])
+        notes += _ratio_notes(model, frame)
+    if finder.is_guessing:
+        notes.append("The fit holds no rows, so only the steps and levels in newdata are found.")
+    if not isinstance(model, LinearPredictive):
+        notes.append(
+            "There are no errors or tests, because the fit's estimates have no covariance."
+        )
+    return frame.set_axis(index), left_out + notes
+
+
+def _rows(model: Predictive | LinearPredictive, new: Data | None) -> tuple[Inputs, list[str]]:
+    data = model.data
+    if new is None and not data.source.in_memory:
+        raise DataError(f"{data.source.absence()} Or give margins other rows, as newdata=.")
+    if new is None:
+        return Inputs.of(data), []
+    inputs, note = new_rows(data, new)
+    return replace(inputs, origin=Inputs.of(data) if data.source.in_memory else None), [note]
 
 
 def _chosen(inputs: Inputs, variables: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -69,139 +103,65 @@ def _chosen(inputs: Inputs, variables: Sequence[str]) -> tuple[list[str], list[s
     if not known:
         raise DataError("The model has no predictors, and so no marginal effects.")
     for name in variables:
-        if name not in known:
-            raise OptionError(
-                f"{name!r} is not among the model's variables: {listing(known, 12)}."
-                + suggestion(name, known)
-            )
+        check_variable(name, known)
     return list(dict.fromkeys(variables or known)), [reason] if text and not variables else []
 
 
-def _with_errors(model: LinearPredictive, effects: Averages, level: float) -> pd.DataFrame:
-    changes, (count, outcomes) = effects.on_link_scale, effects.values.shape
-    if predictors := len(model.coefficients.predictors):
+def _settings(finder: EffectFinder, name: str, given: Any) -> Settings:
+    inputs = finder.inputs
+    check_variable(name, inputs.values)
+    is_free = not inputs.is_categorical(name)
+    known = Settings([], inputs.values[name]) if is_free else finder.settings(name)
+    return known.chosen(name, given, is_free)
+
+
+def _index(axes: Sequence[list[Labels]]) -> pd.Index:
+    """Every combination of the axes' rows; the last varies fastest."""
+    sizes = [len(axis[0].places) for axis in axes]
+    if prod(sizes) > MAX_EFFECTS:
+        raise LimitError(
+            f"There are {prod(sizes):,} effects, and the limit is {MAX_EFFECTS:,}. Name fewer "
+            "variables, or ask for fewer groups or values."
+        )
+    rows = zip(axes, np.unravel_index(np.arange(prod(sizes)), sizes), strict=True)
+    index = index_of([c._replace(places=c.places[some]) for axis, some in rows for c in axis])
+    return index if len(axes) > 1 else index.rename(None)
+
+
+def _averages(effects: Sequence[Effect], over: Averager, as_log_ratios: bool) -> Iterator[Averages]:
+    for effect in progress(effects, "margins"):
+        found, count = effect.averages(over), len(effect.labels) + 1
+        yield found if isinstance(effect, Slope) else found.against_first(count, as_log_ratios)
+
+
+def _averager(
+    model: Predictive | LinearPredictive, inputs: Inputs, groups: Groups | None
+) -> Averager:
+    if isinstance(model, Predictive):
+        return ByPrediction(model, inputs, groups)
+    return (OneLink if model.family else ByJacobian)(model, inputs, groups)
+
+
+def _combinations(model: Predictive | LinearPredictive, effects: Averages) -> Combinations:
+    if not isinstance(model, LinearPredictive):
+        return Combinations(effects.values, np.full(len(effects.values), nan), nan)
+    coefficients, changes = model.coefficients, effects.on_link_scale
+    if predictors := len(coefficients.predictors):
         # Every outcome depends on every linear predictor, and these weights let none cancel.
         changes = sparse.kron(generic_weights(predictors)[None], changes, format="csr")
-        changes = changes[np.repeat(np.arange(count), outcomes)]
-    found = model.coefficients.combine(*map(model.by_coefficient, (effects.gradients, changes)))
-    return found.valued(effects.values.ravel()).table(level)
+    gradients = model.by_coefficient(effects.gradients)
+    found = coefficients.combine(gradients, model.by_coefficient(changes))
+    if coefficients.recession:  # In rows that are all separated, any effect is at its limit.
+        found.errors[np.isinf(coefficients.combine(gradients).errors)] = inf
+    return found.valued(effects.values)
 
 
-class _EffectFinder:
-    """Decides which slopes and differences tell a column's effect."""
-
-    def __init__(self, inputs: Inputs, averager: Averager) -> None:
-        self.inputs, self.design, self.averager = inputs, inputs.data.design, averager
-        self.stepped: set[int | Node] = set()
-
-    def effects(self, name: str) -> Iterator[_Effects]:
-        readers, value = self.inputs.readers[name], self.inputs.values[name]
-        if self.inputs.is_categorical(name):
-            yield self._by_level(name)
-            return
-        assert isinstance(value, Numeric)
-        nodes = self.design.terms.variables
-        found = {at: breaks(self.inputs, nodes[at], name) for at in self._numeric(readers)}
-        jumps = named_jumps(found.values(), value, name)
-        is_listed = len(jumps) <= MAX_JUMPS
-        if sloped := [at for at in found if found[at].has_slope]:
-            held = {step: self.inputs.value(step) for at in sloped for step in found[at].held}
-            for column, suffix in enumerate(NumericVariable.of(name, value).suffixes):
-                label = name + suffix + ("" if is_listed else ": between jumps")
-                yield self._slope(name, column, label, sloped, held)
-        elif not is_listed:
-            raise DataError(
-                f"{name} has no slope, and the fit jumps at more than {MAX_JUMPS} of its values. "
-                "Make its groups a factor, or name the other variables."
-            )
-        for place, sides in jumps.items() if is_listed else ():
-            yield self._change(name, f"{name}: jump at {place}", sides)
-        yield from self._steps([step for some in found.values() for step in some.steps])
-        # cut(x, ...) and x > 3 have no slope; their levels are compared instead.
-        for at in readers:
-            variable = self.design.variables[at]
-            if isinstance(variable, FactorVariable) and at not in self.stepped:
-                self.stepped.add(at)
-                labels = [variable.label + level_label(level) for level in variable.levels]
-                means = self.averager.by_level({at: np.arange(len(labels))}, len(labels))
-                yield labels[1:], means.against_first()
-
-    def _numeric(self, positions: Iterable[int]) -> list[int]:
-        return [at for at in positions if isinstance(self.design.variables[at], NumericVariable)]
-
-    def _readers(self, key: Key) -> list[int]:
-        nodes = self.design.terms.variables
-        return [at for at in self.design.variables if self.inputs.holds(nodes[at], key)]
-
-    def _steps(self, steps: Sequence[Node]) -> Iterator[_Effects]:
-        """A step with two values is a difference; any other is a variable with its own slope."""
-        values = {step: distinct_values(self.inputs, step) for step in steps}
-        switches = [step for step in values if len(values[step]) == 2]
-        for step in values:
-            is_covered = any(s != step and self.inputs.holds(step, s) for s in switches)
-            if is_covered or step in self.stepped:
-                continue
-            self.stepped.add(step)
-            if step in switches:
-                low, high = (f"{value:z.7g}" for value in values[step])
-                low, high = ("FALSE", "TRUE") if is_logical(self.inputs, step) else (low, high)
-                yield self._change(step, f"{deparse(step)}: {high} vs {low}", values[step])
-            else:
-                readers = self._numeric(self._readers(step))
-                yield self._slope(step, 0, f"{deparse(step)}: per unit", readers, {})
-
-    def _offsets(self, key: Key) -> list[Node]:
-        return [node for node in offsets_of(self.inputs.data) if self.inputs.holds(node, key)]
-
-    def _offset(self, key: Key, changes: Changes) -> Any:
-        """The part of the offset that depends on a column."""
-        values = (self.inputs.evaluate(node, changes) for node in self._offsets(key))
-        return sum(np.ravel(array_of(value)) for value in values)
-
-    def _slope(
-        self, key: Key, column: int, label: str, readers: Sequence[int], held: Changes
-    ) -> _Effects:
-        inputs, slopes, rows = self.inputs, {}, self.inputs.data.rows
-        for at in readers:
-            variable = self.design.variables[at]
-            if isinstance(self.design.terms.variables[at], Name):
-                unit = np.arange(len(variable.suffixes)) == column
-                slopes[at] = np.broadcast_to(unit[:, None].astype(float), (len(unit), rows))
-            else:
-                slopes[at] = derivative(partial(inputs.variable, at), inputs, key, column, held)
-        offset = np.zeros(rows)
-        if self._offsets(key):
-            offset = derivative(partial(self._offset, key), inputs, key, column, held)
-        return [label], self.averager.slope(slopes, offset)
-
-    def _by_level(self, name: str) -> _Effects:
-        inputs, nodes = self.inputs, self.design.terms.variables
-        levels, examples = inputs.levels(name)
-        labels, readers = [name + level_label(level) for level in levels], inputs.readers[name]
-        if all(inputs.read_by(nodes[at]) == [name] for at in readers) and not self._offsets(name):
-            values = {at: inputs.variable(at, {})[..., examples] for at in readers}
-            return labels[1:], self.averager.by_level(values, len(labels)).against_first()
-        columns = (taken(inputs.values[name], np.full(inputs.rows, row)) for row in examples)
-        return self._compared(name, labels, columns)
-
-    def _change(self, key: Key, label: str, ends: Iterable[float]) -> _Effects:
-        """The difference between giving every row one number and giving it another."""
-        value = self.inputs.value(key)
-        assert isinstance(value, Numeric)
-        columns = (replace(value, data=np.full_like(value.data, end)) for end in ends)
-        return self._compared(key, ["", label], columns)
-
-    def _compared(self, key: Key, labels: list[str], columns: Iterable[Value]) -> _Effects:
-        inputs, readers, offset = self.inputs, self._readers(key), self._offset(key, {})
-
-        def scenario(column: Value) -> Scenario:
-            changes = {key: column}
-            try:
-                changed = {at: inputs.used(inputs.variable(at, changes)) for at in readers}
-            except DataError:  # a combination of levels that the fit never saw
-                return None
-            shift = inputs.used(self._offset(key, changes) - offset) if np.ndim(offset) else 0.0
-            return changed, shift
-
-        means = self.averager.means(readers, map(scenario, columns), len(labels))
-        return labels[1:], means.against_first()
+def _ratio_notes(model: Predictive | LinearPredictive, frame: pd.DataFrame) -> list[str]:
+    notes = []
+    if frame["statistic"].notna().any():
+        notes.append("Tests are against a ratio of 1. They and the intervals are on the log scale.")
+    if scale := scale_in_words(model.data):
+        notes.append(f"The means are on {scale}, and so are their ratios.")
+    if frame["estimate"].isna().any():
+        notes.append("NA marks means that the fit cannot predict, or that differ in sign.")
+    return notes

@@ -4,48 +4,52 @@ A linear mean needs no whole grid: each term is averaged over the grid of its ow
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from math import nan, prod
-from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from glmkit.arrays import Floats, Indices
-from glmkit.errors import DataError, LimitError, OptionError, listing, suggestion
-from glmkit.formula.collation import level_label
-from glmkit.formula.columns import to_value
+from glmkit.errors import DataError, LimitError, OptionError, listing
 from glmkit.formula.parts import Subdesign
 from glmkit.formula.syntax import Node
 from glmkit.formula.values import Factor, Numeric, Value
 from glmkit.formula.variables import FactorVariable, NumericVariable, as_factor
-from glmkit.inference.effects.inputs import Inputs, array_of, taken
+from glmkit.immutable import cached
+from glmkit.inference.effects.frequencies import Frequencies
+from glmkit.inference.effects.inputs import (
+    Changes,
+    Inputs,
+    array_of,
+    check_variable,
+    row_weights,
+    taken,
+)
 from glmkit.inference.effects.nesting import nesting
-from glmkit.sources.model_data import ModelData
+from glmkit.inference.effects.settings import Settings
+from glmkit.inference.effects.trends import Trend
 
 MAX_CELLS = 1_000_000
-
-
-class GridVariable(NamedTuple):
-    """The values that one variable takes on the grid."""
-
-    levels: list[Any]
-    values: Value
+WEIGHTS = ("equal", "proportional", "cells")
 
 
 class ReferenceGrid:
     """Axes are the data's columns, or such factors of the model as cut(x, 3)."""
 
     def __init__(
-        self, data: ModelData, compared: Sequence[str], by: Sequence[str], at: Mapping[str, Any]
+        self,
+        inputs: Inputs,
+        compared: Sequence[str],
+        by: Sequence[str],
+        at: Mapping[str, Any],
+        weights: str,
     ) -> None:
-        focal = [*compared, *by]
-        self._data, self._inputs = data, Inputs.of(data)
+        focal, design = [*compared, *by], inputs.data.design
+        self._data, self._inputs = inputs.data, inputs
         self._derived: dict[int, str] = {}  # the model's variables that are axes themselves
-        inputs, design = self._inputs, data.design
-        self.axes = {name: _axis(inputs, name) for name in inputs.values}
+        self.axes = {name: Settings.typical(inputs, name) for name in inputs.values}
         self._aliases = {name: name for name in self.axes}
         for position, variable in design.variables.items():
             names = inputs.read_by(design.terms.variables[position])
@@ -58,7 +62,7 @@ class ReferenceGrid:
                     self._derived[position] = self._aliases[variable.label] = variable.label
                     codes = np.arange(len(variable.levels))
                     levels = list(variable.levels)
-                    self.axes[variable.label] = GridVariable(levels, Factor(codes, variable.levels))
+                    self.axes[variable.label] = Settings(levels, Factor(codes, variable.levels))
                     if len(names) == 1 and len(inputs.readers[names[0]]) == 1:
                         self._aliases[names[0]] = variable.label
             elif len(names) == 1:
@@ -66,40 +70,62 @@ class ReferenceGrid:
         whole = dict(self.axes)
         for name, values in at.items():
             name = self._resolved(name)
-            is_free = name in inputs.values and not inputs.is_categorical(name)
-            self.axes[name] = _chosen(self.axes[name], name, values, is_free)
-        self._set = set(map(self._resolved, at))
+            self.axes[name] = self.axes[name].chosen(name, values, self._is_covariate(name))
+        self.set_by_user = set(map(self._resolved, at))
         named = [self._resolved(name) for name in focal]
         if len(set(named)) < len(named):
             raise OptionError(f"A variable is named twice in {listing(focal)}.")
-        self._find_nesting(whole)
+        factors = self._factors(whole)
+        self._find_nesting(factors)
         # A nested factor's level means nothing without the groups that it lies in.
         self.compared, self.by = named[: len(compared)], named[len(compared) :]
         self.by = [n for n in self._with_groups(self.by) if n not in self.compared]
         self.compared = [n for n in self._with_groups(self.compared) if n not in self.by]
         self.focal = [*self.compared, *self.by]
+        self.frequencies = None if weights == "equal" else self._frequencies(factors, weights)
 
-    def _find_nesting(self, whole: Mapping[str, GridVariable]) -> None:
-        """The data's rows decide it, whichever levels were chosen from the `whole` axes."""
-        design = self._data.design
-        terms = [
+    @cached
+    def terms(self) -> list[set[str]]:
+        """The axes that each of the model's terms reads."""
+        return [
             {name for piece in term.pieces for name in self._axes_of(piece.position)}
-            for term in design.columns
+            for term in self._data.design.columns
         ]
+
+    def _factors(self, whole: Mapping[str, Settings]) -> dict[str, Indices]:
+        """For each factor, the places of its `whole` axis among the levels chosen, or -1."""
         chosen = {
             name: pd.Index(self.axes[name].levels, dtype=object).get_indexer(axis.levels)
             for name, axis in whole.items()
-            if len(axis.levels) > 1 and any(name in term for term in terms)
+            if len(axis.levels) > 1 and any(name in term for term in self.terms)
         }
         # A covariate that is set to a value of the user's own is no factor.
-        factors = [n for n in chosen if (chosen[n] >= 0).sum() == len(self.axes[n].levels)]
+        return {n: at for n, at in chosen.items() if (at >= 0).sum() == len(self.axes[n].levels)}
+
+    def _find_nesting(self, factors: Mapping[str, Indices]) -> None:
+        """The data's rows decide it, whichever levels were chosen."""
         codes = {name: self._codes(name) for name in factors if len(factors) > 1}
-        self.nesting = nesting({n: c for n, c in codes.items() if c.min() >= 0}, terms)
+        self.nesting = nesting({n: c for n, c in codes.items() if c.min() >= 0}, self.terms)
         self._present: dict[str, pd.DataFrame] = {}
         for name, groups in self.nesting.items():
             rows = pd.DataFrame({n: codes[n] for n in (name, *groups)}).drop_duplicates()
-            places = pd.DataFrame({n: chosen[n][rows[n]] for n in (name, *groups)})
+            places = pd.DataFrame({n: factors[n][rows[n]] for n in (name, *groups)})
             self._present[name] = places[(places >= 0).all(axis=1)]
+
+    def _frequencies(self, factors: Mapping[str, Indices], weights: str) -> Frequencies | None:
+        """R's rules: a covariate that is set is not counted, and nested levels are by group."""
+        nested = set(self.nesting).union(*self.nesting.values())
+        free = {n for n in self.set_by_user - nested if self._is_covariate(n)}
+        counted = [name for name in factors if name not in free]
+        if set(counted).isdisjoint(self.averaged):
+            return None
+        groups = {group for name in self.averaged for group in self.nesting.get(name, ())}
+        within = [n for n in self.focal if n in counted and (weights == "cells" or n in groups)]
+        places = {name: np.append(factors[name], -1)[self._codes(name)] for name in counted}
+        return Frequencies(places, row_weights(self._data), within)
+
+    def _is_covariate(self, name: str) -> bool:
+        return name in self._inputs.values and not self._inputs.is_categorical(name)
 
     def _codes(self, name: str) -> Indices:
         """Each used row's place on an axis; -1 where a covariate is missing."""
@@ -117,17 +143,13 @@ class ReferenceGrid:
         return list(dict.fromkeys([*names, *groups]))
 
     def _resolved(self, name: str) -> str:
-        if name not in self._aliases:
-            raise OptionError(
-                f"{name!r} is not among the model's variables: {listing(self.axes, 12) or 'none'}."
-                + suggestion(str(name), self._aliases)
-            )
+        check_variable(name, self.axes, self._aliases)
         return self._aliases[name]
 
     @property
     def averaged(self) -> list[str]:
         """The axes that the means are averaged over."""
-        read = {name for at in self._data.design.variables for name in self._axes_of(at)}
+        read = set().union(*self.terms)
         others = (name for name in self.axes if name in read and name not in self.focal)
         return [name for name in others if len(self.axes[name].levels) > 1]
 
@@ -163,24 +185,29 @@ class ReferenceGrid:
         each = sparse.eye_array(_count(cells), format="csr")
         return cells, self._averaged(each, cells, self.cells(self.focal))
 
-    def means(self, focal: Mapping[str, Indices]) -> tuple[sparse.csr_array, Floats]:
-        """For each of some cells, the mean row of X and offset.
+    def means(
+        self, focal: Mapping[str, Indices], trend: Trend | None = None
+    ) -> tuple[sparse.csr_array, Floats]:
+        """For each of some cells, the mean row of X and offset; or their slopes in a `trend`.
 
-        The offset is NaN where a group that the mean takes in has none of its nested levels.
+        The offset is NaN where the mean takes in a group that has no rows or no nested levels.
         """
         design, count = self._data.design, _count(focal)
-        blocks = [sparse.csr_array(np.ones((count, int(design.terms.intercept))))]
+        blocks = [sparse.csr_array(np.full((count, int(design.terms.intercept)), float(not trend)))]
         for term in design.columns:
             part = Subdesign.of(design, [term])
             names = [name for at in part.design.variables for name in self._axes_of(at)]
             cells = self.cells(list(dict.fromkeys(names)))
             arrays = {at: self._variable(at, cells) for at in part.design.variables}
-            x = part.encode(arrays, slice(0, _count(cells)))
-            blocks.append(self._averaged(part.spelled_out(x), cells, focal))
-        rows = sparse.hstack(blocks, format="csr")
-        offsets = self._offsets(focal)
-        for name in self.nesting:
-            cells = self.cells([name])
+            versions = [arrays]
+            if trend:  # By the product rule, each variable in turn is replaced by its derivative.
+                sloped = [at for at in arrays if at in trend.readers]
+                versions = [arrays | {at: self._slope(at, cells, trend)} for at in sloped]
+            x = [part.spelled_out(part.encode(each, slice(0, _count(cells)))) for each in versions]
+            x = x or [sparse.csr_array((_count(cells), len(term.span)))]
+            blocks.append(self._averaged(sum(x[1:], x[0]), cells, focal))
+        rows, offsets = sparse.hstack(blocks, format="csr"), self._offsets(focal, trend)
+        for cells in map(self.cells, [[], *([name] for name in self.nesting)]):
             offsets[self._averaged(np.ones(_count(cells)), cells, focal) < 1 - 1e-9] = nan
         return rows, offsets
 
@@ -189,9 +216,11 @@ class ReferenceGrid:
             return [self._derived[position]]
         return self._inputs.read_by(self._data.design.terms.variables[position])
 
+    def _columns(self, cells: Mapping[str, Indices]) -> Changes:
+        return {name: taken(self.axes[name].values, places) for name, places in cells.items()}
+
     def _evaluate(self, node: Node, label: str, cells: Mapping[str, Indices]) -> Value:
-        changes = {name: taken(self.axes[name].values, places) for name, places in cells.items()}
-        value = self._inputs.evaluate(node, changes)
+        value = self._inputs.evaluate(node, self._columns(cells))
         if array_of(value).shape[:1] not in ((), (_count(cells),)):
             raise DataError(f"{label} is not made of the data's columns, row by row.")
         return value
@@ -207,10 +236,16 @@ class ReferenceGrid:
             raise DataError(f"{variable.label} is undefined on the grid. Choose values with at=.")
         return array
 
+    def _slope(self, position: int, cells: Mapping[str, Indices], trend: Trend) -> Floats:
+        return trend.slope(self._data.design.terms.variables[position], self._columns(cells))
+
     def _averaged(
         self, rows: Any, cells: Mapping[str, Indices], focal: Mapping[str, Indices]
     ) -> Any:
         """From a row for each of some cells, the mean row for each focal cell."""
+        if self.frequencies and not focal.keys() >= set(self.averaged):
+            sizes = {name: len(self.axes[name].levels) for name in cells}
+            return self.frequencies.shares(cells, focal, sizes) @ rows
         count, shares = _count(cells), np.ones(_count(cells))
         keys = np.zeros(count + _count(focal), dtype=np.intp)
         for name in cells:
@@ -225,13 +260,18 @@ class ReferenceGrid:
         entries = shares, (keys[:count], np.arange(count))
         return (sparse.csr_array(entries, (keys.max() + 1, count)) @ rows)[keys[count:]]
 
-    def _offsets(self, focal: Mapping[str, Indices]) -> Floats:
+    def _offsets(self, focal: Mapping[str, Indices], trend: Trend | None) -> Floats:
         total, inputs = np.zeros(_count(focal)), self._inputs
         for offset in self._data.recipe.offsets:
             names = [] if isinstance(offset, Numeric) else inputs.read_by(offset)
             # As in R, offset() is evaluated on the grid, but the offset argument is averaged.
-            is_averaged = offset is self._data.recipe.offset and self._set.isdisjoint(names)
-            if isinstance(offset, Numeric) or is_averaged or not names:
+            is_averaged = offset is self._data.recipe.offset and self.set_by_user.isdisjoint(names)
+            if trend:
+                if not isinstance(offset, Numeric) and inputs.holds(offset, trend.key):
+                    cells = self.cells(names)
+                    slopes = trend.slope(offset, self._columns(cells))[0]
+                    total += self._averaged(slopes, cells, focal)
+            elif isinstance(offset, Numeric) or is_averaged or not names:
                 value = offset if isinstance(offset, Numeric) else inputs.evaluate(offset, {})
                 values = array_of(value)
                 total += inputs.used(np.ravel(values)).mean() if values.ndim else values
@@ -249,45 +289,5 @@ def _check_size(names: Sequence[str], cells: int) -> None:
         )
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, Real | np.bool_)
-
-
 def _count(cells: Mapping[str, Indices]) -> int:
     return max(map(len, cells.values()), default=1)
-
-
-def _axis(inputs: Inputs, name: str) -> GridVariable:
-    value = inputs.values[name]
-    if not inputs.is_categorical(name):
-        assert isinstance(value, Numeric)
-        x = inputs.used(value.data.T)
-        # As in R, a covariate with just two values, such as a 0/1 indicator, keeps them both.
-        low, high = np.nanmin(x), np.nanmax(x)
-        if x.ndim > 1 or low == high or ((low < x) & (x < high)).any():
-            mean = np.nanmean(x, axis=-1)
-            return GridVariable(
-                [float(mean.mean())], replace(value, data=mean[None], integer=False)
-            )
-    levels, examples = inputs.levels(name)
-    return GridVariable(levels, taken(value, examples))
-
-
-def _chosen(axis: GridVariable, name: str, given: Any, is_free: bool) -> GridVariable:
-    """The axis at the user's values: any numbers for a covariate, or some of a factor's levels."""
-    wanted = list(given) if np.ndim(given) else [given]
-    if not wanted:
-        raise OptionError(f"at gives no values for {name}.")
-    if is_free:
-        value, old = to_value(wanted, name), axis.values
-        assert isinstance(old, Numeric)
-        numbers = NumericVariable.of(name, old).conform(value, None)[0]
-        if not np.isfinite(numbers).all():
-            raise OptionError(f"at must give finite numbers for {name}, not {given!r}.")
-        return GridVariable(numbers.tolist(), replace(old, data=numbers, integer=False))
-    places = {level_label(level): place for place, level in enumerate(axis.levels)}
-    labels = [level_label(v) if _is_number(v) else str(v) for v in wanted]
-    if unknown := [label for label in labels if label not in places]:
-        raise OptionError(f"{name} has no level {listing(unknown)}; it has {listing(places)}.")
-    chosen = [places[label] for label in dict.fromkeys(labels)]
-    return GridVariable([axis.levels[place] for place in chosen], taken(axis.values, chosen))

@@ -55,7 +55,7 @@ def _power(p: float, u: Floats) -> list[Inverse]:
     return [root] if is_odd or u.max() > 0 else [_scaling((-1) ** (p % 2 == 1)), root, _scaling(-1)]
 
 
-_LOG = Inverse(np.exp, np.exp, kind="log")
+LOG = Inverse(np.exp, np.exp, kind="log")
 _EXP = Inverse(np.log, np.reciprocal, (0, inf))
 _LOGIT = Inverse(LOGIT.inverse, LOGIT.derivative, kind="logit")
 _QUARTERS = (-pi / 2, pi / 2)
@@ -63,9 +63,9 @@ _QUARTERS = (-pi / 2, pi / 2)
 _INVERSES: dict[str, list[Inverse]] = {
     **{name: [] for name in ("(", "I", "identity", "as.numeric", "as.double", "float")},
     **{name: [] for name in ("as.vector", "c", "drop", "unclass", "as.matrix", *ROUNDING)},
-    "log": [_LOG],
-    "log2": [_scaling(1 / log(2)), _LOG],
-    "log10": [_scaling(1 / log(10)), _LOG],
+    "log": [LOG],
+    "log2": [_scaling(1 / log(2)), LOG],
+    "log10": [_scaling(1 / log(10)), LOG],
     "log1p": [Inverse(np.expm1, np.exp)],
     "exp": [_EXP],
     "expm1": [Inverse(np.log1p, lambda v: 1 / (1 + v), (-1, inf))],
@@ -105,7 +105,7 @@ class ResponseScale(NamedTuple):
         assert node is not None
         inverses, link = [], family.link
         if link.name != "identity":
-            known = {"log": _LOG, "logit": _LOGIT}.get(link.name)
+            known = {"log": LOG, "logit": _LOGIT}.get(link.name)
             kind = known.kind if known else "other"
             inverses.append(Inverse(link.inverse, link.derivative, family.eta_range, kind))
         # However its successes are written, a binomial fit is of their probability.
@@ -114,7 +114,15 @@ class ResponseScale(NamedTuple):
             inverses += more
         return ResponseScale(inverses, deparse(node))
 
-    def of_pairs(self) -> tuple[str, list[Inverse]] | None:
+    def undone(self, eta: Floats) -> tuple[Floats, Floats]:
+        """The responses and their derivatives; NaN where there is none."""
+        slopes = np.ones_like(eta)
+        for inverse in self.inverses:
+            eta = np.where((inverse.domain[0] <= eta) & (eta <= inverse.domain[1]), eta, nan)
+            eta, slopes = inverse.function(eta), slopes * inverse.derivative(eta)
+        return eta, slopes
+
+    def of_contrasts(self) -> tuple[str, list[Inverse]] | None:
         """What a difference of linear predictors becomes, if that is the same at every height."""
         kinds = [inverse.kind for inverse in self.inverses]
         linear = next((i for i, k in enumerate(kinds) if k not in ("scaling", "shift")), len(kinds))
@@ -123,11 +131,19 @@ class ResponseScale(NamedTuple):
             return "Differences", [_scaling(1 / slope)]
         if rest[:1] == ["logit"] or rest[:2] == ["log", "odds"]:
             is_plain = set(rest[1 + (rest[0] == "log") :]) <= {"scaling"}
-            return ("Odds ratios", [_scaling(1 / slope), _LOG]) if is_plain else None
+            return ("Odds ratios", [_scaling(1 / slope), LOG]) if is_plain else None
         if rest[0] == "log" and set(rest[1:]) <= {"scaling", "power"}:
             slope *= prod(i.factor for i in self.inverses[linear:] if i.kind == "power")
-            return "Ratios", [_scaling(1 / slope), _LOG]
+            return "Ratios", [_scaling(1 / slope), LOG]
         return None
+
+
+def scale_in_words(data: ModelData, link: str = "identity") -> str:
+    """That of a linear predictor, or nothing if it is a column's own."""
+    is_made = isinstance(data.design.terms.response, Call) and data.recipe.response == "numbers"
+    if link == "identity":
+        return f"the scale of {data.response_label}" if is_made else ""
+    return f"the {link} scale" + f" of {data.response_label}" * is_made
 
 
 def back_transformed(frame: pd.DataFrame, inverses: Sequence[Inverse]) -> pd.DataFrame:
@@ -272,7 +288,7 @@ def _with_constant(name: str, c: float, is_first: bool, u: Floats) -> list[Inver
         case "^", _:
             return _power(c, u) if is_first else [_EXP, _scaling(np.log(c))]
         case "log", _:
-            return [_scaling(1 / np.log(c)), _LOG]
+            return [_scaling(1 / np.log(c)), LOG]
     return None
 
 

@@ -11,7 +11,15 @@ from glmkit.errors import DataError
 from glmkit.formula.columns import to_series
 from glmkit.formula.syntax import Call, Node, is_sum, summands, walk
 from glmkit.formula.values import Numeric, array_of
-from glmkit.inference.effects.inputs import ROUNDING, Changes, Inputs, Key, function_of, taken
+from glmkit.inference.effects.inputs import (
+    ROUNDING,
+    Changes,
+    Inputs,
+    Key,
+    function_of,
+    spread,
+    taken,
+)
 
 MAX_JUMPS = 12
 _CONTINUOUS = frozenset(
@@ -30,9 +38,14 @@ class Breaks(NamedTuple):
     held: tuple[Node, ...] = ()  # the parts that must stand still while a slope is taken
 
 
+def is_continuous(node: Node) -> bool:
+    """Whether an expression is sure to have no step, whatever its columns hold."""
+    return all(function_of(part) in _CONTINUOUS for part in walk(node) if isinstance(part, Call))
+
+
 def breaks(inputs: Inputs, node: Node, name: str) -> Breaks:
     """Found from the values, since a user's function can hide a step."""
-    if all(function_of(part) in _CONTINUOUS for part in walk(node) if isinstance(part, Call)):
+    if is_continuous(node):
         return Breaks()
     steps = tuple(_steps(inputs, node, name))
     has_slope = not _is_flat(inputs, node, name, steps)
@@ -118,7 +131,7 @@ def _mixes_rows(inputs: Inputs, node: Call, name: str, inner: Sequence[Node]) ->
 
 
 def _nudge(inputs: Inputs, value: Numeric) -> Floats:
-    return 1e-6 * (np.nanstd(inputs.used(value.data.T)) or 1.0) + 1e-14 * np.abs(value.data)
+    return 1e-6 * spread(inputs.used(value.data.T).ravel()) + 1e-14 * np.abs(value.data)
 
 
 def _is_flat(inputs: Inputs, node: Node, key: Key, held: Iterable[Node]) -> bool:
@@ -167,6 +180,6 @@ def _jumps(inputs: Inputs, node: Node, name: str) -> tuple[tuple[float, float], 
         if (high - low < 1e-13 * np.abs(high)).any() and len(sizes) > 4:
             break
     # However steep a continuous function is, its change shrinks with the interval.
-    spread = np.ptp(inputs.used(array_of(inputs.value(node)).T))
-    is_jump = (sizes[-1] > 1e-4 * spread) & np.isclose(sizes[-1], sizes[-4], 0.01, 0)
+    extent = np.ptp(inputs.used(array_of(inputs.value(node)).T))
+    is_jump = (sizes[-1] > 1e-4 * extent) & np.isclose(sizes[-1], sizes[-4], 0.01, 0)
     return tuple(sorted(set(zip(low[is_jump].tolist(), high[is_jump].tolist(), strict=True))))

@@ -1,0 +1,177 @@
+"""Averaged predictions and slopes with their gradients, for a model with linear predictors."""
+
+from collections.abc import Callable, Iterable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import chebyshev
+from scipy import sparse
+
+from glmkit.arrays import Floats, Indices
+from glmkit.families.links import Link
+from glmkit.formula.parts import Subdesign
+from glmkit.inference.effects.averages import Arrays, Averager, Averages, Lines
+from glmkit.inference.effects.derivatives import curvature, link_derivatives
+from glmkit.inference.effects.inputs import Inputs
+from glmkit.linalg.matrix import Matrix
+from glmkit.linalg.tallies import AnyTally, Groups, tally
+from glmkit.results.predictive import LinearPredictive
+from glmkit.sources.source import Block
+
+# Their inverses are analytic well away from the real line, so interpolation converges quickly.
+_SMOOTH_LINKS = ("identity", "log", "logit", "probit", "cloglog", "cauchit")
+
+
+class ByJacobian(Averager):
+    """The chain rule gives gradients. Only the terms that a change touches are encoded again."""
+
+    def __init__(self, model: LinearPredictive, inputs: Inputs, groups: Groups | None) -> None:
+        self.model, self.layout = model, model.coefficients.layout
+        self.coef = model.by_predictor(model.coefficients.multipliers)
+        super().__init__(inputs, groups, (len(model.outcomes) or 1, *self.coef.shape))
+        self.eta = self.source.gather(model.eta)
+        self.at_gradients = self.at_gradients.reshape(-1, self.design.size)
+
+    def _slope(self, derivatives: Arrays, offset: Floats) -> Lines:
+        # By the product rule, each variable in turn is replaced by its derivative.
+        parts = []
+        for at, slopes in derivatives.items():
+            part = Subdesign.reading(self.design, [at])
+            parts.append((part, self._arrays(part.design.variables.keys() - {at}) | {at: slopes}))
+
+        def add(found: AnyTally, stored: Matrix, rows: slice) -> None:
+            slope, first = np.atleast_2d(offset[rows]), self._weighted_jacobian(rows)
+            for part, arrays in parts:
+                x = part.encode(arrays, rows)
+                slope = slope + part.times(x, self.coef)
+                self._add_part(found, part, x, first, rows)
+            if (second := self._weighted_curvature(rows, slope)) is not None:
+                self._add_stored(found, self.at_gradients, stored, second)
+            found.add(self.at_values, (first * slope).sum(axis=1))
+
+        return self._tallied(add, self.width)
+
+    def _weighted_jacobian(self, rows: slice) -> Floats:
+        return self.shares[rows] * self.model.jacobian(self.eta[:, rows])
+
+    def _weighted_curvature(self, rows: slice, slope: Floats) -> Floats | None:
+        """None if it is zero."""
+        return self.shares[rows] * curvature(self.model.jacobian, self.eta[:, rows], slope)
+
+    def _means(self, positions: Iterable[int]) -> Callable[[Arrays, Any], Lines]:
+        model, part = self.model, Subdesign.reading(self.design, positions)
+        arrays, others = self._arrays(part.design.variables), self.at_gradients.copy()
+        others[:, part.columns] = -1
+
+        def add(changed: Arrays, eta: Floats, found: AnyTally, stored: Matrix, rows: slice) -> None:
+            old, new = part.encode(arrays, rows), part.encode({**arrays, **changed}, rows)
+            moved = eta[:, rows] + (part.times(new, self.coef) - part.times(old, self.coef))
+            slopes = self.shares[rows] * model.jacobian(moved)
+            found.add(self.at_values, self.shares[rows] * model.inverse_link(moved))
+            self._add_stored(found, others, stored, slopes)
+            self._add_part(found, part, new, slopes, rows)
+
+        return lambda changed, shift: self._tallied(
+            partial(add, changed, self.eta + shift), self.width
+        )
+
+    def _add_stored(self, found: AnyTally, places: Indices, x: Matrix, jacobian: Floats) -> None:
+        for some, factors in zip(places, jacobian.reshape(-1, x.rows), strict=True):
+            found.add_columns(some, self.layout, x, factors)
+
+    def _add_part(
+        self, found: AnyTally, part: Subdesign, x: Matrix, jacobian: Floats, rows: slice
+    ) -> None:
+        for some, factors in zip(self.at_gradients, jacobian.reshape(-1, x.rows), strict=True):
+            found.add_columns(some[part.columns], part.layout, x, factors)
+        found.add_columns(self.at_columns[part.columns], part.layout, x, self.shares[rows])
+
+    def _runs(self, x: Matrix) -> Iterable[tuple[Matrix, slice]]:
+        """Runs of rows that are short enough to hold their Jacobians."""
+        return ((x.take(run), run) for run in x.slices(self.shape[0] * self.shape[1]))
+
+    def _tallied(self, add: Callable[[AnyTally, Matrix, slice], None], width: int) -> Lines:
+        def of_run(start: int, x: Matrix) -> Any:
+            rows = slice(start, start + x.rows)
+            add(found := tally(width, self.groups, rows), x, rows)
+            return found
+
+        def of_block(block: Block) -> Any:
+            runs = self._runs(block.x)
+            return reduce(_merged, (of_run(block.start + run.start, x) for x, run in runs))
+
+        return self.source.reduce(of_block, _merged).lines()
+
+
+class OneLink(ByJacobian):
+    """The short cuts that one linear predictor allows."""
+
+    def __init__(self, model: LinearPredictive, inputs: Inputs, groups: Groups | None) -> None:
+        super().__init__(model, inputs, groups)
+        assert model.family
+        self.link: Link = model.family.link
+        self.first, self.second = self.shares * link_derivatives(self.link, self.eta[0])
+
+    def _weighted_jacobian(self, rows: slice) -> Floats:
+        return self.first[None, None, rows]
+
+    def _weighted_curvature(self, rows: slice, slope: Floats) -> Floats | None:
+        return None if self.link.name == "identity" else (self.second[rows] * slope)[None]
+
+    def _runs(self, x: Matrix) -> Iterable[tuple[Matrix, slice]]:
+        return [(x, slice(0, x.rows))]
+
+    def by_level(self, levels: Arrays, count: int) -> Averages:
+        """Without interactions a level shifts every row alike, so a few shifts tell of them all."""
+        part, link, size = Subdesign.reading(self.design, levels), self.link, self.design.size
+        if part.design.variables.keys() != levels.keys() or link.name not in _SMOOTH_LINKS:
+            return super().by_level(levels, count)
+        arrays, x = self._arrays(levels), part.encode(levels, slice(0, count))
+        shifts = part.times(x, self.coef[0])
+        centre, half_width = (shifts.max() + shifts.min()) / 2, np.ptp(shifts) / 2 or 1.0
+        points = 2 if link.name == "identity" else int(14 + 16 * half_width)
+        nodes = shifts if count <= points else centre + half_width * chebyshev.chebpts1(points)
+        # For each node: the mean, its slope, and the gradient. The part's own columns, which may
+        # be as many as the levels, are added sparsely below.
+        places = np.arange(len(nodes) * (2 + size)).reshape(len(nodes), -1)
+        places[:, 2 + part.columns] = -1
+
+        def add(found: AnyTally, stored: Matrix, rows: slice) -> None:
+            bare = self.eta[0, rows] - part.times(part.encode(arrays, rows), self.coef[0])
+            for some, node in zip(places, nodes, strict=True):
+                slopes = self.shares[rows] * link.derivative(bare + node)
+                found.add(
+                    some[:2], np.array([self.shares[rows] * link.inverse(bare + node), slopes])
+                )
+                found.add_columns(some[2:], self.layout, stored, slopes)
+
+        lines, mix = self._tallied(add, places.size), np.eye(len(nodes))
+        if nodes is not shifts:
+            series = chebyshev.chebfit((nodes - centre) / half_width, mix, points - 1)
+            mix = chebyshev.chebvander((shifts - centre) / half_width, points - 1) @ series
+        groups, found = lines.shape[0], _mixed(lines, mix)
+        own = _placed(part.spelled_out(x), part.columns, size)[np.repeat(np.arange(count), groups)]
+        values, slopes = found[:, :2].toarray().T
+        return Averages(values, found[:, 2:] + sparse.diags_array(slopes) @ own, own)
+
+
+def _merged(first: Any, second: Any) -> Any:
+    return first.merge(second)
+
+
+def _mixed(lines: Lines, mix: Floats) -> Lines:
+    """From lines that hold several nodes side by side, the lines of each mixture of those."""
+    (count, nodes), found = mix.shape, lines.tocoo()
+    groups, width = lines.shape[0], lines.shape[1] // nodes
+    node, column = np.divmod(found.col, width)
+    kept, places = np.unique(found.row * np.intp(width) + column, return_inverse=True)
+    table = np.zeros((nodes, len(kept)))
+    table[node, places] = found.data
+    rows = (np.arange(count)[:, None] * groups + kept // width).ravel()
+    entries = (mix @ table).ravel(), (rows, np.tile(kept % width, count))
+    return sparse.csr_array(entries, (count * groups, width))
+
+
+def _placed(rows: sparse.csr_array, columns: Indices, size: int) -> sparse.csr_array:
+    return sparse.csr_array((rows.data, columns[rows.indices], rows.indptr), (rows.shape[0], size))
