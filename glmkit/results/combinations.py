@@ -59,11 +59,12 @@ class Combinations(NamedTuple):
             "conf_high": high,
             "statistic": statistics,
             "p_value": p_values,
+            "df": np.where(np.isnan(self.values), nan, self.df),
         }
         return pd.DataFrame(columns)
 
 
-def quantile(df: Floats | float, level: float) -> Any:
+def quantile(df: Floats | float, level: Floats | float) -> Any:
     """How many standard errors an interval extends to each side."""
     upper = (1 + level) / 2
     return special.ndtri(upper) if _is_normal(df) else special.stdtrit(df, upper)

@@ -16,7 +16,6 @@ from glmkit.arrays import Floats, Indices
 from glmkit.errors import (
     Concerns,
     DataError,
-    InputTypeError,
     OptionError,
     check_choice,
     check_level,
@@ -28,7 +27,7 @@ from glmkit.formula.frames import Data
 from glmkit.formula.terms import Terms, terms_of, updated
 from glmkit.immutable import cached
 from glmkit.inference.diagnostics import collinearity, influence
-from glmkit.inference.effects import effect_curves, emmeans, margins
+from glmkit.inference.effects import effect_curves
 from glmkit.inference.hypotheses.analysis import Analysis
 from glmkit.inference.robust.sandwich import TYPES
 from glmkit.labelled import index_of, series_of
@@ -45,7 +44,7 @@ from glmkit.results.working_model import WorkingModel
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 from glmkit.sources.unseen import Unseen
-from glmkit.toolbox import pictures, reporting, scopes
+from glmkit.toolbox import effects, pictures, reporting, scopes
 from glmkit.toolbox.alignment import Alignment
 from glmkit.toolbox.arguments import header
 from glmkit.toolbox.call import ModelCall
@@ -591,7 +590,14 @@ class Fit(OtherNames, ABC):
 
     @needs(Part.PREDICTIONS)
     def margins(
-        self, variables: str | Sequence[str] | None = None, *, level: float = 0.95
+        self,
+        variables: str | Sequence[str] | None = None,
+        *,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        newdata: Any = None,
+        comparison: Literal["difference", "ratio"] = "difference",
+        level: float = 0.95,
     ) -> Table:
         """Average marginal effects on the response scale, for all or some of the data's variables.
 
@@ -600,19 +606,23 @@ class Fit(OtherNames, ABC):
         A step, such as `floor(age / 10)`, gets a row of its own, whose name says what is compared.
         A classifier has a row for each class's probability. A fit with no covariance has no errors.
 
+        - `by`: columns or R expressions, in the model or not, within whose groups to average.
+        - `at`: values to give every row, for each combination in turn.
+        - `newdata`: other rows to average over, which a loaded or streamed fit needs.
+        - `comparison`: "ratio" divides mean predictions: a level's by the first level's, or those
+          at a number plus one by those at the number. A 0/1 column goes from 0 to 1.
+
         >>> import glmkit as gk
         >>> fit = gk.glm("am ~ log(wt) + hp", gk.dataset("mtcars"), family="binomial")
         >>> fit.margins("wt").to_frame().round(3)[["estimate", "std_error"]]
             estimate  std_error
         wt    -0.363      0.048
+        >>> fit = gk.lm("len ~ supp * factor(dose)", gk.dataset("ToothGrowth"))
+        >>> ratios = fit.margins("supp", by="dose", comparison="ratio")
+        >>> ratios.to_frame()["estimate"].round(2).tolist()
+        [0.6, 0.74, 1.0]
         """
-        names = [] if variables is None else variables
-        names = [names] if isinstance(names, str) else names
-        if not (np.iterable(names) and all(isinstance(name, str) for name in names)):
-            raise InputTypeError(f"variables must be a name or a list of names, not {variables!r}.")
-        with np.errstate(all="ignore"):
-            frame, notes = margins.margins(self._predictive, list(names), check_level(level))
-        return reporting.effects(self, frame, "Average marginal effects", level, notes)
+        return effects.margins(self, variables, by, at, newdata, comparison, level)
 
     @needs(Part.LINEAR_PREDICTORS)
     def emmeans(
@@ -623,47 +633,43 @@ class Fit(OtherNames, ABC):
         by: str | Sequence[str] | None = None,
         at: Mapping[str, Any] | None = None,
         type: Literal["link", "response"] | None = None,
+        contrast: str | Mapping[str, Any] | None = None,
+        ref: Any = None,
+        adjust: str | None = None,
+        weights: Literal["equal", "proportional", "cells"] = "equal",
+        trend: str | None = None,
         level: float = 0.95,
     ) -> Table:
-        """Estimated marginal means, or their Tukey-adjusted pairs, as R's emmeans gives them.
+        """Estimated marginal means, their slopes or their contrasts, as R's emmeans gives them.
 
         - `term`: a variable, or several as a list or as "a * b". "a | b" is `by="b"`.
-        - `by`: variables within whose levels the pairs are compared.
+        - `by`: variables within whose levels contrasts are taken and adjusted.
         - `at`: values for covariates, in place of their means; or some of a factor's levels.
-        - `type`: "response" undoes the link and any transformation of the response. Pairs become
-          ratios under a log, and odds ratios under a logit. The default is "link".
+        - `type`: "response" undoes the link and any transformation of the response. Contrasts
+          become ratios under a log, and odds ratios under a logit. The default is "link".
+        - `contrast`: "pairwise", which `pairwise=True` is short for; "revpairwise"; "trt.vs.ctrl",
+          against the first level or `ref`; "consec"; "poly"; or a dict of names and weights.
+        - `adjust`: "tukey", the default for all pairs; "dunnett", that for "trt.vs.ctrl" and
+          "consec"; "holm", "bonferroni", "sidak", "fdr" or "none".
+        - `weights`: of the levels that are averaged over: "equal", "proportional" to their
+          frequencies in the data, or to those in the mean's own "cells".
+        - `trend`: a numeric variable, whose slopes take the place of the means.
 
-        A model of several classes gives each one's probability by default, and pairs within each
-        class; name the response in `term` to compare the classes instead.
+        A model of several classes gives each one's probability by default, and contrasts within
+        each class; name the response in `term` to compare the classes instead.
 
         >>> import glmkit as gk
         >>> fit = gk.lm("breaks ~ wool * tension", gk.dataset("warpbreaks"))
-        >>> fit.emmeans("tension", pairwise=True).to_frame().round(4)[["estimate", "p_value"]]
+        >>> fit.emmeans("tension", contrast="pairwise").to_frame().round(4)[["estimate", "p_value"]]
                   estimate  p_value
         contrast
         L - M      10.0000   0.0229
         L - H      14.7222   0.0006
         M - H       4.7222   0.4049
         """
-        check_choice("type", type, (None, "link", "response"))
-        check_choice("pairwise", pairwise, (False, True))
-        if not isinstance(at, Mapping | None):
-            raise InputTypeError(f"at must be a dict of variables and their values, not {at!r}.")
-        compared, within = emmeans.specification(term, by, self._data.table.names)
-        model = self._predictive
-        assert isinstance(model, LinearPredictive)
-        with np.errstate(all="ignore"):
-            frame, notes = emmeans.emmeans(
-                model,
-                compared,
-                within,
-                at or {},
-                pairwise=pairwise,
-                on_response_scale=type == "response" if type else bool(model.outcomes),
-                level=check_level(level),
-            )
-        heading = "Pairwise comparisons" if pairwise else "Estimated marginal means"
-        return reporting.effects(self, frame, heading, level, notes)
+        return effects.emmeans(
+            self, term, pairwise, by, at, type, contrast, ref, adjust, weights, trend, level
+        )
 
     @needs(Part.PREDICTIONS)
     def plot_effect(

@@ -357,6 +357,9 @@ def check_margins(fit, model):
     assert_close(fit.margins("x").to_frame()["estimate"], slope, 1e-4)
     gaps = [average(g=level) - average(g="a") for level in "bc"]
     assert_close(fit.margins("g").to_frame()["estimate"], np.concatenate(gaps), 1e-5)
+    ratios = [average(g=level, x=1) / average(g="a", x=1) for level in "bc"]
+    found = fit.margins("g", at={"x": 1}, newdata=DATA, by="n > 0", comparison="ratio")
+    assert_close(found.to_frame()["estimate"], np.concatenate(ratios), 1e-5)
 
 
 @checks
@@ -364,6 +367,9 @@ def check_emmeans(fit, model):
     found = fit.emmeans("g", at={"x": 1, "z": 0}, type="response").to_frame()["estimate"]
     wanted = means(fit, pd.DataFrame({"x": 1, "z": 0, "g": list("abc")}))
     assert_close(np.sort(found), np.sort(wanted, axis=None))
+    found = fit.emmeans("g", at={"x": 1, "z": 0}, type="response", trend="x").to_frame()["estimate"]
+    above = means(fit, pd.DataFrame({"x": 1 + 1e-6, "z": 0, "g": list("abc")}))
+    assert_close(np.sort(found), np.sort((above - wanted) / 1e-6, axis=None), 1e-4)
 
 
 def test_every_method_has_a_check():
