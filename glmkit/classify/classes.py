@@ -15,7 +15,8 @@ from glmkit.formula.values import Level, Numeric
 from glmkit.formula.variables import as_factor, recoded
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.model_frame import describe_rows
-from glmkit.sources.source import Block, Source
+from glmkit.sources.observed import class_weights
+from glmkit.sources.source import Block
 from glmkit.sources.survey import columns_read
 
 MAX_CLASSES = 1000
@@ -117,17 +118,6 @@ def _levels(data: ModelData, table: Data) -> Levels:
 def positions(block: Block) -> Indices:
     """Each row's class."""
     return block.y.astype(np.intp)
-
-
-def _class_weights(count: int, block: Block) -> Floats:
-    if block.shares is not None:
-        return block.weighted(block.shares).sum(axis=1)
-    return np.bincount(positions(block), block.weights, count).astype(float)
-
-
-def class_weights(source: Source, count: int) -> Floats:
-    """The number of rows in each class, under the prior weights."""
-    return source.reduce(partial(_class_weights, count))
 
 
 def softmax(scorer: Scorer, block: Block) -> Floats:
