@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -34,14 +34,7 @@ def refit(
     alignment: Alignment | None = None,
 ) -> Fitted:
     """With its own data and options but for those given. New data comes with its `alignment`."""
-    function = fit._call.function
-    known = inspect.signature(function).parameters
-    for name in changes.keys() - known.keys():
-        raise OptionError(f"{function.__name__} has no option {name!r}.{suggestion(name, known)}")
-    given = {name: v for name, v in {**fit._call.options, **changes}.items() if v is not None}
-    if getattr(given.get("family"), "relinked", False) and changes.get("link", "") is None:
-        raise OptionError("The link is part of the family: give family= again, or name a link.")
-    options = {n: given.get(n, known[n].default) for n in known if n not in _SHARED}
+    options = _options(fit, changes)
     shared = {name: value for name, value in changes.items() if name in _SHARED}
     if alignment is None:
         return fit._fit(_request(fit, terms, shared), **options)
@@ -49,6 +42,18 @@ def refit(
     source = alignment.new if isinstance(data, Mapping) else data
     request = _request(fit, terms, _carried(alignment, terms, shared), source)
     return fit._fit(replace(request, data_name=name_of(data)), **options)
+
+
+def _options(fit: Fit, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The model's own, as its `_fit` takes them."""
+    function = fit._call.function
+    known = inspect.signature(function).parameters
+    for name in changes.keys() - known.keys():
+        raise OptionError(f"{function.__name__} has no option {name!r}.{suggestion(name, known)}")
+    given = {name: v for name, v in {**fit._call.options, **changes}.items() if v is not None}
+    if getattr(given.get("family"), "relinked", False) and changes.get("link", "") is None:
+        raise OptionError("The link is part of the family: give family= again, or name a link.")
+    return {n: given.get(n, known[n].default) for n in known if n not in _SHARED}
 
 
 def _request(fit: Fit, terms: Terms, changes: Mapping[str, Any], data: Any = None) -> Request:
@@ -74,6 +79,11 @@ def _carried(alignment: Alignment, terms: Terms, changes: Mapping[str, Any]) -> 
         alignment.check_context([*nodes_of(terms), *kept.values()])
     carried = {n: alignment.carried(v, n, f"Give {n}= again, or {n}=None") for n, v in kept.items()}
     return carried | dict(changes)
+
+
+def fitter(fit: Fitted) -> tuple[Callable[[Request], Fitted], Request]:
+    """The model with its own options, and its own request, for many refits to vary."""
+    return partial(fit._fit, **_options(fit, {})), _request(fit, fit._terms, {})
 
 
 def on_same_rows(fit: Fitted, terms: Terms) -> Fitted:

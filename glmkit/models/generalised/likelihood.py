@@ -13,7 +13,7 @@ from glmkit.engine.firth import firth
 from glmkit.engine.fitting import coefficients_of, convergence_of, log_likelihood, problem_of
 from glmkit.engine.problem import Problem
 from glmkit.engine.profile import profile_limits
-from glmkit.engine.starts import constant_start
+from glmkit.engine.starts import constant_start, quasi_newton
 from glmkit.errors import NoValidMeansError
 from glmkit.families.family import Family
 from glmkit.immutable import cached, immutable
@@ -22,6 +22,7 @@ from glmkit.linalg.variance import Covariance
 from glmkit.results.coefficients import Coefficients
 from glmkit.results.likelihood import Convergence, Likelihood, Refits, Submodel
 from glmkit.sources.model_data import ModelData
+from glmkit.sources.source import Remainder
 
 
 class Figures(NamedTuple):
@@ -109,7 +110,22 @@ class GlmLikelihood(Likelihood):
         return problem_of(data, self.family, self.estimate.problem.tolerance).select(columns)
 
     def on(self, data: ModelData, columns: Iterable[int]) -> Self:
-        return self.of(data, estimate(self.problem_on(data, columns)))
+        problem = self.problem_on(data, columns)
+        is_resample = data.layout is self.data.layout and data.source is not self.data.source
+        return self.of(data, (is_resample and self._warm(problem)) or estimate(problem))
+
+    def _warm(self, problem: Problem) -> Estimate | None:
+        """For other rows of the same design, whose optimum and curvature are near this fit's.
+
+        The start was learned from rows that may be held out, so it must not choose among several
+        peaks, or among the limits of a separated fit.
+        """
+        own = self.estimate
+        if self.is_quadratic or not self.family.concave or own.recession or own.on_boundary:
+            return None
+        with np.errstate(all="ignore"):
+            refit = estimate(problem, _near_optimum(own, problem) if problem.large else own.coef)
+        return refit if refit.converged and not refit.recession else None
 
     def score_test(self, coefficients: Floats) -> tuple[float, float]:
         return self.estimate.problem.score_test(coefficients)
@@ -130,6 +146,19 @@ class GlmLikelihood(Likelihood):
     def deviance_of(self, refit: Estimate) -> float:
         """A submodel's, as the tests take it."""
         return refit.deviance
+
+
+def _near_optimum(own: Estimate, problem: Problem) -> Floats:
+    """By steps that take the fit's curvature for the problem's, and so skip the cross-products."""
+    coef, source = own.coef, problem.source
+    share = own.problem.source.totals.weight / source.totals.weight
+    if not isinstance(source, Remainder):
+        return quasi_newton(problem, coef, own.root, share)
+    # The gradient is that of all the rows, which is nearly linear here, less that of a few.
+    few = replace(problem, source=source.left_out)
+    for _ in range(2):
+        coef = coef - share * (coef - own.coef + own.root.solve(few.evaluate(coef, False).gradient))
+    return coef
 
 
 class FirthLikelihood(GlmLikelihood):

@@ -1,0 +1,1 @@
+"""Fits to other rows: cross-validation and the bootstrap."""

@@ -1,0 +1,152 @@
+"""The bootstrap: refits to rows or clusters that are drawn with replacement."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from glmkit.arrays import Floats, Indices
+from glmkit.errors import DataError, InputTypeError, OptionError, as_typed, check_count, listing
+from glmkit.formula.variables import FactorVariable
+from glmkit.inference.resampling.attempts import Attempt, Problem, account, attempt, each
+from glmkit.inference.resampling.bootstrap_table import Bootstrap
+from glmkit.inference.resampling.samples import MAX_DRAWN_VALUES, repeats, streams
+from glmkit.results.coefficients import Coefficients
+from glmkit.sources.model_data import ModelData
+from glmkit.toolbox.row_refits import Refitter
+from glmkit.toolbox.support import Part
+from glmkit.toolbox.units import Units, units_by, units_of
+
+if TYPE_CHECKING:
+    from glmkit.toolbox.fit import Fit
+
+_FEW_UNITS = 30
+_FEW_DRAWS = 199
+
+
+def bootstrap(
+    fit: Fit, n: int, seed: Any, cluster: Any, statistic: Callable[[Any], Any] | None
+) -> Bootstrap:
+    units = _units(fit, cluster)
+    resampler = _Resampler(fit, units, keeps_copies=statistic is not None)
+    if statistic is None:
+        estimates, measure = _own_coefficients(fit), partial(_coefficients, fit._coefficients)
+    elif callable(statistic):
+        # A refit has the model's own covariance, and so must the estimate that it is compared with.
+        plain = resampler.refitter.on_rows(np.arange(fit.nobs)) if fit._robust else fit
+        estimates = _numbers(statistic(plain))
+        measure = partial(_statistic, statistic, estimates.index)
+    else:
+        raise InputTypeError(f"statistic must be a function of a fit, not {as_typed(statistic)}.")
+    count, size = check_count("n", n, 2, MAX_DRAWN_VALUES // len(estimates)), len(units.labels)
+    attempts = []
+    # The user's function runs on the user's thread, in order, so it need not be thread-safe.
+    for refit in each(resampler.refit, streams(seed, count), "resamples", count):
+        found = attempt(measure, refit.result) if refit.result else Attempt(None, [])
+        attempts.append(Attempt(found.result, refit.problems + found.problems))
+    problems, notes = account(attempts, range(count), "resample")
+    nothing = np.full(len(estimates), np.nan)
+    draws = np.array([nothing if one.result is None else one.result for one in attempts])
+    heading = f"Bootstrap of {fit._terms.text}: {count:,} resamples of {size:,} {units.name}"
+    if size < _FEW_UNITS:
+        notes.append(f"With only {size} {units.name}, the intervals tend to be too narrow.")
+    if count < _FEW_DRAWS:
+        notes.append("So few resamples give only rough intervals.")
+    return Bootstrap(estimates, draws, problems, heading, notes)
+
+
+def _units(fit: Fit, cluster: Any) -> Units:
+    """A fit with clustered errors has said that its rows are not independent."""
+    labels = fit._data.index
+    if cluster is not None:
+        units = units_of(fit, cluster, "cluster")
+    elif fit._sandwich and fit._sandwich.ways:
+        units = units_by(fit, fit._sandwich.ways, "cluster")
+    else:
+        return Units(np.arange(len(labels)), labels, "rows")
+    return units._replace(name="clusters" + f" by {units.name}" * (units.name != "cluster"))
+
+
+class _Resampler:
+    """Without `keeps_copies`, a row that is drawn twice may be one row of twice the weight."""
+
+    def __init__(self, fit: Fit, units: Units, keeps_copies: bool) -> None:
+        self.refitter, self._units, self._keeps_copies = Refitter(fit), units, keeps_copies
+        self._fit, self._factors = fit, dict(_factors(fit._data))
+
+    def refit(self, rng: np.random.Generator) -> Attempt[Fit]:
+        counts = repeats(self._units.codes, len(self._units.labels), rng)
+        refit = attempt(self._refit, counts)
+        if lost := [
+            n for n, codes in self._factors.items() if not np.bincount(codes, counts).all()
+        ]:
+            refit.problems.insert(
+                0, Problem("lost level", f"A level of {listing(lost)} has no rows.")
+            )
+        elif refit.result and _rank(refit.result) < _rank(self._fit):
+            refit.problems.append(Problem("aliasing", "Some coefficients cannot be estimated."))
+        return refit
+
+    def _refit(self, counts: Indices) -> Fit:
+        return self.refitter.on_repeats(counts, as_weights=not self._keeps_copies)
+
+
+def _factors(data: ModelData) -> Iterator[tuple[str, Indices]]:
+    for at, variable in data.design.variables.items():
+        if isinstance(variable, FactorVariable):
+            yield (
+                variable.label,
+                pd.factorize(data.groups(data.design.terms.variables[at]).codes)[0],
+            )
+
+
+def _rank(fit: Fit) -> int:
+    return len(fit._coefficients.free) if Part.COEFFICIENTS in fit._PARTS else 0
+
+
+def _own_coefficients(fit: Fit) -> pd.Series:
+    if not _rank(fit):
+        raise OptionError(
+            f"This fit of {fit._call.function.__name__} has no coefficients to draw. Give "
+            "statistic=, a function from a fit to some numbers."
+        )
+    return pd.Series(_coefficients(fit._coefficients, fit), fit._coefficient_names.view())
+
+
+def _coefficients(own: Coefficients, refit: Fit) -> Floats:
+    """Infinite under separation, and NaN where a resample leaves them open.
+
+    If the reference level is lost, R's rule would keep the others, but with another meaning.
+    """
+    found = refit._coefficients
+    values = np.where(found.infinite, np.copysign(np.inf, found.values), found.values)
+    is_open = found.related if len(found.free) < len(own.free) else found.aliased
+    return np.where(is_open, np.nan, values)
+
+
+def _statistic(statistic: Callable[[Any], Any], labels: pd.Index, refit: Fit) -> Floats:
+    found = _numbers(statistic(refit))
+    if isinstance(labels, pd.RangeIndex) and len(found) != len(labels):
+        raise DataError(f"statistic gave {len(found):,} numbers, and {len(labels):,} for the fit.")
+    return (found if found.index.equals(labels) else found.reindex(labels)).to_numpy(copy=True)
+
+
+def _numbers(value: Any) -> pd.Series:
+    """A statistic's value, with its own labels if it has any."""
+    try:
+        if isinstance(value, pd.DataFrame):
+            value = value.stack(future_stack=True)
+        elif not isinstance(value, pd.Series | Mapping) and value is not None:
+            value = np.ravel(value) if np.ndim(value) else {"statistic": value}
+        if len(numbers := pd.Series(value, dtype=float, copy=True)):
+            return numbers
+    except (TypeError, ValueError):
+        pass
+    raise InputTypeError(
+        f"statistic must return a number, or an array, dict, Series or DataFrame of them, not "
+        f"{as_typed(value)}."
+    )

@@ -1,0 +1,152 @@
+"""Cross-validation: its folds, and its result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from glmkit.arrays import Indices
+from glmkit.errors import GlmkitWarning, LimitError, OptionError, check_whole, warn
+from glmkit.inference.resampling.attempts import account, attempt, each
+from glmkit.inference.resampling.samples import dealt_folds
+from glmkit.report.table import Table
+from glmkit.results.distribution import Forecast
+from glmkit.toolbox.held_out import HeldOut
+from glmkit.toolbox.scoring import Judged, own_forecast
+from glmkit.toolbox.support import needs
+from glmkit.toolbox.units import Units, units_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from glmkit.toolbox.fit import Fit
+
+MAX_FOLDS = 20_000  # that each need a refit
+
+
+class CrossValidation(Table):
+    """What `cross_validate` returns. It prints and exports as a table.
+
+    - `predictions`: for each row used, from the fit that left its fold out. They are means, or a
+      frame of each class's probability, or failing those its score.
+    - `scores`: of those predictions taken together, as `score` gives them.
+    - `folds`: each row's fold.
+    - `problems`: a row for each thing that went wrong, with its `fold`, `kind` and `message`.
+
+    >>> import glmkit as gk
+    >>> gk.cross_validate(gk.lm("dist ~ speed", gk.dataset("cars"))).folds.nunique()
+    10
+    """
+
+    def __init__(
+        self,
+        fit: Fit,
+        forecast: Forecast,
+        folds: pd.Series,
+        problems: pd.DataFrame,
+        heading: str,
+        notes: Sequence[str],
+    ) -> None:
+        self._judged = Judged.of(fit, forecast)
+        self.predictions = fit._distribution.labelled(forecast.predicted, folds.index.view())
+        self.scores, self.folds, self.problems = self._judged.scores(), folds, problems
+        training = own_forecast(fit)
+        if skipped := self._judged.skipped:
+            note = (
+                f"No prediction for {skipped:,} of the {fit.nobs:,} rows, which the scores leave "
+                "out: the other folds lack their level or value, or could not be fitted."
+            )
+            warn(note, GlmkitWarning)
+            notes, training = [*notes, note], training.take(forecast.known)
+        columns = {"Out of fold": self.scores, "Training": Judged.of(fit, training).scores()}
+        frame = pd.DataFrame(columns)
+        # A deviance is a total, and beside it the means would lose their digits.
+        shown = frame.map(lambda value: f"{value:#.4g}" if abs(value) < 1e3 else f"{value:.1f}")
+        super().__init__(frame, heading=heading, notes=notes, shown=shown)
+
+    def plot_roc(self, *, ax: Axes | None = None) -> Axes:
+        """As a fit's `plot_roc`, for the predictions out of fold.
+
+        >>> import glmkit as gk
+        >>> fit = gk.glm("am ~ hp", gk.dataset("mtcars"), family="binomial")
+        >>> gk.cross_validate(fit).plot_roc().get_title()
+        'am: AUC 0.680'
+        """
+        return self._judged.plot_roc(ax)
+
+    def plot_calibration(self, *, groups: int = 10, ax: Axes | None = None) -> Axes:
+        """As a fit's `plot_calibration`, for the predictions out of fold.
+
+        >>> import glmkit as gk
+        >>> fit = gk.glm("breaks ~ tension", gk.dataset("warpbreaks"), family="poisson")
+        >>> gk.cross_validate(fit).plot_calibration(groups=3).get_ylabel()
+        'breaks'
+        """
+        return self._judged.plot_calibration(groups, ax)
+
+
+@needs()
+def cross_validate(fit: Fit, folds: Any = 10, seed: Any = 0) -> CrossValidation:
+    """Predict each fold of the rows from a fit to the others, and score those predictions.
+
+    - `folds`: a count; "loo", to leave out one row at a time; or each row's fold, as a column's
+      name, an R expression, an array or a Series.
+    - `seed`: for dealing the rows into a count of folds, which share each class evenly.
+
+    Whatever the formula or the model learns, such as knots or a penalty, each fold learns again.
+    A row with a level that the other folds lack has no prediction, and is counted in a warning.
+
+    >>> import glmkit as gk
+    >>> gk.cross_validate(gk.lm("dist ~ poly(speed, 2)", gk.dataset("cars")), "loo")
+    Leave-one-out cross-validation of dist ~ poly(speed, 2), on 50 rows
+             Out of fold Training
+    deviance     12151.5  10824.7
+    rmse           15.59    14.71
+    mae            11.78    11.11
+    """
+    index, units = fit._data.index.view(), _folds(fit, folds, seed)
+    held_out, count = HeldOut(fit, units.in_frame), len(units.labels)
+    if count == fit.nobs and held_out.has_closed_form:
+        forecast, (problems, notes) = held_out.by_leverage(), account([], [], "fold")
+    else:
+        forecast, problems, notes = _by_refits(held_out, units.codes, units.labels)
+    kind = "Leave-one-out" if count == fit.nobs else f"{count:,}-fold"
+    heading = f"{kind} cross-validation of {fit._terms.text}, on {fit.nobs:,} rows"
+    by_row = pd.Series(units.labels.take(units.codes), index, name="fold")
+    return CrossValidation(fit, forecast, by_row, problems, heading, notes)
+
+
+def _folds(fit: Fit, folds: Any, seed: Any) -> Units:
+    y = fit._data.source.gather(lambda block: block.y)
+    if isinstance(folds, str) and folds == "loo":
+        return Units(np.arange(len(y)), pd.RangeIndex(len(y)))
+    if not isinstance(folds, Real | None):
+        return units_of(fit, folds, "folds")
+    if (count := check_whole("folds", folds, 2)) > len(y):
+        raise OptionError(f"folds is {count:,}, but the fit has only {len(y):,} rows.")
+    strata = y if fit._data.classes or ((y == 0) | (y == 1)).all() else np.zeros(len(y))
+    return Units(dealt_folds(count, strata, seed), pd.RangeIndex(count))
+
+
+def _by_refits(
+    held_out: HeldOut, codes: Indices, labels: pd.Index
+) -> tuple[Forecast, pd.DataFrame, list[str]]:
+    if len(labels) > MAX_FOLDS:
+        raise LimitError(
+            f"Each of the {len(labels):,} folds needs a refit, and the limit is {MAX_FOLDS:,}. "
+            "With this many rows, folds=10 gives much the same scores."
+        )
+    folds = [np.flatnonzero(codes == code) for code in range(len(labels))]
+    work = partial(attempt, held_out.forecast)
+    attempts = list(each(work, folds, "folds", len(folds)))
+    problems, notes = account(attempts, labels.tolist(), "fold")
+    pairs = zip(attempts, folds, strict=True)
+    parts = [one.result or held_out.unpredicted(rows) for one, rows in pairs]
+    order = np.empty(len(codes), dtype=np.intp)
+    order[np.concatenate(folds)] = np.arange(len(codes))
+    return Forecast.concatenate(parts).take(order), problems, notes

@@ -1,0 +1,49 @@
+"""New responses for a fit's rows, drawn from the model."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from glmkit.errors import check_count
+from glmkit.formula.values import Numeric
+from glmkit.inference.resampling.attempts import each
+from glmkit.inference.resampling.samples import MAX_DRAWN_VALUES, streams
+from glmkit.sources.model_data import ModelData
+from glmkit.sources.observed import own_response
+
+if TYPE_CHECKING:
+    from glmkit.toolbox.fit import Fit
+
+
+def simulate(fit: Fit, n: int, seed: Any) -> pd.DataFrame:
+    data, distribution = fit._data, fit._distribution
+    response, counted = own_response(data), _counted_columns(data)
+    count = check_count("n", n, 1, MAX_DRAWN_VALUES // (data.rows * (len(counted) or 1)))
+    if counted and response.trials is None:
+        response = response._replace(trials=response.weights)
+    elif data.classes:
+        response = response._replace(weights=None)  # A label cannot be a mean of several draws.
+    with np.errstate(all="ignore"):
+        draw = partial(distribution.draw, data.source.gather(distribution.parameters), response)
+    drawn = np.vstack(list(each(draw, streams(seed, count), "simulating", count)))
+    names, index = [f"sim_{number + 1}" for number in range(count)], data.index.view()
+    if counted:
+        return pd.DataFrame(drawn.T, index, pd.MultiIndex.from_product([names, counted]))
+    if distribution.classes is None:
+        return pd.DataFrame(drawn.T, index, names, copy=False)
+    labels = (distribution.classes.take(codes.astype(np.intp)) for codes in drawn)
+    return pd.DataFrame(dict(zip(names, labels, strict=True)), index)
+
+
+def _counted_columns(data: ModelData) -> list[str]:
+    """The names in a response such as cbind(dead, alive). One that has none gets its number."""
+    assert data.recipe.terms.response
+    value = data.scope(data.table).evaluate(data.recipe.terms.response)
+    if not isinstance(value, Numeric) or value.data.shape[1:] in ((), (1,)):
+        return []
+    given = value.names or [""] * value.data.shape[1]
+    return [name or str(number) for number, name in enumerate(given, 1)]
