@@ -10,6 +10,7 @@ from sklearn import linear_model
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.kernel_approximation import Nystroem
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from tools.shared import COMPARED_ROWS, encode, first_rows, gradient_tolerance, level_counts
@@ -85,6 +86,17 @@ def predict(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
     train, new = frame.head(model.options["train"]), frame.head(model.options["new"])
     result = _estimators(train, model)[0].fit(encode(train, model)[0], train["y"])
     yield Way(lambda: result.predict_proba(encode(new, model)[0])[:, 1], first_rows)
+
+
+def ten_fold(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    [estimator] = _estimators(frame, model)
+
+    def run(jobs: int) -> np.ndarray:
+        x, y = encode(frame, model)[0], frame["y"].to_numpy()
+        return cross_val_score(estimator, x, y, cv=10, scoring="neg_brier_score", n_jobs=jobs)
+
+    for jobs in (1, -1):
+        yield Way(partial(run, jobs), lambda scores: Answer([-scores.mean()]), f"n_jobs={jobs}")
 
 
 def multinom(frame: pd.DataFrame, model: Model) -> Iterator[Way]:

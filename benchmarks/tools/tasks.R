@@ -58,6 +58,19 @@ base_tasks <- list(
     fit <- lm(as.formula(model$formula), data)
     list(way(function() estimates(step(fit, direction = "both", trace = 0))))
   },
+  ten_fold = function(data, model) {
+    # cv.glm refits by evaluating the fit's call, so the call holds the formula and the family.
+    fit <- do.call(glm, list(as.formula(model$formula), family_of(model), quote(data)))
+    list(way(function() boot::cv.glm(data, fit, K = 10)$delta[1], answer))
+  },
+  leave_one_out = on_a_fit(function(fit) sqrt(mean(rstandard(fit, type = "predictive")^2)), answer),
+  bootstrap = function(data, model) {
+    refit <- function(data, rows) coef(base_fit(data[rows, ], model))
+    run <- function() {
+      boot::boot(data, refit, 1000, parallel = "multicore", ncpus = length(parallel::mcaffinity()))
+    }
+    list(way(run, function(result) answer(apply(result$t, 2, sd))))
+  },
   predict = function(data, model) {
     fit <- base_fit(head(data, model$options$train), model)
     new <- head(data, model$options$new)

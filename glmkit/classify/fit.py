@@ -39,11 +39,14 @@ from glmkit.formula.frames import Data
 from glmkit.formula.variables import as_factor, recoded
 from glmkit.immutable import cached
 from glmkit.inference.effects.grid import Grid
+from glmkit.labelled import level_index
+from glmkit.report.confusion import confusion_table
 from glmkit.report.numbers import format_numbers
 from glmkit.report.plots import canvas
 from glmkit.report.plots.regions import plot_regions
 from glmkit.report.summary import NamedVector, call_section, dropped_section
 from glmkit.report.table import Table
+from glmkit.results.distribution import ClassDistribution, Distribution
 from glmkit.results.predictive import LinearPredictive, Predictive
 from glmkit.sources.batches import as_batches
 from glmkit.sources.model_data import ModelData
@@ -193,15 +196,7 @@ class Classifier(Fit):
             counts, skipped = batches.reduce(columns, function, add)
         else:
             counts, skipped = new_confusion(data, scorer, Data(newdata))
-        # Counts that were held as shares come back with rounding.
-        if np.allclose(counts, counts.round(), rtol=1e-12, atol=0):
-            counts = counts.round().astype(np.int64)
-        right, total = counts.trace(), counts.sum()
-        accuracy = f"{right / total:.4g}" if total else "NA"
-        notes = [f"Accuracy: {accuracy} ({right:,.12g} of {total:,.12g})"]
-        notes += [f"Rows left out for a missing value: {skipped:,}"] if skipped else []
-        actual = pd.Index(self.classes, name="actual", tupleize_cols=False)
-        return Table(pd.DataFrame(counts, actual, actual.rename("predicted")), notes=notes)
+        return confusion_table(counts, self.classes, skipped)
 
     def plot(
         self, x: str | None = None, y: str | None = None, *, ax: "Axes | None" = None
@@ -251,6 +246,10 @@ class Classifier(Fit):
             return super()._predictive
         return Predictive(self._data, self._probabilities, tuple(self._class_names))
 
+    @property
+    def _distribution(self) -> Distribution:
+        return ClassDistribution(self._scorer, self._labels, Part.PREDICTIONS in self._PARTS)
+
     def _augmented(self, newdata: Any, unseen: Unseen) -> Mapping[str, pd.Series]:
         columns = {"class": self.predict(newdata, unseen=unseen)}
         if self._probabilities:
@@ -283,9 +282,7 @@ class Classifier(Fit):
                 codes = recoded(factor, data.classes, name, np.zeros(len(distinct), bool)).codes
                 places, firsts = np.unique(codes, return_index=True)
                 return pd.Index(distinct.iloc[firsts[places >= 0]]).rename(None)
-        labels = pd.Index(data.classes)
-        is_whole = labels.dtype.kind == "f" and all(x % 1 == 0 and abs(x) < 2**53 for x in labels)
-        return labels.astype(np.int64) if is_whole else labels
+        return level_index(data.classes)
 
     @property
     def _class_names(self) -> list[str]:

@@ -61,6 +61,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from glmkit.inference.diagnostics.verdicts import Verdict
+    from glmkit.inference.resampling.bootstrap_table import Bootstrap
+    from glmkit.results.distribution import Distribution
     from glmkit.storage.record import Codec, Facts, Record
 
 
@@ -88,6 +90,9 @@ class Fit(OtherNames, ABC):
     _coefficients: Coefficients
     _likelihood: Likelihood
     _sandwich: Sandwich | None = None
+    # A quick fit to other rows of the same design. Only for a model whose predictions depend on
+    # the columns through their span alone, and whose weights can stand for copies of a row.
+    _refitted: Callable[[ModelData], Fit] | None = None
 
     def __init__(self, call: ModelCall, data: ModelData, state: Any) -> None:
         self._call, self._data, self._state = call, data, state  # what the model has learned
@@ -115,6 +120,10 @@ class Fit(OtherNames, ABC):
     @property
     def _predictive(self) -> Predictive | LinearPredictive:
         raise AttributeError(Part.PREDICTIONS.value)
+
+    @property
+    def _distribution(self) -> Distribution:
+        raise AttributeError("It has no response.")
 
     @property
     def _working(self) -> WorkingModel:
@@ -703,6 +712,101 @@ class Fit(OtherNames, ABC):
         if interval == "prediction":
             raise OptionError(f"A fit of {self._kind} has no prediction interval.")
         return effect_curves.outcome_heights(self._predictive, Data(rows), interval and level)
+
+    @needs()
+    def score(self, newdata: Any = None, *, weights: Any = None) -> pd.Series:
+        """How well the fit predicts the responses of `newdata`, or of the rows used.
+
+        It has the total `deviance` and, as they apply, `rmse`, `mae`, `gini`, `auc`, `brier`,
+        `log_loss` and `accuracy`. `weights` are the new rows': an array, an R expression, or 1 for
+        none. By default a weighted fit evaluates its own expression on them.
+
+        >>> import glmkit as gk
+        >>> cars = gk.dataset("cars")
+        >>> gk.lm("dist ~ speed", cars[::2]).score(cars[1::2]).round(1).to_dict()
+        {'deviance': 4091.0, 'rmse': 12.8, 'mae': 11.3}
+        """
+        from glmkit.toolbox.scoring import judged
+
+        return judged(self, newdata, weights).scores()
+
+    @needs()
+    def plot_roc(self, newdata: Any = None, *, weights: Any = None, ax: Axes | None = None) -> Axes:
+        """The ROC curve of a binary response, or of each class against the rest.
+
+        `newdata` and `weights` are as in `score`.
+
+        >>> import glmkit as gk
+        >>> gk.glm("am ~ wt", gk.dataset("mtcars"), family="binomial").plot_roc().get_title()
+        'am: AUC 0.933'
+        """
+        from glmkit.toolbox.scoring import judged
+
+        return judged(self, newdata, weights).plot_roc(ax)
+
+    @needs(Part.PREDICTIONS)
+    def plot_calibration(
+        self, newdata: Any = None, *, groups: int = 10, weights: Any = None, ax: Axes | None = None
+    ) -> Axes:
+        """Observed against predicted proportions, in groups of rows with similar predictions.
+
+        For counts, amounts and other numbers it is a lift chart of each group's two means.
+        `newdata` and `weights` are as in `score`.
+
+        >>> import glmkit as gk
+        >>> fit = gk.glm("count ~ spray", gk.dataset("InsectSprays"), family="poisson")
+        >>> fit.plot_calibration().get_title()
+        'Gini 0.815'
+        """
+        from glmkit.toolbox.scoring import judged
+
+        return judged(self, newdata, weights).plot_calibration(groups, ax)
+
+    @needs()
+    def bootstrap(
+        self,
+        n: int = 1000,
+        seed: Any = 0,
+        *,
+        cluster: Any = None,
+        statistic: Callable[[Self], Any] | None = None,
+    ) -> Bootstrap:
+        """The coefficients of `n` refits to rows drawn with replacement, with errors and intervals.
+
+        - `cluster`: as in `robust`, to draw whole clusters. By default, those of a clustered fit.
+        - `statistic`: a function from a refit to numbers, to draw in place of the coefficients.
+
+        Knots, centres and levels stay as the fit learned them, so that a coefficient means the
+        same in every draw. A resample that fails, loses a level or separates is reported.
+
+        >>> import glmkit as gk
+        >>> fit = gk.lm("dist ~ speed", gk.dataset("cars"))
+        >>> fit.bootstrap(200, seed=1).std_errors.round(1).tolist()
+        [6.0, 0.4]
+        >>> fit.bootstrap(200, statistic=lambda refit: refit.r_squared).confint().round(2)
+                   2.5 %  97.5 %
+        statistic   0.46    0.78
+        """
+        from glmkit.toolbox.bootstrapping import bootstrap
+
+        return bootstrap(self, n, seed, cluster, statistic)
+
+    @needs(Part.PREDICTIONS)
+    def simulate(self, n: int = 1, seed: Any = None) -> pd.DataFrame:
+        """`n` columns of new responses for the rows used, drawn from the fitted distribution.
+
+        They have the response's own form: numbers, labels, or a column for each of a `cbind()`.
+
+        >>> import glmkit as gk
+        >>> fit = gk.glm("count ~ spray", gk.dataset("InsectSprays"), family="poisson")
+        >>> fit.simulate(3, seed=1).head(2)
+           sim_1  sim_2  sim_3
+        0   17.0   14.0   11.0
+        1   16.0   11.0   14.0
+        """
+        from glmkit.toolbox.simulation import simulate
+
+        return simulate(self, n, seed)
 
     def __repr__(self) -> str:
         dropped = self._data.incomplete

@@ -1,6 +1,6 @@
 """The figures of a fit by maximum likelihood."""
 
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from glmkit.results.likelihood import Likelihood
 from glmkit.sources.model_data import ModelData
@@ -17,6 +17,10 @@ class LikelihoodFit(Fit):
     def __init__(self, call: ModelCall, data: ModelData, state: Likelihood) -> None:
         super().__init__(call, data, state)
         self._likelihood, self._coefficients = state, state.coefficients
+
+    def _refitted(self, data: ModelData) -> Self:
+        likelihood = self._likelihood.refitted(data, range(data.design.size))
+        return type(self)(self._call, data, likelihood)._warned()
 
     def _facts(self) -> Facts:
         return {"estimate": self._CODEC.write(self._likelihood, self._coefficients)}

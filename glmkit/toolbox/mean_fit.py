@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import pandas as pd
@@ -12,6 +12,8 @@ from glmkit.arrays import Floats
 from glmkit.errors import check_choice
 from glmkit.families.family import Family
 from glmkit.formula.collation import level_label
+from glmkit.labelled import level_index
+from glmkit.report.table import Table
 from glmkit.results.residuals import KINDS, ResidualKind, residuals
 from glmkit.sources.model_frame import ResponseKind
 from glmkit.sources.source import Block
@@ -21,6 +23,8 @@ from glmkit.toolbox.fit import Fit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from glmkit.results.distribution import Distribution
 
 
 def response_kind(family: Family) -> ResponseKind:
@@ -60,6 +64,23 @@ class MeanFit(Fit):
     @abstractmethod
     def _eta(self, block: Block) -> Floats:
         """The linear predictor."""
+
+    @property
+    @abstractmethod
+    def _new_eta(self) -> Callable[[Block], Floats]:
+        """The link of `predict`'s means as (1, rows), NaN where a new row is not estimable."""
+
+    @property
+    @abstractmethod
+    def _noise(self) -> float:
+        """The dispersion, or NaN if the model has no estimate of it."""
+
+    @property
+    def _distribution(self) -> Distribution:
+        from glmkit.results.distribution import FamilyDistribution
+
+        classes = level_index(self._data.classes) if self._data.classes else None
+        return FamilyDistribution(self._new_eta, classes, self.family, self._noise)
 
     @property
     def residuals(self) -> pd.Series:
@@ -110,6 +131,26 @@ class MeanFit(Fit):
         'Correlation 0.807'
         """
         return pictures.plot_fitted(self, bins, level, ax)
+
+    def confusion(
+        self, newdata: Any = None, threshold: float = 0.5, *, weights: Any = None
+    ) -> Table:
+        """For the binomial family, counts of actual against predicted classes, and the accuracy.
+
+        A success is predicted where its probability is above `threshold`. Each trial counts.
+        `newdata` and `weights` are as in `score`.
+
+        >>> import glmkit as gk
+        >>> gk.glm("am ~ wt", gk.dataset("mtcars"), family="binomial").confusion(threshold=0.3)
+              predicted
+        actual  0  1
+             0 16  3
+             1  1 12
+        Accuracy: 0.875 (28 of 32)
+        """
+        from glmkit.toolbox.scoring import confusion
+
+        return confusion(self, newdata, threshold, weights)
 
     def _augmented(self, newdata: Any, unseen: Unseen) -> Mapping[str, pd.Series]:
         fitted = {"fitted": self.predict(newdata, "response", unseen=unseen)}

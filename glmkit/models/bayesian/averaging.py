@@ -1,10 +1,13 @@
 """Predictions averaged over the posterior of the coefficients."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import special
 
 from glmkit.arrays import Floats
 from glmkit.families.links import Link
+from glmkit.linalg.layout import Layout
 from glmkit.linalg.variance import RowVariance
 from glmkit.results.prediction import Predictor
 from glmkit.sources.source import Block
@@ -33,6 +36,14 @@ def averaged_mean(link: Link, eta: Floats, variance: Floats) -> Floats:
         nodes = zip(_LATENT_GRID, weights / weights.sum(), strict=True)
         means[is_wide] = sum(weight * special.ndtr((centre - z) / scale) for z, weight in nodes)
     return np.minimum(means, 1.0)
+
+
+def averaged_eta(
+    link: Link, eta: Callable[[Block], Floats], variance: RowVariance, layout: Layout, block: Block
+) -> Floats:
+    """The posterior's mean response, on the link scale."""
+    means = averaged_mean(link, eta(block)[0], variance(layout.view(block.x)))
+    return link.link(means.clip(*np.nextafter(link.means, link.means[::-1])))[None]
 
 
 def averaged(predictor: Predictor, variance: RowVariance, block: Block) -> Floats:

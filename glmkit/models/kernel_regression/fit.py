@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -186,6 +186,14 @@ class KernelFit(KernelMethod, MeanFit):
 
     def _eta(self, block: Block) -> Floats:
         return self._state.eta(self._data.layout, block)
+
+    @property
+    def _new_eta(self) -> Callable[[Block], Floats]:
+        return partial(self._on_scale, "link")
+
+    @property
+    def _noise(self) -> float:
+        return self.family.dispersion or np.nan
 
     def _on_scale(self, type: str, block: Block) -> Floats:
         eta = self._eta(block)
