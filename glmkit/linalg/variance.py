@@ -96,6 +96,19 @@ class Covariance:
             variances[start : start + step] += (rows[start : start + step] @ factor) ** 2 @ signs
         return _above(variances, self.floor.along(rows)) if self.floor else variances
 
+    def combined(self, rows: sparse.csr_array) -> "Covariance":
+        """The covariance of a few combinations of the engine's coefficients."""
+        dense = rows.toarray()
+        dense = np.array([*map(self.basis.to_new, dense)]) if self.basis else dense
+        lead = np.flatnonzero(dense.any(axis=0) & (self.diagonal != 0))
+        scaled = dense[:, lead] * np.sqrt(np.abs(self.diagonal[lead]))
+        return Covariance(
+            np.vstack([self.factor @ dense.T, scaled.T]),
+            np.zeros(len(dense)),
+            np.concatenate([self.row_signs, np.sign(self.diagonal[lead])]),
+            self.floor.combined(rows) if self.floor else None,
+        )
+
     def draws(self, count: int, random: np.random.Generator) -> Floats:
         """Rows of normal deviates that have this covariance, which must have no signs."""
         draws = random.standard_normal((count, len(self.factor))) @ self.factor
