@@ -1,6 +1,7 @@
 """Sums of the rows' scores by cluster. The columns of factors stay sparse."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,13 @@ class ClusterSums(NamedTuple):
         members = sparse.csc_array(entries, shape=(len(distinct), rows))
         return ClusterSums(distinct, members @ self.dense, members.tocsr() @ self.coded)
 
+    def take(self, rows: Indices | slice) -> "ClusterSums":
+        return ClusterSums(self.keys[rows], self.dense[rows], self.coded[rows])
+
+    @property
+    def total(self) -> Floats:
+        return np.concatenate([self.dense.sum(axis=0), self.coded.sum(axis=0)])
+
 
 def joined(parts: Sequence[ClusterSums]) -> ClusterSums:
     """The sums over all the parts."""
@@ -58,3 +66,20 @@ def gram(columns: sparse.csr_array) -> Floats:
         return (columns.T @ columns).toarray()
     filled = columns.toarray()
     return filled.T @ filled
+
+
+def pooled(pieces: Iterable[Floats]) -> Floats:
+    """Orthogonal rows, as few as can be, that have the cross-products of all the pieces' rows.
+
+    What is zero but for rounding goes, so that a singular covariance is seen to be so.
+    """
+    pieces, held, count = iter(pieces), [], 0
+    for piece in pieces:
+        held.append(piece)
+        if (count := count + len(piece)) > piece.shape[1]:
+            values, vectors = np.linalg.eigh(sum(rows.T @ rows for rows in chain(held, pieces)))
+            kept = values > 1e-14 * values.max(initial=0)
+            return (vectors[:, kept] * np.sqrt(values[kept])).T
+    rows = np.vstack(held)
+    values, vectors = np.linalg.eigh(rows @ rows.T)
+    return vectors[:, values > 1e-14 * values.max(initial=0)].T @ rows

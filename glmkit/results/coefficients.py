@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
-from math import inf, nan
+from math import inf, isnan, nan
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +17,8 @@ from glmkit.linalg.aliasing import NEGLIGIBLE, NullSpace
 from glmkit.linalg.layout import Layout, unchanged
 from glmkit.linalg.loadings import Centring, Loadings
 from glmkit.linalg.variance import Covariance
-from glmkit.results.combinations import Combinations, SmallSampleRule
-from glmkit.results.wald import Restriction, restriction_test, substitutes
+from glmkit.results.combinations import Combinations, RecodedRule, SmallSampleRule
+from glmkit.results.wald import Restriction, further_rows, restriction_test, substitutes
 from glmkit.sources.threads import single_threaded_blas
 
 MAX_VCOV_COLUMNS = 20_000
@@ -33,18 +33,30 @@ class Robust(NamedTuple):
 
     label: str  # such as "HC3" or "clustered by firm"
     caveats: tuple[str, ...] = ()  # given as warnings, and in the summary
-    df: int | None = None  # of its t and F tests, where that is not the model's own
+    df: float | None = None  # of its t and F tests, where that is not the model's own
+    is_sandwich: bool = True  # so it holds whatever the variances are
+    allows_dependence: bool = False  # between rows
+    df_vary: bool = False  # from test to test, by the coefficients' small-sample rule
+    repeats: int | None = None  # the rows that weights add, if they count rows
 
     @property
     def description(self) -> str:
-        """The label, with the degrees of freedom that clusters leave."""
+        """The label, with what is particular about the degrees of freedom."""
+        label = self.label + ", with weights that count rows" * (self.repeats is not None)
+        if self.df_vary:
+            return f"{label}; each test has its own degrees of freedom"
         if self.df is None:
-            return self.label
-        return f"{self.label}; t and F have {self.df:,} degree{'s' * (self.df > 1)} of freedom"
+            return label
+        if self.df == inf:
+            return f"{label}; tests are by the normal distribution"
+        return f"{label}; t and F have {self.df:,.10g} degree{'s' * (self.df != 1)} of freedom"
+
+    def statement(self, subject: str) -> str:
+        return f"{subject} are {'robust: ' * self.is_sandwich}{self.description}."
 
     @property
     def note(self) -> str:
-        return f"Standard errors are robust: {self.description}."
+        return self.statement("Standard errors")
 
 
 @immutable
@@ -73,9 +85,13 @@ class Coefficients:
         assert self.find_covariance
         return self.find_covariance()
 
-    def with_covariance(self, covariance: Covariance, robust: Robust | None) -> "Coefficients":
-        df = robust.df if robust and robust.df else self.df
-        return replace(self, find_covariance=covariance.itself, df=df, robust=robust)
+    def with_covariance(
+        self, covariance: Covariance, robust: Robust | None, rule: SmallSampleRule | None = None
+    ) -> "Coefficients":
+        """In place of the model's own. A small-sample rule holds only for its own covariance."""
+        df = (robust.df or self.df + (robust.repeats or 0)) if robust else self.df
+        found = covariance.itself
+        return replace(self, find_covariance=found, df=df, robust=robust, small_sample=rule)
 
     def with_covariance_of(self, other: "Coefficients", change: sparse.csc_array) -> "Coefficients":
         """With the covariance of the same model, whose columns times `change` are these."""
@@ -87,7 +103,8 @@ class Coefficients:
             change = sparse.csc_array(copies @ loadings.matrix.T @ moved)
         solve = splu(change).solve
         covariance = other.covariance.mapped(lambda rows: solve(rows.T).T, unchanged(change))
-        return self.with_covariance(covariance, other.robust)
+        rule = other.small_sample and RecodedRule(other.small_sample, change)
+        return self.with_covariance(covariance, other.robust, rule)
 
     @property
     def names(self) -> list[str]:
@@ -173,7 +190,7 @@ class Coefficients:
         np.fill_diagonal(matrix, self.std_errors**2)
         return matrix
 
-    @property
+    @cached
     def each(self) -> Combinations:
         """The coefficients themselves, for their tests and intervals."""
         df: Floats | float = self.df
@@ -212,12 +229,15 @@ class Coefficients:
 
     def wald_test(self, columns: Indices) -> tuple[float, int]:
         """The chi-square and its df, for the hypothesis that some design columns suffice."""
+        return self.restriction_test(self.restriction(columns))
+
+    def restriction(self, columns: Indices) -> Restriction:
+        """The hypothesis that some design columns suffice."""
         kept = self.places(columns)
         tested = np.setdiff1d(self.free, kept, assume_unique=True)
         if not len(tested):
-            return 0.0, 0
-        taken_over = substitutes(self.aliasing, self.magnitudes, kept, tested)
-        return self.restriction_test(Restriction(tested, taken_over))
+            return Restriction(tested, np.empty((0, 0)))
+        return Restriction(tested, substitutes(self.aliasing, self.magnitudes, kept, tested))
 
     def restriction_test(self, restriction: Restriction) -> tuple[float, int]:
         """The chi-square and its df; NaN for an infinite coefficient or a singular covariance."""
@@ -226,3 +246,17 @@ class Coefficients:
         if self.infinite[restriction.tested].any():
             return nan, df
         return restriction_test(self.centred, self.covariance, self.magnitudes, restriction), df
+
+    def denominator(
+        self, small: Restriction, large: Restriction | None = None
+    ) -> tuple[float, float]:
+        """The df of F's denominator, and a factor for F, to test a restricted model.
+
+        That is against the fit or, by the difference of two chi-squares, against a `large` one.
+        """
+        if not self.small_sample:
+            return self.df, 1.0
+        if isnan(self.restriction_test(small)[0]):
+            return nan, nan
+        rows = further_rows(self.covariance, self.magnitudes, small, large)
+        return self.small_sample.joint_df(rows) if rows.shape[0] else (nan, nan)

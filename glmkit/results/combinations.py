@@ -23,6 +23,24 @@ class SmallSampleRule(Protocol):
         """For independent rows tested together: the denominator's df, and a factor for F."""
 
 
+class RecodedRule(NamedTuple):
+    """A rule for the same model in other columns, which are the old ones times `change`."""
+
+    rule: SmallSampleRule
+    change: sparse.csc_array
+
+    def df(self, rows: sparse.csr_array) -> Floats:
+        return self.rule.df(self._old(rows))
+
+    def joint_df(self, rows: sparse.csr_array) -> tuple[float, float]:
+        return self.rule.joint_df(self._old(rows))
+
+    def _old(self, rows: sparse.csr_array) -> sparse.csr_array:
+        from scipy.sparse.linalg import splu
+
+        return sparse.csr_array(splu(self.change).solve(rows.toarray().T, "T").T)
+
+
 class Combinations(NamedTuple):
     """Each is NaN if it cannot be estimated, and has an infinite error if it is infinite."""
 

@@ -62,6 +62,7 @@ class Scores:
     layout: Layout | None = None  # set if `rows` are its stored columns, and not whitened
     last_cells: int = 0  # how many of the columns are in the last coded part
     lead: Indices = field(default_factory=NO_INDICES.view)  # the lead columns' places in that part
+    repeats: int | None = None  # the rows that weights add, if they count rows
 
     @staticmethod
     def of(model: WorkingModel) -> "Scores":
@@ -75,41 +76,47 @@ class Scores:
             model.data, root, rows, *figures, model, stored, last, lead - layout.width + last
         )
 
-    def _whitener(self, width: int) -> Floats:
+    @property
+    def count(self) -> int:
+        """The rows, each as often as it counts."""
+        return self.data.rows + (self.repeats or 0)
+
+    def whitener(self, width: int) -> Floats:
         """Z, in terms of the columns of `rows`."""
         whitener = self.root.whitener
         return self.layout.expand(whitener) if self.layout else np.eye(len(whitener), width)
 
-    def _lead(self, width: int) -> Indices:
+    def lead_among(self, width: int) -> Indices:
+        """The lead columns' places among so many of the last columns of `rows`."""
         return width - self.last_cells + self.lead
 
     def drift(self, gradient: Floats) -> float:
         """g' H^-1 g for the sum g of all the scores: zero at the exact optimum."""
-        whitened = self._whitener(len(gradient)) @ gradient
-        lead = gradient[self._lead(len(gradient))]
+        whitened = self.whitener(len(gradient)) @ gradient
+        lead = gradient[self.lead_among(len(gradient))]
         return float(whitened @ whitened + lead @ (lead / self.root.diagonal))
 
     def row_meat(self, power: int) -> tuple[Meat, Floats, int]:
         """With each square over (1 - leverage) ** power; the gradient; the rows of leverage 1."""
         working = (self.working.rows, self.working.dispersion) if power and self.working else None
         nested = self.layout.nested if self.layout else 1
-        function = partial(_row_products, self.rows, nested, power, working)
+        function = partial(_row_products, self.rows, nested, power, working, bool(self.repeats))
         products, gradient, exact = self.data.source.reduce(function)
         square, cross, diagonal, ties = products
-        first, last = np.split(self._whitener(len(square) + len(diagonal)), [len(square)], axis=1)
+        first, last = np.split(self.whitener(len(square) + len(diagonal)), [len(square)], axis=1)
         cross = cross.reshape(len(diagonal), len(square))
         below = cross @ first.T + diagonal[:, None] * last.T
         if self.layout and len(ties):
             below += ties_of(self.layout, products) @ last.T
         inner = first @ (square @ first.T + cross.T @ last.T) + last @ below
-        lead = self._lead(len(diagonal))
+        lead = self.lead_among(len(diagonal))
         return Meat(inner, below[lead], diagonal[lead], np.empty((0, len(lead)))), gradient, exact
 
     def cluster_meat(self, sums: ClusterSums) -> Meat:
         _, dense, coded = sums
-        whitener = self._whitener(dense.shape[1] + coded.shape[1])
+        whitener = self.whitener(dense.shape[1] + coded.shape[1])
         first, last = np.split(whitener, [dense.shape[1]], axis=1)
-        lead = coded[:, self._lead(coded.shape[1])]
+        lead = coded[:, self.lead_among(coded.shape[1])]
         inner, cross = np.zeros((len(whitener),) * 2), np.zeros((len(self.lead), len(whitener)))
         step, last = max(2**21 // max(len(whitener), 1), 1024), np.ascontiguousarray(last.T)
         for rows in (slice(at, at + step) for at in range(0, len(dense), step)):
@@ -120,10 +127,17 @@ class Scores:
             inner += whitened.T @ whitened
         return Meat(inner, cross, *_among_lead(lead))
 
-    def _rounding(self, meats: Sequence[tuple[float, Meat]], drift: float) -> float:
-        """The multiple of the bread that arithmetic alone can put into the covariance."""
+    def floor(self, largest: float, weight: float, drift: float) -> Covariance:
+        """What arithmetic alone can put into the covariance.
+
+        The whitened meats have this `largest` entry, and their weights this total size.
+        """
+        rounding = self._rounding(largest, weight, drift)
+        return Covariance(self.root.whitener * sqrt(rounding), self.root.lead_variances * rounding)
+
+    def _rounding(self, largest: float, weight: float, drift: float) -> float:
+        """The floor, as a multiple of the bread."""
         rows = self.data.rows
-        largest = sum(abs(weight) * np.abs(meat.inner).max(initial=0) for weight, meat in meats)
         is_whitened = self.root.inflation > _MOST_INFLATION and not len(self.root.lead)
         inflation = 1 if is_whitened else min(self.root.inflation, _MOST_INFLATION)
         of_squares = 1e-14 * max(inflation, 100) * largest
@@ -131,7 +145,7 @@ class Scores:
         # Scores that cancel at the optimum add up to no more than the drift. The cap is for fits
         # whose scores need not sum to zero, such as Firth's or one on the boundary.
         drift = min(drift, _MOST_DRIFT * self.deviance / rows)
-        return float(of_squares + of_scores + 4 * drift * sum(abs(weight) for weight, _ in meats))
+        return float(of_squares + of_scores + 4 * drift * weight)
 
     def covariance(self, meats: Sequence[tuple[float, Meat]], drift: float) -> Covariance:
         """Bread, meat, bread, for a weighted sum of meats."""
@@ -139,14 +153,15 @@ class Scores:
         whitener, diagonal = root.whitener, np.zeros(root.size)
         inner = np.sum([weight * meat.inner for weight, meat in meats], axis=0)
         size = np.sqrt(np.abs(inner).max(initial=0)) or 1.0
-        rounding = self._rounding(meats, drift)
-        floor = Covariance(whitener * sqrt(rounding), root.lead_variances * rounding)
+        largest = sum(abs(weight) * np.abs(meat.inner).max(initial=0) for weight, meat in meats)
+        sizes = largest, sum(abs(weight) for weight, _ in meats), drift
+        floor = self.floor(*sizes)
         if not len(root.lead):
             values, vectors = np.linalg.eigh(inner)
             # What is zero but for rounding goes, so that a singular covariance is seen to be so.
             kept = np.abs(values) > 1e-14 * size**2
             factor = (vectors[:, kept] * np.sqrt(np.abs(values[kept]))).T @ whitener
-            is_clear = (values > rounding).all()
+            is_clear = (values > self._rounding(*sizes)).all()
             return Covariance(factor, diagonal, np.sign(values[kept]), None if is_clear else floor)
         # All but the lead block is Z'C + C'Z, which is a difference of two squares.
         other = inner @ whitener / 2
@@ -171,18 +186,26 @@ def _working_scores(
     return x, rows.scores(block, rows.weights(block))
 
 
+def row_counts(block: Block) -> Floats:
+    """The weights as the user gave them, without the trials of a response of counts."""
+    weights = block.weighted(np.ones(len(block.y)))
+    return weights if block.trials is None else weights / block.trials
+
+
 def _row_products(
     rows: ScoreRows,
     nested: int,
     power: int,
     working: tuple[WorkingRows, float] | None,
+    has_repeats: bool,
     block: Block,
 ) -> tuple[CrossProducts, Floats, int]:
     x, scores = rows(block)
-    squares, exact = scores**2, 0
+    counts = row_counts(block) if has_repeats else 1.0
+    squares, exact = scores**2 / counts, 0
     if working:
         weights = working[0].weights(block)
-        rest = 1 - working[0].leverages(block, weights)
+        rest = 1 - working[0].leverages(block, weights) / counts
         squares = np.where(rest > 0, squares / rest**power, working[1] * weights)
         exact = int(np.count_nonzero(rest == 0))
     return x.cross_products(squares, nested), x.transposed_times(scores), exact

@@ -10,6 +10,7 @@ from glmkit.linalg.layout import Layout
 from glmkit.linalg.variance import Covariance
 from glmkit.results.coefficients import Coefficients, Robust
 from glmkit.results.likelihood import Convergence
+from glmkit.results.satterthwaite import Moments, Satterthwaite
 from glmkit.storage.record import Facts, Record, sparse_facts
 
 LIMITS = ("no signal", "no noise", "separation")
@@ -18,9 +19,15 @@ LIMITS = ("no signal", "no noise", "separation")
 def coefficient_facts(coefficients: Coefficients) -> Facts:
     robust, covariance = coefficients.robust, coefficients.covariance
     floor = covariance.floor and covariance_facts(covariance.floor)
+    rule = coefficients.small_sample
+    more: Facts = {"floor": floor, "moments": None}
+    if isinstance(rule, Satterthwaite):
+        more["moments"] = _moment_facts(rule.pooled)
+    if robust and (robust.df or robust.repeats is not None or not robust.is_sandwich):
+        more["since"] = 2
     return {
         "covariance": covariance_facts(covariance),
-        "robust": robust and robust._asdict() | {"floor": floor},
+        "robust": robust and robust._asdict() | more,
         "aliased": _direction_facts(coefficients.aliasing),
         "separated": _direction_facts(coefficients.recession),
     }
@@ -40,11 +47,36 @@ def read_coefficients(record: Record, bare: Coefficients) -> Coefficients:
     covariance, facts = read_covariance(record["covariance"], layout, size), record["robust"]
     if facts.value is None:
         return plain.with_covariance(covariance, None)
-    robust = Robust(
-        facts["label"].text(), facts["caveats"].texts(), facts.get("df").maybe(Record.count, 1)
-    )
     floor = facts.get("floor").maybe(read_covariance, layout, size)
-    return plain.with_covariance(replace(covariance, floor=floor), robust)
+    rule = facts.get("moments").maybe(_read_moments, size)
+    return plain.with_covariance(replace(covariance, floor=floor), _read_robust(facts), rule)
+
+
+def _read_robust(record: Record) -> Robust:
+    if (df := record.get("df").maybe(Record.number)) is not None and not df > 0:
+        raise record["df"].wrong("above zero")
+    flags = ("is_sandwich", "allows_dependence", "df_vary")
+    return Robust(
+        record["label"].text(),
+        record["caveats"].texts(),
+        df,
+        repeats=record.get("repeats").maybe(Record.count),
+        **{flag: record[flag].flag() for flag in flags if flag in record.value},
+    )
+
+
+def _moment_facts(rule: Satterthwaite) -> Facts:
+    facts = {name: getattr(rule, name) for name in ("whitener", "mean", "signs", "clusters")}
+    return facts | rule.parts[0]._asdict()
+
+
+def _read_moments(record: Record, size: int) -> Satterthwaite:
+    whitener, signs = record["whitener"].floats(None, size), record["signs"].floats(None)
+    count = len(whitener)
+    own, surplus = (record[name].floats(None, count, count) for name in ("own", "surplus"))
+    moments = Moments(own, surplus, record["links"].floats(None, len(signs), count))
+    mean, clusters = record["mean"].floats(count, count), record["clusters"].count(2)
+    return Satterthwaite(whitener, mean, signs, clusters, [moments])
 
 
 def read_convergence(record: Record) -> Convergence:

@@ -1,56 +1,30 @@
-"""What `robust` was asked for, in a form that holds for any model of the same data."""
+"""The columns that `robust` reads: the rows' clusters, and their order in time."""
 
-from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from glmkit.arrays import Indices
 from glmkit.errors import DataError, GlmkitWarning, OptionError, warn
 from glmkit.formula.deparse import deparse
+from glmkit.formula.evaluate import Scope
 from glmkit.formula.frames import Data
+from glmkit.formula.memory import Levels, Memory
 from glmkit.formula.syntax import Name, Node, parse, summands
-from glmkit.formula.values import Value
-from glmkit.formula.variables import as_factor
+from glmkit.formula.values import Factor, Numeric, Value
+from glmkit.formula.variables import as_factor, recoded
 from glmkit.inference.robust import sandwich
-from glmkit.results.coefficients import Coefficients
-from glmkit.results.scores import Scores
+from glmkit.sources.groups import check_none_missing
 from glmkit.sources.model_data import ModelData
-from glmkit.toolbox.alignment import Alignment
 from glmkit.toolbox.arguments import header, with_callers_variables
 
-
-class Sandwich(NamedTuple):
-    type: str
-    ways: Sequence[tuple[str, Node | Value]] = ()  # each way of clustering: its label and column
-
-    def applied(self, scores: Scores, own: Coefficients) -> Coefficients:
-        if scores.data.rows <= len(own.free):
-            raise DataError("The fit has no residual degrees of freedom to estimate errors from.")
-        if self.type in sandwich.LEVERAGE_POWERS and (self.ways or not scores.working):
-            where = "With cluster=" if self.ways else "Where rows have no leverage"
-            raise OptionError(f'{where}, type must be "HC0" or "HC1", not "{self.type}".')
-        with np.errstate(all="ignore"):
-            if self.ways:
-                labels, columns = zip(*self.ways, strict=True)
-                found = sandwich.clustered(scores, own, columns, labels, self.type)
-            else:
-                found = sandwich.heteroskedastic(scores, own, self.type)
-        for caveat in found.robust.caveats if found.robust else ():
-            warn(caveat, GlmkitWarning)
-        return found
-
-    def carried(self, alignment: Alignment) -> "Sandwich":
-        """For the rows of other data."""
-        alignment.check_context(way for _, way in self.ways)
-        remedy = "Update the plain fit, then call robust()"
-        ways = [(label, alignment.carried(way, "cluster", remedy)) for label, way in self.ways]
-        return Sandwich(self.type, ways)
+Labelled = tuple[str, Node | Value]  # a column as an expression or as values, after its label
 
 
-def clusterings(data: ModelData, has_data: bool, cluster: Any) -> list[tuple[str, Node | Value]]:
+def clusterings(data: ModelData, has_data: bool, cluster: Any) -> list[Labelled]:
     """Each way of clustering, with its label. Without `has_data`, names are the caller's."""
     if isinstance(cluster, str):
         if cluster in header(data.origin):
@@ -76,6 +50,34 @@ def clusterings(data: ModelData, has_data: bool, cluster: Any) -> list[tuple[str
     return [(label, _array(data, cluster, label))]
 
 
+def ordering(data: ModelData, has_data: bool, order: Any) -> Labelled:
+    """The column of the rows' times."""
+    if not isinstance(order, str):
+        label = str(getattr(order, "name", None) or "order")
+        return label, _array(data, order, label)
+    node = Name(order) if order in header(data.origin) else parse(order.strip().removeprefix("~"))
+    return deparse(node), _column(data, has_data, node)
+
+
+def periods_of(data: ModelData, label: str, column: Node | Value) -> Indices:
+    """For each row used, how many distinct times come before its own."""
+    if isinstance(column, Node):
+        column = Scope(data.table, Memory(), data.recipe.context).evaluate(column)
+    if isinstance(column, Factor):
+        if not column.ordered:
+            raise DataError(
+                f"{label} is text or unordered categories, whose sorted order need not be that of "
+                "time. Give order= numbers, dates, as from as.Date(), or ordered categories."
+            )
+        codes = recoded(column, tuple(Levels.of(column).result()), label, None).codes
+        column = Numeric(np.where(codes < 0, np.nan, codes))
+    if column.data.shape != (data.frame_rows,):
+        raise DataError(f"{label} must have one value for each of the {data.frame_rows:,} rows.")
+    times = column.data if data.used is None else column.data[data.used]
+    check_none_missing(label, int(np.isnan(times).sum()))
+    return np.unique(times, return_inverse=True)[1]
+
+
 def _column(data: ModelData, has_data: bool, node: Node) -> Node | Value:
     """The expression or, for a fit to the caller's variables, its value among those."""
     if has_data:
@@ -87,19 +89,21 @@ def _column(data: ModelData, has_data: bool, node: Node) -> Node | Value:
 def _array(data: ModelData, cluster: Any, label: str) -> Value:
     """A private copy, with a place for each of the frame's rows."""
     if data.data is None:
-        raise DataError("The fit holds no rows in memory, so cluster must name a column.")
+        raise DataError(f"The fit holds no rows in memory, so name a column in place of {label}.")
     used, rows = data.used, data.frame_rows
     if not _is_for_rows_used(data, cluster, label):
         return deepcopy(data.table.vector(cluster, label))
-    factor = as_factor(Data(pd.DataFrame(index=data.index)).vector(cluster, label), label)
-    codes = np.full(rows, -1)
+    value = Data(pd.DataFrame(index=data.index)).vector(cluster, label)
+    factor, codes = as_factor(value, label), np.full(rows, -1)
     codes[used] = factor.codes
     if (codes[used] != factor.codes).any():
         raise DataError(
             f"{label} puts copies of one row, which subset repeats, in different clusters. "
             "Fit a frame that holds the copies, such as data.iloc[rows]."
         )
-    return replace(factor, codes=codes)
+    if isinstance(value, Factor):
+        return factor.holding(codes)
+    return replace(factor, codes=codes, ordered=True, declared=True)  # numbers keep their order
 
 
 def _is_for_rows_used(data: ModelData, cluster: Any, label: str) -> bool:

@@ -11,7 +11,14 @@ import pandas as pd
 from glmkit.arrays import Floats, Indices
 from glmkit.errors import GlmkitWarning, OptionError, warn
 from glmkit.immutable import cached, immutable
-from glmkit.inference.hypotheses.significance import Columns, Test, chi_square_p, f_test, padded
+from glmkit.inference.hypotheses.significance import (
+    Columns,
+    Denominator,
+    Test,
+    chi_square_p,
+    f_test,
+    padded,
+)
 from glmkit.progress import progress
 from glmkit.report.table import Table
 from glmkit.results.coefficients import NO_VARIANCE, Coefficients, Robust
@@ -38,6 +45,12 @@ class Analysis:
     def robust(self) -> Robust | None:
         return self.coefficients.robust
 
+    @property
+    def repeats(self) -> int:
+        """The degrees of freedom that weights add, if they count rows."""
+        rows = (self.robust and self.robust.repeats) or 0
+        return rows * self.likelihood.observations // self.data.rows
+
     def of(self, likelihood: Likelihood) -> Self:
         """The same kind of analysis, of another model."""
         return replace(self, likelihood=likelihood, coefficients=likelihood.coefficients)
@@ -63,7 +76,8 @@ class Analysis:
     def notes(self, frame: pd.DataFrame) -> list[str]:
         """What a table's reader must know of how its tests were made."""
         if self.robust:
-            notes = [f"Wald tests with the robust covariance: {self.robust.description}."]
+            kind = "robust " * self.robust.is_sandwich
+            notes = [f"Wald tests with the {kind}covariance: {self.robust.description}."]
             terms = frame[frame["Df"].abs() > 0].drop("Residuals", errors="ignore")
             if terms.iloc[:, -1].isna().any():
                 notes.append(
@@ -124,7 +138,9 @@ class Analysis:
             return {"F": statistics, "Pr(>F)": p_values}
         return {"Pr(>Chi)": chi_square_p(falls / scale, np.abs(df))}
 
-    def wald_tests(self, rises: Floats, df: Floats, test: Test) -> Columns:
+    def wald_tests(
+        self, rises: Floats, df: Floats, test: Test, denominators: Sequence[Denominator]
+    ) -> Columns:
         """F where the summary has t, and chi-square where it has z.
 
         Chi-square can be asked for, but not with clusters, where it rejects far too often.
@@ -132,7 +148,11 @@ class Analysis:
         if test in ("Rao", "Cp"):
             self.check_plain(f'test="{test}"')
             raise OptionError(f'test="{test}" has no Wald form.')
-        has_clusters = self.robust and self.robust.df
+        if self.coefficients.small_sample:
+            df_error, factors = np.reshape(denominators, (-1, 2)).T
+            statistics, p_values = f_test(rises * factors, df, 1.0, df_error)
+            return {"Den Df": df_error, "F": statistics, "Pr(>F)": p_values}
+        has_clusters = self.robust and (self.robust.df or inf) < inf
         if test == "F" or has_clusters or (test is None and self.coefficients.df < inf):
             statistics, p_values = f_test(rises, df, 1.0, self.coefficients.df)
             return {"F": statistics, "Pr(>F)": p_values}
@@ -191,6 +211,13 @@ class Submodels:
             return self._refits.fit(columns)
         rise, df = self.analysis.coefficients.wald_test(columns)
         return Submodel(rise, self.own.rank - df)
+
+    def denominator(self, small: Indices, large: Indices) -> Denominator:
+        """For the Wald test of the columns that `large` adds."""
+        own = self.analysis.coefficients
+        if not (self.wald and own.small_sample):
+            return own.df, 1.0
+        return own.denominator(own.restriction(small), own.restriction(large))
 
     def score(self, small: Indices, large: Indices) -> float:
         return self._refits.score(small, large)

@@ -1,5 +1,6 @@
 """Analysis of variance and deviance for the terms of one fit."""
 
+from itertools import pairwise
 from math import nan
 
 import numpy as np
@@ -9,7 +10,7 @@ from glmkit.arrays import Floats
 from glmkit.errors import OptionError, listing
 from glmkit.formula.design import INTERCEPT
 from glmkit.inference.hypotheses.analysis import Analysis, Submodels
-from glmkit.inference.hypotheses.significance import Test, chi_square_p, f_test
+from glmkit.inference.hypotheses.significance import Denominator, Test, chi_square_p, f_test
 from glmkit.inference.hypotheses.sum_coding import grand_mean_test, off_centre, sum_coded
 from glmkit.progress import progress
 from glmkit.report import comparisons
@@ -24,7 +25,8 @@ def sequential(analysis: Analysis, test: Test) -> Table:
     nested = [design.columns_of(keys[:count]) for count in range(len(keys) + 1)]
     if models.wald:
         labels = [term.label for term in design.columns]
-        frame = _wald_frame(analysis, labels, *models.chain(nested)[2:], test)
+        denominators = [models.denominator(*pair) for pair in pairwise(nested)]
+        frame = _wald_frame(analysis, labels, *models.chain(nested)[2:], test, denominators)
     else:
         frame = analysis.sequential_frame(models, nested, test)
     heading = [comparisons.title(analysis.measure), "", *analysis.sequential_heading]
@@ -53,18 +55,22 @@ def _marginal_frame(analysis: Analysis, test: Test, type: int) -> pd.DataFrame:
     models = Submodels(sum_coded(analysis) if type == 3 else analysis, test == "Wald")
     test = test if models.wald else analysis.marginal_test(test)
     has_intercept = design.terms.intercept and not analysis.coefficients.predictors
+    denominators: list[Denominator] = []
     if type == 3 and has_intercept and (models.wald or analysis.tests_intercept(test)):
-        scale = 1 if models.wald else dispersion
-        rows[INTERCEPT] = 1, grand_mean_test(analysis.coefficients) * scale
+        chi_square, df_error = grand_mean_test(analysis.coefficients)
+        rows[INTERCEPT] = 1, chi_square * (1 if models.wald else dispersion)
+        denominators.append((df_error, 1.0))
     terms = design.terms.by_key
     for key, term in progress(terms.items(), "anova"):
         others = [other for other in terms if not (key <= other if type == 2 else key == other)]
-        small, large = (models.fit(design.columns_of(t)) for t in (others, [*others, key]))
+        columns = design.columns_of(others), design.columns_of([*others, key])
+        small, large = map(models.fit, columns)
+        denominators.append(models.denominator(*columns))
         count = large.rank - small.rank
         rows[term.label] = count, np.maximum(small.deviance - large.deviance, 0) if count else nan
     labels, (df, falls) = list(rows), np.array(list(rows.values()), float).reshape(-1, 2).T
     if models.wald:
-        return _wald_frame(analysis, labels, df, falls, test)
+        return _wald_frame(analysis, labels, df, falls, test, denominators)
     if test == "F":
         return squares_frame(analysis, labels, df, falls)
     ratios = falls / dispersion
@@ -82,10 +88,16 @@ def squares_frame(analysis: Analysis, labels: list[str], df: Floats, falls: Floa
 
 
 def _wald_frame(
-    analysis: Analysis, labels: list[str], df: Floats, rises: Floats, test: Test
+    analysis: Analysis,
+    labels: list[str],
+    df: Floats,
+    rises: Floats,
+    test: Test,
+    denominators: list[Denominator],
 ) -> pd.DataFrame:
-    frame = pd.DataFrame({"Df": df} | analysis.wald_tests(rises, df, test), labels)
-    if "F" not in frame:
+    frame = pd.DataFrame({"Df": df} | analysis.wald_tests(rises, df, test, denominators), labels)
+    if "F" not in frame or analysis.coefficients.small_sample:
         return frame
-    df_error = (analysis.robust and analysis.robust.df) or analysis.likelihood.df_residual
+    residual_df = analysis.likelihood.df_residual + analysis.repeats
+    df_error = (analysis.robust and analysis.robust.df) or residual_df
     return pd.concat([frame, pd.DataFrame({"Df": float(df_error)}, ["Residuals"])])

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from math import isclose
+from math import isclose, nan
 
 import numpy as np
 import pandas as pd
@@ -10,11 +10,12 @@ import pandas as pd
 from glmkit.arrays import Floats
 from glmkit.errors import DataError, OptionError
 from glmkit.inference.hypotheses.analysis import Analysis
-from glmkit.inference.hypotheses.significance import Test, padded
+from glmkit.inference.hypotheses.significance import Columns, Test, padded
 from glmkit.report.comparisons import nested_table
 from glmkit.report.table import Table
 from glmkit.results.likelihood import Likelihood
 from glmkit.results.restrictions import places, restriction
+from glmkit.results.wald import Restriction
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 
@@ -78,8 +79,8 @@ def nested(analyses: Sequence[Analysis], test: Test) -> Table:
     residual_df = np.array([fit.df_residual for fit in fits], dtype=float)
     df, measure = padded(-np.diff(residual_df)), lead.measure
     if is_wald(analyses, test):
-        rises = padded(np.abs(np.diff(_wald_statistics(analyses, largest))))
-        table = {"Res.Df": residual_df, "Df": df} | largest.wald_tests(rises, np.abs(df), test)
+        table = {"Res.Df": residual_df + largest.repeats, "Df": df}
+        table |= _wald_tests(analyses, largest, np.abs(df), test)
         measure = largest.measure
     else:
         deviances = _deviances(fits, largest.likelihood)
@@ -112,8 +113,8 @@ def _deviances(fits: Sequence[Likelihood], largest: Likelihood) -> Floats:
     return np.array([refits.fit(np.sort(places(fit, largest))).deviance for fit in fits])
 
 
-def _wald_statistics(analyses: Sequence[Analysis], largest: Analysis) -> list[float]:
-    """Of each model against the largest."""
+def _wald_tests(analyses: Sequence[Analysis], largest: Analysis, df: Floats, test: Test) -> Columns:
+    """From each model's statistic against the largest."""
     if {a.robust.label for a in analyses if a.robust} - {largest.robust and largest.robust.label}:
         raise OptionError(
             "The tests use the largest model's covariance, but a smaller model has another robust "
@@ -124,12 +125,17 @@ def _wald_statistics(analyses: Sequence[Analysis], largest: Analysis) -> list[fl
         if large not in pair:
             check_nested(*pair)
 
-    def statistic(small: Likelihood) -> float:
-        if found := restriction(small, large):
-            return largest.coefficients.restriction_test(found)[0]
-        return largest.coefficients.wald_test(places(small, large))[0]
+    own = largest.coefficients
 
-    return [0.0 if fit is large else statistic(fit) for fit in fits]
+    def restricted(small: Likelihood) -> Restriction:
+        if small is large:
+            return own.restriction(np.arange(large.data.design.size))
+        return restriction(small, large) or own.restriction(places(small, large))
+
+    found = {id(fit): restricted(fit) for fit in fits}
+    rises = padded(np.abs(np.diff([own.restriction_test(found[id(fit)])[0] for fit in fits])))
+    steps = (own.denominator(found[id(a)], found[id(b)]) for a, b in _neighbours(fits))
+    return largest.wald_tests(rises, df, test, [(nan, nan), *steps])
 
 
 def check_nested(small: Likelihood, large: Likelihood) -> None:

@@ -10,6 +10,7 @@ from glmkit.arrays import Floats
 
 Columns = dict[str, Any]
 Test = str | bool | None
+Denominator = tuple[float, float]  # the df of an F test's denominator, and a factor for F
 
 
 def chi_square_p(statistics: Floats, df: Floats) -> Floats:

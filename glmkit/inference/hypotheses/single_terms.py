@@ -10,7 +10,7 @@ import pandas as pd
 from glmkit.arrays import Indices
 from glmkit.formula.terms import TermKey, Terms
 from glmkit.inference.hypotheses.analysis import Analysis, Submodels
-from glmkit.inference.hypotheses.significance import chi_square_p, f_test, padded
+from glmkit.inference.hypotheses.significance import Denominator, chi_square_p, f_test, padded
 from glmkit.progress import progress
 from glmkit.results.likelihood import Submodel
 
@@ -24,6 +24,7 @@ class Change(NamedTuple):
     label: str
     model: Submodel
     score: float = nan  # Rao's statistic, if it was asked for
+    denominator: Denominator = (nan, nan)  # of its Wald test
 
 
 def droppable(terms: Iterable[TermKey]) -> list[TermKey]:
@@ -52,7 +53,8 @@ def deletions(
         span = stored[key].span
         rest: Indices = whole[(whole < span.start) | (whole >= span.stop)]
         score = models.score(rest, whole) if scores else nan
-        return Change(key, terms.by_key[key].label, models.fit(rest), score)
+        label = terms.by_key[key].label
+        return Change(key, label, models.fit(rest), score, models.denominator(rest, whole))
 
     return [without(key) for key in progress(list(dropped), "drop1")]
 
@@ -69,7 +71,8 @@ def change_table(
     deviances[df == 0] = own.deviance
     gaps = padded(np.abs(deviances[1:] - own.deviance))
     if current.robust:
-        return pd.DataFrame({"Df": df} | current.wald_tests(gaps, df, test), index).iloc[1:]
+        tests = current.wald_tests(gaps[1:], df[1:], test, [each.denominator for each in changes])
+        return pd.DataFrame({"Df": df[1:]} | tests, index[1:])
 
     misfit = likelihood.scaled(deviances)
     aic = likelihood.criterion(k) + (misfit - misfit[0]) + k * (ranks - own.rank)

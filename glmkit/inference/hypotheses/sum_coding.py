@@ -45,14 +45,15 @@ def sum_coded(analysis: Analysis) -> Analysis:
     return replace(recoded, coefficients=recoded.coefficients.with_covariance_of(own, change))
 
 
-def grand_mean_test(coefficients: Coefficients) -> float:
-    """Wald's chi-square for the sum-coded intercept, which averages over each factor's levels."""
+def grand_mean_test(coefficients: Coefficients) -> tuple[float, float]:
+    """Wald's chi-square for the sum-coded intercept, which averages over levels; and t's df."""
     contrast = np.eye(1, coefficients.design.size)
     for term in coefficients.design.columns:
         if all(isinstance(piece.variable, FactorVariable) for piece in term.pieces):
             means = (piece.sparse_map().mean(axis=0) for piece in term.pieces[::-1])
             contrast[0, term.span] = reduce(np.kron, means)
-    return coefficients.combine(sparse.csr_array(contrast)).tests()[0].item() ** 2
+    found = coefficients.combine(sparse.csr_array(contrast))
+    return found.tests()[0].item() ** 2, np.asarray(found.df).item()
 
 
 def _is_off_centre(piece: Piece) -> bool:

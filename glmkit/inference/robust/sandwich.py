@@ -19,12 +19,16 @@ from glmkit.sources.source import Block
 TYPES = ("HC0", "HC1", "HC2", "HC3")
 MAX_WAYS = 6
 LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}
+CANCELLED = (
+    "the scores cancel within every cluster, as they do when each cluster has coefficients of its "
+    "own or its rows are fitted exactly"
+)
 
 
 def heteroskedastic(scores: Scores, own: Coefficients, type: str) -> Coefficients:
     """R's `vcovHC`."""
     meat, gradient, exact = scores.row_meat(LEVERAGE_POWERS.get(type, 0))
-    scale = scores.data.rows / (scores.data.rows - len(own.free)) if type == "HC1" else 1.0
+    scale = scores.count / (scores.count - len(own.free)) if type == "HC1" else 1.0
     caveats = [
         f"{type} is undefined for the {exact:,} row{'s' * (exact > 1)} of leverage 1, so the "
         "model's own variance stands in there. This affects only the coefficients that rest on "
@@ -32,7 +36,7 @@ def heteroskedastic(scores: Scores, own: Coefficients, type: str) -> Coefficient
     ]
     covariance = scores.covariance([(scale, meat)], scores.drift(gradient))
     cause = "the rows that it rests on are fitted exactly, and show no spread"
-    robust = Robust(type, (*caveats[:exact], *_lacking(own, covariance, cause)))
+    robust = Robust(type, (*caveats[:exact], *lacking(own, covariance, cause)))
     return own.with_covariance(covariance, robust)
 
 
@@ -51,39 +55,37 @@ def clustered(
         raise LimitError(f"The clusters of {listing(labels)} have more than 2^63 combinations.")
     finest = joined(source.reduce(partial(_cluster_sums, scores.rows, bounds), merge))
     codes, ways = np.unravel_index(finest.keys, bounds), range(len(bounds))
-    scale = (scores.data.rows - 1) / (scores.data.rows - len(own.free)) if type == "HC1" else 1.0
+    scale = (scores.count - 1) / (scores.count - len(own.free)) if type == "HC1" else 1.0
     meats, counts = [], []
     for chosen in (chosen for size in ways for chosen in combinations(ways, size + 1)):
         keys = np.ravel_multi_index([codes[way] for way in chosen], [bounds[way] for way in chosen])
         sums = finest if len(chosen) == len(bounds) else finest.by(np.asarray(keys))
         counts.append(count := len(sums.keys))
-        if count < 2:
-            raise DataError(
-                f"{labels[chosen[0]]} has one value in the rows that the fit used; "
-                "clustered errors need at least two clusters."
-            )
+        check_clusters(labels[chosen[0]], count)
         sign = 1 if len(chosen) % 2 else -1
         meats.append((sign * scale * count / (count - 1), scores.cluster_meat(sums)))
-    gradient = np.concatenate([finest.dense.sum(axis=0), finest.coded.sum(axis=0)])
-    covariance = scores.covariance(meats, scores.drift(gradient))
+    covariance = scores.covariance(meats, scores.drift(finest.total))
     described = [
         f"{label} ({count:,} clusters)" for label, count in zip(labels, counts, strict=False)
     ]
-    cause = (
-        "the scores cancel within every cluster, as they do when each cluster has coefficients of "
-        "its own or its rows are fitted exactly"
-    )
     label, df = f"clustered by {' and '.join(described)}", min(counts) - 1
-    return own.with_covariance(
-        covariance, Robust(label, tuple(_lacking(own, covariance, cause)), df)
-    )
+    caveats = tuple(lacking(own, covariance, CANCELLED))
+    return own.with_covariance(covariance, Robust(label, caveats, df, allows_dependence=True))
+
+
+def check_clusters(label: str, count: int) -> None:
+    if count < 2:
+        raise DataError(
+            f"{label} has one value in the rows that the fit used; "
+            "clustered errors need at least two clusters."
+        )
 
 
 def _cluster_sums(rows: ScoreRows, bounds: Sequence[int], block: Block) -> list[ClusterSums]:
     return [ClusterSums.of(np.asarray(np.ravel_multi_index(block.groups, bounds)), *rows(block))]
 
 
-def _lacking(own: Coefficients, covariance: Covariance, cause: str) -> Iterator[str]:
+def lacking(own: Coefficients, covariance: Covariance, cause: str) -> Iterator[str]:
     """Why some coefficients have no standard error. `cause` explains a variance of zero."""
     if covariance.floor is None:
         return

@@ -1,12 +1,14 @@
 """R's analysis of variance."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from glmkit.arrays import Floats, Indices
 from glmkit.errors import OptionError
 from glmkit.inference.hypotheses.analysis import Analysis, Submodels
 from glmkit.inference.hypotheses.anova import squares_frame
-from glmkit.inference.hypotheses.significance import Columns, Test
+from glmkit.inference.hypotheses.significance import Columns, Denominator, Test
 
 
 class LinearAnalysis(Analysis):
@@ -32,8 +34,10 @@ class LinearAnalysis(Analysis):
     def residual_squares(self) -> float:
         return self.likelihood.deviance
 
-    def wald_tests(self, rises: Floats, df: Floats, test: Test) -> Columns:
-        return super().wald_tests(rises, df, "F" if test in (None, "Wald") else test)
+    def wald_tests(
+        self, rises: Floats, df: Floats, test: Test, denominators: Sequence[Denominator]
+    ) -> Columns:
+        return super().wald_tests(rises, df, "F" if test in (None, "Wald") else test, denominators)
 
     def sequential_frame(
         self, models: Submodels, nested: list[Indices], test: Test

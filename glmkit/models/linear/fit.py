@@ -6,13 +6,13 @@ from math import nan
 from typing import Any, Self
 
 import numpy as np
-from scipy import special
 
 from glmkit.engine.estimate import estimate
 from glmkit.engine.fitting import problem_of
 from glmkit.engine.problem import LM_TOLERANCE
 from glmkit.families.distributions import GAUSSIAN
 from glmkit.immutable import cached
+from glmkit.inference.hypotheses.significance import f_test
 from glmkit.models.generalised.codec import likelihood_facts, read_likelihood
 from glmkit.models.generalised.regression import FamilyFit
 from glmkit.models.linear.analysis import LinearAnalysis
@@ -98,13 +98,14 @@ class LinearFit(FamilyFit):
             f"Residual standard error: {sigma} on {self.df_residual} degrees of freedom",
             *dropped_section(self._data.incomplete),
         ]
-        if f_test := self._f_test:
-            statistic, df, df_error, p_value = f_test
+        if overall := self._f_test:
+            statistic, df, df_error, p_value = overall
+            shown_df = format_number(df_error if df_error % 1 == 0 else round(df_error, 2))
             sections += [
                 f"Multiple R-squared:  {format_c(self.r_squared, DIGITS)},\t"
                 f"Adjusted R-squared:  {format_c(self.adj_r_squared, DIGITS)} ",
                 f"F-statistic: {format_c(statistic, DIGITS)} "
-                f"on {format_number(df)} and {format_number(df_error)} DF,  "
+                f"on {format_number(df)} and {shown_df} DF,  "
                 f"p-value: {format_p_values([p_value], DIGITS)[0]}",
             ]
         return Summary([*sections, ""], notes=self._notes())
@@ -118,19 +119,24 @@ class LinearFit(FamilyFit):
     @property
     def _robust_remark(self) -> str:
         wald = " The F-statistic is a Wald test, NaN if the covariance is singular."
-        return wald * (self.df_null > self.df_residual)
+        is_sandwich = bool(self._robust and self._robust.is_sandwich)
+        return wald * (is_sandwich and self.df_null > self.df_residual)
 
     @property
-    def _f_test(self) -> tuple[float, int, int, float] | None:
+    def _f_test(self) -> tuple[float, int, float, float] | None:
         """Of all terms at once: F, its two degrees of freedom, and its p-value."""
         if not (df := self.df_null - self.df_residual):
             return None
+        found = self._coefficients
+        df_error, factor = found.df, 1.0
         with np.errstate(all="ignore"):
             explained = np.divide(max(self.null_deviance - self.deviance, 0), self.dispersion)
             if self._robust:
-                explained = self._coefficients.wald_test(self._data.design.columns_of([]))[0]
-        statistic, df_error = float(explained / df), int(self._coefficients.df)
-        return statistic, df, df_error, float(special.fdtrc(df, df_error, statistic))
+                null = found.restriction(self._data.design.columns_of([]))
+                explained = found.restriction_test(null)[0]
+                df_error, factor = found.denominator(null)
+            statistic, p_value = f_test(np.array(explained * factor), np.array(df), 1.0, df_error)
+        return float(statistic), df, df_error, float(p_value)
 
     @cached
     def _digest(self) -> ResidualDigest | None:
