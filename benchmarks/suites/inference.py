@@ -15,6 +15,25 @@ WORKLOADS = [
     beside_r("robust errors, HC0, logit", "binomial", "hc0"),
     beside_r("robust errors, HC3, logit", "binomial", "hc3"),
     beside_r("robust errors, clustered, logit", "binomial", "clustered"),
+    Workload(
+        "Newey-West errors, 18 lags",
+        Simulated("gaussian", 100_000, 12, (10,)),
+        ["R", "statsmodels"],
+        "hac",
+        {"options": {"lags": 18}},
+        patience=5,
+    ),
+    *(
+        Workload(
+            f"fit and CR2 errors, {clusters:,} clusters",
+            Simulated("gaussian", 100_000, 12, (10, clusters)),
+            ["R"],
+            "cr2",
+            {"factors": ["f1"]},
+            patience=5,
+        )
+        for clusters in (500, 2000)
+    ),
     beside_r("step, lm", "gaussian", "step"),
     beside_r("glm_nb", "negative_binomial", "fit"),
 ]

@@ -69,6 +69,10 @@ augment = _on_a_fit(lambda fit: fit.augment(), nothing)
 plot = _on_a_fit(_save_plot, nothing)
 summary = _with_its_fit(lambda fit: str(fit.summary()), nothing)
 fitted_values = _with_its_fit(lambda fit: fit.fitted_values, first_rows)
+cr2 = _with_its_fit(
+    lambda fit: fit.robust("CR2", cluster="f2").coef_table(),
+    lambda table: Answer(table["Estimate"], table["Std. Error"], table.index),
+)
 loglik = _with_its_fit(lambda fit: fit.loglik, Answer)
 
 
@@ -83,6 +87,10 @@ def fit(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
 
             frame = pa.Table.from_pandas(frame)
     yield Way(lambda: estimates(fitted(frame, model)))
+
+
+def hac(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    return _on_a_fit(lambda fit: estimates(fit.robust("HAC", **model.options)))(frame, model)
 
 
 def matrix(frame: pd.DataFrame, model: Model) -> Iterator[Way]:

@@ -37,6 +37,14 @@ def margins(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
     )
 
 
+def hac(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    def run(fitted: tuple[Any, list[str]]) -> Answer:
+        result = fitted[0].get_robustcov_results("HAC", maxlags=model.options["lags"])
+        return Answer(result.params, result.bse, fitted[1])
+
+    yield Way(run, fresh=lambda: _fitted(frame, model))
+
+
 def first_summary(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
     call = f"smf.poisson({model.formula!r}, frame).fit()"
     code = f"import statsmodels.formula.api as smf; print({call}.summary())"

@@ -51,6 +51,20 @@ base_tasks <- list(
   hc0 = robust(function(fit) sandwich::sandwich(fit)),
   hc3 = robust(function(fit) sandwich::vcovHC(fit, "HC3")),
   clustered = robust(function(fit) sandwich::vcovCL(fit, cluster = fit$model$f1)),
+  hac = function(data, model) {
+    robust(function(fit) sandwich::NeweyWest(fit, model$options$lags, prewhite = FALSE))(data, model)
+  },
+  cr2 = function(data, model) {
+    by_sandwich <- function() {
+      fit <- base_fit(data, model)
+      estimates(fit, sqrt(diag(sandwich::vcovCL(fit, data$f2, type = "HC2"))))
+    }
+    by_estimatr <- function() {
+      estimates(estimatr::lm_robust(as.formula(model$formula), data, clusters = f2))
+    }
+    list(way(by_sandwich, label = "sandwich", note = "no degrees of freedom"),
+         way(by_estimatr, label = "estimatr"))
+  },
   augment = on_a_fit(function(fit) broom::augment(fit), nothing),
   plot = on_a_fit(save_plot, nothing),
   step = function(data, model) {
