@@ -37,10 +37,6 @@ class ClusterSums(NamedTuple):
     def take(self, rows: Indices | slice) -> "ClusterSums":
         return ClusterSums(self.keys[rows], self.dense[rows], self.coded[rows])
 
-    @property
-    def total(self) -> Floats:
-        return np.concatenate([self.dense.sum(axis=0), self.coded.sum(axis=0)])
-
 
 def joined(parts: Sequence[ClusterSums]) -> ClusterSums:
     """The sums over all the parts."""

@@ -81,6 +81,11 @@ class Scores:
         """The rows, each as often as it counts."""
         return self.data.rows + (self.repeats or 0)
 
+    def gathered(self) -> tuple[Matrix, Floats]:
+        """The `rows` of all the blocks, which must be in memory."""
+        matrices, factors = zip(*self.data.source.map(self.rows), strict=True)
+        return Matrix.concatenate(matrices), np.concatenate(factors)
+
     def whitener(self, width: int) -> Floats:
         """Z, in terms of the columns of `rows`."""
         whitener = self.root.whitener

@@ -25,7 +25,6 @@ from glmkit.linalg.variance import Covariance
 from glmkit.results.coefficients import Coefficients, Robust
 from glmkit.results.satterthwaite import Satterthwaite, Spectra
 from glmkit.results.scores import Scores
-from glmkit.sources.source import Block
 from glmkit.sources.threads import in_parallel
 
 POWERS = {"CR2": 0.5, "CR3": 1.0}
@@ -39,15 +38,14 @@ _MOST_UNSEEN = 0.1  # of a coefficient's variance
 def few_clusters(
     scores: Scores, own: Coefficients, column: Node | Value, label: str, type: str
 ) -> Coefficients:
-    data = scores.data
+    data, working = scores.data, scores.working
+    assert working
     codes = data.groups(column).codes
     check_clusters(label, count := int(np.count_nonzero(np.bincount(codes))))
     name = f"{type}, clustered by {label} ({count:,} clusters)"
     # As in estimatr, a linear model's weights are not taken to say anything of its variances.
-    is_weighted = (
-        scores.working and scores.working.family.linear and data.recipe.weights is not None
-    )
-    is_sampled = bool(type == "CR2" and is_weighted and scores.repeats is None)
+    is_weighted = data.recipe.weights is not None and scores.repeats is None
+    is_sampled = type == "CR2" and is_weighted and working.family.linear
     found = None
     if is_sampled and len(own.free) <= MAX_SAMPLED_COLUMNS:
         found = _estimated(_Rows.of(scores, codes, is_sampled=True), own, codes, type)
@@ -102,12 +100,7 @@ class _Rows:
     def of(scores: Scores, codes: Indices, is_sampled: bool) -> "_Rows":
         assert scores.working
         working, root = scores.working.rows, None
-
-        def parts(block: Block) -> tuple[Matrix, Floats, Floats]:
-            return *scores.rows(block), working.weights(block)
-
-        matrices, *vectors = zip(*scores.data.source.map(parts), strict=True)
-        x, (factors, weights) = Matrix.concatenate(matrices), map(np.concatenate, vectors)
+        (x, factors), weights = scores.gathered(), scores.data.source.gather(working.weights)
         # The residuals are orthogonal to a lead column that lies within a cluster, and so are the
         # other whitened columns. It changes nothing, so fixed effects for clusters come free.
         whitening = Whitening(scores, x.width, _crosses(scores, x, codes) | is_sampled)

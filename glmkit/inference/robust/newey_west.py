@@ -4,9 +4,10 @@ Bartlett's weights make it the sum of squares of the scores' moving sums, so its
 with the lags, and it is never negative.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import partial
 from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,11 +15,11 @@ from glmkit.arrays import Floats, Indices
 from glmkit.errors import DataError, OptionError
 from glmkit.inference.robust.sandwich import lacking
 from glmkit.inference.robust.whitening import Whitening
-from glmkit.linalg.cluster_sums import ClusterSums, joined, merge
+from glmkit.linalg.cluster_sums import ClusterSums
 from glmkit.linalg.matrix import check_cross_products
 from glmkit.results.coefficients import Coefficients, Robust
-from glmkit.results.scores import ScoreRows, Scores
-from glmkit.sources.source import Block
+from glmkit.results.scores import Scores
+from glmkit.sources.threads import in_parallel
 
 _AT_ONCE = 2**17  # whitened scores
 
@@ -30,17 +31,15 @@ def newey_west(
 
     Rows of one period are summed first, which gives Driscoll and Kraay's errors for a panel.
     """
-    sums = joined(scores.data.source.reduce(partial(_period_sums, scores.rows, periods), merge))
-    if (count := len(sums.keys)) < 2:
+    if (count := int(periods.max()) + 1) < 2:
         raise DataError(f"{label} has one value in the rows that the fit used, so it is no order.")
     if lags is not None and lags >= count:
         raise OptionError(f"lags must be less than the {count:,} periods, not {lags:,}.")
-    sums = sums if (np.diff(sums.keys) > 0).all() else sums.take(np.argsort(sums.keys))
-    gradient = sums.total
-    whitening = Whitening(scores, len(gradient), np.ones(len(scores.lead), dtype=bool))
-    check_cross_products(min(count, whitening.size), whitening.size)
-    lags = _chosen_lags(whitening, sums, own) if lags is None else lags
-    covariance = whitening.covariance(_moving_sums(whitening, sums, lags), scores.drift(gradient))
+    series = _Series.of(scores, periods, count)
+    lags = _chosen_lags(series, own) if lags is None else lags
+    step = max(series.step, lags)
+    sums = in_parallel(partial(series.moving_sums, lags, step), range(-lags, count, step))
+    covariance = series.whitening.covariance(sums, series.drift)
     is_panel, lagged = count < len(periods), f"with {lags:,} lag{'s' * (lags != 1)}"
     name = f"Newey-West {lagged}" + (f", in order of {label}" if label else "")
     if is_panel:
@@ -50,33 +49,54 @@ def newey_west(
     return own.with_covariance(covariance, Robust(name, caveats, df, allows_dependence=True))
 
 
-def _period_sums(rows: ScoreRows, periods: Indices, block: Block) -> list[ClusterSums]:
-    return [ClusterSums.of(periods[block.start : block.start + len(block.y)], *rows(block))]
+class _Series(NamedTuple):
+    """Each period's whitened score."""
 
+    at: Callable[[slice], Floats]  # as (periods, the whitening's size)
+    count: int
+    whitening: Whitening
+    drift: float
 
-def _moving_sums(whitening: Whitening, sums: ClusterSums, lags: int) -> Iterator[Floats]:
-    """Of each run of lags + 1 periods that holds any, over the root of that length."""
-    count, step = len(sums.keys), max(_AT_ONCE // max(whitening.size, 1), 256, lags)
-    for start in range(-lags, count, step):
-        stop = min(start + step, count) + lags
-        inside = slice(max(start, 0), min(stop, count))
-        totals = np.zeros((stop - start + 1, whitening.size))
-        totals[1 + inside.start - start : 1 + inside.stop - start] = whitening.of_sums(
-            sums.take(inside)
-        )
+    @staticmethod
+    def of(scores: Scores, periods: Indices, count: int) -> "_Series":
+        x, factors = scores.gathered()
+        whitening = Whitening(scores, x.width, np.ones(len(scores.lead), dtype=bool))
+        check_cross_products(min(count, whitening.size), whitening.size)
+        rest = count, whitening, scores.drift(x.transposed_times(factors))
+        if count < len(periods):
+            sums = ClusterSums.of(periods, x, factors)
+            order = np.argsort(sums.keys)
+            return _Series(lambda run: whitening.of_sums(sums.take(order[run])), *rest)
+        if (np.diff(periods) < 0).any():
+            order = np.argsort(periods)
+            x, factors = x.take(order), factors[order]
+        return _Series(lambda run: whitening.of_rows(x.take(run)) * factors[run, None], *rest)
+
+    @property
+    def step(self) -> int:
+        return max(_AT_ONCE // max(self.whitening.size, 1), 256)
+
+    def moving_sums(self, lags: int, step: int, start: int) -> Floats:
+        """Of so many runs of lags + 1 periods, over the root of that length.
+
+        Runs may reach past either end of the series.
+        """
+        stop = min(start + step, self.count) + lags
+        first, last = max(start, 0), min(stop, self.count)
+        totals = np.zeros((stop - start + 1, self.whitening.size), order="F")
+        totals[1 + first - start : 1 + last - start] = self.at(slice(first, last))
         np.cumsum(totals, axis=0, out=totals)
-        yield (totals[lags + 1 :] - totals[: -lags - 1]) / sqrt(lags + 1)
+        return (totals[lags + 1 :] - totals[: -lags - 1]) / sqrt(lags + 1)
 
 
-def _chosen_lags(whitening: Whitening, sums: ClusterSums, own: Coefficients) -> int:
+def _chosen_lags(series: _Series, own: Coefficients) -> int:
     """By the rule of Newey and West (1994), for the sum of the scores of all but the intercept."""
-    weights, count = 1.0 * ~own.aliased, len(sums.keys)
+    weights, count = 1.0 * ~own.aliased, series.count
     intercepts = own.places(range(own.design.terms.intercept))
     weights[intercepts] = len(intercepts) == len(own.free)
-    mix, step = whitening.from_model(own.centring.from_user(weights)), _AT_ONCE // len(weights) + 1
-    pieces = (sums.take(slice(at, at + step)) for at in range(0, count, step))
-    series = np.concatenate([whitening.of_sums(piece) @ mix for piece in pieces])
+    mix, step = series.whitening.from_model(own.centring.from_user(weights)), series.step
+    sums = np.concatenate([series.at(slice(at, at + step)) @ mix for at in range(0, count, step)])
     pilot = np.arange(1, int(4 * (count / 100) ** (2 / 9)) + 1)
-    products = np.array([series[lag:] @ series[:-lag] for lag in pilot])
-    ratio = 2 * (pilot @ products) / (series @ series + 2 * products.sum())
+    products = np.array([sums[lag:] @ sums[:-lag] for lag in pilot])
+    ratio = 2 * (pilot @ products) / (sums @ sums + 2 * products.sum())
     return int(min(np.nan_to_num(1.1447 * (ratio**2 * count) ** (1 / 3)), count - 1))

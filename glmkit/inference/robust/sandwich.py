@@ -64,7 +64,8 @@ def clustered(
         check_clusters(labels[chosen[0]], count)
         sign = 1 if len(chosen) % 2 else -1
         meats.append((sign * scale * count / (count - 1), scores.cluster_meat(sums)))
-    covariance = scores.covariance(meats, scores.drift(finest.total))
+    gradient = np.concatenate([finest.dense.sum(axis=0), finest.coded.sum(axis=0)])
+    covariance = scores.covariance(meats, scores.drift(gradient))
     described = [
         f"{label} ({count:,} clusters)" for label, count in zip(labels, counts, strict=False)
     ]

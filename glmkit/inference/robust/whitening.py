@@ -33,21 +33,25 @@ class Whitening:
     def _lead(self) -> sparse.csr_array:
         """As (all the lead columns, the chosen ones)."""
         scales = self.scores.root.diagonal**-0.5
-        return sparse.diags_array(scales, shape=(len(scales),) * 2, format="csr")[:, self.chosen]
+        places = np.flatnonzero(self.chosen)
+        entries = scales[places], (places, np.arange(len(places)))
+        return sparse.csr_array(entries, shape=(len(scales), len(places)))
+
+    @cached
+    def _whole(self) -> Floats:
+        lead = np.zeros((self._lead.shape[1], self.width))
+        lead[:, self.scores.lead_among(self.width)] = self._lead.T.toarray()
+        return np.vstack([self._dense, lead])
 
     def of_rows(self, x: Matrix) -> Floats:
         """As (rows, size)."""
-        lead = x.coded[-1].transposed.T[:, self.scores.lead] if self.chosen.any() else None
-        return self._joined(x.times(self._dense).T, lead)
+        return x.times(self._whole).T
 
     def of_sums(self, sums: ClusterSums) -> Floats:
-        """As (clusters, size)."""
+        """As (clusters, size). It needs no square matrix for the lead columns."""
         first, last = np.split(self._dense.T, [sums.dense.shape[1]])
-        lead = sums.coded[:, self.scores.lead_among(len(last))] if self.chosen.any() else None
-        return self._joined(sums.dense @ first + sums.coded @ last, lead)
-
-    def _joined(self, whitened: Floats, lead: sparse.sparray | None) -> Floats:
-        return whitened if lead is None else np.hstack([whitened, (lead @ self._lead).toarray()])
+        lead = sums.coded[:, self.scores.lead_among(len(last))] @ self._lead
+        return np.hstack([sums.dense @ first + sums.coded @ last, lead.toarray()])
 
     def to_model(self, rows: Floats) -> Floats:
         """The change in the engine's coefficients that each row of whitened scores makes."""
