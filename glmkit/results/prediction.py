@@ -97,7 +97,7 @@ class Predictor:
         if self.noise:
             df = 1 / (shares**2 / df + (1 - shares) ** 2 / self.df)  # Satterthwaite's, for a sum
         # A variance of zero or infinity has no df, and needs none.
-        return np.where(np.isnan(shares), self.df, df)
+        return np.where(shares > 0, df, self.df)
 
     def _bounds(self, low: Floats, high: Floats) -> list[Floats]:
         """Transformed from the link scale, so that they stay among the valid means."""

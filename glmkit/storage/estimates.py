@@ -20,7 +20,7 @@ def coefficient_facts(coefficients: Coefficients) -> Facts:
     robust, covariance = coefficients.robust, coefficients.covariance
     floor = covariance.floor and covariance_facts(covariance.floor)
     rule = coefficients.small_sample
-    more: Facts = {"floor": floor, "moments": None}
+    more: Facts = {"df": robust and robust.df and float(robust.df), "floor": floor, "moments": None}
     if isinstance(rule, Satterthwaite):
         more["moments"] = _moment_facts(rule.pooled)
     if robust and (robust.df or robust.repeats is not None or not robust.is_sandwich):

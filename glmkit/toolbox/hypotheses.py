@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from glmkit.errors import check_level
-from glmkit.inference.hypotheses.general import JointTest, Tested, tested
+from glmkit.inference.hypotheses.general import JointTest, Outcome, wald_outcome
 from glmkit.report.numbers import format_number, format_p_values
 from glmkit.report.table import Table
 from glmkit.results.coefficients import NO_VARIANCE
@@ -40,7 +40,7 @@ class HypothesisTable(Table):
 
 def hypothesis(fit: Fit, equations: str | Sequence[str], level: float) -> HypothesisTable:
     level, given = check_level(level), texts(equations, "equations")
-    found = tested(fit._coefficients, given)
+    found = wald_outcome(fit._coefficients, given)
     frame, shown = found.each.table(level), None
     frame.index = pd.Index([text.strip() for text in given], name="hypothesis")
     if fit._coefficients.small_sample:
@@ -55,7 +55,7 @@ def hypothesis(fit: Fit, equations: str | Sequence[str], level: float) -> Hypoth
     return HypothesisTable(frame, found.joint, heading=heading, notes=notes, digits=4, shown=shown)
 
 
-def _joint_notes(found: Tested) -> Iterator[str]:
+def _joint_notes(found: Outcome) -> Iterator[str]:
     statistic, df, p_value, df_error = found.joint
     if found.each.is_posterior:
         yield "Errors are posterior standard deviations, and there are no tests."
@@ -75,7 +75,7 @@ def _joint_notes(found: Tested) -> Iterator[str]:
         )
 
 
-def _row_notes(found: Tested) -> Iterator[str]:
+def _row_notes(found: Outcome) -> Iterator[str]:
     values, errors = found.each.values, found.each.errors
     if not found.is_linear:
         yield "Nonlinear functions have errors by the delta method."

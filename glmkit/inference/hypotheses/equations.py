@@ -12,7 +12,7 @@ from glmkit.formula.tokens import syntax_error, tokenize
 MAX_LENGTH = 100_000  # characters
 
 _WORD = re.compile(r"[\w.]")
-_QUOTED = re.compile(r"`(?:[^`\\]|\\.)*+`")
+_QUOTED = re.compile(r"`(?:[^`\\]|\\.)*+`?")
 _CALL = r"[\w.]++\((?:[^()]|\([^()]*+\))*+\)"
 _PART = rf"(?:{_CALL}[\w.]*+|[\w.]++)"
 # As a:b or poly(x, 2)1. These can only be meant as names, even if none is spelled so.

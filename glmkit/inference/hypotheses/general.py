@@ -31,14 +31,14 @@ class JointTest(NamedTuple):
     df_error: float
 
 
-class Tested(NamedTuple):
+class Outcome(NamedTuple):
     each: Combinations
     joint: JointTest
     is_linear: bool
 
 
 @np.errstate(all="ignore")
-def tested(own: Coefficients, texts: Sequence[str]) -> Tested:
+def wald_outcome(own: Coefficients, texts: Sequence[str]) -> Outcome:
     if not texts:
         raise OptionError('Give at least one hypothesis, such as "a = b".')
     if len(texts) > MAX_EQUATIONS:
@@ -58,23 +58,17 @@ def tested(own: Coefficients, texts: Sequence[str]) -> Tested:
     values, each = np.array([each.value for each in tangents]), own.combine(rows)
     each = each._replace(errors=np.where(is_infinite, inf, each.errors))
     each = each.valued(np.where(is_open, nan, values))
-    is_linear = np.array([not each.arguments for each in tangents])
 
     kept, mixes = _independent(rows)
-    sizes = abs(rows) @ np.abs(estimates) + np.abs(values)
-    is_at_odds = np.abs(values - mixes @ values[kept]) > 1e-9 * (
-        sizes + np.abs(mixes) @ sizes[kept]
-    )
-    for at in np.flatnonzero(is_at_odds).tolist():
-        involved = np.union1d(kept[np.abs(mixes[at]) * sizes[kept] > 1e-9 * sizes[at]], [at])
-        if is_linear[involved].all():
-            shown = listing(as_typed(texts[place]) for place in involved)
+    conflicts = _conflicts(values, abs(rows) @ np.abs(estimates) + np.abs(values), kept, mixes)
+    for conflict in conflicts:
+        if not any(tangents[at].arguments for at in conflict):
+            shown = listing(as_typed(texts[at]) for at in conflict)
             raise OptionError(f"The hypotheses {shown} contradict each other.")
-    is_testable = np.isfinite(each.tests()[0]).all() and not is_at_odds.any()
     joint = JointTest(nan, len(kept), nan, own.df)
-    if is_testable:
+    if np.isfinite(each.tests()[0]).all() and not conflicts:
         joint = _joint(own, own.centring.centred_rows(rows[kept]), values[kept])
-    return Tested(each, joint, bool(is_linear.all()))
+    return Outcome(each, joint, not any(each.arguments for each in tangents))
 
 
 def _faults(own: Coefficients, gradients: Sequence[Gradient]) -> tuple[bool, bool]:
@@ -113,6 +107,17 @@ def _independent(rows: sparse.csr_array) -> tuple[Indices, Floats]:
     rank = np.count_nonzero(np.abs(triangle.diagonal()) > _DEPENDENT)
     mixes = solve_triangular(triangle[:rank, :rank], triangle[:rank]).T[np.argsort(order)]
     return order[:rank], mixes * lengths / lengths[order[:rank]].T
+
+
+def _conflicts(values: Floats, sizes: Floats, kept: Indices, mixes: Floats) -> list[list[int]]:
+    """Sets of rows whose gradients are dependent, and whose values are not so in the same way.
+
+    Each value is a sum of terms that have about this size.
+    """
+    shares = np.abs(mixes) * sizes[kept]
+    rounding = 1e-9 * (sizes + shares.sum(axis=1))
+    at_odds = np.flatnonzero(np.abs(values - mixes @ values[kept]) > rounding)
+    return [np.union1d(kept[shares[at] > rounding[at]], [at]).tolist() for at in at_odds]
 
 
 def _joint(own: Coefficients, rows: sparse.csr_array, values: Floats) -> JointTest:

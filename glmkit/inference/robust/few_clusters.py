@@ -72,17 +72,17 @@ class _Estimate(NamedTuple):
 def _estimated(rows: "_Rows", own: Coefficients, codes: Indices, type: str) -> _Estimate:
     sizes, whitening = np.bincount(codes), rows.whitening
     _check_size(type, whitening.size, np.minimum(sizes, rows.width).sum() * rows.width)
-    batches = list(_batches(codes, sizes, rows.width))
+    batches, count = list(_batches(codes, sizes, rows.width)), int(np.count_nonzero(sizes))
     found = list(in_parallel(partial(_corrected, rows, type), batches))
     gradient = sum(each.gradient for each in found) @ rows.to_scores
     sums = (each.sums @ rows.to_scores for each in found)
-    covariance = whitening.covariance(sums, gradient @ gradient)
+    covariance = whitening.covariance(sums, float(gradient @ gradient))
     unseen, rule = pooled(each.unseen for each in found), None
     if spectra := [each.spectra for each in found if each.spectra]:
-        whitener, count = whitening.to_model(rows.to_scores), int(np.count_nonzero(sizes))
+        whitener = whitening.to_model(rows.to_scores)
         mean = np.eye(whitening.size) - unseen.T @ unseen
         rule = Satterthwaite(whitener, mean, rows.signs, count, spectra)
-    return _Estimate(covariance, rule, _understated(own, rows, unseen))
+    return _Estimate(covariance, rule, _understated(own, rows, unseen, count))
 
 
 @immutable
@@ -193,10 +193,10 @@ def _corrected(rows: _Rows, type: str, places: Indices) -> _Corrected:
     return _Corrected(sums, gradient, columns[~is_seen, :size], spectra)
 
 
-def _understated(own: Coefficients, rows: _Rows, unseen: Floats) -> list[str]:
-    """The terms of one column whose variance lies much in directions that have no residuals.
+def _understated(own: Coefficients, rows: _Rows, unseen: Floats, clusters: int) -> list[str]:
+    """The coefficients whose variance lies much in directions that have no residuals.
 
-    That of fixed effects for the clusters always does, and nobody reads their errors.
+    The intercept's and those of fixed effects for the clusters always do, so they are passed over.
     """
     whitening, root = rows.whitening, rows.whitening.scores.root
     absorbed = root.lead_variances
@@ -206,5 +206,5 @@ def _understated(own: Coefficients, rows: _Rows, unseen: Floats) -> list[str]:
         for part in (unseen @ rows.to_scores, rows.to_scores)
     )
     is_understated = (lost > _MOST_UNSEEN * whole) & ~own.infinite
-    places = [term.span[0] for term in own.design.columns if len(term.span) == 1]
-    return [own.names[place] for place in places if is_understated[place]]
+    spans = [term.span for term in own.design.columns if len(term.span) < max(clusters - 1, 2)]
+    return [own.names[place] for span in spans for place in span if is_understated[place]]

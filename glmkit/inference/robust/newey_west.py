@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from glmkit.arrays import Floats, Indices
-from glmkit.errors import DataError, OptionError
+from glmkit.errors import DataError, LimitError, OptionError
 from glmkit.inference.robust.sandwich import lacking
 from glmkit.inference.robust.whitening import Whitening
 from glmkit.linalg.cluster_sums import ClusterSums
-from glmkit.linalg.matrix import check_cross_products
+from glmkit.linalg.matrix import MAX_CROSS_PRODUCTS
 from glmkit.results.coefficients import Coefficients, Robust
 from glmkit.results.scores import Scores
 from glmkit.sources.threads import in_parallel
@@ -53,7 +53,7 @@ class _Series(NamedTuple):
     """Each period's whitened score."""
 
     at: Callable[[slice], Floats]  # as (periods, the whitening's size)
-    count: int
+    length: int
     whitening: Whitening
     drift: float
 
@@ -61,7 +61,11 @@ class _Series(NamedTuple):
     def of(scores: Scores, periods: Indices, count: int) -> "_Series":
         x, factors = scores.gathered()
         whitening = Whitening(scores, x.width, np.ones(len(scores.lead), dtype=bool))
-        check_cross_products(min(count, whitening.size), whitening.size)
+        if min(count, whitening.size) * whitening.size > MAX_CROSS_PRODUCTS:
+            raise LimitError(
+                f"{count:,} periods and {whitening.size:,} columns take more than the limit of "
+                f"{MAX_CROSS_PRODUCTS:,} cross-products. For a panel, give its time as order=."
+            )
         rest = count, whitening, scores.drift(x.transposed_times(factors))
         if count < len(periods):
             sums = ClusterSums.of(periods, x, factors)
@@ -81,8 +85,8 @@ class _Series(NamedTuple):
 
         Runs may reach past either end of the series.
         """
-        stop = min(start + step, self.count) + lags
-        first, last = max(start, 0), min(stop, self.count)
+        stop = min(start + step, self.length) + lags
+        first, last = max(start, 0), min(stop, self.length)
         totals = np.zeros((stop - start + 1, self.whitening.size), order="F")
         totals[1 + first - start : 1 + last - start] = self.at(slice(first, last))
         np.cumsum(totals, axis=0, out=totals)
@@ -91,7 +95,7 @@ class _Series(NamedTuple):
 
 def _chosen_lags(series: _Series, own: Coefficients) -> int:
     """By the rule of Newey and West (1994), for the sum of the scores of all but the intercept."""
-    weights, count = 1.0 * ~own.aliased, series.count
+    weights, count = 1.0 * ~own.aliased, series.length
     intercepts = own.places(range(own.design.terms.intercept))
     weights[intercepts] = len(intercepts) == len(own.free)
     mix, step = series.whitening.from_model(own.centring.from_user(weights)), series.step
