@@ -56,6 +56,7 @@ from .models.svm.fit import svm as svm
 from .toolbox.box_cox import boxcox as boxcox
 from .toolbox.cross_validation import cross_validate as cross_validate
 from .toolbox.fit import Fit as Fit
+from .toolbox.hypotheses import HypothesisTable as HypothesisTable
 from .toolbox.reporting import compare as compare
 from .toolbox.saving import load as load
 from .toolbox.selection import anova as anova

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from dataclasses import replace
 from math import inf, log
 from typing import NamedTuple, Self
 
@@ -12,6 +13,7 @@ from glmkit.errors import ConvergenceWarning, warn
 from glmkit.linalg.root import Root
 from glmkit.results.coefficients import Coefficients
 from glmkit.sources.model_data import ModelData
+from glmkit.sources.source import AbsentSource
 
 
 class Convergence(NamedTuple):
@@ -103,6 +105,11 @@ class Likelihood(ABC):
     def refitted(self, data: ModelData, columns: Iterable[int]) -> Self:
         """As `on`, but with every parameter estimated again."""
         return self.on(data, columns)
+
+    def repeated(self, repeats: int) -> Self:
+        """Only the figures, for rows that are repeated by their weights, which adds so many."""
+        source = AbsentSource(self.data.source.totals._replace(rows=self.data.rows + repeats))
+        return replace(self, data=replace(self.data, source=source))  # type: ignore[type-var]
 
     @abstractmethod
     def score_test(self, coefficients: Floats) -> tuple[float, float]:

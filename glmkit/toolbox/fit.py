@@ -29,7 +29,6 @@ from glmkit.immutable import cached
 from glmkit.inference.diagnostics import collinearity, influence
 from glmkit.inference.effects import effect_curves
 from glmkit.inference.hypotheses.analysis import Analysis
-from glmkit.inference.robust.sandwich import TYPES
 from glmkit.labelled import index_of, series_of
 from glmkit.report.comparisons import percent_labels
 from glmkit.report.findings import Finding, Findings
@@ -44,12 +43,12 @@ from glmkit.results.working_model import WorkingModel
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 from glmkit.sources.unseen import Unseen
-from glmkit.toolbox import effects, pictures, reporting, scopes
+from glmkit.toolbox import effects, hypotheses, pictures, reporting, scopes
 from glmkit.toolbox.alignment import Alignment
 from glmkit.toolbox.arguments import header
 from glmkit.toolbox.call import ModelCall
-from glmkit.toolbox.clustering import Sandwich, clusterings
 from glmkit.toolbox.coefficient_labels import Entries, Renaming
+from glmkit.toolbox.covariances import CovarianceRequest
 from glmkit.toolbox.other_names import OtherNames
 from glmkit.toolbox.predictions import model_rows, predicted
 from glmkit.toolbox.refitting import refit
@@ -89,7 +88,7 @@ class Fit(OtherNames, ABC):
     _fit: ClassVar[Callable[..., Any]]  # from a Request and the model's own options
     _coefficients: Coefficients
     _likelihood: Likelihood
-    _sandwich: Sandwich | None = None
+    _sandwich: CovarianceRequest | None = None
     # A quick fit to other rows of the same design. Only for a model whose predictions depend on
     # the columns through their span alone, and whose weights can stand for copies of a row.
     _refitted: Callable[[ModelData], Fit] | None = None
@@ -233,7 +232,7 @@ class Fit(OtherNames, ABC):
                 f"This fit's robust errors, {self._robust.label}, cannot be carried to other rows. "
                 "Fit the new data, then call robust()."
             )
-        asked = asked.carried(alignment) if asked and alignment else asked
+        asked = asked.carried(alignment) if asked else None
         new = refit(self, terms, options, data, alignment)
         return new._with_sandwich(asked) if asked else new
 
@@ -294,7 +293,7 @@ class Fit(OtherNames, ABC):
 
     @needs(Part.COVARIANCE)
     def coef_table(self) -> pd.DataFrame:
-        """The four columns of R's coefficient table.
+        """The four columns of R's coefficient table, with `df` between them if each has its own.
 
         >>> import glmkit as gk
         >>> gk.lm("dist ~ speed", gk.dataset("cars")).coef_table().round(3)
@@ -306,7 +305,37 @@ class Fit(OtherNames, ABC):
         letter = "z" if found.df == np.inf else "t"
         values = np.array([found.values, found.std_errors, *found.each.tests()])
         columns = ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
-        return pd.DataFrame(values.T, self._coefficient_names.view(), columns, copy=False)
+        table = pd.DataFrame(values.T, self._coefficient_names.view(), columns, copy=False)
+        if found.small_sample:
+            table.insert(2, "df", found.each.df)
+        return table
+
+    @property
+    @needs(Part.COVARIANCE)
+    def p_values(self) -> pd.Series:
+        """The last column of `coef_table`: NaN where aliased or infinite, and for a posterior."""
+        return series_of(self._coefficients.each.tests()[1], self._coefficient_names, None)
+
+    @needs(Part.COVARIANCE)
+    def hypothesis(
+        self, equations: str | Sequence[str], level: float = 0.95
+    ) -> hypotheses.HypothesisTable:
+        """Wald tests of R expressions or equations in the coefficients, each and all at once.
+
+        Names are as the summary prints them, with or without backticks. A row is an equation's left
+        side minus its right. A nonlinear one has its error by the delta method. The result's
+        `joint` has `statistic`, `df` and `p_value`: F where the summary has t, else chi-square.
+
+        >>> import glmkit as gk
+        >>> fit = gk.lm("mpg ~ wt + qsec", gk.dataset("mtcars"))
+        >>> round(fit.hypothesis(["wt = -5", "qsec = 1"]).joint.p_value, 3)
+        0.964
+        >>> fit.hypothesis("-wt / qsec").to_frame().round(2).iloc[:, :2]
+                    estimate  std_error
+        hypothesis
+        -wt / qsec      5.43       1.72
+        """
+        return hypotheses.hypothesis(self, equations, level)
 
     @property
     @needs(Part.COVARIANCE)
@@ -442,15 +471,30 @@ class Fit(OtherNames, ABC):
 
     @needs(Part.SCORES)
     def robust(
-        self, type: Literal["HC0", "HC1", "HC2", "HC3"] | None = None, *, cluster: Any = None
+        self,
+        type: Literal["HC0", "HC1", "HC2", "HC3", "HAC", "CR2", "CR3"] | None = None,
+        *,
+        cluster: Any = None,
+        lags: int | None = None,
+        order: Any = None,
+        vcov: Any = None,
+        df: float | None = None,
+        frequencies: bool = False,
     ) -> Self:
-        """The same fit with a sandwich covariance behind every table, interval and plot.
+        """The same fit with another covariance behind every table, interval and plot.
 
         - `type`: as in R's sandwich package, by default "HC3". With clusters it is "HC1" for an
-          lm and "HC0" for a glm.
+          lm and "HC0" for a glm; "CR2" and "CR3" are for few clusters. "HAC" is Newey-West's.
         - `cluster`: a column's name, an R expression, an array or a Series; or, to cluster
           several ways, a list or a DataFrame of them. Tests and intervals then use t and F with
-          one degree of freedom less than there are clusters, in the way that has fewest.
+          one degree of freedom less than there are clusters, in the way that has fewest. Under
+          "CR2", each test has Satterthwaite's.
+        - `lags`, `order`: for "HAC". By default the data chooses the lags, and the rows are in
+          order of time. Rows with the same value of `order` are one period.
+        - `vcov`: your own matrix, as an array or a labelled frame.
+        - `df`: your own degrees of freedom for t and F; `math.inf` gives z and chi-square.
+        - `frequencies`: whether the weights count rows, so that results are those of a fit to the
+          repeated rows. Without other options, this and `df` keep the fit's kind of covariance.
 
         >>> import glmkit as gk
         >>> fit = gk.lm("mpg ~ wt", gk.dataset("mtcars"))
@@ -459,15 +503,14 @@ class Fit(OtherNames, ABC):
         >>> fit.robust(cluster="carb").std_errors.round(3).tolist()
         [3.136, 0.848]
         """
-        check_choice("type", type, (None, *TYPES))
-        has_data = self._call.data_name is not None
-        ways = () if cluster is None else clusterings(self._data, has_data, cluster)
-        return self._with_sandwich(Sandwich(type or self._SANDWICHES[bool(ways)], ways))
+        asked = CovarianceRequest.of(self, type, cluster, lags, order, vcov, df, frequencies)
+        return self._with_sandwich(asked)
 
-    def _with_sandwich(self, asked: Sandwich) -> Self:
+    def _with_sandwich(self, asked: CovarianceRequest) -> Self:
         fit = copy(self)
-        fit._coefficients = asked.applied(self._scores, self._likelihood.coefficients)
-        fit._sandwich = asked
+        fit._coefficients = asked.applied(self)
+        # A loaded fit's robust covariance may live on, and how that was made is not known.
+        fit._sandwich = None if self._likelihood.coefficients.robust else asked
         return fit
 
     @needs(Part.WORKING_MODEL)
@@ -595,7 +638,8 @@ class Fit(OtherNames, ABC):
         """What the rows show to be wrong with the model."""
         from glmkit.inference.diagnostics import checks
 
-        return checks.check_residuals(self._working, self._likelihood, self._robust)
+        sandwich = self._robust if self._robust and self._robust.is_sandwich else None
+        return checks.check_residuals(self._working, self._likelihood, sandwich)
 
     @needs(Part.PREDICTIONS)
     def margins(
@@ -830,6 +874,11 @@ class Fit(OtherNames, ABC):
     @property
     def _robust(self) -> Robust | None:
         return self._coefficients.robust if Part.SCORES in self._PARTS else None
+
+    @property
+    def _repeats(self) -> int | None:
+        """The rows that weights add, if they count rows."""
+        return self._robust.repeats if self._robust else None
 
     @property
     def _analysis(self) -> Analysis:

@@ -157,7 +157,9 @@ class RegressionFit(MeanFit):
         unseen: Unseen,
     ) -> Any:
         columns = predictor.columns if predictor.variance else self._scale_name(type)
-        weights = new_weights(self._data, newdata, interval, weights)
+        # A weight that counts rows says nothing of a new row's variance.
+        if self._repeats is None or weights is not None:
+            weights = new_weights(self._data, newdata, interval, weights)
         return self._predicted(
             newdata, function, columns, weights=weights, offset=offset, unseen=unseen
         )

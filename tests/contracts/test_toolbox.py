@@ -191,6 +191,20 @@ def check_coef_table(fit, model):
 
 
 @checks
+def check_p_values(fit, model):
+    assert_close(fit.p_values, fit.coef_table().iloc[:, 3])
+
+
+@checks
+def check_hypothesis(fit, model):
+    (a, b), (first, second) = estimates(fit)[1:3], fit.vcov.index[1:3]
+    found = fit.hypothesis(f"{first} * {second} = 1")
+    error = np.sqrt([b, a] @ covariance(fit, model)[1:3, 1:3] @ [b, a])
+    assert_close(found.to_frame()[["estimate", "std_error"]], [a * b - 1, error], 1e-3)
+    assert_close(found.joint.p_value, found.to_frame()["p_value"])
+
+
+@checks
 def check_vcov(fit, model):
     assert_close(fit.vcov, covariance(fit, model), 1e-3)
 

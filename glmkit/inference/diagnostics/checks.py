@@ -72,7 +72,7 @@ def check_residuals(
         found += () if robust else _unequal_variance(model, likelihood)
         # A table's cells are in no order, and one that sways the fit is no error to be dropped.
         if not is_table:
-            found += () if robust and robust.df else _autocorrelation(model)
+            found += () if robust and robust.allows_dependence else _autocorrelation(model)
             found += _influential_rows(model, dispersion)
     return found
 
