@@ -27,6 +27,7 @@ from glmkit.formula.design import Design
 
 CARS = frame()
 ARGUMENTS = {"add1": ["~ . + disp"], "emmeans": ["group"], "plot_effect": ["wt"], "sample": [3, 0]}
+ARGUMENTS |= {"test": ["reset"], "plot_added": ["wt"]}
 
 
 @pytest.fixture
@@ -103,6 +104,7 @@ def test_every_public_name_gives_the_same_or_asks_for_the_rows(kind, reloaded, p
     needed |= {"add1", "drop1", "confint", "update", "robust", "monte_carlo_evidence"}
     needed |= {"augment", "check", "emmeans", "influence", "margins", "vif"}
     needed |= {"score", "bootstrap", "simulate", "plot_roc", "plot_calibration"}
+    needed |= {"test", "dfbetas", "plot_terms", "plot_added"}
     assert refused <= needed | {"plot", "plot_effect", "plot_fitted"}
     first = path.read_bytes()
     loaded.save(path)
