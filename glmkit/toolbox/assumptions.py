@@ -30,8 +30,9 @@ from glmkit.inference.diagnostics.variance import breusch_pagan
 from glmkit.inference.diagnostics.verdicts import Verdict
 from glmkit.report.table import Table
 from glmkit.results.working_model import WorkingModel
-from glmkit.toolbox.clustering import clusterings
+from glmkit.toolbox.clustering import ordering, periods_of
 from glmkit.toolbox.refitting import encode
+from glmkit.toolbox.refused_options import require_option
 from glmkit.toolbox.scopes import TermScope, offered_terms
 from glmkit.toolbox.support import Part
 
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
 
 def run_test(fit: Fit, name: str, options: Mapping[str, Any]) -> Table:
     test = _named(fit, name)
+    require_option(fit, f'test("{name}")')
     known = list(inspect.signature(test).parameters)[1:]
     for option in options.keys() - known:
         raise OptionError(
@@ -93,12 +95,8 @@ def _in_order(fit: Fit, order_by: Any) -> WorkingModel:
         return model
     if not data.source.in_memory:
         raise data.source.absence()
-    try:
-        ways = clusterings(data, fit._call.data_name is not None, order_by)
-        keys = [data.groups(way).codes for _, way in reversed(ways)]
-    except (DataError, OptionError) as error:
-        raise type(error)(f"order_by is read as robust() reads cluster: {error}") from None
-    return replace(model, data=reordered(data, np.lexsort(keys)))
+    keys = ordering(data, fit._call.data_name is not None, order_by, "order_by")
+    return replace(model, data=reordered(data, periods_of(data, keys).argsort(kind="stable")))
 
 
 def _breusch_pagan(

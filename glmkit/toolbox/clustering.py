@@ -1,5 +1,6 @@
-"""The columns that `robust` reads: the rows' clusters, and their order in time."""
+"""The columns that `robust` and `test` read: the rows' clusters, and their order in time."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -34,40 +35,49 @@ def clusterings(data: ModelData, has_data: bool, cluster: Any) -> list[Labelled]
         signs, nodes = zip(*summands(whole), strict=True)
         ways = [whole] if "-" in signs else nodes
         return [(deparse(node), _column(data, has_data, node)) for node in ways]
-    if isinstance(cluster, pd.DataFrame):
-        cluster = [column for _, column in cluster.items()]
-    elif hasattr(cluster, "get_columns"):  # a polars frame
-        cluster = cluster.get_columns()
-    if isinstance(cluster, list | tuple):
-        if not cluster:
-            raise OptionError("cluster is empty: name at least one column.")
-        holds_labels = len(cluster) > sandwich.MAX_WAYS or not all(
-            isinstance(way, str) or hasattr(way, "__len__") for way in cluster
-        )
-        if not holds_labels:
-            return [found for way in cluster for found in clusterings(data, has_data, way)]
-    label = str(getattr(cluster, "name", None) or "cluster")
-    return [(label, _array(data, cluster, label))]
+    if isinstance(cluster, list | tuple) and not cluster:
+        raise OptionError("cluster is empty: name at least one column.")
+    if several := _several(cluster):
+        return [found for way in several for found in clusterings(data, has_data, way)]
+    return [_array(data, cluster, "cluster")]
 
 
-def ordering(data: ModelData, has_data: bool, order: Any) -> Labelled:
-    """The column of the rows' times."""
+def ordering(data: ModelData, has_data: bool, order: Any, option: str) -> list[Labelled]:
+    """The columns of the rows' times, such as a year and then a month."""
+    if keys := _several(order):
+        return [found for key in keys for found in ordering(data, has_data, key, option)]
     if not isinstance(order, str):
-        label = str(getattr(order, "name", None) or "order")
-        return label, _array(data, order, label)
+        return [_array(data, order, option)]
     node = Name(order) if order in header(data.origin) else parse(order.strip().removeprefix("~"))
-    return deparse(node), _column(data, has_data, node)
+    return [(deparse(node), _column(data, has_data, node))]
 
 
-def periods_of(data: ModelData, label: str, column: Node | Value) -> Indices:
+def _several(given: Any) -> Sequence[Any]:
+    """The columns of a frame or of a list of them. A list of labels has none."""
+    if isinstance(given, pd.DataFrame):
+        given = [column for _, column in given.items()]
+    elif hasattr(given, "get_columns"):  # a polars frame
+        given = given.get_columns()
+    is_short = isinstance(given, list | tuple) and len(given) <= sandwich.MAX_WAYS
+    return given if is_short and all(hasattr(each, "__len__") for each in given) else ()
+
+
+def periods_of(data: ModelData, keys: Sequence[Labelled]) -> Indices:
     """For each row used, how many distinct times come before its own."""
+    periods, *others = (_ranks(data, *key) for key in keys)
+    for ranks in others:
+        periods = np.unique(periods * data.rows + ranks, return_inverse=True)[1]
+    return periods
+
+
+def _ranks(data: ModelData, label: str, column: Node | Value) -> Indices:
     if isinstance(column, Node):
         column = Scope(data.table, Memory(), data.recipe.context).evaluate(column)
     if isinstance(column, Factor):
         if not column.ordered:
             raise DataError(
                 f"{label} is text or unordered categories, whose sorted order need not be that of "
-                "time. Give order= numbers, dates, as from as.Date(), or ordered categories."
+                "time. Give numbers, dates, as from as.Date(), or categories as from ordered()."
             )
         codes = recoded(column, tuple(Levels.of(column).result()), label, None).codes
         column = Numeric(np.where(codes < 0, np.nan, codes))
@@ -86,7 +96,12 @@ def _column(data: ModelData, has_data: bool, node: Node) -> Node | Value:
     return deepcopy(data.scope(table).evaluate(node))
 
 
-def _array(data: ModelData, cluster: Any, label: str) -> Value:
+def _array(data: ModelData, given: Any, option: str) -> Labelled:
+    label = str(getattr(given, "name", None) or option)
+    return label, _copied(data, given, label)
+
+
+def _copied(data: ModelData, cluster: Any, label: str) -> Value:
     """A private copy, with a place for each of the frame's rows."""
     if data.data is None:
         raise DataError(f"The fit holds no rows in memory, so name a column in place of {label}.")

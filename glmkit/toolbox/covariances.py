@@ -29,6 +29,7 @@ from glmkit.results.coefficients import Coefficients
 from glmkit.results.scores import Scores
 from glmkit.toolbox.alignment import Alignment
 from glmkit.toolbox.clustering import Labelled, clusterings, ordering, periods_of
+from glmkit.toolbox.refused_options import require_option
 
 if TYPE_CHECKING:
     from glmkit.toolbox.fit import Fit
@@ -40,7 +41,7 @@ class CovarianceRequest(NamedTuple):
     type: str | None = None  # of sandwich, if any
     ways: Sequence[Labelled] = ()  # of clustering
     lags: int | None = None
-    order: Labelled | None = None
+    order: Sequence[Labelled] = ()
     vcov: Coefficients | None = None  # with the user's matrix
     df: float | None = None
     frequencies: bool = False
@@ -74,12 +75,15 @@ class CovarianceRequest(NamedTuple):
             "HAC" if is_serial else type or fit._SANDWICHES[bool(ways)],
             ways,
             None if lags is None else check_whole("lags", lags, 0),
-            None if order is None else ordering(data, has_data, order),
+            () if order is None else ordering(data, has_data, order, "order"),
             df=df,
             frequencies=frequencies,
         )
 
     def applied(self, fit: Fit) -> Coefficients:
+        require_option(fit, f'robust("{self.type}")')
+        if self.frequencies:
+            require_option(fit, "robust(frequencies=True)")
         own = _own(fit)
         saved = own.robust  # only a loaded fit has one here
         repeats = repeats_in(fit._data) if self.frequencies else saved and saved.repeats
@@ -101,8 +105,9 @@ class CovarianceRequest(NamedTuple):
             raise DataError("The fit has no residual degrees of freedom to estimate errors from.")
         self._check(type, scores)
         if type == "HAC":
-            periods = periods_of(data, *self.order) if self.order else np.arange(data.rows)
-            return newey_west(scores, own, self.lags, periods, self.order and self.order[0])
+            periods = periods_of(data, self.order) if self.order else np.arange(data.rows)
+            label = " and ".join(label for label, _ in self.order) or None
+            return newey_west(scores, own, self.lags, periods, label)
         if not self.ways:
             return sandwich.heteroskedastic(scores, own, type)
         labels, columns = zip(*self.ways, strict=True)
@@ -113,7 +118,7 @@ class CovarianceRequest(NamedTuple):
     def _check(self, type: str, scores: Scores) -> None:
         if type in (*sandwich.LEVERAGE_POWERS, *POWERS) and not scores.working:
             raise OptionError(
-                f'Where rows have no leverage, type must be "HC0" or "HC1", not "{type}".'
+                f'Where rows have no leverage, type must be "HC0", "HC1" or "HAC", not "{type}".'
             )
         if type in sandwich.LEVERAGE_POWERS and self.ways:
             raise OptionError(
@@ -140,9 +145,9 @@ class CovarianceRequest(NamedTuple):
             raise OptionError(f"The vcov that was given holds only for this fit. {remedy}.")
         if alignment is None:
             return self
-        alignment.check_context(column for _, column in filter(None, [*self.ways, self.order]))
+        alignment.check_context(column for _, column in [*self.ways, *self.order])
         ways = [(label, alignment.carried(way, "cluster", remedy)) for label, way in self.ways]
-        order = self.order and (self.order[0], alignment.carried(self.order[1], "order", remedy))
+        order = [(label, alignment.carried(key, "order", remedy)) for label, key in self.order]
         return self._replace(ways=ways, order=order)
 
 

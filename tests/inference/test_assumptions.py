@@ -73,6 +73,12 @@ def test_streamed_fits_give_the_same_tests(formula, family, tmp_path):
         streamed.test("outlier")
 
 
+def test_text_is_no_order():
+    fit = gk.lm("dist ~ speed", gk.dataset("cars"))
+    with pytest.raises(gk.DataError, match="text or unordered"):
+        fit.test("durbin-watson", order_by=[str(row) for row in range(50)])
+
+
 def test_order_by_is_the_fit_to_sorted_rows():
     data = panel()
     fit = gk.lm("y ~ x + firm", pl.from_pandas(data), subset="size > 1")

@@ -125,3 +125,9 @@ def test_bad_options(options, error, message):
 def test_a_streamed_fit_is_refused():
     with pytest.raises(gk.DataError, match="in batches"):
         gk.lm("y ~ x", pl.from_pandas(DATA).lazy()).robust("HAC")
+
+
+def test_several_columns_give_one_order():
+    fit = gk.lm("Ozone ~ Wind", gk.dataset("airquality").sample(frac=1, random_state=0))
+    wanted = fit.robust(lags=3, order="100 * Month + Day")
+    assert_close(fit.robust(lags=3, order=["Month", "Day"]).update().vcov, wanted.vcov)

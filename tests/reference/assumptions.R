@@ -56,6 +56,7 @@ tests_of <- function(m, name) {
   data <- rows_of(m)
   key <- intersect(c("qsec", "speed", "Temp", "dose", "Year", "site", "tension", "tobgp"), names(data))[1]
   sorted <- least_squares(m, order(data[[key]]))
+  if (key == "tension") key <- "ordered(tension)"
   eta <- if (is_lm) fitted(m) else m$linear.predictors
   same <- with_columns(m, 0 * eta)
   out <- list(
