@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -24,14 +25,15 @@ from glmkit.errors import (
 from glmkit.formula.pieces import Columns
 from glmkit.inference.diagnostics import influence
 from glmkit.inference.diagnostics.term_panels import across, added_panel, term_panels
-from glmkit.inference.diagnostics.term_values import TermValues, term_columns
+from glmkit.inference.diagnostics.term_values import TermValues, term_columns, term_quantiles
 from glmkit.inference.effects.inputs import Inputs
 from glmkit.report.plots import canvas
 from glmkit.report.plots import terms as pictures
 from glmkit.report.plots.diagnostics import draw_panel
 from glmkit.results.coefficients import Coefficients
-from glmkit.results.combinations import quantile
+from glmkit.results.working_model import WorkingModel
 from glmkit.sources.source import Block
+from glmkit.toolbox.predictions import predicted
 from glmkit.toolbox.scopes import TermScope, own_terms
 from glmkit.toolbox.support import Part
 
@@ -73,8 +75,8 @@ def predict_terms(
     if errors:
         parts = ["fit", *["lwr", "upr"] * bool(interval), *["se_fit"] * se_fit]
         columns = pd.MultiIndex.from_product([parts, columns])
-    multiple = quantile(found.df, level) if interval else None
-    function = partial(term_columns, values, terms, errors, multiple, se_fit)
+    multiples = term_quantiles(found, terms, level) if interval else None
+    function = partial(term_columns, values, terms, errors, multiples, se_fit)
     frame = fit._predicted(newdata, function, columns, **options)
     if isinstance(frame, pd.DataFrame):
         frame.attrs["constant"] = values.constant
@@ -103,8 +105,13 @@ def dfbetas(fit: Fit, parm: str | Sequence[str] | None) -> pd.DataFrame:
     aliased = fit._coefficients.aliased
     places = np.arange(len(aliased)) if parm is None else fit._places(parm)
     places = places[~aliased[places]]
-    function = influence.dfbetas(fit._working, places)
-    return fit._predicted(None, function, fit._names[places])
+    model = fit._working
+    return predicted(model.data, None, influence.dfbetas(model, places), fit._names[places])
+
+
+def _as_observed(fit: Fit) -> WorkingModel:
+    """A picture shows the real responses, where an M-estimate works with bounded ones."""
+    return replace(fit._working, data=fit._data)
 
 
 def plot_terms(fit: Fit, scope: TermScope | None, residuals: bool, level: float) -> Figure:
@@ -126,7 +133,7 @@ def plot_terms(fit: Fit, scope: TermScope | None, residuals: bool, level: float)
     notes = [fit._terms.text, f"{100 * level:g}% intervals{robust}"]
     notes[1] += f"; not drawn: {left_out}" * bool(left_out)
     with np.errstate(all="ignore"):
-        panels = term_panels(fit._working, fit._coefficients, drawn, level, residuals)
+        panels = term_panels(_as_observed(fit), fit._coefficients, drawn, level, residuals)
         return pictures.plot_terms(panels, len(drawn), notes)
 
 
@@ -137,7 +144,7 @@ def plot_added(fit: Fit, term: str, ax: Axes | None) -> Axes:
     if fit._data.design.terms.intercept and not places[0]:
         raise OptionError("The intercept is no variable to add. Name a term.")
     with np.errstate(all="ignore"):
-        panel = added_panel(fit._working, fit._likelihood, term, places)
+        panel = added_panel(_as_observed(fit), fit._likelihood, term, places)
     ax = canvas.axes(ax)
     draw_panel(ax, panel, fit._data.index)
     return ax

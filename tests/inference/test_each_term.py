@@ -140,7 +140,7 @@ def test_bad_terms_are_named():
     calls = {
         "no one variable to draw wt:hp": lambda: fit.plot_terms("wt:hp"),
         "qsec is not a term": lambda: fit.plot_terms(["wt", "qsec"]),
-        "no 'qsec'": lambda: fit.plot_added("qsec"),
+        "'qsec'": lambda: fit.plot_added("qsec"),
         "no finite estimate": lambda: fit.plot_added("I(2 * wt)"),
         "intercept": lambda: fit.plot_added("(Intercept)"),
         "interval": lambda: fit.predict(type="terms", interval="prediction"),
@@ -189,3 +189,12 @@ def test_box_cox_refusals():
         gk.boxcox(gk.lm("I(dist - 2) ~ speed", CARS))
     with pytest.raises(gk.UnsupportedError, match="least squares"):
         gk.boxcox(gk.glm("dist ~ speed", CARS, "poisson"))
+
+
+def test_a_terms_interval_has_its_coefficients_df():
+    fit = gk.lm("Ozone ~ Wind + Temp", gk.dataset("airquality")).robust("CR2", cluster="Month")
+    terms = fit.predict(type="terms", interval="confidence").iloc[0]
+    half_widths = fit.confint().diff(axis=1).iloc[1:, 1] / 2
+    assert_close(
+        (terms["upr"] - terms["fit"]) / terms["fit"].abs(), half_widths / fit.coefficients[1:].abs()
+    )

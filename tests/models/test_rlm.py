@@ -168,3 +168,43 @@ def test_a_level_whose_rows_are_all_outliers():
 def test_bad_options(options, message):
     with pytest.raises(gk.OptionError, match=message):
         gk.rlm("mpg ~ wt", MTCARS, **options)
+
+
+def test_pictures_show_the_real_responses():
+    data = heavy_tailed(60)
+    data.loc[7, "y"] += 500
+    fit = gk.rlm("y ~ x + g", data)
+    points = max(fit.plot_terms("x").axes[0].collections, key=lambda c: len(c.get_offsets()))
+    heights = points.get_offsets()[:, 1]
+    assert_close(heights, fit.resid("partial")["x"])
+    x, y = fit.plot_added("x").collections[0].get_offsets().T
+    assert_close(y - fit.coefficients["x"] * x, fit.residuals)
+
+
+def test_an_outlier_sways_the_coefficients_no_more_for_being_further_out():
+    data = heavy_tailed(60)
+    near, far = (gk.rlm(f"I(y + {size} * (x == max(x))) ~ x", data) for size in (50, 5000))
+    assert_close(far.dfbetas(), near.dfbetas(), 1e-4, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("call", "reason"),
+    [
+        (gk.boxcox, "least squares"),
+        (lambda fit: fit.test("outlier"), "robust_weights"),
+        (lambda fit: fit.test("breusch-pagan", studentize=False), "normal errors"),
+        (lambda fit: fit.robust("CR2", cluster="cyl"), "least squares"),
+        (lambda fit: fit.robust("CR3", cluster="cyl"), "least squares"),
+        (lambda fit: fit.robust(frequencies=True), "precisions"),
+    ],
+)
+def test_what_rests_on_least_squares_is_refused(call, reason):
+    with pytest.raises(gk.UnsupportedError, match=reason):
+        call(MODELS["weighted"]())
+
+
+@pytest.mark.parametrize("name", ["breusch-pagan", "durbin-watson", "breusch-godfrey", "reset"])
+def test_with_no_row_downweighted_the_tests_are_an_lms(name):
+    plain = gk.lm("mpg ~ wt + hp", MTCARS, weights="carb")
+    fit = gk.rlm(plain.formula, MTCARS, weights="carb", tuning=100)
+    assert_close(fit.test(name).to_frame(), plain.test(name).to_frame())

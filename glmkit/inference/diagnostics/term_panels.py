@@ -15,14 +15,13 @@ from glmkit.formula.variables import FactorVariable
 from glmkit.inference.diagnostics.lowess import lowess
 from glmkit.inference.diagnostics.panels import greatest_rows
 from glmkit.inference.diagnostics.rows import reweighted, whole
-from glmkit.inference.diagnostics.term_values import TermValues
+from glmkit.inference.diagnostics.term_values import TermValues, term_quantiles
 from glmkit.inference.effects.grid import Axis
 from glmkit.inference.effects.inputs import Inputs
 from glmkit.report.plots.curves import Curve, Observations
 from glmkit.report.plots.diagnostics import Panel
 from glmkit.report.plots.terms import TermPanel
 from glmkit.results.coefficients import Coefficients
-from glmkit.results.combinations import quantile
 from glmkit.results.likelihood import Likelihood
 from glmkit.results.working_model import WorkingModel
 
@@ -72,7 +71,7 @@ def term_panels(
     for (term, along), error in zip(drawn, errors, strict=True):
         x, fit = along.values, values([term], block)[0]
         rows = _one_to_a_step(x, len(along.levels) - 1 if along.levels else _STEPS)
-        half = quantile(found.df, level) * error(block.take(rows))
+        half = term_quantiles(found, [term], level).item() * error(block.take(rows))
         curve = Curve(fit[rows], *(fit[rows] + np.outer([-1, 1], half)))
         points, smooth = Observations(along.shown(x), fit + residuals), None
         if with_residuals and not along.levels:

@@ -13,6 +13,7 @@ from glmkit.linalg.aliasing import moves
 from glmkit.linalg.root import stack_triangles
 from glmkit.linalg.variance import Covariance, RowVariance
 from glmkit.results.coefficients import Coefficients
+from glmkit.results.combinations import quantile
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 
@@ -107,11 +108,18 @@ def _shortened(factor: Floats, signs: Floats) -> tuple[Floats, Floats]:
     return np.vstack(triangles), np.repeat(present, factor.shape[1])
 
 
+def term_quantiles(found: Coefficients, terms: Sequence[Columns], level: float) -> Floats:
+    """Of t, as a column. Where each coefficient has its own df, a term takes the least of its."""
+    df = np.broadcast_to(found.each.df, len(found.centred))
+    df = np.where(np.isfinite(found.std_errors) & (df > 0), df, found.df)
+    return quantile(np.array([[min(df[term.span], default=found.df)] for term in terms]), level)
+
+
 def term_columns(
     values: TermValues,
     terms: Sequence[Columns],
     errors: Sequence[TermError],
-    quantile: float | None,
+    quantiles: Floats | None,
     se_fit: bool,
     block: Block,
 ) -> Floats:
@@ -120,5 +128,5 @@ def term_columns(
     if not errors:
         return fit
     sizes = np.where(np.isnan(fit), np.nan, [error(block) for error in errors])
-    ends = [] if quantile is None else [fit - quantile * sizes, fit + quantile * sizes]
+    ends = [] if quantiles is None else [fit - quantiles * sizes, fit + quantiles * sizes]
     return np.vstack([fit, *ends, *[sizes] * se_fit])

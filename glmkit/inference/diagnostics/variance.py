@@ -45,8 +45,11 @@ def breusch_pagan(
             f"The Breusch-Pagan test is for a continuous response, not the {family.name} family. "
             'For counts, use test("dispersion"), or look at the scale-location panel of plot().'
         )
-    if not check_flag("studentize", studentize) and family.variance_power != 0:
-        raise UnsupportedError(f"studentize=False is for normal errors, not {family.name} ones.")
+    is_normal = family.variance_power == 0 and not np.isnan(likelihood.loglik)
+    if not check_flag("studentize", studentize) and not is_normal:
+        raise UnsupportedError(
+            f"studentize=False is for normal errors, not for {likelihood.distribution}."
+        )
     squares: Squares = partial(_squares, model.rows, model.dispersion)
     if columns is None or columns is model.data:
         found = against_model(model, likelihood, squares)[columns is None]

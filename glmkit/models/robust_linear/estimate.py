@@ -94,6 +94,9 @@ class MEstimate(Likelihood):
     def structure(self) -> Root:
         return self.pseudo_fit.root
 
+    def structure_on(self, data: ModelData, columns: Iterable[int]) -> Root:
+        return problem_of(data, GAUSSIAN, LM_TOLERANCE).select(columns).structure()
+
     def wald_limits(self, places: Indices, level: float) -> Floats:
         return self.coefficients.each.intervals(level)[places]
 

@@ -9,12 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 import pandas as pd
 
-from glmkit.errors import (
-    BoundaryWarning,
-    Concerns,
-    ConvergenceWarning,
-    listing,
-)
+from glmkit.errors import BoundaryWarning, Concerns, ConvergenceWarning, listing
 from glmkit.families.distributions import GAUSSIAN
 from glmkit.families.family import Family
 from glmkit.immutable import cached
@@ -44,6 +39,11 @@ from glmkit.toolbox.support import Part
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_NO_CORRECTION = (
+    "Its correction for leverage is that of least squares. Use robust(cluster=) with no type, or "
+    "bootstrap(cluster=)."
+)
+
 
 class RobustLinearFit(RegressionFit):
     """What `rlm` returns.
@@ -54,7 +54,21 @@ class RobustLinearFit(RegressionFit):
     """
 
     _PARTS = frozenset(Part)
-    _REFUSALS: ClassVar[Mapping[Part | str, str]] = dict.fromkeys(("add1", "step"), NO_LIKELIHOOD)
+    _REFUSALS: ClassVar[Mapping[Part | str, str]] = {
+        "add1": NO_LIKELIHOOD,
+        "step": NO_LIKELIHOOD,
+        "boxcox": "The power is found by the likelihood of least squares. Give boxcox an lm.",
+        'test("outlier")': (
+            "Residuals over a median scale have no known distribution. The smallest "
+            "robust_weights name the outliers."
+        ),
+        'robust("CR2")': _NO_CORRECTION,
+        'robust("CR3")': _NO_CORRECTION,
+        "robust(frequencies=True)": (
+            "Its weights are precisions, so the estimates are not those of repeated rows. Repeat "
+            "the rows in the data."
+        ),
+    }
     _GLANCE = ("sigma", "df_residual")
     _ANALYSIS = MAnalysis
     _STREAMS = False
