@@ -11,7 +11,7 @@ from scipy.special import betaln, gammaln, xlog1py, xlogy
 
 from glmkit.arrays import Floats
 from glmkit.errors import OptionError
-from glmkit.families import links
+from glmkit.families import draws, links
 from glmkit.families.family import Family, RowTerms
 from glmkit.families.tweedie_density import GREATEST_POWER, LEAST_POWER, log_height
 
@@ -126,7 +126,10 @@ class NegativeBinomial(Family):
 
 
 class Tweedie(Family):
-    """Its `parameter` is the power, or None until that is estimated."""
+    """Its `parameter` is the power, or None until that is estimated.
+
+    Weights are precisions, such as exposures: a row's dispersion is the family's over its weight.
+    """
 
     @property
     def r_call(self) -> str:
@@ -139,6 +142,16 @@ class Tweedie(Family):
             return super().terms(y, eta)
         ratio, weight = y * np.exp(-eta), np.exp((2 - power) * eta)
         return RowTerms(weight * _deviance_from_one(power, ratio), weight * (ratio - 1), weight)
+
+    def saturated_loglik(
+        self, y: Floats, weights: Floats, trials: Floats, dispersion: float
+    ) -> Floats:
+        if not self.parameter:
+            return GAUSSIAN.saturated_loglik(y, weights, trials, dispersion)
+        return _tweedie_log_density(self.parameter, y, y, dispersion / weights)
+
+    def likelihood_dispersion(self, deviance: float, rows: int, total_weight: float) -> float:
+        return deviance / rows
 
 
 class QuasiGamma(Family):
@@ -256,10 +269,11 @@ def _deviance_from_one(power: float, y: Floats) -> Floats:
     return 2 / (power - 1) * (y - 1 - curve / (2 - power))
 
 
-def _tweedie_log_density(power: float, y: Floats, mu: Floats, dispersion: float) -> Floats:
+def _tweedie_log_density(power: float, y: Floats, mu: Floats, dispersion: Floats | float) -> Floats:
     deviance = _gamma_deviance(y, mu) if power == 2 else _tweedie_deviance(power, y, mu)
     densities, logs = -deviance / (2 * dispersion), np.log(y[y > 0])
-    densities[y > 0] += log_height(power, (2 - power) * logs - log(dispersion))[0] - logs
+    precisions = (2 - power) * logs - np.log(np.broadcast_to(dispersion, y.shape)[y > 0])
+    densities[y > 0] += log_height(power, precisions)[0] - logs
     return densities
 
 
@@ -277,6 +291,7 @@ GAUSSIAN = Normal(
     _squared_error,
     log_density=_normal_log_density,
     variance_power=0,
+    sampler=draws.normal,
 )
 BINOMIAL = Binomial(
     "binomial",
@@ -287,6 +302,7 @@ BINOMIAL = Binomial(
     closed=True,
     dispersion=1.0,
     log_density=_bernoulli_log_density,
+    sampler=draws.binomial,
 )
 POISSON = Poisson(
     "poisson",
@@ -299,6 +315,7 @@ POISSON = Poisson(
     log_density=_poisson_log_density,
     start=_plus_a_tenth,
     variance_power=1,
+    sampler=draws.poisson,
 )
 GAMMA = Family(
     "Gamma",
@@ -308,6 +325,7 @@ GAMMA = Family(
     POSITIVE,
     log_density=_gamma_log_density,
     variance_power=2,
+    sampler=draws.gamma,
 )
 INVERSE_GAUSSIAN = Family(
     "inverse.gaussian",
@@ -317,6 +335,7 @@ INVERSE_GAUSSIAN = Family(
     means=POSITIVE,
     log_density=_inverse_gaussian_log_density,
     variance_power=3,
+    sampler=draws.inverse_gaussian,
 )
 
 _FROM_TENTH = partial(_zeros_to, 0.1)
@@ -358,6 +377,7 @@ def negative_binomial(theta: float) -> Family:
         log_density=partial(_negative_binomial_log_density, theta),
         start=partial(_zeros_to, 1 / 6),
         parameter=float(theta),
+        sampler=partial(draws.negative_binomial, theta),
     )
 
 
@@ -377,6 +397,7 @@ def tweedie(power: float | None = None) -> Family:
     if not (isinstance(power, Real) and isfinite(power) and (power == 0 or power >= 1)):
         raise OptionError(f"The Tweedie power must be 0, or 1 or more, not {power!r}.")
     limits = {0.0: _squared_error, 1.0: _poisson_deviance, 2.0: _gamma_deviance}
+    samplers = {f.variance_power: f.sampler for f in (GAUSSIAN, POISSON, GAMMA, INVERSE_GAUSSIAN)}
     density = partial(_tweedie_log_density, power) if power else _normal_log_density
     return Tweedie(
         "Tweedie",
@@ -389,4 +410,5 @@ def tweedie(power: float | None = None) -> Family:
         start=_FROM_TENTH,
         parameter=float(power),
         variance_power=float(power),
+        sampler=partial(draws.compound_poisson, power) if 1 < power < 2 else samplers.get(power),
     )

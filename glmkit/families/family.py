@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf, isinf
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from glmkit.arrays import Floats, greatest, least
 from glmkit.families.links import Function, Link
 
 _LARGEST_LOG = 690.0  # of a float, with room for a sum
+
+Sampler: TypeAlias = "Callable[[np.random.Generator, Floats, Floats], Floats]"
 
 
 class RowTerms(NamedTuple):
@@ -36,7 +38,8 @@ class Family:
     `variance(mu)` and `deviance(y, mu)` work row by row. `means` is the open range of the mean;
     the response may lie on its ends if `closed`. `dispersion` is None when it is estimated.
     Without `log_density(y, mu, dispersion)` the family is a quasi family: it has no AIC.
-    `start(y)` gives the first means.
+    `start(y)` gives the first means. `sampler(rng, mu, precision)` draws responses whose variance
+    is `variance(mu) / precision`, for `simulate`.
 
     >>> import numpy as np, glmkit as gk
     >>> quartic = gk.families.Family(
@@ -63,6 +66,7 @@ class Family:
     relinked: bool = False  # the link is not the family's default, so a call must show it
     variance_power: float | None = None  # set if the variance is this power of the mean
     variance_name: str | None = None  # R's, for a family that `quasi` made
+    sampler: "Sampler | None" = None
 
     canonical_link: ClassVar[str | None] = None
     concave_links: ClassVar[tuple[str, ...]] = ()

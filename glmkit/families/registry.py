@@ -118,7 +118,9 @@ def quasi(link: str | Link = "identity", variance: str = "constant") -> Family:
 
 
 def _quasi(family: Family) -> Family:
-    return replace(family, name=f"quasi{family.name}", dispersion=None, log_density=None)
+    return replace(
+        family, name=f"quasi{family.name}", dispersion=None, log_density=None, sampler=None
+    )
 
 
 _MAKERS: dict[str, Callable[..., Family]] = {"quasi": quasi, "tweedie": distributions.tweedie}

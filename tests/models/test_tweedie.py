@@ -99,10 +99,38 @@ def test_near_one_the_highest_ripple_is_found():
     ("name", "formula", "weights"),
     [("plain", FORMULA, None), ("weighted", "excess ~ Temp + offset(-log(Wind))", "Month")],
 )
-def test_the_power_is_mgcvs(name, formula, weights):
+def test_the_power_is_that_of_mgcvs_density(name, formula, weights):
     fit, wanted = gk.glm(formula, DATA, tweedie(), weights=weights), CASES[name]
     assert_close([fit.power, fit.loglik], [wanted["power"], wanted["loglik"]], 1e-5)
     assert_close(fit.coefficients, wanted["coefficients"], 1e-4)
+
+
+def test_weights_are_exposures_in_any_unit():
+    rng = np.random.default_rng(1)
+    exposure = np.exp(rng.normal(0, 1.5, 4000))
+    data = amounts(4000, 1.3, 1.5 / exposure).assign(exposure=exposure)
+    years, days = (gk.glm("y ~ x", data, "tweedie", weights=f"{k} * exposure") for k in (1, 365))
+    assert abs(years.power - 1.3) < 3 * years.power_std_error
+    assert_close([days.power, days.aic], [years.power, years.aic], 1e-6)
+    normal = gk.glm(FORMULA, DATA, link="log", weights="Month")
+    assert_close(normal.update(family=tweedie(0)).aic, normal.aic)
+
+
+def test_weights_count_rows_when_they_are_said_to():
+    fit = gk.glm(FORMULA, DATA, tweedie(1.5), weights="Month")
+    fit.robust(frequencies=True).save(file := io.BytesIO())
+    counted = gk.load(io.BytesIO(file.getvalue()))
+    repeated = gk.glm(FORMULA, DATA.loc[DATA.index.repeat(DATA["Month"])], fit.family)
+    assert_close(counted.std_errors, repeated.std_errors, 1e-5)
+    assert np.isnan(counted.aic) and counted.summary()
+    with pytest.raises(gk.UnsupportedError, match="exposures"):
+        fit.update(family="tweedie").robust(frequencies=True)
+
+
+def test_a_resample_estimates_the_power_from_repeated_rows():
+    fit = gk.glm("y ~ x", amounts(80, 1.5), "tweedie")
+    quick, plain = (fit.bootstrap(4, statistic=f) for f in (None, lambda refit: refit.coefficients))
+    assert_close(quick.std_errors, plain.std_errors, 1e-6)
 
 
 def test_the_power_is_counted_and_shown_with_its_error():

@@ -23,6 +23,15 @@ loglik <- function(dispersion) sum(ldTweedie(given$y, fitted(given), p = 1.3, ph
 joint <- suppressWarnings(glmmTMB::glmmTMB(excess ~ Temp + Wind, air, family = glmmTMB::tweedie()))
 power <- unname(glmmTMB::family_params(joint))
 
+# mgcv counts a weight as repeats of its row, so exposures need a likelihood written out.
+exposed <- function(power) {
+  fit <- glm(excess ~ Temp + offset(-log(Wind)), statmod::tweedie(power, 0), air, weights = Month, control = tight)
+  row <- function(y, mu, phi) ldTweedie(y, mu, p = power, phi = phi)[1]
+  loglik <- function(dispersion) sum(mapply(row, fit$y, fitted(fit), dispersion / fit$prior.weights))
+  list(power = power, loglik = optimize(loglik, c(0.1, 50), maximum = TRUE, tol = 1e-7)$objective,
+       coefficients = unname(coef(fit)))
+}
+
 write_reference(list(
   quasi = list(
     quasi_case("Ozone ~ Temp", "sqrt", "constant"),
@@ -35,7 +44,7 @@ write_reference(list(
   densities = as.list(densities),
   given = optimize(loglik, c(0.01, 10), maximum = TRUE, tol = 1e-9)$objective,
   plain = estimated(gam(excess ~ Temp + Wind, tw(), air, method = "ML")),
-  weighted = estimated(gam(excess ~ Temp + offset(-log(Wind)), tw(), air, weights = Month, method = "ML")),
+  weighted = exposed(optimize(function(p) exposed(p)$loglik, c(1.2, 1.7), maximum = TRUE, tol = 1e-7)$maximum),
   # glmmTMB estimates the logit of power - 1.
   joint = list(aic = AIC(joint), error = sqrt(tail(diag(vcov(joint, full = TRUE)), 1))[[1]] * (power - 1) * (2 - power))
 ), "families")

@@ -55,6 +55,7 @@ class GlmFit(FamilyFit):
         data = request.encode(response_kind(family))
         call = request.call(family=family, method=method if is_firth else None)
         if isinstance(family, Tweedie):
+            # Its fits extend this class, and load only when they are used.
             from glmkit.models.tweedie.fit import tweedie_fit
 
             return tweedie_fit(call, data, family, start)._warned()

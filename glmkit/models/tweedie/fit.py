@@ -1,8 +1,9 @@
 """What `glm` returns for a Tweedie family."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from glmkit.engine.estimate import estimate
 from glmkit.engine.fitting import checked_start, problem_of
@@ -16,6 +17,7 @@ from glmkit.models.tweedie.likelihood import FIRST_POWER, PowerLikelihood, Tweed
 from glmkit.sources.model_data import ModelData
 from glmkit.storage.record import Codec, Facts, Record
 from glmkit.toolbox.call import ModelCall
+from glmkit.toolbox.support import Part
 
 
 class TweedieFit(GlmFit):
@@ -41,7 +43,15 @@ class PowerFit(TweedieFit):
     _GLANCE = ("power", *GlmFit._GLANCE)
     _ANALYSIS = PowerAnalysis
     _CODEC = shape_codec(PowerLikelihood)
+    _REFUSALS: ClassVar[Mapping[Part | str, str]] = {
+        "robust(frequencies=True)": (
+            "Its power was estimated with the weights as exposures. Repeat the rows in the data, "
+            "or give a power."
+        )
+    }
     _likelihood: PowerLikelihood
+    # A weight cannot stand for copies of a row, since the power would differ.
+    _refitted = None  # type: ignore[assignment]
 
     @property
     def power_std_error(self) -> float:

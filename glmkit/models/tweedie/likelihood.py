@@ -1,9 +1,10 @@
 """The Tweedie likelihood, at its best dispersion and perhaps at its best power."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from math import exp, isnan, log, nan
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -44,11 +45,16 @@ class TweedieLikelihood(GlmLikelihood):
         """Of any model of these rows that has this deviance."""
         if self.power == 0 or self.family.log_density is None or isnan(deviance):
             return log_likelihood(self.data.source, self.family, deviance)
-        return self._responses.peak(self.power, deviance)[0]
+        return self._responses.peak(deviance)[0]
+
+    def repeated(self, repeats: int) -> Self:
+        """With no likelihood, since that takes the weights as exposures."""
+        counted = super().repeated(repeats)
+        return replace(counted, origin=Figures(counted.dispersion, counted.null_deviance, nan))
 
     @cached
     def _responses(self) -> Responses:
-        return Responses.of(self.data.source).suited_to(self.power)
+        return Responses.of(self.data.source, self.power)
 
 
 class PowerLikelihood(ShapeLikelihood, TweedieLikelihood):
@@ -66,9 +72,10 @@ class PowerLikelihood(ShapeLikelihood, TweedieLikelihood):
                 f"The model fits {data.response_label} exactly, which leaves no spread to "
                 "estimate the Tweedie power from. Give one, as in tweedie(1.5)."
             )
-        best = partial(_best_power, Responses.of(data.source))
         with np.errstate(all="ignore"):
-            found = cls.alternated(data, fitted, problem.family.parameter or FIRST_POWER, best)
+            found = cls.alternated(
+                data, fitted, problem.family.parameter or FIRST_POWER, _best_power
+            )
         assert found
         return found
 
@@ -84,17 +91,16 @@ def _power_range(source: Source) -> tuple[float, float]:
     return LEAST_POWER, GREATEST_POWER if source.totals.y_range[0] else _GREATEST_WITH_ZEROS
 
 
-def _best_power(responses: Responses, fitted: Estimate, power: float) -> tuple[float, float]:
+def _best_power(fitted: Estimate, power: float) -> tuple[float, float]:
     """The power at these means, with the dispersion profiled out, and its standard error."""
     source, rowwise = fitted.problem.source, fitted.problem.rowwise
     stored = rowwise.layout.expand(fitted.coef)
 
     def slopes(at: float) -> tuple[float, float]:
         powers = [1 + exp(at + nudge) for nudge in (0, -_NUDGE, _NUDGE)]
-        deviances = source.reduce(partial(_deviances, rowwise, stored, powers))
-        points = responses.suited_to(powers[0])
-        middle, dispersion = points.peak(powers[0], deviances[0])
-        below, above = (points.peak(powers[i], deviances[i], dispersion)[0] for i in (1, 2))
+        centre, *sides = source.reduce(partial(_sums, rowwise, stored, powers), _merged)
+        middle, dispersion = centre.responses.peak(centre.deviance)
+        below, above = (side.responses.peak(side.deviance, dispersion)[0] for side in sides)
         return (above - below) / (2 * _NUDGE), (2 * middle - above - below) / _NUDGE**2
 
     bounds = {log(bound - 1): bound for bound in _power_range(source)}
@@ -105,8 +111,25 @@ def _best_power(responses: Responses, fitted: Estimate, power: float) -> tuple[f
     return 1 + exp(at), exp(at) * curvature**-0.5 if curvature > 0 else nan
 
 
-def _deviances(
+class _Sums(NamedTuple):
+    """All that the likelihood needs of some rows, at one power."""
+
+    deviance: float
+    responses: Responses
+
+
+def _sums(
     rowwise: RowLikelihood, stored: Floats, powers: Sequence[float], block: Block
-) -> Floats:
+) -> list[_Sums]:
     mu = rowwise.family.link.inverse(rowwise.eta(stored, block))
-    return np.array([block.total(tweedie(power).deviance(block.y, mu)) for power in powers])
+    return [
+        _Sums(block.total(tweedie(power).deviance(block.y, mu)), Responses.of_block(power, block))
+        for power in powers
+    ]
+
+
+def _merged(first: list[_Sums], second: list[_Sums]) -> list[_Sums]:
+    return [
+        _Sums(one.deviance + other.deviance, one.responses.merged(other.responses))
+        for one, other in zip(first, second, strict=True)
+    ]
