@@ -56,6 +56,12 @@ def _widest(texts: Iterable[str]) -> int:
     return max(map(display_width, texts), default=0)
 
 
+def side_by_side(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Each row's texts in one line, aligned at the left with those of the other rows."""
+    columns = [_left(column, _widest(column)) for column in zip(*rows, strict=True)]
+    return [" ".join(row).rstrip() for row in zip(*columns, strict=True)]
+
+
 def grid_lines(grid: Cells) -> list[str]:
     """A matrix; columns that do not fit follow below, with the row labels repeated."""
     labels = grid.labels or [""] * max(map(len, grid.columns), default=0)

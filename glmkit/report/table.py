@@ -1,6 +1,7 @@
 """The one table renderer."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -10,7 +11,7 @@ from glmkit.errors import check_choice
 from glmkit.formula.collation import level_label
 from glmkit.immutable import cached
 from glmkit.report import markup, styles
-from glmkit.report.layout import Cells, grid_lines, visible, visible_lines, wrapped
+from glmkit.report.layout import Cells, grid_lines, side_by_side, visible, visible_lines, wrapped
 from glmkit.report.numbers import LEGEND, format_number, stars
 
 _DIGITS = {"plain": 7, "coefficients": 4, "anova": 5}
@@ -112,7 +113,18 @@ class Table:
 
     def __repr__(self) -> str:
         legend = ["---", LEGEND] if self._grid.starred else []
-        return "\n".join([*self._heading, *grid_lines(self._grid), *legend, *wrapped(self._notes)])
+        lines = grid_lines(self._aligned)
+        return "\n".join([*self._heading, *lines, *legend, *wrapped(self._notes)])
+
+    @property
+    def _aligned(self) -> Cells:
+        """In text, each level of the row labels is a column."""
+        grid, index = self._grid, self._shown.index
+        if not (grid.labels and index.nlevels > 1):
+            return grid
+        names = ["" if name is None or not grid.row_title else name for name in index.names]
+        title, *labels = side_by_side([[*map(_label, row)] for row in (names, *index.tolist())])
+        return replace(grid, labels=labels, row_title=title)
 
     @property
     def _legend(self) -> list[str]:

@@ -218,6 +218,13 @@ class Coefficients:
         df = self.small_sample.df(rows) if self.small_sample else self.df
         return Combinations(values, errors, df, self.is_posterior)
 
+    def correlations(self, rows: sparse.csr_array) -> Floats:
+        """Between a few combinations of the coefficients."""
+        found = self.covariance.combined(self.centring.centred_rows(rows))
+        matrix = found.factor.T * found.row_signs @ found.factor
+        deviations = np.sqrt(matrix.diagonal())
+        return matrix / np.outer(deviations, deviations)
+
     def _changes(self, rows: sparse.csr_array, space: NullSpace | None) -> Mask:
         """The combinations that change along a null space."""
         if space is None:

@@ -16,13 +16,11 @@ from glmkit.inference.effects import adjustments, contrasts, reference_grid
 from glmkit.inference.effects import emmeans as marginal_means
 from glmkit.inference.effects import margins as marginal_effects
 from glmkit.report.table import Table
-from glmkit.results.coefficients import NO_VARIANCE
 from glmkit.results.predictive import LinearPredictive
+from glmkit.toolbox.estimate_tables import presentation
 
 if TYPE_CHECKING:
     from glmkit.toolbox.fit import Fit
-
-_SHOWN = ["estimate", "std_error", "df", "conf_low", "conf_high", "statistic", "p_value"]
 
 
 def margins(
@@ -45,7 +43,7 @@ def margins(
     with np.errstate(all="ignore"):
         frame, notes = marginal_effects.margins(fit._predictive, asked)
     heading = "Ratios of mean predictions" if asked.as_ratios else "Average marginal effects"
-    return effects(fit, frame, heading, level, notes)
+    return _table(fit, frame, heading, level, notes)
 
 
 def emmeans(
@@ -69,6 +67,12 @@ def emmeans(
         raise InputTypeError(f"trend must be the name of a variable, not {as_typed(trend)}.")
     model, columns = fit._predictive, fit._data.table
     assert isinstance(model, LinearPredictive)
+    # As in R, "pairwise ~ a" names the contrast too.
+    left, tilde, right = term.partition("~") if isinstance(term, str) else ("", "", "")
+    if tilde and left.strip() in contrasts.KINDS:
+        if pairwise or contrast is not None:
+            raise OptionError(f"{term!r} names a contrast already. Give only one.")
+        term, contrast = right, left.strip()
     compared, within = _sides(term, columns)
     asked = marginal_means.Question(
         compared=compared,
@@ -89,29 +93,16 @@ def emmeans(
     if asked.contrast:
         heading = "Pairwise comparisons" if asked.contrast in contrasts.ALL_PAIRS else "Contrasts"
         heading += f" of {what}" * (trend is not None)
-    return effects(fit, frame, heading, level, notes)
+    return _table(fit, frame, heading, level, notes)
 
 
-def effects(fit: Fit, frame: pd.DataFrame, heading: str, level: float, notes: list[str]) -> Table:
-    """The table of some effects, with what the fit's kind of errors calls for."""
-    if np.isinf(frame["std_error"]).any():
-        notes.append("An infinite error marks what depends on a coefficient under separation.")
-    if robust := fit._robust:
-        notes.append(robust.note)
-        if (frame["std_error"].isna() & frame["estimate"].notna()).any():
-            notes.append(f"An error is missing where {NO_VARIANCE}.")
-    model, shown = fit._predictive, _SHOWN
+def _table(fit: Fit, frame: pd.DataFrame, heading: str, level: float, notes: list[str]) -> Table:
+    model = fit._predictive
     if not isinstance(model, LinearPredictive):
-        shown = ["estimate"]
-    elif model.coefficients.is_posterior:
-        heading += f", with {100 * level:g}% credible intervals"
-        notes.append("Errors are posterior standard deviations, and there are no tests.")
-        if not (model.family and model.family.linear):
-            notes.append("Estimates are at the posterior's mode, not averages over it.")
-        shown = ["estimate", "std_error", "conf_low", "conf_high"]
-    else:
-        heading += f", with {100 * level:g}% intervals"
-    return Table(frame, heading=heading, notes=notes, digits=4, shown=frame[shown])
+        return Table(frame, heading=heading, notes=notes, digits=4, shown=frame[["estimate"]])
+    if model.coefficients.is_posterior and not (model.family and model.family.linear):
+        notes.append("Estimates are at the posterior's mode, not averages over it.")
+    return Table(frame, **presentation(fit, frame, heading, level, notes))
 
 
 def _checked_at(at: Any) -> Mapping[str, Any]:

@@ -13,7 +13,7 @@ from glmkit.errors import check_level
 from glmkit.inference.hypotheses.general import JointTest, Outcome, wald_outcome
 from glmkit.report.numbers import format_number, format_p_values
 from glmkit.report.table import Table
-from glmkit.results.coefficients import NO_VARIANCE
+from glmkit.toolbox.estimate_tables import presentation
 from glmkit.toolbox.scopes import texts
 
 if TYPE_CHECKING:
@@ -41,25 +41,20 @@ class HypothesisTable(Table):
 def hypothesis(fit: Fit, equations: str | Sequence[str], level: float) -> HypothesisTable:
     level, given = check_level(level), texts(equations, "equations")
     found = wald_outcome(fit._coefficients, given)
-    frame, shown = found.each.table(level), None
+    frame = found.each.table(level)
     frame.index = pd.Index([text.strip() for text in given], name="hypothesis")
-    if fit._coefficients.small_sample:
-        frame["df"] = found.each.df
-    kind = "credible " * found.each.is_posterior
-    heading = f"Hypotheses, as left side minus right, with {100 * level:g}% {kind}intervals"
-    if found.each.is_posterior:
-        shown = frame.drop(columns=["statistic", "p_value"])
-    notes = [*_joint_notes(found), *_row_notes(found)]
-    notes += [message for message, _ in fit._concerns()]
-    notes += [fit._robust.note, *fit._robust.caveats] if fit._robust else []
-    return HypothesisTable(frame, found.joint, heading=heading, notes=notes, digits=4, shown=shown)
+    notes = [] if found.each.is_posterior else [*_joint_notes(found)]
+    if not found.is_linear:
+        notes.append("Nonlinear functions have errors by the delta method.")
+    if frame["estimate"].isna().any():
+        notes.append("An estimate is missing where aliased columns leave it open.")
+    options = presentation(fit, frame, "Hypotheses, as left side minus right", level, notes)
+    return HypothesisTable(frame, found.joint, **options)
 
 
 def _joint_notes(found: Outcome) -> Iterator[str]:
     statistic, df, p_value, df_error = found.joint
-    if found.each.is_posterior:
-        yield "Errors are posterior standard deviations, and there are no tests."
-    elif not isnan(p_value):
+    if not isnan(p_value):
         test = f"Chisq = {format_number(statistic, 4)} on {df:,}"
         if df_error < inf:
             test = f"F = {format_number(statistic, 4)} on {df:,} and {round(df_error, 2):,.10g}"
@@ -73,15 +68,3 @@ def _joint_notes(found: Outcome) -> Iterator[str]:
             "There is no joint test: the hypotheses are more than the covariance can test, or some "
             "are functions of the others."
         )
-
-
-def _row_notes(found: Outcome) -> Iterator[str]:
-    values, errors = found.each.values, found.each.errors
-    if not found.is_linear:
-        yield "Nonlinear functions have errors by the delta method."
-    if np.isnan(values).any():
-        yield "An estimate is missing where aliased columns leave it open."
-    if np.isinf(errors).any():
-        yield "An infinite error marks what depends on a coefficient under separation."
-    if (np.isnan(errors) & ~np.isnan(values)).any():
-        yield f"An error is missing where no residual is left, or where {NO_VARIANCE}."

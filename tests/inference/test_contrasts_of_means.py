@@ -225,3 +225,10 @@ def test_too_many_for_dunnett():
 def test_bad_options(options, error, message):
     with pytest.raises(error, match=message):
         WARP.emmeans("tension", **options)
+
+
+def test_a_formula_may_name_the_contrast():
+    wanted = WARP.emmeans("tension", by="wool", contrast="consec")
+    assert str(WARP.emmeans("consec ~ tension | wool")) == str(wanted)
+    with pytest.raises(OptionError, match="only one"):
+        WARP.emmeans("consec ~ tension", pairwise=True)

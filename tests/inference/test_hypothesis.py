@@ -51,7 +51,7 @@ def test_the_other_functions():
 
 @pytest.mark.parametrize("fit", [NAMED, gk.multinom("factor(n) ~ x * g", DATA)])
 def test_every_printed_name_can_be_typed(fit):
-    table = fit.hypothesis(fit.p_values.index, 0.9).to_frame()
+    table = fit.hypothesis(fit.p_values.index, 0.9).to_frame().drop(columns="df")
     assert_close(table, fit.tidy(0.9)[table.columns])
     assert_close(fit.p_values, fit.coef_table().iloc[:, -1])
     doubled = rows(fit, [f"-({name})+3*{name}" for name in table.index])

@@ -197,3 +197,16 @@ def test_a_group_that_separates_has_no_test(comparison):
 def test_bad_options(options, error, message):
     with pytest.raises(error, match=message):
         gk.lm("y ~ log(size) + kind", panel()).margins(**options)
+
+
+def test_effects_carry_the_fits_warnings():
+    fit = gk.lm("mpg ~ wt + I(carb == 8)", gk.dataset("mtcars"))
+    with pytest.warns(gk.GlmkitWarning, match="one cluster"):
+        robust = fit.robust("CR2", cluster="carb")
+    assert "are too small" in " ".join(str(robust.margins()).split())
+
+
+def test_each_level_of_the_labels_is_a_column():
+    fit = gk.lm("mpg ~ wt + qsec", gk.dataset("mtcars"))
+    rows = str(fit.margins(by="cyl")).splitlines()[1:8]
+    assert [row[:8].rstrip() for row in rows[::3]] == ["term cyl", "wt   8", "qsec 8"]

@@ -1,6 +1,6 @@
 """P-values and intervals that are adjusted for the other tests in their family."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -98,26 +98,11 @@ def _dunnett_laws(
             f"Dunnett's adjustment is for up to {MAX_DUNNETT:,} tests, and there are "
             f'{counts.max():,}. Use adjust="holm" or "sidak".'
         )
-    correlation = _correlations(families.coefficients, families.rows[places])
+    rows = families.rows[places]
     alike: dict[bytes, tuple[Floats, list[int]]] = {}
     for start in np.unique(families.runs[places], return_index=True)[1]:
         if counts[start] > 1:
-            found = correlation(slice(start, start + counts[start]))
+            found = families.coefficients.correlations(rows[start : start + counts[start]])
             key = (found.round(9) + 0.0).tobytes()
             alike.setdefault(key, (found, []))[1].extend(range(start, start + counts[start]))
     return ((dunnett(found), np.array(some)) for found, some in progress(alike.values(), "groups"))
-
-
-def _correlations(coefficients: Coefficients, rows: sparse.csr_array) -> Callable[[slice], Floats]:
-    """From some of these combinations to their correlation matrix."""
-    rows, covariance = coefficients.centring.centred_rows(rows), coefficients.covariance.plain()
-    factor = np.ascontiguousarray(covariance.factor.T)
-    lead = rows @ sparse.diags_array(covariance.diagonal)
-
-    def correlation(some: slice) -> Floats:
-        whitened = rows[some] @ factor
-        found = whitened * covariance.row_signs @ whitened.T + lead[some] @ rows[some].T
-        deviations = np.sqrt(found.diagonal())
-        return found / np.outer(deviations, deviations)
-
-    return correlation
