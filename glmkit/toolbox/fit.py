@@ -19,7 +19,6 @@ from glmkit.errors import (
     OptionError,
     check_choice,
     check_level,
-    suggestion,
     warn,
 )
 from glmkit.formula.containers import in_memory
@@ -47,7 +46,7 @@ from glmkit.toolbox import effects, hypotheses, pictures, reporting, scopes
 from glmkit.toolbox.alignment import Alignment
 from glmkit.toolbox.arguments import header
 from glmkit.toolbox.call import ModelCall
-from glmkit.toolbox.coefficient_labels import Entries, Renaming
+from glmkit.toolbox.coefficient_labels import Entries, Renaming, coefficient_places
 from glmkit.toolbox.covariances import CovarianceRequest
 from glmkit.toolbox.other_names import OtherNames
 from glmkit.toolbox.predictions import model_rows, predicted
@@ -78,7 +77,7 @@ class Fit(OtherNames, ABC):
     # What a model's class supplies. It has the attribute for each of its `_PARTS`.
 
     _PARTS: ClassVar[frozenset[Part]] = frozenset()
-    _REFUSALS: ClassVar[Mapping[Part | str, str]] = {}  # its own reasons, by part or by method
+    _REFUSALS: ClassVar[Mapping[Part | str, str]] = {}  # its own reasons, by part, method or call
     _GLANCE: ClassVar[tuple[str, ...]] = ()  # the attributes that describe the whole fit
     _ANALYSIS: ClassVar[type[Analysis]] = Analysis
     _SANDWICHES: ClassVar[tuple[str, str]] = "HC3", "HC0"  # the defaults; the second for clusters
@@ -138,9 +137,10 @@ class Fit(OtherNames, ABC):
 
     def _ratio_name(self) -> str:
         """Of an exponentiated coefficient."""
-        raise OptionError(
-            f"A fit of {self._kind} has no coefficients whose exponential is a ratio."
-        )
+        raise self._lacks("coefficients whose exponential is a ratio.")
+
+    def _lacks(self, what: str) -> OptionError:
+        return OptionError(f"A fit of {self._call.function.__name__} has no {what}")
 
     @property
     def _method_notes(self) -> Sequence[str]:
@@ -154,6 +154,7 @@ class Fit(OtherNames, ABC):
 
     @property
     def _kind(self) -> str:
+        """The model, as `compare` names it."""
         return self._call.function.__name__
 
     @property
@@ -371,18 +372,12 @@ class Fit(OtherNames, ABC):
             search = self._likelihood.wald_limits if method == "wald" else self._likelihood.profile
             limits = search(places, level)
         if limits is None and method == "profile" and not found.robust:
-            raise OptionError(f'A fit of {self._kind} has no profile. Leave out method="profile".')
+            raise self._lacks('profile. Leave out method="profile".')
         limits = found.each.intervals(level)[places] if limits is None else limits
         return pd.DataFrame(limits, self._coefficient_names[places], percent_labels(level))
 
     def _places(self, parm: str | Sequence[str]) -> Indices:
-        found, names = self._coefficients, scopes.texts(parm, "parm")
-        known = {term.label: found.places(term.span) for term in found.design.columns}
-        known |= {name: np.array([at]) for at, name in enumerate(found.names)}
-        for name in names:
-            if name not in known:
-                raise OptionError(f"The fit has no {name!r}.{suggestion(name, known)}")
-        return np.array([at for name in names for at in known[name]], dtype=np.intp)
+        return coefficient_places(self._coefficients, scopes.texts(parm, "parm"))
 
     @needs(Part.COVARIANCE)
     def ratios(
@@ -490,7 +485,7 @@ class Fit(OtherNames, ABC):
           one degree of freedom less than there are clusters, in the way that has fewest. Under
           "CR2", each test has Satterthwaite's.
         - `lags`, `order`: for "HAC". By default the data chooses the lags, and the rows are in
-          order of time. Rows with the same value of `order` are one period.
+          order of time. Rows with the same `order`, of one column or a list, are one period.
         - `vcov`: your own matrix, as an array or a labelled frame.
         - `df`: your own degrees of freedom for t and F; `math.inf` gives z and chi-square.
         - `frequencies`: whether the weights count rows, so that results are those of a fit to the
@@ -754,7 +749,7 @@ class Fit(OtherNames, ABC):
     def _effect_heights(self, rows: Any, interval: Any, level: float) -> Floats:
         """For `plot_effect`: (outcomes, the fit and the two ends of any interval, new rows)."""
         if interval == "prediction":
-            raise OptionError(f"A fit of {self._kind} has no prediction interval.")
+            raise self._lacks("prediction interval.")
         return effect_curves.outcome_heights(self._predictive, Data(rows), interval and level)
 
     @needs()

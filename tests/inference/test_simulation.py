@@ -97,3 +97,12 @@ def test_seeds_and_rows():
 def test_refusals(call, message):
     with pytest.raises(gk.GlmkitError, match=message):
         call()
+
+
+def test_a_family_of_ones_own_draws_by_its_sampler_and_not_by_its_name():
+    parts = gk.families.get_link("log"), np.square, gk.families.get_family("Gamma").deviance
+    fit = gk.glm("dist ~ speed", gk.dataset("cars"), gk.families.Family("poisson", *parts))
+    with pytest.raises(gk.OptionError, match="no distribution"):
+        fit.simulate()
+    family = gk.families.Family("exact", *parts, sampler=lambda rng, mu, precision: mu)
+    assert_close(fit.update(family=family).simulate()["sim_1"], fit.fitted_values)
