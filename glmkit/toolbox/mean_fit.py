@@ -133,12 +133,17 @@ class MeanFit(Fit):
         return pictures.plot_fitted(self, bins, level, ax)
 
     def confusion(
-        self, newdata: Any = None, threshold: float = 0.5, *, weights: Any = None
+        self,
+        newdata: Any = None,
+        threshold: float = 0.5,
+        *,
+        weights: Any = None,
+        unseen: Unseen = "error",
     ) -> Table:
         """For the binomial family, counts of actual against predicted classes, and the accuracy.
 
         A success is predicted where its probability is above `threshold`. Each trial counts.
-        `newdata` and `weights` are as in `score`.
+        The other arguments are as in `score`.
 
         >>> import glmkit as gk
         >>> gk.glm("am ~ wt", gk.dataset("mtcars"), family="binomial").confusion(threshold=0.3)
@@ -150,7 +155,7 @@ class MeanFit(Fit):
         """
         from glmkit.toolbox.scoring import confusion
 
-        return confusion(self, newdata, threshold, weights)
+        return confusion(self, newdata, threshold, weights, unseen)
 
     def _augmented(self, newdata: Any, unseen: Unseen) -> Mapping[str, pd.Series]:
         fitted = {"fitted": self.predict(newdata, "response", unseen=unseen)}

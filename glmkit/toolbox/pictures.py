@@ -14,6 +14,7 @@ from glmkit.formula.collation import level_label
 from glmkit.formula.deparse import deparse
 from glmkit.formula.design import INTERCEPT
 from glmkit.formula.syntax import Call
+from glmkit.inference.bins import rounded
 from glmkit.inference.effects.binned_means import Responses
 from glmkit.inference.effects.effect_curves import effect_curves, with_constant_offset
 from glmkit.report.plots import canvas, curves
@@ -74,8 +75,7 @@ def plot_fitted(fit: MeanFit, bins: int | None, level: float, ax: Axes | None) -
         if not (responses.need_bins if bins is None else bins):
             (targets,), (means,) = responses.observed, responses.expected
             return curves.plot_fitted(targets, means, _correlation(targets, means), response, ax)
-        # Rates that differ only by rounding belong in one bin.
-        rows, rates = np.arange(fit.nobs), responses.rates[0].astype(np.float32).astype(float)
+        rows, rates = np.arange(fit.nobs), rounded(responses.rates[0])
         (binned,) = responses.binned(rates, rows, bins or responses.bin_count(rows), level)
     unit = " per unit of exposure" * responses.has_exposures
     return curves.plot_binned(

@@ -16,10 +16,10 @@ from glmkit.sources.batches import as_batches
 from glmkit.sources.encoding import model_columns
 from glmkit.sources.learning import used_context
 from glmkit.sources.model_data import ModelData
+from glmkit.sources.new_weights import with_new_rows
 from glmkit.sources.source import Block
 from glmkit.sources.survey import columns_read
 from glmkit.sources.unseen import UNSEEN_CHOICES, Unseen
-from glmkit.toolbox.new_weights import with_new_rows
 
 
 def predicted(

@@ -12,10 +12,11 @@ from glmkit.inference.effects.ratios import ratio_name
 from glmkit.results.coefficients import NO_VARIANCE, Coefficients
 from glmkit.results.prediction import Predictor
 from glmkit.results.predictive import LinearPredictive
+from glmkit.sources.new_weights import own_weights
 from glmkit.sources.source import Block
 from glmkit.sources.unseen import Unseen
+from glmkit.toolbox.arguments import header
 from glmkit.toolbox.mean_fit import MeanFit
-from glmkit.toolbox.new_weights import new_weights
 from glmkit.toolbox.support import Part
 
 Scale = Literal["link", "response"]
@@ -157,9 +158,12 @@ class RegressionFit(MeanFit):
         unseen: Unseen,
     ) -> Any:
         columns = predictor.columns if predictor.variance else self._scale_name(type)
+        is_needed = interval == "prediction" and newdata is not None
+        if weights is not None and not is_needed:
+            raise OptionError('weights= is for interval="prediction" with newdata.')
         # A weight that counts rows says nothing of a new row's variance.
-        if self._repeats is None or weights is not None:
-            weights = new_weights(self._data, newdata, interval, weights)
+        if weights is None and is_needed and self._repeats is None:
+            weights = own_weights(self._data, header(newdata))
         return self._predicted(
             newdata, function, columns, weights=weights, offset=offset, unseen=unseen
         )

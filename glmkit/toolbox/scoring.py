@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,18 +13,18 @@ import pandas as pd
 
 from glmkit.errors import (
     DataError,
-    FormulaError,
     GlmkitWarning,
     OptionError,
     as_typed,
+    check_choice,
     check_whole,
     warn,
 )
 from glmkit.formula.collation import level_label
-from glmkit.formula.deparse import deparse
 from glmkit.formula.frames import Data
-from glmkit.formula.syntax import Node, names_in, parse
+from glmkit.formula.syntax import Node
 from glmkit.formula.values import Numeric
+from glmkit.inference.bins import wilson_limits
 from glmkit.inference.scoring import ranking
 from glmkit.inference.scoring.measures import binary_confusion, measures
 from glmkit.report.confusion import confusion_table
@@ -32,9 +33,11 @@ from glmkit.report.table import Table
 from glmkit.results.distribution import Distribution, Forecast, Scale
 from glmkit.sources.batches import as_batches
 from glmkit.sources.model_data import ModelData
+from glmkit.sources.new_weights import own_weights, read_option
 from glmkit.sources.observed import block_response, new_response, response_rows
 from glmkit.sources.source import Block
 from glmkit.sources.survey import columns_read
+from glmkit.sources.unseen import UNSEEN_CHOICES, Unseen
 from glmkit.toolbox.arguments import header
 
 if TYPE_CHECKING:
@@ -68,7 +71,8 @@ class Judged(NamedTuple):
     def plot_roc(self, ax: Axes | None) -> Axes:
         if self.scale in ("numbers", "amounts"):
             raise OptionError(
-                f"A ROC curve is for classes, and {self.response} is not. Use plot_calibration()."
+                "A ROC curve is for classes: of a classifier or the binomial family. Use "
+                "plot_calibration()."
             )
         curves = {}
         for place in ranking.judged_classes(self.forecast):
@@ -77,7 +81,7 @@ class Judged(NamedTuple):
             if not np.isnan(area := ranking.area_under(curve)):
                 curves[f"{level_label(self.classes[place])}: {area:.3f}"] = curve
         if not curves:
-            raise DataError(f"A ROC curve needs rows of two classes of {self.response}.")
+            raise DataError("A ROC curve needs rows of two classes, and these have one.")
         area = sum(map(ranking.area_under, curves.values())) / len(curves)
         what = "AUC" if len(self.classes) == 2 else "each class against the rest, mean AUC"
         return validation.plot_roc(curves, f"{self.response}: {what} {area:.3f}", ax)
@@ -85,21 +89,21 @@ class Judged(NamedTuple):
     def plot_calibration(self, groups: int, ax: Axes | None) -> Axes:
         forecast, count = self.forecast, check_whole("groups", groups, 2)
         if self.scale != "probabilities":
-            means = ranking.calibration(forecast, 0, count)
+            observed, predicted, _ = ranking.calibration(forecast, 0, count)
             ylabel = self.response + " per unit of exposure" * bool((forecast.exposures != 1).any())
             title = f"Gini {self.scores()['gini']:.3f}" if self.scale == "amounts" else ""
-            return validation.plot_lift(means.observed, means.predicted, ylabel, title, ax)
+            return validation.plot_lift(observed, predicted, ylabel, title, ax)
         curves = {}
         for place in ranking.judged_classes(forecast):
-            means = ranking.calibration(forecast, place, count)
-            curve = means.predicted, means.observed, *ranking.wilson_limits(means)
-            curves[level_label(self.classes[place])] = np.array(curve)
+            observed, predicted, trials = ranking.calibration(forecast, place, count)
+            limits = wilson_limits(observed.clip(0, 1), 1.96**2 / trials)
+            curves[level_label(self.classes[place])] = np.array([predicted, observed, *limits])
         return validation.plot_calibration(curves, self.response, ax)
 
 
-def judged(fit: Fit, newdata: Any, weights: Any) -> Judged:
+def judged(fit: Fit, newdata: Any, weights: Any, unseen: Unseen) -> Judged:
     """It warns of rows that are left out, since figures on other rows cannot be compared."""
-    found = _judged(fit, newdata, weights)
+    found = _judged(fit, newdata, weights, unseen)
     if found.skipped:
         rows = found.skipped + len(found.forecast.weights)
         message = f"{found.skipped:,} of the {rows:,} rows have no response or no prediction"
@@ -107,30 +111,35 @@ def judged(fit: Fit, newdata: Any, weights: Any) -> Judged:
     return found
 
 
-def confusion(fit: Fit, newdata: Any, threshold: float, weights: Any) -> Table:
+def confusion(fit: Fit, newdata: Any, threshold: float, weights: Any, unseen: Unseen) -> Table:
     if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
         raise OptionError(f"threshold must be a probability, not {as_typed(threshold)}.")
     if fit._distribution.scale != "probabilities":
         raise OptionError("A confusion table is for the binomial family. Use score().")
-    found = _judged(fit, newdata, weights)
+    found = _judged(fit, newdata, weights, unseen)
     return confusion_table(
         binary_confusion(found.forecast, threshold), found.classes, found.skipped
     )
 
 
-def _judged(fit: Fit, newdata: Any, weights: Any) -> Judged:
+def _judged(fit: Fit, newdata: Any, weights: Any, unseen: Unseen) -> Judged:
+    check_choice("unseen", unseen, UNSEEN_CHOICES)
     data, distribution = fit._data, fit._distribution
     if newdata is None:
         if weights is not None:
             raise OptionError("weights= is for newdata. The training rows have the fit's own.")
         return Judged.of(fit, own_forecast(fit))
     batches, new = as_batches(newdata), header(newdata)
-    weights = _weights(data, new, weights)
-    if batches and isinstance(weights, Numeric):
-        raise OptionError("With lazy newdata, weights must be an R expression, or 1 for none.")
-    function = partial(_new_forecast, data.without_rows(), distribution, weights)
+    if weights is None:
+        weights = own_weights(data, new)
+    weights = read_option(data, weights, "weights", new, is_lazy=bool(batches))
+    distribution = replace(
+        distribution, parameters=fit._for_new_levels(distribution.parameters, unseen)
+    )
+    function = partial(_new_forecast, data.without_rows(), distribution, weights, unseen)
     if batches:
-        nodes = [*data.recipe.inputs, *filter(None, [data.recipe.terms.response, weights])]
+        others = data.recipe.terms.response, weights
+        nodes = [*data.recipe.inputs, *(node for node in others if isinstance(node, Node))]
         parts = batches.reduce(columns_read(nodes, new), function, operator.add)
     else:
         parts = function(new)
@@ -150,37 +159,18 @@ def _block_forecast(distribution: Distribution, block: Block) -> list[Forecast]:
 
 
 def _new_forecast(
-    data: ModelData, distribution: Distribution, weights: Node | Numeric | None, new: Data
+    data: ModelData,
+    distribution: Distribution,
+    weights: Node | Numeric | None,
+    unseen: Unseen,
+    new: Data,
 ) -> list[tuple[Forecast, int]]:
     """With the count of rows that lack a response or a weight."""
     with np.errstate(all="ignore"):
-        parameters = data.map_new(new, distribution.parameters)[0]
+        parameters = data.map_new(new, distribution.parameters, unseen)[0]
+        if isinstance(weights, Numeric) and not weights.data.ndim:
+            weights = Numeric(np.full(parameters.shape[1], weights.data))
         response, frame = new_response(data, new, weights)
         if frame.used is not None:
             parameters, response = parameters[:, frame.used], response_rows(response, frame.used)
         return [(distribution.forecast(parameters, response), frame.incomplete)]
-
-
-def _weights(data: ModelData, new: Data, given: Any) -> Node | Numeric | None:
-    """Those given for the new rows, or else the fit's own expression."""
-    remedy = "Give weights= as an array or an R expression, or weights=1 for none."
-    if given is None:
-        own, context = data.recipe.weights, data.recipe.context
-        if own is None:
-            return None
-        if isinstance(own, Numeric) or any(np.ndim(context.get(n, 0)) for n in names_in(own)):
-            raise OptionError(f"The fit's weights were an array, so newdata has none. {remedy}")
-        try:
-            data.scope(new).evaluate(own)
-        except FormulaError:
-            raise DataError(
-                f"newdata lacks a column of weights = {deparse(own)}. {remedy}"
-            ) from None
-        return own
-    if isinstance(given, str):
-        return parse(given)
-    if isinstance(given, Real) and float(given) == 1:
-        return None
-    if not isinstance(vector := new.vector(given, "weights"), Numeric):
-        raise DataError("weights must be numbers, not text or categories.")
-    return vector

@@ -323,7 +323,7 @@ def test_an_offset_alone():
 @pytest.mark.parametrize(
     ("new", "offset", "message"),
     [
-        (KNOWN, None, "Give predict the new rows' offset="),
+        (KNOWN, None, "can be given the new rows' offset="),
         (KNOWN, [1, 2, 3], "offset has 3 values"),
         (KNOWN, ["a", "b"], "offset must be numbers"),
         (KNOWN, "log(t)", "no column 't'"),

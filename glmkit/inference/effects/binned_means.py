@@ -8,6 +8,7 @@ from scipy import special
 
 from glmkit.arrays import Floats, Indices
 from glmkit.immutable import cached, immutable
+from glmkit.inference.bins import Bins, wilson_limits
 from glmkit.report.plots.curves import BinnedMeans
 from glmkit.results.predictive import LinearPredictive, Predictive
 from glmkit.sources.source import Block
@@ -15,34 +16,6 @@ from glmkit.sources.source import Block
 _FEWEST_BINS, _MOST_BINS = 3, 20
 _MANY_ZEROS = 0.25  # as a share of the rows
 _MOST_CLASSES = 6  # the intervals of more would hide each other
-
-
-@immutable
-class _Bins:
-    """Some rows, each with its bin and its weight in that bin's means."""
-
-    rows: Indices
-    codes: Indices
-    masses: Floats
-
-    @cached
-    def totals(self) -> Floats:
-        return np.bincount(self.codes, self.masses)
-
-    def mean(self, values: Floats) -> Floats:
-        """From (outcomes, all rows) to (outcomes, bins)."""
-        sums = [np.bincount(self.codes, self.masses * outcome[self.rows]) for outcome in values]
-        return np.array(sums) / self.totals
-
-
-def _equal_bins(values: Floats, masses: Floats, count: int) -> Indices:
-    """Each value's bin. Bins have about the same mass, and never part equal values."""
-    distinct, codes = np.unique(values, return_inverse=True)
-    if len(distinct) <= count:
-        return codes
-    shares = np.bincount(codes, masses) / masses.sum()
-    places = np.minimum(np.floor((np.cumsum(shares) - shares / 2) * count), count - 1)
-    return np.unique(places, return_inverse=True)[1][codes]
 
 
 def means_of(model: Predictive | LinearPredictive, block: Block) -> Floats:
@@ -95,7 +68,7 @@ class Responses:
 
     def bin_count(self, rows: Indices) -> int:
         """The root of the number of events, so that bins grow both narrower and more exact."""
-        whole = _Bins(rows, np.zeros(len(rows), dtype=np.intp), self._masses[rows])
+        whole = Bins(rows, np.zeros(len(rows), dtype=np.intp), self._masses[rows])
         mean = whole.mean(self.rates)
         rarer = np.minimum(mean, 1 - mean) if self._are_proportions else mean
         events = np.abs(rarer / self._variance_ratio(whole)).min()
@@ -109,28 +82,26 @@ class Responses:
         `held` is what the fit expects of each row once other variables are held still. A bin is
         then moved to lie as far from that as it does from its own fitted mean.
         """
-        masses = self._masses[rows]
-        bins = _Bins(rows, _equal_bins(along[rows], masses, count), masses)
+        bins = Bins.along(along, self._masses, rows, count)
         heights = self._with_intervals(bins, level)
         if held is not None:
             heights = self._moved(heights, bins.mean(self.rates), bins.mean(held))
         (x,) = bins.mean(along[None])
         return [BinnedMeans(x, *outcome) for outcome in heights.swapaxes(0, 1)]
 
-    def _with_intervals(self, bins: _Bins, level: float) -> Floats:
+    def _with_intervals(self, bins: Bins, level: float) -> Floats:
         """As (the mean and its two ends, outcomes, bins). Score intervals hold with no events."""
         mean, sides = bins.mean(self.observed / self._exposures), np.array([-1, 1])[:, None, None]
         spread = special.ndtri((1 + level) / 2) ** 2 * self._variance_ratio(bins)
         if self._are_proportions:
-            half = np.sqrt(spread * (mean * (1 - mean) + spread / 4))
-            ends = ((mean + spread / 2 + sides * half) / (1 + spread)).clip(0, 1)
+            ends = wilson_limits(mean, spread)
         elif self._are_amounts:
             ends = (mean + spread / 2 + sides * np.sqrt(spread * (mean + spread / 4))).clip(0)
         else:
             ends = mean + sides * np.sqrt(spread * np.abs(bins.mean(self.rates)))
         return np.array([mean, *ends])
 
-    def _variance_ratio(self, bins: _Bins) -> Floats:
+    def _variance_ratio(self, bins: Bins) -> Floats:
         """The variance of a bin's mean m, over m (1 - m) for a proportion and otherwise over m."""
         ratio = self._dispersion / bins.totals
         if self._are_proportions:
