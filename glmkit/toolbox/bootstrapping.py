@@ -15,11 +15,13 @@ from glmkit.formula.variables import FactorVariable
 from glmkit.inference.resampling.attempts import Attempt, Problem, account, attempt, each
 from glmkit.inference.resampling.bootstrap_table import Bootstrap
 from glmkit.inference.resampling.samples import MAX_DRAWN_VALUES, repeats, streams
+from glmkit.report.table import Table
 from glmkit.results.coefficients import Coefficients
+from glmkit.results.scores import row_counts
 from glmkit.sources.model_data import ModelData
 from glmkit.toolbox.row_refits import Refitter
 from glmkit.toolbox.support import Part
-from glmkit.toolbox.units import Units, units_by, units_of
+from glmkit.toolbox.units import Units, own_clusters, units_of
 
 if TYPE_CHECKING:
     from glmkit.toolbox.fit import Fit
@@ -31,18 +33,19 @@ _FEW_DRAWS = 199
 def bootstrap(
     fit: Fit, n: int, seed: Any, cluster: Any, statistic: Callable[[Any], Any] | None
 ) -> Bootstrap:
-    units = _units(fit, cluster)
-    resampler = _Resampler(fit, units, keeps_copies=statistic is not None)
+    clusters = (
+        own_clusters(fit, "cluster") if cluster is None else units_of(fit, cluster, "cluster")
+    )
+    resampler = _Resampler(fit, clusters, keeps_copies=statistic is not None)
     if statistic is None:
         estimates, measure = _own_coefficients(fit), partial(_coefficients, fit._coefficients)
     elif callable(statistic):
         # A refit has the model's own covariance, and so must the estimate that it is compared with.
-        plain = resampler.refitter.on_rows(np.arange(fit.nobs)) if fit._robust else fit
-        estimates = _numbers(statistic(plain))
+        estimates = _numbers(statistic(resampler.whole() if fit._robust else fit))
         measure = partial(_statistic, statistic, estimates.index)
     else:
         raise InputTypeError(f"statistic must be a function of a fit, not {as_typed(statistic)}.")
-    count, size = check_count("n", n, 2, MAX_DRAWN_VALUES // len(estimates)), len(units.labels)
+    count, size = check_count("n", n, 2, MAX_DRAWN_VALUES // len(estimates)), resampler.size
     attempts = []
     # The user's function runs on the user's thread, in order, so it need not be thread-safe.
     for refit in each(resampler.refit, streams(seed, count), "resamples", count):
@@ -51,35 +54,38 @@ def bootstrap(
     problems, notes = account(attempts, range(count), "resample")
     nothing = np.full(len(estimates), np.nan)
     draws = np.array([nothing if one.result is None else one.result for one in attempts])
-    heading = f"Bootstrap of {fit._terms.text}: {count:,} resamples of {size:,} {units.name}"
+    units = "rows"
+    if clusters:
+        units = "clusters" + f" by {clusters.name}" * (clusters.name != "cluster")
+    heading = f"Bootstrap of {fit._terms.text}: {count:,} resamples of {size:,} {units}"
     if size < _FEW_UNITS:
-        notes.append(f"With only {size} {units.name}, the intervals tend to be too narrow.")
+        notes.append(f"With only {size} {units}, the intervals tend to be too narrow.")
     if count < _FEW_DRAWS:
         notes.append("So few resamples give only rough intervals.")
     return Bootstrap(estimates, draws, problems, heading, notes)
 
 
-def _units(fit: Fit, cluster: Any) -> Units:
-    """A fit with clustered errors has said that its rows are not independent."""
-    labels = fit._data.index
-    if cluster is not None:
-        units = units_of(fit, cluster, "cluster")
-    elif fit._sandwich and fit._sandwich.ways:
-        units = units_by(fit, fit._sandwich.ways, "cluster")
-    else:
-        return Units(np.arange(len(labels)), labels, "rows")
-    return units._replace(name="clusters" + f" by {units.name}" * (units.name != "cluster"))
-
-
 class _Resampler:
     """Without `keeps_copies`, a row that is drawn twice may be one row of twice the weight."""
 
-    def __init__(self, fit: Fit, units: Units, keeps_copies: bool) -> None:
-        self.refitter, self._units, self._keeps_copies = Refitter(fit), units, keeps_copies
-        self._fit, self._factors = fit, dict(_factors(fit._data))
+    def __init__(self, fit: Fit, clusters: Units | None, keeps_copies: bool) -> None:
+        self._fit, self._refitter, self._keeps_copies = fit, Refitter(fit), keeps_copies
+        self._factors, self._frequencies = dict(_factors(fit._data)), None
+        self._codes = clusters.codes if clusters else np.arange(len(fit._data.index))
+        self.size = len(clusters.labels) if clusters else fit.nobs  # the units in each resample
+        if fit._repeats and not clusters:
+            self._frequencies = fit._data.source.gather(row_counts)
+            self.size += fit._repeats
+
+    def whole(self) -> Fit:
+        """The fit to all the rows, made as a refit is."""
+        return self._as_counted(self._refitter.on_rows(np.arange(self._fit.nobs)))
 
     def refit(self, rng: np.random.Generator) -> Attempt[Fit]:
-        counts = repeats(self._units.codes, len(self._units.labels), rng)
+        if self._frequencies is None:
+            counts = repeats(self._codes, self.size, rng)
+        else:
+            counts = rng.multinomial(self.size, self._frequencies / self._frequencies.sum())
         refit = attempt(self._refit, counts)
         if lost := [
             n for n, codes in self._factors.items() if not np.bincount(codes, counts).all()
@@ -92,7 +98,14 @@ class _Resampler:
         return refit
 
     def _refit(self, counts: Indices) -> Fit:
-        return self.refitter.on_repeats(counts, as_weights=not self._keeps_copies)
+        if self._frequencies is None:
+            refit = self._refitter.on_repeats(counts, as_weights=not self._keeps_copies)
+        else:
+            refit = self._refitter.on_counts(counts)
+        return self._as_counted(refit) if self._keeps_copies else refit
+
+    def _as_counted(self, refit: Fit) -> Fit:
+        return refit.robust(frequencies=True) if self._fit._repeats else refit
 
 
 def _factors(data: ModelData) -> Iterator[tuple[str, Indices]]:
@@ -135,8 +148,11 @@ def _statistic(statistic: Callable[[Any], Any], labels: pd.Index, refit: Fit) ->
     return (found if found.index.equals(labels) else found.reindex(labels)).to_numpy(copy=True)
 
 
-def _numbers(value: Any) -> pd.Series:
-    """A statistic's value, with its own labels if it has any."""
+def _numbers(given: Any) -> pd.Series:
+    """A statistic's value, with its own labels if it has any. Of a table, it is the estimates."""
+    value = given
+    if isinstance(given, Table):
+        value = (frame := given.to_frame()).get("estimate", frame)
     try:
         if isinstance(value, pd.DataFrame):
             value = value.stack(future_stack=True)
@@ -147,6 +163,6 @@ def _numbers(value: Any) -> pd.Series:
     except (TypeError, ValueError):
         pass
     raise InputTypeError(
-        f"statistic must return a number, or an array, dict, Series or DataFrame of them, not "
-        f"{as_typed(value)}."
+        "statistic must return a number, or an array, dict, Series, DataFrame or table of numbers "
+        f"alone, not {as_typed(given)}."
     )

@@ -17,6 +17,7 @@ from glmkit.results.distribution import Forecast
 from glmkit.sources.observed import new_response, own_response, response_rows
 from glmkit.sources.resampled import LostClassError, RowColumns, frame_places, split_rows
 from glmkit.sources.source import Block
+from glmkit.sources.unseen import Unseen
 from glmkit.toolbox.row_refits import Refitter
 from glmkit.toolbox.support import Part
 
@@ -27,11 +28,11 @@ if TYPE_CHECKING:
 class HeldOut:
     """Its methods take positions among the rows used, in ascending order.
 
-    `frame_folds` has a key for each row of the frame, if rows that are not used have folds too.
+    Rows of the frame that have the same key in `frame_keys` are held out together, used or not.
     """
 
-    def __init__(self, fit: Fit, frame_folds: Any = None) -> None:
-        data, self._frame_folds = fit._data, frame_folds
+    def __init__(self, fit: Fit, unseen: Unseen = "nan", frame_keys: Any = None) -> None:
+        data, self._unseen, self._frame_keys = fit._data, unseen, frame_keys
         self._fit, self._response, self._refitter = fit, own_response(data), Refitter(fit)
         # A subset may repeat a row, whose copies must then leave with it.
         has_copies = data.mask is not None and np.count_nonzero(data.mask) < data.rows
@@ -59,8 +60,13 @@ class HeldOut:
     def forecast(self, rows: Indices) -> Forecast:
         if self._keeps_columns:
             with suppress(LostClassError):
-                return self._from_encoded(rows)
+                if self.is_final(found := self._from_encoded(rows)):
+                    return found
         return self._from_formula(rows)
+
+    def is_final(self, forecast: Forecast) -> bool:
+        """Encoded rows have NaN for an unseen level, which only the formula can average over."""
+        return self._unseen == "nan" or bool(forecast.known.all())
 
     def unpredicted(self, rows: Indices) -> Forecast:
         with np.errstate(all="ignore"):
@@ -88,36 +94,23 @@ class HeldOut:
         """As in R, the formula also learns from rows that are neither used nor held out."""
         places, is_kept = frame_places(self._fit._data), np.ones(self._fit._data.frame_rows, bool)
         is_kept[places[rows]] = False
-        if self._frame_folds is not None:
-            is_kept &= self._frame_folds != self._frame_folds[places[rows[0]]]
+        if self._frame_keys is not None:
+            is_kept &= ~np.isin(self._frame_keys, self._frame_keys[places[rows]])
         training = places[is_kept[places]]
         subset = Numeric(is_kept.cumsum()[training] - 1.0)
         table = self._columns.at(np.flatnonzero(is_kept))
         trained = self._refitter.on_table(table, subset=subset, **self._columns.options)
-        parameters = self._parameters(trained, places[rows], training[:1])
+        data, held = trained._data, self._columns.at(places[rows])
+        function = trained._for_new_levels(trained._distribution.parameters, self._unseen)
+        parameters = data.map_new(held, function, self._unseen)[0]
         if self._fit._data.classes:
             parameters = self._for_every_class(trained, parameters)
             response = response_rows(self._response, rows)
         else:
             # The response too may be on a learned scale, as in scale(y).
-            data = trained._data
-            response = new_response(data, self._columns.at(places[rows]), data.recipe.weights)[0]
-        has_lost = len(trained._data.classes or ()) < len(self._fit._data.classes or ())
+            response = new_response(data, held, data.recipe.weights)[0]
+        has_lost = len(data.classes or ()) < len(self._fit._data.classes or ())
         return (self._fit if has_lost else trained)._distribution.forecast(parameters, response)
-
-    def _parameters(self, trained: Fit, places: Indices, seen: Indices) -> Floats:
-        """NaN for a row whose level or value the fit cannot encode, which halving finds."""
-
-        def predicted(places: Indices) -> Floats:
-            new = self._columns.at(places)
-            return trained._data.map_new(new, trained._distribution.parameters)[0]
-
-        with suppress(DataError):
-            return predicted(places)
-        if len(places) == 1:
-            return predicted(seen) * np.nan  # This raises any error that is not the row's own.
-        halves = np.array_split(places, 2)
-        return np.hstack([self._parameters(trained, half, seen) for half in halves])
 
     def _for_every_class(self, trained: Fit, scores: Floats) -> Floats:
         """A class that the fit never saw has no chance."""

@@ -25,8 +25,9 @@ def simulate(fit: Fit, n: int, seed: Any) -> pd.DataFrame:
     count = check_count("n", n, 1, MAX_DRAWN_VALUES // (data.rows * (len(counted) or 1)))
     if counted and response.trials is None:
         response = response._replace(trials=response.weights)
-    elif data.classes:
-        response = response._replace(weights=None)  # A label cannot be a mean of several draws.
+    elif data.classes or fit._repeats:
+        # A label is no mean of several draws, and neither is a row whose weight counts its copies.
+        response = response._replace(weights=None)
     with np.errstate(all="ignore"):
         draw = partial(distribution.draw, data.source.gather(distribution.parameters), response)
     drawn = np.vstack(list(each(draw, streams(seed, count), "simulating", count)))

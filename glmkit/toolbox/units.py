@@ -26,15 +26,30 @@ class Units(NamedTuple):
     in_frame: Any = None  # a key for each of the frame's rows, used or not, if they have one
 
 
+def own_clusters(fit: Fit, option: str) -> Units | None:
+    """A fit's covariance may say that its rows are not independent, and resampling must agree."""
+    if fit._sandwich and fit._sandwich.ways:
+        return _units_by(fit, fit._sandwich.ways, option)
+    if fit._robust and fit._robust.allows_dependence and fit._data.source.in_memory:
+        raise OptionError(
+            f"This fit's errors ({fit._robust.label}) allow for dependent rows, and resampling "
+            f"rows one by one does not. Name groups of rows in {option}=, such as long blocks of "
+            "time, or use the fit as it was before robust()."
+        )
+    return None
+
+
 def units_of(fit: Fit, given: Any, option: str) -> Units:
     """`given` is anything that `robust` takes for its clusters."""
     try:
-        return units_by(fit, clusterings(fit._data, fit._call.data_name is not None, given), option)
+        return _units_by(
+            fit, clusterings(fit._data, fit._call.data_name is not None, given), option
+        )
     except DataError as error:
         raise DataError(str(error).replace("cluster ", f"{option} ", 1)) from None
 
 
-def units_by(fit: Fit, ways: Any, option: str) -> Units:
+def _units_by(fit: Fit, ways: Any, option: str) -> Units:
     if len(ways) > 1:
         names = listing(name for name, _ in ways)
         raise OptionError(f"Resampling takes one grouping only, not {names}. Name it in {option}=.")

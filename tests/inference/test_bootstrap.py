@@ -170,3 +170,9 @@ def test_intervals_cover_where_the_models_own_do_not():
 def test_bad_options(options, message):
     with pytest.raises(gk.GlmkitError, match=message):
         gk.lm("mpg ~ wt", CARS).bootstrap(**options)
+
+
+def test_the_bootstrap_draws_the_estimates_of_a_table():
+    fit = gk.lm("size ~ x + z", DATA)
+    found = fit.bootstrap(5, statistic=lambda refit: refit.margins())
+    assert_close(found.draws, fit.bootstrap(5).draws[["x", "z"]], 1e-6)
