@@ -33,7 +33,7 @@ class Summary:
     """Lines of text and tables, one below the other, which print and export as a table does.
 
     Text in `sections` is kept as it is, and "" is a blank line. `alerts` go above it and `notes`
-    below, both wrapped at 80 columns.
+    below, both wrapped at 80 columns. `figures` are the frame of a summary that has no table.
 
     >>> Summary(["Prior:", Table(pd.DataFrame({"p": [0.25, 0.75]}, index=["a", "b"]))])
     Prior:
@@ -48,8 +48,10 @@ class Summary:
         *,
         alerts: Sequence[str] = (),
         notes: Sequence[str] = (),
+        figures: pd.DataFrame | None = None,
     ) -> None:
         self._sections, self._alerts, self._notes = list(sections), list(alerts), list(notes)
+        self._figures = figures
 
     def to_frame(self) -> pd.DataFrame:
         """The summary's table, unrounded. Several are stacked, each under its heading.
@@ -62,7 +64,7 @@ class Summary:
         """
         tables = [section for section in self._sections if isinstance(section, Table)]
         if len(tables) < 2:
-            return tables[0].to_frame() if tables else pd.DataFrame()
+            return tables[0].to_frame() if tables else pd.DataFrame(self._figures, copy=True)
         frames = [_with_unique_columns(table.to_frame()) for table in tables]
         return pd.concat(frames, keys=[table._caption for table in tables]).droplevel(1, axis=1)
 

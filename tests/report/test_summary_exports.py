@@ -30,7 +30,7 @@ def test_every_export_has_every_printed_number(model):
     texts = [" ".join(page(summary, form).itertext()) for form in ("html", "markdown")]
     for text in (*texts, summary.to_latex()):
         assert numbers_in(text) == numbers_in(str(summary))
-    assert summary.to_frame().empty == (model in ("kernel_lm", "kernel_glm"))
+    assert not summary.to_frame().empty
 
 
 @pytest.fixture(params=[gk.lm, gk.lda, gk.naive_bayes])
