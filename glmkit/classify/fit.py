@@ -174,17 +174,19 @@ class Classifier(Fit):
             )
         return self._predicted(newdata, function, self.classes, unseen=unseen)
 
-    def confusion(self, newdata: Any = None) -> Table:
+    def confusion(self, newdata: Any = None, *, unseen: Unseen = "error") -> Table:
         """Counts of actual against predicted classes, and the accuracy.
 
-        Without `newdata` it counts the training rows, under their weights.
+        Without `newdata` it counts the training rows, under their weights. `unseen` is as in
+        `predict`.
 
         >>> import glmkit as gk
         >>> table = gk.lda("Species ~ .", gk.dataset("iris")).confusion()
         >>> table.to_frame().loc["versicolor"].tolist()
         [0, 48, 2]
         """
-        data, scorer = self._data, self._scorer
+        check_choice("unseen", unseen, UNSEEN_CHOICES)
+        data, scorer = self._data, self._for_new_levels(self._scorer, unseen)
         if newdata is None:
             with np.errstate(all="ignore"):
                 counts = data.source.reduce(partial(block_confusion, scorer, len(self.classes)))
@@ -192,10 +194,10 @@ class Classifier(Fit):
         elif batches := as_batches(newdata):
             needed = [*data.recipe.inputs, *filter(None, [data.recipe.terms.response])]
             columns = columns_read(needed, Data(batches.header()))
-            function = partial(new_confusion, data.without_rows(), scorer)
+            function = partial(new_confusion, data.without_rows(), scorer, unseen)
             counts, skipped = batches.reduce(columns, function, add)
         else:
-            counts, skipped = new_confusion(data, scorer, Data(newdata))
+            counts, skipped = new_confusion(data, scorer, unseen, Data(newdata))
         return confusion_table(counts, self.classes, skipped)
 
     def plot(

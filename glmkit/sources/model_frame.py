@@ -151,8 +151,8 @@ def prediction_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
     terms = recipe.terms
     if isinstance(recipe.offset, Numeric) and recipe.new_offset is None:
         raise DataError(
-            "The offset was given as an array, so new data has none. Give predict the new rows' "
-            'offset=, or fit with it as an expression, such as offset="log(exposure)".'
+            "The offset was given as an array, so new data has none. Fit with it as an expression, "
+            'such as offset="log(exposure)". Only predict() can be given the new rows\' offset=.'
         )
     if scope.data.rows is None:
         scope.data.spread([name for name in recipe.input_names if name in scope.data])

@@ -61,8 +61,9 @@ def warn_of_no_average(frame: ModelFrame, values: Floats) -> None:
     if count := np.count_nonzero(undefined.all(axis=tuple(range(undefined.ndim - 1)))):
         warn(
             f"The prediction is NaN for {count:,} of the rows with an unseen level. Their average "
-            "needs an infinite coefficient, or levels that never occurred together, and ridge() "
-            "has neither; or the formula turns the level into a number.",
+            "needs an infinite coefficient, as of a level with no events, or levels that never "
+            "occurred together: merge rare levels, or use ridge() with the same family. Or else "
+            "the formula turns the level into a number.",
             GlmkitWarning,
         )
 

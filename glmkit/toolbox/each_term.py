@@ -70,7 +70,8 @@ def predict_terms(
     """
     check_choice("interval", interval, (None, "confidence"))
     level, se_fit, terms = check_level(level), check_flag("se_fit", se_fit), _terms(fit)
-    values, columns = TermValues.of(fit._data, found), pd.Index([term.label for term in terms])
+    values = TermValues.of(fit._data, found, fit._saved_means)
+    columns = pd.Index([term.label for term in terms])
     errors = values.errors(terms, found) if interval or se_fit else []
     if errors:
         parts = ["fit", *["lwr", "upr"] * bool(interval), *["se_fit"] * se_fit]

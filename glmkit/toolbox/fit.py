@@ -88,6 +88,7 @@ class Fit(OtherNames, ABC):
     _coefficients: Coefficients
     _likelihood: Likelihood
     _sandwich: CovarianceRequest | None = None
+    _saved_means: Floats | None = None  # of a loaded fit's columns, from which terms are measured
     # A quick fit to other rows of the same design. Only for a model whose predictions depend on
     # the columns through their span alone, and whose weights can stand for copies of a row.
     _refitted: Callable[[ModelData], Fit] | None = None
@@ -753,12 +754,15 @@ class Fit(OtherNames, ABC):
         return effect_curves.outcome_heights(self._predictive, Data(rows), interval and level)
 
     @needs()
-    def score(self, newdata: Any = None, *, weights: Any = None) -> pd.Series:
+    def score(
+        self, newdata: Any = None, *, weights: Any = None, unseen: Unseen = "error"
+    ) -> pd.Series:
         """How well the fit predicts the responses of `newdata`, or of the rows used.
 
         It has the total `deviance` and, as they apply, `rmse`, `mae`, `gini`, `auc`, `brier`,
         `log_loss` and `accuracy`. `weights` are the new rows': an array, an R expression, or 1 for
-        none. By default a weighted fit evaluates its own expression on them.
+        none. By default a weighted fit evaluates its own expression on them. `unseen` is as in
+        `predict`; rows with no prediction are left out, with a warning.
 
         >>> import glmkit as gk
         >>> cars = gk.dataset("cars")
@@ -767,13 +771,20 @@ class Fit(OtherNames, ABC):
         """
         from glmkit.toolbox.scoring import judged
 
-        return judged(self, newdata, weights).scores()
+        return judged(self, newdata, weights, unseen).scores()
 
     @needs()
-    def plot_roc(self, newdata: Any = None, *, weights: Any = None, ax: Axes | None = None) -> Axes:
+    def plot_roc(
+        self,
+        newdata: Any = None,
+        *,
+        weights: Any = None,
+        unseen: Unseen = "error",
+        ax: Axes | None = None,
+    ) -> Axes:
         """The ROC curve of a binary response, or of each class against the rest.
 
-        `newdata` and `weights` are as in `score`.
+        `newdata`, `weights` and `unseen` are as in `score`.
 
         >>> import glmkit as gk
         >>> gk.glm("am ~ wt", gk.dataset("mtcars"), family="binomial").plot_roc().get_title()
@@ -781,16 +792,22 @@ class Fit(OtherNames, ABC):
         """
         from glmkit.toolbox.scoring import judged
 
-        return judged(self, newdata, weights).plot_roc(ax)
+        return judged(self, newdata, weights, unseen).plot_roc(ax)
 
     @needs(Part.PREDICTIONS)
     def plot_calibration(
-        self, newdata: Any = None, *, groups: int = 10, weights: Any = None, ax: Axes | None = None
+        self,
+        newdata: Any = None,
+        *,
+        groups: int = 10,
+        weights: Any = None,
+        unseen: Unseen = "error",
+        ax: Axes | None = None,
     ) -> Axes:
         """Observed against predicted proportions, in groups of rows with similar predictions.
 
         For counts, amounts and other numbers it is a lift chart of each group's two means.
-        `newdata` and `weights` are as in `score`.
+        `newdata`, `weights` and `unseen` are as in `score`.
 
         >>> import glmkit as gk
         >>> fit = gk.glm("count ~ spray", gk.dataset("InsectSprays"), family="poisson")
@@ -799,7 +816,7 @@ class Fit(OtherNames, ABC):
         """
         from glmkit.toolbox.scoring import judged
 
-        return judged(self, newdata, weights).plot_calibration(groups, ax)
+        return judged(self, newdata, weights, unseen).plot_calibration(groups, ax)
 
     @needs()
     def bootstrap(

@@ -9,8 +9,10 @@ from typing import IO, Any, get_type_hints
 
 import numpy as np
 
+from glmkit.arrays import Floats
 from glmkit.errors import GlmkitError, InputTypeError, SavedFitError
 from glmkit.families import Family, Link
+from glmkit.inference.diagnostics.term_values import TermValues
 from glmkit.kernels import Kernel
 from glmkit.storage import archive
 from glmkit.storage.designs import design_facts, read_design
@@ -19,6 +21,7 @@ from glmkit.storage.kernels import kernel_facts, read_kernel
 from glmkit.storage.record import Facts, Record
 from glmkit.toolbox.call import ModelCall
 from glmkit.toolbox.fit import Fit
+from glmkit.toolbox.support import Part
 
 _ARRAY = object()
 
@@ -36,7 +39,14 @@ def save(fit: Fit, path: str | os.PathLike[str] | IO[bytes]) -> None:
     target = archive.checked_place(path, "write")
     call, design = _call_facts(fit._call), design_facts(fit._data)
     facts = {"kind": fit._call.function.__name__, "call": call, "design": design}
-    archive.write(target, facts | fit._facts())
+    archive.write(target, facts | fit._facts() | {"column_means": _column_means(fit)})
+
+
+def _column_means(fit: Fit) -> Floats | None:
+    """For predictions by term. Saving never reads batches again for these alone."""
+    if Part.WORKING_MODEL in fit._PARTS and fit._data.source.in_memory:
+        return TermValues.of(fit._data, fit._coefficients).means
+    return fit._saved_means
 
 
 def load(path: str | os.PathLike[str] | IO[bytes], context: Mapping[str, Any] | None = None) -> Any:
@@ -77,6 +87,7 @@ def _read_fit(record: Record) -> Fit:
     options = {name.text(): _read_option(value, family) for name, value in pairs}
     call = ModelCall(function, options, record["call"]["data"].maybe(Record.text))
     fit = fit_class._read(record, call, read_design(record["design"]))
+    fit._saved_means = record.get("column_means").maybe(Record.floats, fit._data.design.size)
     # An array, such as a prior, is saved once, as the fit's attribute of that name.
     options |= {name: getattr(fit, name, None) for name in options if options[name] is _ARRAY}
     return fit

@@ -453,7 +453,7 @@ def check_plot_roc(fit, model):
 def check_plot_calibration(fit, model):
     y, key = DATA[response(model)].to_numpy(), predicted(fit)[:, 0]
     y, order = y == fit.classes[0] if hasattr(fit, "classes") else y, key.argsort()
-    halves = np.split(order, [np.searchsorted(W[order].cumsum(), W.sum() / 2) + 1])
+    halves = np.split(order, [np.searchsorted(W[order].cumsum() - W[order] / 2, W.sum() / 2)])
     wanted = [np.average(y[rows], weights=W[rows]) for rows in halves]
     assert_close(fit.plot_calibration(groups=2).lines[0].get_ydata(), wanted)
 

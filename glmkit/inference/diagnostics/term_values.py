@@ -29,10 +29,11 @@ class TermValues:
     means: Floats  # of the layout's columns over the rows used; zero without an intercept
 
     @staticmethod
-    def of(data: ModelData, found: Coefficients) -> "TermValues":
+    def of(data: ModelData, found: Coefficients, means: Floats | None = None) -> "TermValues":
+        """A loaded fit has the `means` in place of its rows."""
         if not data.design.terms.intercept:
             means = np.zeros(data.design.size)
-        else:
+        elif means is None:
             means = data.source.reduce(partial(_column_sums, _bare(found))) / data.rows
         return TermValues(_bare(found), means)
 

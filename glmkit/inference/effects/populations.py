@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmkit.errors import DataError, FormulaError, listing
+from glmkit.errors import DataError, listing
 from glmkit.formula.columns import to_series
 from glmkit.formula.deparse import deparse
 from glmkit.formula.evaluate import Scope
 from glmkit.formula.frames import Data
 from glmkit.formula.memory import Levels, Memory
-from glmkit.formula.syntax import Call, Name, Node, names_in, parse, sum_of
+from glmkit.formula.syntax import Call, Name, Node, parse, sum_of
 from glmkit.formula.values import Factor, Numeric, Value, array_of
 from glmkit.formula.variables import as_factor, recoded
 from glmkit.inference.effects.inputs import Changes, Inputs, offsets_of, taken
@@ -24,6 +24,7 @@ from glmkit.progress import progress
 from glmkit.sources.encoding import Encoder
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.model_frame import prediction_frame
+from glmkit.sources.new_weights import can_evaluate
 from glmkit.sources.source import Block, MemorySource
 from glmkit.sources.text import TextData
 
@@ -55,21 +56,11 @@ def new_rows(data: ModelData, new: Data) -> tuple[Inputs, str]:
 
 def _weights(data: ModelData, new: Data) -> Node | None:
     """The fit's weights times its trials, so far as the new rows have their columns."""
-    response, context = data.design.terms.response, data.recipe.context
+    response = data.design.terms.response
     factors = [data.recipe.weights] if isinstance(data.recipe.weights, Node) else []
     if isinstance(response, Call) and response.function == "cbind":
         factors.append(Call("(", (sum_of(("+", count) for count in response.args),), (None,)))
-
-    def is_known(node: Node) -> bool:
-        if any(name not in new and np.ndim(context.get(name, 0)) for name in names_in(node)):
-            return False  # It reads an array of the fit's own rows.
-        try:
-            data.scope(new).evaluate(node)
-        except FormulaError:
-            return False
-        return True
-
-    known = list(filter(is_known, factors))
+    known = [node for node in factors if can_evaluate(data, new, node)]
     return Call("*", tuple(known), (None, None)) if len(known) > 1 else next(iter(known), None)
 
 

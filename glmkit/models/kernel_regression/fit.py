@@ -167,7 +167,11 @@ class KernelFit(KernelMethod, MeanFit):
         figures = [f"{n}: {format_number(v, 5)}" for n, v in zip(names, values, strict=True)]
         notes = ["These figures are for the training rows, which a flexible kernel flatters."]
         notes += [_LIMITS[estimate.limit]] if estimate.limit else []
-        return Summary([*self._described(*lines), *figures, ""], alerts=self._alerts, notes=notes)
+        sections, frame = (
+            [*self._described(*lines), *figures, ""],
+            pd.DataFrame([values], columns=names),
+        )
+        return Summary(sections, alerts=self._alerts, notes=notes, figures=frame)
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """The fitted curve over the data if there is one predictor, and else `plot_fitted`.
