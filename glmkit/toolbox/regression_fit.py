@@ -102,6 +102,7 @@ class RegressionFit(MeanFit):
         >>> fit.predict({"group": ["ctrl", "trt9"]}, unseen="average").round(3).tolist()
         [5.032, 5.073]
         """
+        check_choice("type", type, ("link", "response", "terms"))
         if type == "terms":
             from glmkit.toolbox.each_term import predict_terms
 
@@ -128,7 +129,6 @@ class RegressionFit(MeanFit):
     def _predictor(
         self, found: Coefficients, type: str, interval: str | None, level: float, se_fit: bool
     ) -> Predictor:
-        check_choice("type", type, ("link", "response", "terms"))
         check_choice("interval", interval, (None, "confidence", "prediction"))
         if interval == "prediction" and not self.family.linear:
             raise OptionError(

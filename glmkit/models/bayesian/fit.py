@@ -131,6 +131,7 @@ class BayesFit(PenalisedFit):
         if is_certain:
             size = len(found.centred)
             found = found.with_covariance(Covariance(np.empty((0, size)), np.zeros(size)), None)
+        check_choice("type", type, ("link", "response", "terms"))
         if type == "terms":
             return predict_terms(
                 self, found, newdata, interval, level, se_fit, offset=offset, unseen=unseen
