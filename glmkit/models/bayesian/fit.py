@@ -12,6 +12,7 @@ from glmkit.arrays import Floats
 from glmkit.errors import (
     InputTypeError,
     OptionError,
+    check_choice,
     check_count,
     check_flag,
     listing,
