@@ -166,10 +166,11 @@ def _brief(node: Node) -> str:
 
 def _grouping(node: Call) -> FormulaError:
     return FormulaError(
-        f"Cannot fit {_brief(node)}: random effects, and other models written with |, are not "
-        "fitted yet. For errors that allow for dependence within groups, leave that part out and "
-        "call robust(cluster=) with the group; the coefficients are then averages over "
-        "the groups, not a mixed model's. A logical 'or' goes inside I()."
+        f"Cannot fit {_brief(node)}: random and absorbed effects are not fitted yet. For errors "
+        "that allow for dependence within groups, leave that part out and call robust(cluster=) "
+        "with the group; the coefficients are then averages over the groups, not a mixed model's. "
+        "A logical 'or' goes inside I(), and y ~ count terms | zero terms is for zeroinfl() and "
+        "hurdle()."
     )
 
 

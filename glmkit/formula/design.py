@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,7 @@ from glmkit.formula.collation import level_label
 from glmkit.formula.contrasts import contrast_matrix
 from glmkit.formula.diagnosis import check_not_measurements
 from glmkit.formula.pieces import Columns, Piece
-from glmkit.formula.terms import TermKey, Terms
+from glmkit.formula.terms import Term, TermKey, Terms, prefixed
 from glmkit.formula.values import Factor, Value
 from glmkit.formula.variables import FactorVariable, NumericVariable, Variable
 from glmkit.immutable import cached, immutable
@@ -27,23 +27,38 @@ _SURELY_SMALL = 1000  # dense columns, which need no check of their size
 INTERCEPT = "(Intercept)"
 
 
+class Section(NamedTuple):
+    """The columns of one part of a formula, which start with its intercept if it has one."""
+
+    name: str
+    span: range
+    intercept: bool
+
+
 @immutable
 class Design:
-    """Encodes any rows as the training rows were encoded."""
+    """Encodes any rows as the training rows were encoded.
+
+    The parts of a split formula lie side by side, each coded as if it were alone.
+    """
 
     terms: Terms
     variables: dict[int, Variable]  # by position in `terms.variables`; only those in some term
     columns: tuple[Columns, ...]  # one for each term
     spread: Floats
+    sections: tuple[Section, ...] = ()  # one for each part
 
     def __post_init__(self) -> None:
         self.size = len(self.spread)
-        self.floats_per_row = int(self.terms.intercept)  # the room that `encode` needs
-        self._dense: list[Columns] = []
+        self.intercepts = [part.span.start for part in self.sections if part.intercept]
+        self.floats_per_row = len(self.intercepts)  # the room that `encode` needs
+        self._dense = [Columns(INTERCEPT, (), range(at, at + 1), 0) for at in self.intercepts]
         self._coded: list[Columns] = []
         for term in self.columns:
             (self._coded if term.cells else self._dense).append(term)
             self.floats_per_row += 0 if term.cells else len(term.span)
+        if self.terms.split:
+            self._dense.sort(key=lambda term: term.span.start)
         # The last is eliminated first, so on a tie it is g and not x:g, as in R's order.
         self._coded.sort(key=lambda term: (term.cells, -len(term.pieces)))
 
@@ -70,7 +85,8 @@ class Design:
                 variables[at] = NumericVariable.of(label, value)
         design = Design.of(terms, variables, rows)
         # A lone column beside an intercept is centred instead.
-        uncentred = [term for term in design.columns if len(term.pieces) > 1 or not terms.intercept]
+        parts, pairs = terms.parts, zip(design.columns, terms.terms, strict=True)
+        uncentred = [c for c, t in pairs if len(c.pieces) > 1 or not parts[t.part].intercept]
         if not uncentred:
             return design
         spread = np.ones(design.size)
@@ -81,47 +97,44 @@ class Design:
     @staticmethod
     def of(terms: Terms, variables: dict[int, Variable], rows: int) -> "Design":
         """Lay out the columns, with the storage that suits this many rows."""
-        columns, start, is_coded = [], int(terms.intercept), False
-        stands_for_intercept = not terms.intercept
-        for term in terms.terms:
-            pieces, cells, width = [], 1, 1
-            for place, at in enumerate(term.variables):
-                variable = variables[at]
-                if isinstance(variable, FactorVariable):
-                    contrasted = term.contrasted[place] and not (
-                        stands_for_intercept or variable.every_level
-                    )
-                    stands_for_intercept, cells = False, cells * len(variable.levels)
-                    width *= len(variable.suffixes if contrasted else variable.levels)
-                else:
-                    contrasted, width = False, width * len(variable.suffixes)
-                pieces.append(Piece(at, variable, contrasted))
-            # Codes cost more calls and less arithmetic, so few rows or few cells go dense.
-            coded = cells > (4 if rows > 4000 else 40)
-            span = range(start, start + width)
-            columns.append(Columns(term.label, tuple(pieces), span, cells if coded else 0))
-            start, is_coded = start + width, is_coded or coded
-        if is_coded or start > _SURELY_SMALL:
-            _check_size(columns, start)
-        return Design(terms, variables, tuple(columns), np.ones(start))
+        columns, sections, size = [], [], 0
+        for name, part in terms.parts.items():
+            own = [term for term in terms.terms if term.part == name]
+            laid_out, span = _laid_out(own, part.intercept, variables, rows, size)
+            columns += laid_out
+            sections.append(Section(name, span, part.intercept))
+            size = span.stop
+        if size > _SURELY_SMALL or any(term.cells for term in columns):
+            _check_size(columns, size)
+        return Design(terms, variables, tuple(columns), np.ones(size), tuple(sections))
 
     @cached
     def names(self) -> list[str]:
         """R's name for each column."""
-        names = [INTERCEPT] if self.terms.intercept else []
+        names = [INTERCEPT] * self.size
         for term in self.columns:
             stems, joint = [""], ""
             for piece in term.pieces:
                 label, joint = joint + piece.variable.label, ":"
                 stems = [stem + label + suffix for suffix in piece.suffixes for stem in stems]
-            names += stems
-        return names
+            names[term.span.start : term.span.stop] = stems
+        if not self.terms.split:
+            return names
+        return [prefixed(part.name, names[at]) for part in self.sections for at in part.span]
 
     def columns_of(self, terms: Iterable[TermKey]) -> Indices:
-        """The columns of these terms and of the intercept."""
-        wanted, pairs = set(terms), zip(self.terms.by_key, self.columns, strict=True)
-        spans = [range(self.terms.intercept), *(term.span for key, term in pairs if key in wanted)]
-        return np.concatenate([np.arange(span.start, span.stop) for span in spans])
+        """The columns of these terms and of any intercept."""
+        wanted, kept = set(terms), np.ones(self.size, dtype=bool)
+        for key, term in zip(self.terms.by_key, self.columns, strict=True):
+            kept[term.span.start : term.span.stop] = key in wanted
+        return np.flatnonzero(kept)
+
+    def centrable(self) -> Mask:
+        """The columns in which an intercept could take up a shift."""
+        centrable = np.zeros(self.size, dtype=bool)
+        for _, span, intercept in self.sections:
+            centrable[span.start + 1 : span.stop] = intercept
+        return centrable
 
     def layout(self) -> Layout:
         """The map from stored to model columns, before any centring."""
@@ -129,8 +142,7 @@ class Design:
         picks = np.arange(self.size)
         if not coded:
             return Layout(count, (), picks, None, self.spread, self.spread)
-        ordinary = [0] * self.terms.intercept + [column for term in dense for column in term.span]
-        picks[ordinary] = np.arange(count)
+        picks[[column for term in dense for column in term.span]] = np.arange(count)
         start, mixtures = count, []
         for term in coded:
             entries = term.entries()
@@ -167,10 +179,9 @@ class Design:
                 if isinstance(piece.variable, FactorVariable):
                     columns = piece.columns(columns)
                 product = columns if product is None else _products(product, columns)
-            strips.append(product)
-        space[: self.terms.intercept] = 1
+            strips.append(np.ones((1, space.shape[1]), dtype=bool) if product is None else product)
         if strips:
-            np.concatenate(strips, out=space[self.terms.intercept :])
+            np.concatenate(strips, out=space)
         parts = []
         for term in self._coded:
             codes, numbers, stride = np.zeros(space.shape[1], dtype=np.int32), [], 1
@@ -183,6 +194,32 @@ class Design:
             products = np.array(reduce(_products, numbers), order="C") if numbers else [None]
             parts += [Coded(codes, term.cells, product) for product in products]
         return Matrix(space, tuple(parts))
+
+
+def _laid_out(
+    terms: Iterable[Term], intercept: bool, variables: Mapping[int, Variable], rows: int, first: int
+) -> tuple[list[Columns], range]:
+    """One part's terms, and all its columns, from the `first` on."""
+    columns, start, stands_for_intercept = [], first + intercept, not intercept
+    for term in terms:
+        pieces, cells, width = [], 1, 1
+        for place, at in enumerate(term.variables):
+            variable = variables[at]
+            if isinstance(variable, FactorVariable):
+                contrasted = term.contrasted[place] and not (
+                    stands_for_intercept or variable.every_level
+                )
+                stands_for_intercept, cells = False, cells * len(variable.levels)
+                width *= len(variable.suffixes if contrasted else variable.levels)
+            else:
+                contrasted, width = False, width * len(variable.suffixes)
+            pieces.append(Piece(at, variable, contrasted))
+        # Codes cost more calls and less arithmetic, so few rows or few cells go dense.
+        coded = cells > (4 if rows > 4000 else 40)
+        span = range(start, start + width)
+        columns.append(Columns(term.label, tuple(pieces), span, cells if coded else 0))
+        start += width
+    return columns, range(first, start)
 
 
 def _products(first: Floats, second: Floats) -> Floats:

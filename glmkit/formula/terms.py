@@ -1,10 +1,11 @@
 """A formula's response, variables and terms, as R's terms() finds them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial, reduce
 from itertools import accumulate, chain
 from operator import and_
+from typing import NamedTuple
 
 from glmkit.errors import FormulaError, InputTypeError
 from glmkit.formula.algebra import DOT, OPERATORS, TermAlgebra
@@ -36,8 +37,21 @@ class Term:
     """One main effect or interaction."""
 
     label: str
-    variables: tuple[int, ...]  # ascending positions in Terms.variables
+    variables: tuple[int, ...]  # positions in Terms.variables, in the order of the label
     contrasted: tuple[bool, ...]  # for each: as a factor it gets contrasts, not every level
+    part: str = ""  # its name, in a formula that is split by |
+
+
+class Product(NamedTuple):
+    """The variables that a term multiplies, and the part of the formula that it goes in."""
+
+    variables: tuple[Node, ...]
+    part: str = ""
+
+
+def prefixed(part: str, label: str) -> str:
+    """What a term or a column is called in a part of a formula, as in `zero_x`."""
+    return f"{part}_{label}" if part else label
 
 
 @dataclass(frozen=True)
@@ -50,8 +64,14 @@ class Terms:
     variables: tuple[Node, ...]  # of removed terms too, since their missing rows are dropped
     labels: tuple[str, ...]  # of the variables
     terms: tuple[Term, ...]
-    intercept: bool
+    intercept: bool  # in every part
     offsets: tuple[Node, ...]  # the whole offset(...) calls
+    split: tuple[tuple[str, "Terms"], ...] = ()  # each part's name, and its formula as if alone
+
+    @property
+    def parts(self) -> dict[str, "Terms"]:
+        """By name. A formula that is not split is one part, whose name is empty."""
+        return dict(self.split) or {"": self}
 
     @cached_property
     def in_terms(self) -> tuple[int, ...]:
@@ -61,17 +81,26 @@ class Terms:
     @cached_property
     def by_key(self) -> dict[TermKey, Term]:
         """In the formula's order."""
-        return {frozenset(self.labels[at] for at in term.variables): term for term in self.terms}
+        return {
+            frozenset(prefixed(term.part, self.labels[at]) for at in term.variables): term
+            for term in self.terms
+        }
 
-    def product(self, key: TermKey) -> tuple[Node, ...]:
-        """The variables that a term multiplies."""
-        return tuple(self.variables[at] for at in self.by_key[key].variables)
+    def product(self, key: TermKey) -> Product:
+        term = self.by_key[key]
+        return Product(tuple(self.variables[at] for at in term.variables), term.part)
 
-    def changed(
-        self, added: Iterable[Sequence[Node]] = (), dropped: TermKey | None = None
-    ) -> "Terms":
+    def changed(self, added: Iterable[Product] = (), dropped: TermKey | None = None) -> "Terms":
         """With more products of variables, or with a term fewer, as R's `update` orders them."""
         products = [*(self.product(key) for key in self.by_key if key != dropped), *added]
+        return joined(
+            {
+                name: part._of([each.variables for each in products if each.part == name])
+                for name, part in self.parts.items()
+            }
+        )
+
+    def _of(self, products: Sequence[Sequence[Node]]) -> "Terms":
         order = {v: at for at, v in enumerate(dict.fromkeys(chain(self.variables, *products)))}
         parts = [
             sorted(variables, key=order.__getitem__) for variables in sorted(products, key=len)
@@ -100,10 +129,52 @@ def members_in(nodes: Iterable[object]) -> list[Call]:
     return [part for part in parts if isinstance(part, Call) and member(part)]
 
 
-def terms_of(formula: str, columns: Callable[[], Sequence[str]]) -> Terms:
-    """The terms of a formula. `columns` is asked for the data's names only if there is a `.`."""
+def terms_of(
+    formula: str, columns: Callable[[], Sequence[str]], parts: Iterable[str] = ("",)
+) -> Terms:
+    """The terms of a formula. `columns` is asked for the data's names only if there is a `.`.
+
+    `parts` name the right-hand sides, for a model that splits them by |.
+    """
     check_is_text(formula)
-    return _terms(formula, tuple(columns()) if _has_dot(formula) else ())
+    return _terms(formula, tuple(columns()) if _has_dot(formula) else (), tuple(parts))
+
+
+def joined(parts: dict[str, Terms]) -> Terms:
+    """Formulas of one response as the parts of one, which has each of their variables once."""
+    first, *others = each = list(parts.values())
+    if not others:
+        return first
+    labels = {v: label for p in each for v, label in zip(p.variables, p.labels, strict=True)}
+    places = {variable: at for at, variable in enumerate(labels)}
+    terms = tuple(
+        replace(
+            term,
+            label=prefixed(name, term.label),
+            variables=tuple(places[part.variables[at]] for at in term.variables),
+            part=name,
+        )
+        for name, part in parts.items()
+        for term in part.terms
+    )
+    return Terms(
+        _joined_text([part.text for part in each]),
+        _joined_text([part.expanded for part in each]),
+        first.response,
+        tuple(labels),
+        tuple(labels.values()),
+        terms,
+        all(part.intercept for part in each),
+        tuple(offset for part in each for offset in part.offsets),
+        tuple(parts.items()),
+    )
+
+
+def _joined_text(formulas: Sequence[str]) -> str:
+    """Parts that are all alike are written once."""
+    if len(set(formulas)) == 1:
+        return formulas[0]
+    return " | ".join([formulas[0], *(deparse(_sides(each)[1]) for each in formulas[1:])])
 
 
 def formula_of(response: Node | None, products: Iterable[Sequence[Node]], intercept: bool) -> Terms:
@@ -116,17 +187,21 @@ def formula_of(response: Node | None, products: Iterable[Sequence[Node]], interc
 
 
 def updated(old: Terms, new: str) -> Terms:
-    """The formula `new`, simplified, with each `.` standing for that side of `old`."""
+    """The formula `new`, simplified, with each `.` standing for that side or part of `old`."""
     check_is_text(new)
     response, side = _sides(new)
     if response is None:
         response = old.response
     elif old.response is not None:
         response = _replace_dots(response, old.response, in_functions=True)
-    old_side = _replace_dots(_sides(old.expanded)[1], Name("NULL"))
-    terms = _assemble(new, new, response, TermAlgebra(side, old_side))
+    sides = _split(side, tuple(old.parts))
+    return joined({name: _updated(part, response, sides[name]) for name, part in old.parts.items()})
 
-    products = [*map(terms.product, terms.by_key), *zip(terms.offsets)]
+
+def _updated(old: Terms, response: Node | None, side: Node) -> Terms:
+    old_side = _replace_dots(_sides(old.expanded)[1], Name("NULL"))
+    terms = _assemble("", "", response, TermAlgebra(side, old_side))
+    products = [*(terms.product(key).variables for key in terms.by_key), *zip(terms.offsets)]
     filled = [[_replace_dots(v, old_side, in_functions=True) for v in each] for each in products]
     return formula_of(response, filled, terms.intercept)
 
@@ -150,14 +225,32 @@ def _sides(formula: str) -> tuple[Node | None, Node]:
     return response, tree.args[-1]
 
 
+def _split(side: Node, names: tuple[str, ...]) -> dict[str, Node]:
+    """Each part's right-hand side. One that has no | serves for them all."""
+    sides = [side]
+    while len(names) > 1 and isinstance(sides[0], Call) and sides[0].function == "|":
+        sides[:1] = sides[0].args
+    if len(sides) not in (1, len(names)):
+        raise FormulaError(
+            f"The formula has {len(sides)} parts, and this model takes {len(names)}, as in "
+            f"y ~ {' | '.join(f'{name} terms' for name in names)}. A logical 'or' goes inside I()."
+        )
+    return dict(zip(names, sides * len(names), strict=False))
+
+
 @lru_cache(maxsize=256)
 def _has_dot(formula: str) -> bool:
     return DOT.name in names_in(_sides(formula)[1])
 
 
 @lru_cache(maxsize=256)
-def _terms(formula: str, columns: tuple[str, ...]) -> Terms:
+def _terms(formula: str, columns: tuple[str, ...], parts: tuple[str, ...]) -> Terms:
     response, side = _sides(formula)
+    sides = _split(side, parts)
+    return joined({name: _part(response, side, columns) for name, side in sides.items()})
+
+
+def _part(response: Node | None, side: Node, columns: tuple[str, ...]) -> Terms:
     left = () if response is None else (response,)
     taken = {name for node in left for name in names_in(node)}
     others = tuple(Name(name) for name in dict.fromkeys(columns) if name not in taken)
@@ -165,7 +258,7 @@ def _terms(formula: str, columns: tuple[str, ...]) -> Terms:
         if not column.name or column.name in CONSTANTS:
             raise FormulaError(f"The . takes in a column named {column.name!r}: rename or drop it.")
     algebra = TermAlgebra(side, others)
-    text = expanded = deparse(parse(formula))
+    text = expanded = deparse(call("~", *left, side))
     if others:
         written_out = _replace_dots(side, sum_of(("+", column) for column in others))
         expanded = deparse(call("~", *left, written_out))

@@ -34,7 +34,8 @@ class Layout:
     """Maps coefficients to stored columns, and sums over stored columns back.
 
     Columns far from zero are stored less their `centre`, which moves only the intercept. So the
-    engine's coefficients differ from the user's in that one place.
+    engine's coefficients differ from the user's in that one place. With several intercepts,
+    `Loadings.centring` converts between them instead.
     """
 
     dense: int  # how many stored columns are dense
@@ -128,14 +129,14 @@ class Layout:
             shapes=tuple(self.shapes[i] for i in kept),
         )
 
-    def measured(self, sample: Matrix, intercept: bool) -> "Layout":
+    def measured(self, sample: Matrix, centrable: Mask) -> "Layout":
         """This layout with the centre and magnitudes that a sample of uncentred rows suggests."""
         low, high = sample.dense.min(axis=1), sample.dense.max(axis=1)
         magnitudes, centre = np.maximum(high, -low), None
         # Within a factor of two the subtraction is exact, so centring loses nothing.
         far = high - low < 0.5 * magnitudes
-        if intercept and True in far.tolist()[1:]:
-            far[0] = False
+        far &= self.expand(centrable)[: self.dense] > 0
+        if True in far.tolist():
             centre = np.where(far, (low + high) / 2, 0)
             magnitudes = np.where(far, (high - low) / 2, magnitudes)
             centre = self.contract(np.concatenate([centre, np.zeros(sum(self.cells))]))

@@ -1,6 +1,6 @@
 """How the coefficients enter several linear predictors, which may share them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -28,6 +28,21 @@ class Loadings:
         each = sparse.eye_array(len(names), format="csc")
         firsts = sparse.kron(sparse.eye_array(len(predictors)), np.eye(1, len(columns)), "csc")
         return Loadings(tuple(predictors), names, each, firsts)
+
+    @staticmethod
+    def side_by_side(spans: Mapping[str, range], columns: list[str]) -> "Loadings":
+        """Each predictor has its own run of the columns, which starts with any intercept."""
+        count, size = len(spans), len(columns)
+        owners = np.repeat(np.arange(count), [len(span) for span in spans.values()])
+        ends = np.arange(size + 1)
+        matrix = np.ones(size), owners * size + ends[:-1], ends
+        firsts = 1.0 * np.isin(ends[:-1], [span.start for span in spans.values()]), owners, ends
+        return Loadings(
+            tuple(spans),
+            columns,
+            sparse.csc_array(matrix, (count * size, size)),
+            sparse.csc_array(firsts, (count, size)),
+        )
 
     @property
     def _width(self) -> int:

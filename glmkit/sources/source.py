@@ -29,7 +29,7 @@ class Block:
     x: Matrix
     y: Floats
     weights: Floats | None = None  # prior weights, times the trials of a cbind() response
-    offset: Floats | None = None
+    offset: Floats | None = None  # as (parts, rows) if the formula is split
     trials: Floats | None = None  # of counts by class, or of a cbind() pair that has weights
     shares: Floats | None = None  # of counts by class, as (classes, rows); y is then the commonest
     start: int = 0  # in memory: how many used rows come before these
@@ -87,7 +87,7 @@ class Totals(NamedTuple):
             float(weighted.dot(y)),
             0.0
             if offset is None
-            else float(offset.sum() if weights is None else offset.dot(weights)),
+            else float((offset if weights is None else offset @ weights).sum()),
             int(np.count_nonzero(y != np.rint(y))),
             extent(y),
             (0.0, 0.0) if offset is None else extent(offset),

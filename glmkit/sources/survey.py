@@ -69,7 +69,7 @@ def _survey_batch(recipe: Recipe, columns: list[str], local: bool, scope: Scope)
         y, weights, offset, *_ = response.coded_response(recipe, frame, None)
         rows = slice(None) if frame.used is None else frame.used
         survey.totals = Totals.of(
-            y[rows], *(v if v is None else v[rows] for v in (weights, offset))
+            y[rows], *(v if v is None else v[..., rows] for v in (weights, offset))
         )
     if local:
         survey.sample = Sample.of(data, columns)

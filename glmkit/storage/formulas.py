@@ -1,7 +1,7 @@
 """A formula as its expressions and terms. Its text alone would round numbers to 15 digits."""
 
 from glmkit.formula.syntax import MAX_NESTING, Call, Name, Node, Number, Text, walk
-from glmkit.formula.terms import Term, Terms
+from glmkit.formula.terms import Term, Terms, joined
 from glmkit.storage.record import Facts, Record
 
 
@@ -42,6 +42,9 @@ def read_expression(record: Record) -> Node:
 
 
 def terms_facts(terms: Terms) -> Facts:
+    if terms.split:
+        parts = [{"name": name, **terms_facts(part)} for name, part in terms.split]
+        return {"parts": parts, "since": 2}
     return {
         "text": terms.text,
         "expanded": terms.expanded,
@@ -58,6 +61,12 @@ def terms_facts(terms: Terms) -> Facts:
 
 
 def read_terms(record: Record) -> Terms:
+    if record.get("parts").value is None:
+        return _read_part(record)
+    return joined({part["name"].text(): _read_part(part) for part in record["parts"].each()})
+
+
+def _read_part(record: Record) -> Terms:
     variables = tuple(map(read_expression, record["variables"].each()))
     return Terms(
         text=record["text"].text(),

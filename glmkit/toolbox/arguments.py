@@ -1,6 +1,6 @@
 """From the arguments of a public call to a Request. Only this looks at the caller's variables."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from functools import partial
 from math import inf
@@ -33,8 +33,12 @@ def request_of(
     contrasts: Mapping[str, Any] | None = None,
     context: Mapping[str, Any] | None = None,
     streams: bool = True,
+    parts: Sequence[str] = ("",),
 ) -> Request:
-    """The arguments that all models share. Unless the model `streams`, lazy data is read whole."""
+    """The arguments that all models share. Unless the model `streams`, lazy data is read whole.
+
+    `parts` name the right-hand sides, for a model that splits its formula by |.
+    """
     if not isinstance(formula, Terms):
         check_is_text(formula)
     data_name = name_of(data)
@@ -45,7 +49,7 @@ def request_of(
     context = {name: _private(entry) for name, entry in context.items()} if context else {}
     given = [parse(v) if isinstance(v, str) else v for v in (weights, offset, subset)]
     if data is None:
-        data = callers_variables([*nodes_of(_terms(formula, _no_columns)), *given], context)
+        data = callers_variables([*nodes_of(_terms(formula, _no_columns, parts)), *given], context)
     batches = as_batches(data) if streams else None
     table = data.fork() if isinstance(data, Data) else Data(batches.header() if batches else data)
     if batches and not all(isinstance(option, Node | None) for option in given):
@@ -53,7 +57,7 @@ def request_of(
             "With data read in batches, weights, offset and subset are R expressions over its "
             'columns, such as weights="n", and not arrays.'
         )
-    terms = _terms(formula, lambda: table.names)
+    terms = _terms(formula, lambda: table.names, parts)
     has_options = weights is not None or offset is not None or subset is not None
     if terms.members or (has_options and members_in(given)):
         context = with_members(context, [*nodes_of(terms), *given], data, table)
@@ -64,8 +68,8 @@ def request_of(
     )
 
 
-def _terms(formula: str | Terms, columns: Callable[[], list[str]]) -> Terms:
-    return formula if isinstance(formula, Terms) else terms_of(formula, columns)
+def _terms(formula: str | Terms, columns: Callable[[], list[str]], parts: Sequence[str]) -> Terms:
+    return formula if isinstance(formula, Terms) else terms_of(formula, columns, parts)
 
 
 def name_of(data: Any) -> str | None:
