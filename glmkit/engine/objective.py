@@ -1,7 +1,7 @@
 """What the driver needs of a model: its objective, and the ways in which it can separate."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar
@@ -98,6 +98,10 @@ class Objective(ABC):
     @abstractmethod
     def structure(self, in_any_order: bool = False) -> Root:
         """The root of a curvature that is singular only where no case is moved."""
+
+    def slopes(self, coefs: Sequence[Floats]) -> list[Evaluation]:
+        """`evaluate` without curvature at several points."""
+        return [self.evaluate(coef, curvature=False) for coef in coefs]
 
     def ordered_structure(self) -> Root:
         return self.structure()
