@@ -1,0 +1,1 @@
+"""Counts whose zeros have a model of their own: zero-inflated and hurdle regression."""
