@@ -48,6 +48,18 @@ class Recipe:
     def offsets(self) -> list[Node | Numeric]:
         return [*self.terms.offsets, *([] if self.offset is None else [self.offset])]
 
+    def total_offset(self, values: Sequence[Floats]) -> Floats | None:
+        """From the values of `offsets`. Each part of a split formula has its own sum."""
+        if not (values and self.terms.split):
+            return sum(values[1:], values[0]) if values else None
+        parts = self.terms.parts.values()
+        owners = [at for at, part in enumerate(parts) for _ in part.offsets]
+        totals = np.zeros((len(parts), *np.broadcast_shapes(*map(np.shape, values))))
+        # The option offset= comes last, and belongs to the first part.
+        for at, value in zip([*owners, 0], values, strict=False):
+            totals[at] += value
+        return totals
+
     @property
     def inputs(self) -> list[Node]:
         """All that is evaluated to predict."""
@@ -118,7 +130,7 @@ def training_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
     prior = weights[0].array if weights else None
     if prior is not None:
         wanted = _both(wanted, _positive(prior, wanted, weights[0].label, scope.data))
-    frame = ModelFrame(rows, {}, _summed(offsets), wanted, None, prior, picks=picks)
+    frame = ModelFrame(rows, {}, _summed(recipe, offsets), wanted, None, prior, picks=picks)
     _leave_out_missing(frame, entries + offsets, scope)
     frame.response = response[0].value if response else None
     if isinstance(frame.response, Factor) and recipe.response != "numbers":
@@ -154,7 +166,7 @@ def prediction_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
         entries or [_entry(scope, o, "") for o in recipe.offsets], scope.data.rows
     )
     offsets = [_offset(scope, offset, rows) for offset in recipe.offsets]
-    frame = ModelFrame(rows, predictors, _summed(offsets), None)
+    frame = ModelFrame(rows, predictors, _summed(recipe, offsets), None)
     if recipe.new_weights is not None:
         weights = _for_each_row(_numbers(scope, recipe.new_weights, "weights"), rows)
         _positive(weights.array, None, weights.label, scope.data)
@@ -203,8 +215,8 @@ def _for_each_row(entry: Entry, rows: int) -> Entry:
     return entry
 
 
-def _summed(offsets: Sequence[Entry]) -> Floats | None:
-    return sum((entry.array for entry in offsets[1:]), offsets[0].array) if offsets else None
+def _summed(recipe: Recipe, offsets: Sequence[Entry]) -> Floats | None:
+    return recipe.total_offset([entry.array for entry in offsets])
 
 
 def _refuse_id(value: Factor, label: str, frame: ModelFrame, scope: Scope) -> None:

@@ -145,12 +145,12 @@ def _slopes(theta: float, block: Block, mu: Floats, cut: Floats) -> tuple[float,
     if y.max(initial=0) < len(y) and ((whole := y.astype(np.intp)) == y).all():
         weights = np.bincount(whole, weights).astype(float)
         y = np.arange(len(weights), dtype=float)
-    gaps = _digamma_less_log(theta + y) - _digamma_less_log(np.array([theta]))
+    gaps = digamma_less_log(theta + y) - digamma_less_log(np.array([theta]))
     first, second = gaps @ weights
     return score + float(first), -curvature - float(second)
 
 
-def _digamma_less_log(x: Floats) -> Floats:
+def digamma_less_log(x: Floats) -> Floats:
     """digamma(x) - log(x), and its derivative."""
     r = 1 / x
     s = r * r
