@@ -49,9 +49,14 @@ from .models.negative_binomial.fit import NegativeBinomialFit as NegativeBinomia
 from .models.negative_binomial.fit import glm_nb as glm_nb
 from .models.ridge.fit import RidgeFit as RidgeFit
 from .models.ridge.fit import ridge as ridge
+from .models.robust_linear.fit import RobustLinearFit as RobustLinearFit
+from .models.robust_linear.fit import rlm as rlm
 from .models.svm.fit import SvmFit as SvmFit
 from .models.svm.fit import svm as svm
+from .toolbox.box_cox import boxcox as boxcox
+from .toolbox.cross_validation import cross_validate as cross_validate
 from .toolbox.fit import Fit as Fit
+from .toolbox.hypotheses import HypothesisTable as HypothesisTable
 from .toolbox.reporting import compare as compare
 from .toolbox.saving import load as load
 from .toolbox.selection import anova as anova

@@ -3,7 +3,9 @@
 import difflib
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from inspect import currentframe
 from math import inf
 from numbers import Real
@@ -47,6 +49,10 @@ class DataError(GlmkitError, ValueError):
 
 class NoValidMeansError(DataError):
     """No coefficients keep every mean in the family's range."""
+
+
+class UnseenLevelError(DataError):
+    """New rows have a level that the training rows did not."""
 
 
 class UnsolvedError(DataError):
@@ -123,6 +129,10 @@ class MissingPackageError(GlmkitError, ImportError):
 
 class NoBoundaryError(GlmkitError, AttributeError):
     """The classifier has no one w: it has more than two classes, or is not linear."""
+
+
+class OtherNameError(GlmkitError, AttributeError):
+    """The name is another library's for something that glmkit has."""
 
 
 class GlmkitWarning(UserWarning):
@@ -217,7 +227,23 @@ def _is_ours(frame: FrameType) -> bool:
 
 def warn(message: str, category: type[GlmkitWarning]) -> None:
     """Warn at the user's own line, however deep in glmkit the cause was found."""
-    warnings.warn(message, category, stacklevel=caller()[1])
+    if (heard := _heard.get()) is None:
+        warnings.warn(message, category, stacklevel=caller()[1])
+    else:
+        heard.append((message, category))
+
+
+_heard: ContextVar[Concerns | None] = ContextVar("heard", default=None)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[Concerns]:
+    """This thread's warnings go to a list. `catch_warnings` would act on every thread."""
+    token = _heard.set(heard := Concerns())
+    try:
+        yield heard
+    finally:
+        _heard.reset(token)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -282,6 +308,21 @@ def check_whole(option: str, value: Any, least: int = 1) -> int:
             f"{option} must be a whole number, {least} or more, not {as_typed(value)}."
         )
     return int(value)
+
+
+def check_count(option: str, value: Any, least: int, most: int) -> int:
+    """As `check_whole`, up to a limit that depends on the fit."""
+    if (count := check_whole(option, value, least)) > most:
+        raise LimitError(f"{option} is limited to {most:,} for this fit, not {count:,}.")
+    return count
+
+
+def random_generator(seed: Any) -> "np.random.Generator":
+    """Refuse a seed that NumPy does not take."""
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise OptionError(f"seed must be a whole number, zero or more, not {seed!r}.") from None
 
 
 def _is_number(value: Any) -> bool:

@@ -16,6 +16,7 @@ _CALLS = {
     "lm": ("size", {}),
     "glm": ("count", {"family": "poisson"}),
     "glm_nb": ("count", {}),
+    "rlm": ("size", {}),
     "ridge": ("count", {"family": "poisson", "penalty": 3}),
     "bayes_lm": ("size", {"alpha": 2, "beta": 0.5}),
     "bayes_glm": ("count", {"family": "poisson", "alpha": 3}),

@@ -66,9 +66,16 @@ hc3 = _on_a_fit(lambda fit: estimates(fit.robust("HC3")))
 clustered = _on_a_fit(lambda fit: estimates(fit.robust(cluster=["f1"])))
 margins = _on_a_fit(lambda fit: fit.margins(), _columns("estimate", "std_error"))
 augment = _on_a_fit(lambda fit: fit.augment(), nothing)
+ten_fold = _on_a_fit(lambda fit: gk.cross_validate(fit).scores[["brier"]], Answer)
+leave_one_out = _on_a_fit(lambda fit: gk.cross_validate(fit, "loo").scores[["rmse"]], Answer)
+bootstrap = _on_a_fit(lambda fit: fit.bootstrap(1000).std_errors, Answer)
 plot = _on_a_fit(_save_plot, nothing)
 summary = _with_its_fit(lambda fit: str(fit.summary()), nothing)
 fitted_values = _with_its_fit(lambda fit: fit.fitted_values, first_rows)
+cr2 = _with_its_fit(
+    lambda fit: fit.robust("CR2", cluster="f2").coef_table(),
+    lambda table: Answer(table["Estimate"], table["Std. Error"], table.index),
+)
 loglik = _with_its_fit(lambda fit: fit.loglik, Answer)
 
 
@@ -83,6 +90,10 @@ def fit(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
 
             frame = pa.Table.from_pandas(frame)
     yield Way(lambda: estimates(fitted(frame, model)))
+
+
+def hac(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    return _on_a_fit(lambda fit: estimates(fit.robust("HAC", **model.options)))(frame, model)
 
 
 def matrix(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
@@ -128,6 +139,20 @@ def lda(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
 
 def qda(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
     yield Way(lambda: gk.qda(model.formula, frame), _probabilities(frame))
+
+
+def rlm(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    yield Way(lambda: estimates(gk.rlm(model.formula, frame, **model.options)))
+
+
+def tweedie(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    yield Way(lambda: estimates(gk.glm(model.formula, frame, gk.families.tweedie(1.5))))
+
+
+def tweedie_power(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    yield Way(
+        lambda: gk.glm(model.formula, frame, "tweedie"), lambda fit: Answer([fit.power, fit.loglik])
+    )
 
 
 def ridge(frame: pd.DataFrame, model: Model) -> Iterator[Way]:

@@ -41,8 +41,21 @@ class Coded:
             self._transposed = sparse.csc_array(entries, shape=(self.cells, len(self.codes)))
         return self._transposed
 
+    def holding(self, codes: Indices, values: Floats | None) -> "Coded":
+        """Other rows of the same columns."""
+        return Coded(codes, self.cells, values)
+
     def scaled(self, row_values: Floats) -> Floats:
         return row_values if self.values is None else row_values * self.values
+
+    def times(self, factors: Floats) -> Floats:
+        """These columns times a vector, or times each row of a matrix."""
+        # The codes are known to be in range, and checking them costs as much as the gather.
+        return self.scaled(factors.take(self.codes, axis=-1, mode="clip"))
+
+    def squares_times(self, factors: Floats) -> Floats:
+        """The squares of these columns times a vector."""
+        return self.scaled(self.scaled(factors[self.codes]))
 
     def totals(self, row_values: Floats) -> Floats:
         """The transpose of these columns times a vector, or times a (rows, k) matrix."""
@@ -99,8 +112,7 @@ class Matrix:
             return factors @ self.dense
         product = factors[..., : len(self.dense)] @ self.dense
         for part, place in self._placed():
-            # The codes are known to be in range, and checking them costs as much as the gather.
-            product += part.scaled(factors[..., place].take(part.codes, axis=-1, mode="clip"))
+            product += part.times(factors[..., place])
         return product
 
     def transposed_times(self, vector: Floats) -> Floats:
@@ -152,11 +164,7 @@ class Matrix:
         """Some of the rows."""
         codes = {id(part.codes): part.codes[rows] for part in self.coded}
         coded = (
-            Coded(
-                codes[id(part.codes)],
-                part.cells,
-                None if part.values is None else part.values[rows],
-            )
+            part.holding(codes[id(part.codes)], None if part.values is None else part.values[rows])
             for part in self.coded
         )
         dense = self.dense[:, rows] if isinstance(rows, slice) else self.dense.take(rows, axis=1)

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from glmkit.arrays import Floats, Mask
 from glmkit.immutable import immutable
+from glmkit.linalg.averaged import squared_lengths
 from glmkit.linalg.basis import Basis
 from glmkit.linalg.layout import Layout, unchanged
 from glmkit.linalg.loadings import Centring
@@ -96,6 +97,19 @@ class Covariance:
             variances[start : start + step] += (rows[start : start + step] @ factor) ** 2 @ signs
         return _above(variances, self.floor.along(rows)) if self.floor else variances
 
+    def combined(self, rows: sparse.csr_array) -> "Covariance":
+        """The covariance of a few combinations of the engine's coefficients."""
+        dense = rows.toarray()
+        dense = np.array([*map(self.basis.to_new, dense)]) if self.basis else dense
+        lead = np.flatnonzero(dense.any(axis=0) & (self.diagonal != 0))
+        scaled = dense[:, lead] * np.sqrt(np.abs(self.diagonal[lead]))
+        return Covariance(
+            np.vstack([self.factor @ dense.T, scaled.T]),
+            np.zeros(len(dense)),
+            np.concatenate([self.row_signs, np.sign(self.diagonal[lead])]),
+            self.floor.combined(rows) if self.floor else None,
+        )
+
     def draws(self, count: int, random: np.random.Generator) -> Floats:
         """Rows of normal deviates that have this covariance, which must have no signs."""
         draws = random.standard_normal((count, len(self.factor))) @ self.factor
@@ -164,8 +178,8 @@ class RowVariance:
             variances[rows] = signs @ np.square(whitened, out=whitened)
         if self.diagonal is not None:
             last = x.coded[-1]
-            variances += last.scaled(last.scaled(self.diagonal[-last.cells :][last.codes]))
+            variances += last.squares_times(self.diagonal[-last.cells :])
         if self.sparse_factor is not None:
-            lead = Matrix(x.dense[:0], x.coded[-self.nested :]).to_sparse()
-            variances += (lead @ self.sparse_factor).power(2).sum(axis=1)
+            lead = Matrix(x.dense[:0], x.coded[-self.nested :])
+            variances += squared_lengths(lead, self.sparse_factor)
         return _above(variances, self.floor(x)) if self.floor else variances

@@ -23,6 +23,24 @@ class SmallSampleRule(Protocol):
         """For independent rows tested together: the denominator's df, and a factor for F."""
 
 
+class RecodedRule(NamedTuple):
+    """A rule for the same model in other columns, which are the old ones times `change`."""
+
+    rule: SmallSampleRule
+    change: sparse.csc_array
+
+    def df(self, rows: sparse.csr_array) -> Floats:
+        return self.rule.df(self._old(rows))
+
+    def joint_df(self, rows: sparse.csr_array) -> tuple[float, float]:
+        return self.rule.joint_df(self._old(rows))
+
+    def _old(self, rows: sparse.csr_array) -> sparse.csr_array:
+        from scipy.sparse.linalg import splu
+
+        return sparse.csr_array(splu(self.change).solve(rows.toarray().T, "T").T)
+
+
 class Combinations(NamedTuple):
     """Each is NaN if it cannot be estimated, and has an infinite error if it is infinite."""
 
@@ -59,11 +77,12 @@ class Combinations(NamedTuple):
             "conf_high": high,
             "statistic": statistics,
             "p_value": p_values,
+            "df": np.where(np.isnan(self.values), nan, self.df),
         }
         return pd.DataFrame(columns)
 
 
-def quantile(df: Floats | float, level: float) -> Any:
+def quantile(df: Floats | float, level: Floats | float) -> Any:
     """How many standard errors an interval extends to each side."""
     upper = (1 + level) / 2
     return special.ndtri(upper) if _is_normal(df) else special.stdtrit(df, upper)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from dataclasses import replace
 from math import inf, log
 from typing import NamedTuple, Self
 
@@ -12,6 +13,7 @@ from glmkit.errors import ConvergenceWarning, warn
 from glmkit.linalg.root import Root
 from glmkit.results.coefficients import Coefficients
 from glmkit.sources.model_data import ModelData
+from glmkit.sources.source import AbsentSource
 
 
 class Convergence(NamedTuple):
@@ -104,12 +106,21 @@ class Likelihood(ABC):
         """As `on`, but with every parameter estimated again."""
         return self.on(data, columns)
 
+    def repeated(self, repeats: int) -> Self:
+        """Only the figures, for rows that are repeated by their weights, which adds so many."""
+        source = AbsentSource(self.data.source.totals._replace(rows=self.data.rows + repeats))
+        return replace(self, data=replace(self.data, source=source))  # type: ignore[type-var]
+
     @abstractmethod
     def score_test(self, coefficients: Floats) -> tuple[float, float]:
         """Rao's statistic at other coefficients, and the deviance there."""
 
     def structure(self) -> Root:
         """Of X'WX under the prior weights. Only a model of one linear predictor is asked."""
+        raise NotImplementedError
+
+    def structure_on(self, data: ModelData, columns: Iterable[int]) -> Root:
+        """As `structure`, for some columns of other data with the same response."""
         raise NotImplementedError
 
     def profile(self, places: Indices, level: float) -> Floats | None:

@@ -203,6 +203,14 @@ class MemorySource(Source):
         return list(in_parallel(function, self.blocks))
 
 
+class Remainder(MemorySource):
+    """A fit's rows but for some, from which a model may work out a quicker refit."""
+
+    def __init__(self, blocks: Sequence[Block], left_out: Source) -> None:
+        super().__init__(blocks)
+        self.left_out = left_out
+
+
 @immutable
 class AbsentSource(Source):
     """Stands for the training rows in a fit that has none, such as one loaded from a file."""

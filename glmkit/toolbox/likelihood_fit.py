@@ -1,6 +1,6 @@
 """The figures of a fit by maximum likelihood."""
 
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from glmkit.results.likelihood import Likelihood
 from glmkit.sources.model_data import ModelData
@@ -18,8 +18,17 @@ class LikelihoodFit(Fit):
         super().__init__(call, data, state)
         self._likelihood, self._coefficients = state, state.coefficients
 
+    def _refitted(self, data: ModelData) -> Self:
+        likelihood = self._likelihood.refitted(data, range(data.design.size))
+        return type(self)(self._call, data, likelihood)._warned()
+
     def _facts(self) -> Facts:
         return {"estimate": self._CODEC.write(self._likelihood, self._coefficients)}
+
+    @property
+    def _reported(self) -> Likelihood:
+        """For the figures: if weights count rows, the likelihood of the repeated rows."""
+        return self._likelihood.repeated(self._repeats) if self._repeats else self._likelihood
 
     @property
     def rank(self) -> int:
@@ -29,7 +38,7 @@ class LikelihoodFit(Fit):
     @property
     def df_residual(self) -> int:
         """The rows used, once for each linear predictor, less the rank."""
-        return self._likelihood.df_residual
+        return self._reported.df_residual
 
     @property
     def iterations(self) -> int:
@@ -44,17 +53,17 @@ class LikelihoodFit(Fit):
     @property
     def loglik(self) -> float:
         """The log-likelihood; NaN for a quasi family."""
-        return self._likelihood.loglik
+        return self._reported.loglik
 
     @property
     def aic(self) -> float:
         """Akaike's information criterion, as R's `AIC`."""
-        return self._likelihood.aic
+        return self._reported.aic
 
     @property
     def bic(self) -> float:
         """The Bayesian information criterion, as R's `BIC`."""
-        return self._likelihood.bic
+        return self._reported.bic
 
     @property
     def deviance(self) -> float:

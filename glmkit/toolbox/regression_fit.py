@@ -1,6 +1,5 @@
 """What the models of one linear predictor share: coefficients, and predictions with errors."""
 
-from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, overload
 
@@ -14,9 +13,9 @@ from glmkit.results.coefficients import NO_VARIANCE, Coefficients
 from glmkit.results.prediction import Predictor
 from glmkit.results.predictive import LinearPredictive
 from glmkit.sources.source import Block
+from glmkit.sources.unseen import Unseen
 from glmkit.toolbox.mean_fit import MeanFit
 from glmkit.toolbox.new_weights import new_weights
-from glmkit.toolbox.predictions import predicted
 from glmkit.toolbox.support import Part
 
 Scale = Literal["link", "response"]
@@ -27,11 +26,6 @@ class RegressionFit(MeanFit):
     """A fit with a coefficient for each column."""
 
     _PARTS = frozenset(Part) - {Part.LIKELIHOOD, Part.SCORES}
-
-    @property
-    @abstractmethod
-    def _noise(self) -> float:
-        """The dispersion."""
 
     @property
     def coefficients(self) -> pd.Series:
@@ -53,29 +47,35 @@ class RegressionFit(MeanFit):
         se_fit: Literal[False] = ...,
         *,
         weights: Any = ...,
+        offset: Any = ...,
+        unseen: Unseen = ...,
     ) -> pd.Series: ...
 
     @overload
     def predict(
         self,
         newdata: Any = ...,
-        type: Scale = ...,
+        type: Scale | Literal["terms"] = ...,
         interval: Interval | None = ...,
         level: float = ...,
         se_fit: bool = ...,
         *,
         weights: Any = ...,
+        offset: Any = ...,
+        unseen: Unseen = ...,
     ) -> pd.DataFrame: ...
 
     def predict(
         self,
         newdata: Any = None,
-        type: Scale = "link",
+        type: Scale | Literal["terms"] = "link",
         interval: Interval | None = None,
         level: float = 0.95,
         se_fit: bool = False,
         *,
         weights: Any = None,
+        offset: Any = None,
+        unseen: Unseen = "error",
     ) -> pd.Series | pd.DataFrame:
         """One prediction for each row of `newdata`, or for each row used.
 
@@ -83,17 +83,41 @@ class RegressionFit(MeanFit):
         `lwr`, `upr` and `se_fit`. It is NaN for a row that has a missing value, or that a
         rank-deficient fit cannot estimate. For lazy data, the result is lazy too.
 
-        `weights` are those of the new rows, for a prediction interval: a number, an array or an
-        R expression. By default a weighted fit evaluates its own expression on them.
+        - `weights`: those of the new rows, for a prediction interval: a number, an array or an
+          R expression. By default a weighted fit evaluates its own expression on them.
+        - `offset`: that of the new rows, in the same forms. It replaces all of the fit's own.
+        - `unseen`: what a level that the fit never saw gives: an "error", "nan", or the "average"
+          of the row's linear predictor over the factor's training levels, with equal weights.
+
+        `type="terms"` gives a column for each term, less its mean over the rows used. With the
+        offset and the frame's `attrs["constant"]`, they add up to the linear predictor.
 
         >>> import glmkit as gk
         >>> fit = gk.lm("dist ~ speed", gk.dataset("cars"))
         >>> fit.predict({"speed": [21]}, interval="prediction").round(1)
             fit   lwr   upr
         0  65.0  33.4  96.6
+        >>> fit = gk.lm("weight ~ group", gk.dataset("PlantGrowth"))
+        >>> fit.predict({"group": ["ctrl", "trt9"]}, unseen="average").round(3).tolist()
+        [5.032, 5.073]
         """
+        if type == "terms":
+            from glmkit.toolbox.each_term import predict_terms
+
+            return predict_terms(
+                self,
+                self._coefficients,
+                newdata,
+                interval,
+                level,
+                se_fit,
+                offset=offset,
+                unseen=unseen,
+            )
         predictor = self._predictor(self._coefficients, type, interval, level, se_fit)
-        found = self._labelled(newdata, predictor, predictor, type, interval, weights)
+        found = self._labelled(
+            newdata, predictor, predictor, type, interval, weights, offset, unseen
+        )
         if self._robust and isinstance(found, pd.DataFrame):
             lacking = found.iloc[:, -1].isna() & found["fit"].notna()
             if count := lacking.sum():
@@ -103,7 +127,7 @@ class RegressionFit(MeanFit):
     def _predictor(
         self, found: Coefficients, type: str, interval: str | None, level: float, se_fit: bool
     ) -> Predictor:
-        check_choice("type", type, ("link", "response"))
+        check_choice("type", type, ("link", "response", "terms"))
         check_choice("interval", interval, (None, "confidence", "prediction"))
         if interval == "prediction" and not self.family.linear:
             raise OptionError(
@@ -129,10 +153,16 @@ class RegressionFit(MeanFit):
         type: str,
         interval: str | None,
         weights: Any,
+        offset: Any,
+        unseen: Unseen,
     ) -> Any:
         columns = predictor.columns if predictor.variance else self._scale_name(type)
-        weights = new_weights(self._data, newdata, interval, weights)
-        return predicted(self._data, newdata, function, columns, weights)
+        # A weight that counts rows says nothing of a new row's variance.
+        if self._repeats is None or weights is not None:
+            weights = new_weights(self._data, newdata, interval, weights)
+        return self._predicted(
+            newdata, function, columns, weights=weights, offset=offset, unseen=unseen
+        )
 
     @property
     def _predictive(self) -> LinearPredictive:
@@ -140,6 +170,10 @@ class RegressionFit(MeanFit):
 
     def _eta(self, block: Block) -> Floats:
         return self._predictive.eta(block)[0]
+
+    @property
+    def _new_eta(self) -> Callable[[Block], Floats]:
+        return Predictor.of(self._coefficients, self.family, on_response_scale=False)
 
     def _effect_heights(self, rows: Any, interval: Any, level: float) -> Floats:
         totals, weights = self._data.source.totals, None
@@ -151,8 +185,9 @@ class RegressionFit(MeanFit):
     def _ratio_name(self) -> str:
         return ratio_name(self.family)
 
-    def _augmented(self, newdata: Any) -> Mapping[str, pd.Series]:
+    def _augmented(self, newdata: Any, unseen: Unseen) -> Mapping[str, pd.Series]:
         if newdata is None:
-            return {**super()._augmented(None), **{str(n): v for n, v in self.influence().items()}}
-        found = self.predict(newdata, "response", se_fit=True)
+            influence = {str(name): values for name, values in self.influence().items()}
+            return {**super()._augmented(None, unseen), **influence}
+        found = self.predict(newdata, "response", se_fit=True, unseen=unseen)
         return {"fitted": found["fit"], "se_fit": found["se_fit"]}

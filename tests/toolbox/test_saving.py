@@ -61,6 +61,8 @@ def assert_same(found, expected):
 def result_of(fit, name):
     value = getattr(fit, name)
     is_method = callable(value) and name != "kernel"
+    if name == "hypothesis":
+        return value(fit.p_values.index[-1] if hasattr(fit, "p_values") else "")
     return value(*ARGUMENTS.get(name, [])) if is_method else value
 
 
@@ -100,6 +102,7 @@ def test_every_public_name_gives_the_same_or_asks_for_the_rows(kind, reloaded, p
     needed |= {"predict", "project", "decision_values", "confusion", "dual_coefficients"}
     needed |= {"add1", "drop1", "confint", "update", "robust", "monte_carlo_evidence"}
     needed |= {"augment", "check", "emmeans", "influence", "margins", "vif"}
+    needed |= {"score", "bootstrap", "simulate", "plot_roc", "plot_calibration"}
     assert refused <= needed | {"plot", "plot_effect", "plot_fitted"}
     first = path.read_bytes()
     loaded.save(path)

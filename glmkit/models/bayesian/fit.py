@@ -9,10 +9,18 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
-from glmkit.errors import InputTypeError, LimitError, OptionError, check_flag, check_whole, listing
+from glmkit.errors import (
+    InputTypeError,
+    OptionError,
+    check_count,
+    check_flag,
+    listing,
+    random_generator,
+)
 from glmkit.families import Family, Link, get_family
+from glmkit.inference.resampling.samples import MAX_DRAWN_VALUES
 from glmkit.linalg.variance import Covariance
-from glmkit.models.bayesian.averaging import averaged
+from glmkit.models.bayesian.averaging import averaged, averaged_eta
 from glmkit.models.bayesian.evidence import laplace_posterior, linear_posterior, model_probabilities
 from glmkit.models.bayesian.monte_carlo import MonteCarloEvidence, monte_carlo_evidence
 from glmkit.models.ridge.penalised import PenalisedFit, checked_size
@@ -20,12 +28,12 @@ from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
 from glmkit.results.working_model import WorkingModel
 from glmkit.sources.source import Block
+from glmkit.sources.unseen import Unseen
 from glmkit.toolbox.arguments import request_of
 from glmkit.toolbox.call import Request
+from glmkit.toolbox.each_term import predict_terms
 from glmkit.toolbox.mean_fit import response_kind
 from glmkit.toolbox.regression_fit import Interval, Scale
-
-MAX_DRAWN_VALUES = 100_000_000
 
 
 class BayesFit(PenalisedFit):
@@ -75,6 +83,8 @@ class BayesFit(PenalisedFit):
         se_fit: Literal[False] = ...,
         *,
         weights: Any = ...,
+        offset: Any = ...,
+        unseen: Unseen = ...,
         plug_in: bool = ...,
     ) -> pd.Series: ...
 
@@ -82,24 +92,28 @@ class BayesFit(PenalisedFit):
     def predict(
         self,
         newdata: Any = ...,
-        type: Scale = ...,
+        type: Scale | Literal["terms"] = ...,
         interval: Interval | None = ...,
         level: float = ...,
         se_fit: bool = ...,
         *,
         weights: Any = ...,
+        offset: Any = ...,
+        unseen: Unseen = ...,
         plug_in: bool = ...,
     ) -> pd.DataFrame: ...
 
     def predict(
         self,
         newdata: Any = None,
-        type: Scale = "link",
+        type: Scale | Literal["terms"] = "link",
         interval: Interval | None = None,
         level: float = 0.95,
         se_fit: bool = False,
         *,
         weights: Any = None,
+        offset: Any = None,
+        unseen: Unseen = "error",
         plug_in: bool = False,
     ) -> pd.Series | pd.DataFrame:
         """As a glm's `predict`, but averaged over the posterior. Intervals are credible ones.
@@ -117,11 +131,28 @@ class BayesFit(PenalisedFit):
         if is_certain:
             size = len(found.centred)
             found = found.with_covariance(Covariance(np.empty((0, size)), np.zeros(size)), None)
+        if type == "terms":
+            return predict_terms(
+                self, found, newdata, interval, level, se_fit, offset=offset, unseen=unseen
+            )
         predictor = self._predictor(found, type, interval, level, se_fit)
         function: Callable[[Block], Floats] = predictor
         if type == "response" and not (is_certain or self.family.linear):
             function = partial(averaged, predictor, found.covariance.by_row(found.layout))
-        return self._labelled(newdata, function, predictor, type, interval, weights)
+        return self._labelled(newdata, function, predictor, type, interval, weights, offset, unseen)
+
+    @property
+    def _new_eta(self) -> Callable[[Block], Floats]:
+        found, plug_in = self._coefficients, super()._new_eta
+        if self.family.linear:
+            return plug_in
+        return partial(
+            averaged_eta,
+            self.family.link,
+            plug_in,
+            found.covariance.by_row(found.layout),
+            found.layout,
+        )
 
     def sample(self, n: int = 1000, seed: Any = None) -> pd.DataFrame:
         """`n` draws of the coefficients from the posterior, one to a row.
@@ -130,8 +161,8 @@ class BayesFit(PenalisedFit):
         >>> gk.bayes_lm("dist ~ speed", gk.dataset("cars")).sample(100, seed=1).shape
         (100, 2)
         """
-        count = _checked_count("n", n, 1, MAX_DRAWN_VALUES // max(len(self._names), 1))
-        draws = self._state.draws(self._data.layout, count, _generator(seed))
+        count = check_count("n", n, 1, MAX_DRAWN_VALUES // max(len(self._names), 1))
+        draws = self._state.draws(self._data.layout, count, random_generator(seed))
         return pd.DataFrame(draws, columns=self._names.view(), copy=False)
 
     def monte_carlo_evidence(self, draws: int = 100_000, seed: Any = 0) -> MonteCarloEvidence:
@@ -145,8 +176,8 @@ class BayesFit(PenalisedFit):
         >>> abs(estimate.log_evidence - fit.log_evidence) < 0.1, estimate.std_error < 0.02
         (True, True)
         """
-        count = _checked_count("draws", draws, 2, MAX_DRAWN_VALUES // 10)
-        return monte_carlo_evidence(self._data, self._state, count, _generator(seed))
+        count = check_count("draws", draws, 2, MAX_DRAWN_VALUES // 10)
+        return monte_carlo_evidence(self._data, self._state, count, random_generator(seed))
 
     def summary(self) -> Summary:
         """The posterior of each coefficient, the prior and the evidence.
@@ -314,16 +345,3 @@ def _checked_prior(prior: Any, labels: list[str]) -> Floats:
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
         raise OptionError(f"prior must be zero or more, and not all zero, not {listing(weights)}.")
     return weights
-
-
-def _checked_count(name: str, value: Any, least: int, most: int) -> int:
-    if (count := check_whole(name, value, least)) > most:
-        raise LimitError(f"{name} is limited to {most:,} for this fit, not {count:,}.")
-    return count
-
-
-def _generator(seed: Any) -> np.random.Generator:
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise OptionError(f"seed must be a whole number, zero or more, not {seed!r}.") from None

@@ -16,9 +16,8 @@ from glmkit.engine.problem import LM_TOLERANCE
 from glmkit.errors import Concerns, SeparationWarning, check_choice, listing
 from glmkit.models.discriminant.codec import lda_facts, qda_facts, read_lda, read_qda
 from glmkit.models.discriminant.gaussians import Fisher, Gaussians, Quadratic, fisher, quadratic
-from glmkit.report.layout import vector_lines
 from glmkit.report.numbers import format_numbers, round_decimals
-from glmkit.report.summary import Summary
+from glmkit.report.summary import NamedVector, Section, Summary
 from glmkit.report.table import Table
 from glmkit.results.predictive import Predictive
 from glmkit.sources.model_data import ModelData
@@ -46,11 +45,11 @@ class Discriminant(Classifier):
         return self._by_class(self._state.means, self._predictors)
 
     @property
-    def _sections(self) -> list[str | Table]:
+    def _sections(self) -> list[Section]:
         return [
             *self._opening,
             "Prior probabilities of groups:",
-            *self._class_lines(self._state.prior),
+            self._class_vector(self._state.prior),
             "",
             self._class_table("Group means:", self._state.means, self._predictors),
         ]
@@ -112,7 +111,7 @@ class LdaFit(Discriminant, LinearClassifier):
         sections = [*self._sections, "", Table(scaling, heading=heading)]
         if len(scaling.columns) > 1:
             shares = format_numbers(round_decimals(share, 4) for share in self._state.trace_shares)
-            sections += ["", "Proportion of trace:", *vector_lines(list(scaling), shares)]
+            sections += ["", "Proportion of trace:", NamedVector(list(scaling), shares)]
         collinear = listing(self._state.collinear)
         note = f"Collinear with earlier columns, so adding no direction: {collinear}."
         alerts = self._alerts

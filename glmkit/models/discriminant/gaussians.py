@@ -12,8 +12,10 @@ from glmkit.classify.moments import Classes, Scatter
 from glmkit.errors import DataError, FormulaError, LimitError, listing
 from glmkit.immutable import immutable
 from glmkit.linalg.layout import Layout
+from glmkit.linalg.matrix import Matrix
 from glmkit.linalg.root import Root
 from glmkit.sources.source import Block, Source
+from glmkit.sources.unseen import mean_over_levels
 
 MAX_COVARIANCES = 25_000_000  # entries, over all the classes
 _NEGLIGIBLE_DIRECTION = 1e-4  # beside the first; MASS's `tol`
@@ -70,7 +72,9 @@ class _Distances:
     constants: Floats
 
     def __call__(self, block: Block) -> Floats:
-        x = self.layout.view(block.x)
+        return mean_over_levels(lambda x, _: self._scores(self.layout.view(x)), block.x)
+
+    def _scores(self, x: Matrix) -> Floats:
         distances = np.empty((len(self.stored), x.rows))
         for rows in x.slices(self.centres.shape[1]):
             for position, whitener in enumerate(self.stored):

@@ -12,7 +12,7 @@ from glmkit.classify.fit import Classifier, read_classes
 from glmkit.errors import check_positive
 from glmkit.models.naive_bayes.codec import naive_bayes_facts, read_naive_bayes
 from glmkit.models.naive_bayes.densities import NaiveBayes, independent_predictors, is_factor
-from glmkit.report.summary import Summary
+from glmkit.report.summary import Section, Summary
 from glmkit.report.table import Table
 from glmkit.storage.record import Codec
 from glmkit.toolbox.arguments import request_of
@@ -67,8 +67,8 @@ class NaiveBayesFit(Classifier):
         Conditional probabilities:
         ...
         """
-        sections: list[str | Table] = [*self._opening, "A-priori probabilities:"]
-        sections += [*self._class_lines(self._state.prior), "", "Conditional probabilities:"]
+        sections: list[Section] = [*self._opening, "A-priori probabilities:"]
+        sections += [self._class_vector(self._state.prior), "", "Conditional probabilities:"]
         for name, table in self.tables.items():
             labelled = table.set_axis(self._class_names).rename_axis(index="Y", columns=name)
             sections += [Table(labelled), ""]

@@ -17,10 +17,11 @@ from glmkit.kernels import Kernel, Linear
 from glmkit.models.svm.codec import machine_facts, read_machines, read_vectors, vector_facts
 from glmkit.models.svm.machines import Machines, fit_machines, pairs
 from glmkit.report.numbers import format_number
-from glmkit.report.summary import Summary
+from glmkit.report.summary import Section, Summary
 from glmkit.report.table import Table
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.text import TextData, training_text
+from glmkit.sources.unseen import Unseen
 from glmkit.storage.record import Codec, Facts, Record
 from glmkit.toolbox.call import ModelCall, Request
 
@@ -135,7 +136,7 @@ class SvmFit(KernelClassifier):
         """The constant that goes with `w`."""
         return float(self._boundary()[1][0])
 
-    def decision_values(self, newdata: Any = None) -> pd.DataFrame:
+    def decision_values(self, newdata: Any = None, *, unseen: Unseen = "error") -> pd.DataFrame:
         """A column "b/a" for each pair of classes, which is positive where b beats a.
 
         >>> import glmkit as gk
@@ -143,7 +144,7 @@ class SvmFit(KernelClassifier):
         ['6/4', '8/4', '8/6']
         """
         function = partial(self._state.expansion, self._data.layout)
-        return self._predicted(newdata, function, self._pairs)
+        return self._predicted(newdata, function, self._pairs, unseen=unseen)
 
     def summary(self) -> Summary:
         """The kernel, the cost, the support vectors and the margins.
@@ -158,10 +159,10 @@ class SvmFit(KernelClassifier):
         """
         state = self._state
         cost = f"Cost: {format_number(state.cost)}{' (a hard margin)' * (state.cost == inf)}"
-        sections: list[str | Table] = [
+        sections: list[Section] = [
             *self._described(cost),
             f"Number of Support Vectors: {len(state.support):,}",
-            *self._class_lines(state.support_counts),
+            self._class_vector(state.support_counts),
             "",
             Table(pd.DataFrame({"Margin": state.margins}, self._pairs), digits=4),
             "",
