@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
 from functools import cache, partial
-from math import inf, isfinite, nan, sqrt
+from math import inf, isfinite, isnan, nan, sqrt
 
 import numpy as np
 from scipy import sparse, special
@@ -65,6 +65,19 @@ class Profile(ABC):
         """Whether a limit can be the last value that leaves the means valid."""
         return False
 
+    @property
+    def _has_one_peak(self) -> bool:
+        """Whether a refit that converges is the best. Under separation it can settle too high."""
+        return not self.recession
+
+    def _is_unbounded(self, column: int, side: int) -> bool:
+        """Whether the limit is known to be infinite, with no search."""
+        return bool(self._infinite[column]) and self._diverges(column, side)
+
+    def _farthest(self, column: int) -> float:
+        """A distance from the estimate at which a profile that is still low is taken to stay so."""
+        return inf
+
     def limits(self, columns: Indices) -> Floats:
         """The two limits of each of these coefficients. As in R, they use normal quantiles."""
         if not self.peak.converged:
@@ -80,10 +93,11 @@ class Profile(ABC):
     def _together(self, columns: list[int]) -> list[float]:
         """The lower and upper limit of each column in turn."""
         ends = [(column, side) for column in columns for side in SIDES]
-        plain = [end for end in ends if not (self._infinite[end[0]] or self.peak.on_boundary)]
-        found = self._in_step(plain)
+        found = {end: end[1] * inf for end in ends if self._is_unbounded(*end)}
+        plain = (end for end in ends if not (self._infinite[end[0]] or self.peak.on_boundary))
+        found |= self._in_step([end for end in plain if end not in found])
         return [
-            found[end] if isfinite(found.get(end, nan)) else self._hard_limit(*end)
+            self._by_refits(*end) if isnan(found.get(end, nan)) else found[end]
             for end in progress(ends, "limits")
         ]
 
@@ -100,11 +114,6 @@ class Profile(ABC):
                     found[end] = stop.value
                     del asked[end]
         return found
-
-    def _hard_limit(self, column: int, side: int) -> float:
-        if self._infinite[column] and self._diverges(column, side):
-            return side * inf
-        return self._by_refits(column, side)
 
     def _root_of(self, rise: float) -> float:
         return sqrt(max(rise, 0) / self.dispersion)
@@ -157,7 +166,10 @@ class Profile(ABC):
         # An infinite coefficient's value is too far out for a refit, so walk from zero.
         near = 0.0 if self._infinite[column] else near
         heading = -1 if self._infinite[column] and excess(near)[0] > 0 else 1
+        origin = near
         for _ in range(_DOUBLINGS):
+            if abs(near - origin) > self._farthest(column):
+                break
             far = near + heading * side * stride
             if heading * excess(far)[0] > 0:
                 if heading * excess(near)[0] > 0:
@@ -179,8 +191,7 @@ class Profile(ABC):
             for refit in self._refits(column, value):
                 if refit.objective - self.peak.objective < rise:
                     rise, converged = refit.objective - self.peak.objective, refit.converged
-                # Far out, weights underflow and a refit can settle too high.
-                if converged and (not self.recession or self._root_of(rise) < self._quantile):
+                if converged and (self._has_one_peak or self._root_of(rise) < self._quantile):
                     break
         except NoValidMeansError:  # the coefficient cannot take this value
             return self._quantile, True

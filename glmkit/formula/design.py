@@ -46,7 +46,7 @@ class Design:
     variables: dict[int, Variable]  # by position in `terms.variables`; only those in some term
     columns: tuple[Columns, ...]  # one for each term
     spread: Floats
-    sections: tuple[Section, ...] = ()  # one for each part
+    sections: tuple[Section, ...]  # one for each part
 
     def __post_init__(self) -> None:
         self.size = len(self.spread)

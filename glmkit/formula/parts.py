@@ -30,7 +30,7 @@ class Subdesign:
             moved.append(replace(term, span=range(len(columns), len(columns) + len(term.span))))
             columns += term.span
         variables = {piece.position: piece.variable for term in moved for piece in term.pieces}
-        design = Design(whole.terms, variables, tuple(moved), np.ones(len(columns)))
+        design = Design(whole.terms, variables, tuple(moved), np.ones(len(columns)), ())
         return Subdesign(design, design.layout(), np.array(columns, dtype=np.intp))
 
     @staticmethod

@@ -73,7 +73,7 @@ class SideBySide:
     def scaled(self, split: list[Matrix], factors: Floats) -> Matrix:
         """All the stored columns, each predictor's times its own factor for each row."""
         dense = np.vstack([x.dense * factor for x, factor in zip(split, factors, strict=True)])
-        coded = (replace(p, values=p.scaled(factors[owner])) for owner, p in self._each(split))
+        coded = (p.holding(p.codes, p.scaled(factors[owner])) for owner, p in self._each(split))
         return Matrix(dense, tuple(coded))
 
     def _each(self, split: list[Matrix]) -> list[tuple[int, Coded]]:

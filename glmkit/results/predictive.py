@@ -1,7 +1,9 @@
 """What a model predicts on the response's scale, and how that depends on its coefficients."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
+import numpy as np
 from scipy import sparse
 
 from glmkit.arrays import Floats
@@ -38,6 +40,7 @@ class LinearPredictive:
     outcomes: tuple[str, ...] = ()  # their names, if there are several
     link_scale: str = "the link scale"  # in words, for a model with no family
     family: Family | None = None  # for a model of one linear predictor and one mean
+    constants: int = 0  # the last predictors, if they are parameters such as the log of a theta
 
     @staticmethod
     def of_family(
@@ -65,7 +68,18 @@ class LinearPredictive:
     def eta(self, block: Block) -> Floats:
         """As (predictors, rows), with any offset."""
         layout, coef = self.coefficients.layout, self.by_predictor(self.coefficients.centred)
-        return block.linear_predictor(layout, layout.expand(coef))
+        eta = layout.view(block.x).times(layout.expand(coef))
+        return eta if block.offset is None else eta + self.aligned(block.offset)
+
+    def aligned(self, offset: Any) -> Any:
+        """An offset, or a change in one, as it is added to the linear predictors."""
+        is_short = self.constants and np.ndim(offset) == 2
+        return np.pad(offset, ((0, self.constants), (0, 0))) if is_short else offset
+
+    @property
+    def predictors(self) -> tuple[str, ...]:
+        """The names of those that terms can move, if there are several."""
+        return self.coefficients.predictors[: -self.constants or None]
 
     def gradients(self, x: sparse.csr_array, eta: Floats) -> Iterator[sparse.csr_array]:
         """For each outcome, the gradient in the coefficients at each of the user's rows x."""

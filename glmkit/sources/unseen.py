@@ -107,7 +107,7 @@ class AveragingDesign(Design):
                     )
             columns.append(replace(term, pieces=tuple(pieces)))
         shares = tuple(cell_shares(shape.levels, positions) for shape in layout.shapes)
-        own = design.terms, design.variables, tuple(columns), design.spread
+        own = design.terms, design.variables, tuple(columns), design.spread, design.sections
         return AveragingDesign(*own, design, layout, counts, shares)
 
     def encode(

@@ -13,7 +13,7 @@ import numpy as np
 from glmkit.errors import InputTypeError, OptionError, check_choice, suggestion
 from glmkit.formula.deparse import deparse
 from glmkit.formula.syntax import Call, call, parse
-from glmkit.formula.terms import TermKey, Terms, terms_of, updated
+from glmkit.formula.terms import TermKey, Terms, prefixed, terms_of, updated
 from glmkit.inference.hypotheses import single_terms
 from glmkit.inference.hypotheses.analysis import Submodels
 from glmkit.inference.hypotheses.stepwise import Candidates
@@ -71,29 +71,43 @@ def check_cost(k: object) -> None:
         raise OptionError(f"k must be a number from 0 up, such as 2 or log(rows), not {k!r}.")
 
 
-def _formula(scope: TermScope) -> str:
-    text = getattr(scope, "formula", None) or " + ".join(texts(scope, "scope")) or "1"
-    return text if "~" in text else f"~ {text}"
+def _formula(fit: Fit, scope: TermScope) -> str:
+    """A label such as `zero_x` is for that part of a split formula, and any other for them all."""
+    terms = fit._data.design.terms
+    labels = [scope.formula] if hasattr(scope, "formula") else texts(scope, "scope")
+    if any("~" in label for label in labels):
+        return " + ".join(labels)
+    if not terms.split or any("|" in label for label in labels):
+        return f"~ {' + '.join(labels) or 1}"
+    columns = {*terms.labels, *(fit._data.data.names if fit._data.data else ())}
+    sides: dict[str, list[str]] = {prefixed(name, ""): ["1"] for name in terms.parts}
+    for label in labels:
+        owners = [prefix for prefix in sides if label.startswith(prefix) and label not in columns]
+        for prefix in owners or sides:
+            sides[prefix].append(label.removeprefix(prefix) if owners else label)
+    return f"~ {' | '.join(map(' + '.join, sides.values()))}"
 
 
 def offered_terms(fit: Fit, scope: TermScope) -> Terms:
     """Of a formula, a fit or a list of labels. `.` is the fit's terms or, if none, all columns."""
     terms = fit._data.design.terms
-    offered = updated(terms, _formula(scope))
+    offered = updated(terms, _formula(fit, scope))
     if offered.terms or terms.terms or fit._call.data_name is None:
         return offered
-    tree = parse(_formula(scope))
+    tree = parse(_formula(fit, scope))
     assert isinstance(tree, Call) and terms.response
     formula = deparse(call("~", terms.response, tree.args[-1]))
-    return terms_of(formula, lambda: header(fit._data.origin).names)
+    return terms_of(formula, lambda: header(fit._data.origin).names, terms.parts)
 
 
 def own_terms(fit: Fit, scope: TermScope) -> list[TermKey]:
-    """Of a scope that must lie within the model."""
+    """Of a scope that must lie within the model. A term named for every part may be in only one."""
     terms = fit._data.design.terms
-    named = updated(terms, _formula(scope)).by_key
-    for key, term in named.items():
-        if key not in terms.by_key:
+    named = updated(terms, _formula(fit, scope))
+    shared = set.intersection(*(set(part.by_key) for part in named.parts.values()))
+    shared &= {key for part in terms.parts.values() for key in part.by_key}
+    for key, term in named.by_key.items():
+        if key not in terms.by_key and {named.labels[at] for at in term.variables} not in shared:
             hint = suggestion(term.label, (each.label for each in terms.terms))
             raise OptionError(f"{term.label} is not a term of {fit.formula}.{hint}")
-    return list(named)
+    return [key for key in named.by_key if key in terms.by_key]

@@ -21,6 +21,7 @@ from glmkit.inference.diagnostics.durbin_watson import Neighbours, null_moments
 from glmkit.inference.diagnostics.influential import Influential, advice_to_drop, named_rows
 from glmkit.inference.diagnostics.rows import series_sums
 from glmkit.inference.diagnostics.variance import against_model, is_continuous
+from glmkit.inference.diagnostics.zeros import Zeros, zeros
 from glmkit.linalg.inflation import log_inflations
 from glmkit.linalg.root import Root
 from glmkit.report.findings import Finding
@@ -34,6 +35,7 @@ CHANCE = 1e-3  # of a false alarm, for each test
 MOST_DISPERSION = 1.2
 MOST_INFLATION = 10.0
 MOST_VARIATION = 0.25  # the standard deviation of the variance, as a share of its mean
+MOST_ZEROS = 0.01  # beyond those expected, as a share of the rows
 MOST_CORRELATION = 0.2  # of neighbouring residuals
 _SORTED = 0.9  # the share of steps that go one way, in rows that count as sorted
 _RUNS = 10  # few and long, so that they are nearly independent
@@ -65,10 +67,12 @@ def check_residuals(
         dispersion = model.dispersion if spread_is_fitted(likelihood) else _dispersion(model)
         is_table = _is_table(model)
         is_plain = likelihood.penalty is None
-        if dispersion > model.dispersion and not robust:
+        is_overdispersed = dispersion > model.dispersion and not robust
+        if is_overdispersed:
             found.append(
                 _lack_of_fit(model, is_plain) if is_table else _excess(model, dispersion, is_plain)
             )
+        found += () if robust or is_table else _excess_zeros(model, likelihood, is_overdispersed)
         found += () if robust else _unequal_variance(model, likelihood)
         # A table's cells are in no order, and one that sways the fit is no error to be dropped.
         if not is_table:
@@ -94,7 +98,8 @@ def collinearity(
     """Among main effects, with the terms of one variable together: x and x^2 are no fault."""
     design = data.design
     groups: dict[object, tuple[str, list[int]]] = {}
-    for term in (term for term in design.columns if len(term.pieces) == 1):
+    pairs = zip(design.terms.terms, design.columns, strict=True)
+    for part, term in ((own.part, term) for own, term in pairs if len(term.pieces) == 1):
         node = design.terms.variables[term.pieces[0].position]
         if (
             isinstance(node, Name)
@@ -104,12 +109,12 @@ def collinearity(
             groups |= {column: (design.names[column], [column]) for column in term.span}
         elif len(names := names_in(node)) == 1 or not _is_product(node):
             is_indexed = isinstance(node, Call) and "[" in term.label
-            key = term.label if is_indexed else names
+            key = term.label if is_indexed else (part, names)
             groups.setdefault(key, (term.label, []))[1].extend(term.span)
     if len(groups) < 2 or not design.terms.intercept or coefficients.recession:
         return
     labels, columns = zip(*groups.values(), strict=True)
-    logs, counts = log_inflations(information, True, columns)
+    logs, counts = log_inflations(information, design.intercepts, columns)
     inflations = np.exp(logs / np.maximum(counts, 1))
     # Unrelated columns inflate each other too, when they are nearly as many as the rows.
     others = counts.sum() - 1
@@ -191,12 +196,35 @@ def _excess(model: WorkingModel, ratio: float, is_plain: bool) -> Finding:
     if (quasi := _quasi_family(family)) and is_plain:
         refits.append(f'family="{quasi}"')
     remedy = f"refit with {' or '.join(refits)}, or use robust()" if refits else "use robust()"
+    if _are_too_many(zeros(model, fits_theta=False)):
+        remedy += ". For its many zeros, see also zeroinfl() and hurdle()"
     return Finding(
         "overdispersion",
         f"Overdispersion: the response varies {ratio:,.1f} times as much as the {family.name} "
         f"family allows, so the standard errors are about {sqrt(ratio):,.1f} times too small. "
         f"If no term or interaction is missing, {remedy}.",
     )
+
+
+def _are_too_many(found: Zeros | None) -> bool:
+    if found is None or not found.p_value() < CHANCE:
+        return False
+    return found.observed - found.expected > MOST_ZEROS * found.rows
+
+
+def _excess_zeros(
+    model: WorkingModel, likelihood: Likelihood, is_overdispersed: bool
+) -> Iterator[Finding]:
+    """Overdispersion makes zeros too, so it is allowed for."""
+    found = zeros(model, likelihood.parameters > likelihood.rank, is_overdispersed)
+    if found and _are_too_many(found):
+        source = "overdispersion would explain" if is_overdispersed else "the model expects"
+        yield Finding(
+            "excess zeros",
+            f"Excess zeros: {found.observed:,.0f} of the counts are zero, where {source} "
+            f"{found.expected:,.0f}. If some rows could never have had a count, refit with "
+            "zeroinfl(); if having any is a step of its own, with hurdle().",
+        )
 
 
 def _lack_of_fit(model: WorkingModel, is_plain: bool) -> Finding:

@@ -35,13 +35,13 @@ class ByJacobian(Averager):
 
     def _slope(self, derivatives: Arrays, offset: Floats) -> Lines:
         # By the product rule, each variable in turn is replaced by its derivative.
-        parts = []
+        parts, offset = [], self.model.aligned(offset)
         for at, slopes in derivatives.items():
             part = Subdesign.reading(self.design, [at])
             parts.append((part, self._arrays(part.design.variables.keys() - {at}) | {at: slopes}))
 
         def add(found: AnyTally, stored: Matrix, rows: slice) -> None:
-            slope, first = np.atleast_2d(offset[rows]), self._weighted_jacobian(rows)
+            slope, first = np.atleast_2d(offset[..., rows]), self._weighted_jacobian(rows)
             for part, arrays in parts:
                 x = part.encode(arrays, rows)
                 slope = slope + part.times(x, self.coef)
@@ -73,7 +73,7 @@ class ByJacobian(Averager):
             self._add_part(found, part, new, slopes, rows)
 
         return lambda changed, shift: self._tallied(
-            partial(add, changed, self.eta + shift), self.width
+            partial(add, changed, self.eta + model.aligned(shift)), self.width
         )
 
     def _add_stored(self, found: AnyTally, places: Indices, x: Matrix, jacobian: Floats) -> None:

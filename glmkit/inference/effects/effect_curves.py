@@ -134,7 +134,8 @@ def outcome_heights(
 ) -> Floats:
     """As (outcomes, the fit and the two ends of any interval, rows).
 
-    An interval needs linear predictors. It is for a probability, by the delta method on its logit.
+    An interval needs linear predictors. It is by the delta method on the logit of a probability,
+    or on the log of a mean.
     """
     if isinstance(model, Predictive):
         return model.data.map_new(rows, model.means)[0][:, None]
@@ -146,8 +147,11 @@ def outcome_heights(
         p = np.where(np.isnan(linear), np.nan, model.inverse_link(eta))
         if level is None:
             return p[:, None]
+        width = quantile(found.df, level) * errors
+        if not model.outcomes:
+            return np.stack([p, p * np.exp(-width / p), p * np.exp(width / p)], axis=1)
         inside = np.clip(p, 1e-300, 1 - 2**-53)
-        half = quantile(found.df, level) * errors / (inside * (1 - inside))
+        half = width / (inside * (1 - inside))
         ends = (special.expit(special.logit(inside) + side * half) for side in (-1, 1))
         return np.stack([p, *ends], axis=1)
 

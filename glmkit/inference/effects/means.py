@@ -62,9 +62,12 @@ class Means(NamedTuple):
 
 def link_means(model: LinearPredictive, grid: ReferenceGrid, trend: Trend | None) -> Means:
     """Of each linear predictor in turn."""
-    means, count = _of_columns(grid, trend), len(model.coefficients.predictors) or 1
-    rows = means.rows if count == 1 else sparse.block_diag([means.rows] * count, format="csr")
-    return means._replace(rows=model.by_coefficient(rows), offsets=np.tile(means.offsets, count))
+    means, count = _of_columns(grid, trend), len(model.predictors) or 1
+    rows = means.rows
+    if model.predictors:
+        rows = sparse.kron(sparse.eye_array(count, count + model.constants), rows, format="csr")
+    offsets = np.broadcast_to(means.offsets, (count, means.rows.shape[0])).ravel()
+    return means._replace(rows=model.by_coefficient(rows), offsets=offsets)
 
 
 def response_means(model: LinearPredictive, grid: ReferenceGrid, trend: Trend | None) -> Means:
@@ -73,7 +76,7 @@ def response_means(model: LinearPredictive, grid: ReferenceGrid, trend: Trend | 
 
     def predictors(trend: Trend | None) -> tuple[sparse.csr_array, Floats]:
         x, offsets = grid.means(cells, trend)
-        return x, (x @ model.by_predictor(coef).T).T + offsets
+        return x, (x @ model.by_predictor(coef).T).T + model.aligned(offsets)
 
     x, eta = predictors(None)
     values, gradients = model.inverse_link(eta), model.gradients(x, eta)
@@ -84,7 +87,8 @@ def response_means(model: LinearPredictive, grid: ReferenceGrid, trend: Trend | 
         parts = zip(model.gradients(x_slope, eta), bent.gradients(x, eta), strict=True)
         gradients = (first + second for first, second in parts)
     rows, means = sparse.vstack([shares @ g for g in gradients], "csr"), _of_columns(grid, None)
-    offsets = np.where(np.isnan(means.offsets), nan, (shares @ values.T).T).ravel() - rows @ coef
+    is_open = np.isnan(np.atleast_2d(means.offsets)[0])
+    offsets = np.where(is_open, nan, (shares @ values.T).T).ravel() - rows @ coef
     return means._replace(rows=rows, offsets=offsets)
 
 

@@ -5,6 +5,7 @@ A linear mean needs no whole grid: each term is averaged over the grid of its ow
 
 from collections.abc import Mapping, Sequence
 from math import nan, prod
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -193,7 +194,8 @@ class ReferenceGrid:
         The offset is NaN where the mean takes in a group that has no rows or no nested levels.
         """
         design, count = self._data.design, _count(focal)
-        blocks = [sparse.csr_array(np.full((count, int(design.terms.intercept)), float(not trend)))]
+        ones = sparse.csr_array(np.full((count, 1), float(not trend)))
+        blocks = [(column, ones) for column in design.intercepts]
         for term in design.columns:
             part = Subdesign.of(design, [term])
             names = [name for at in part.design.variables for name in self._axes_of(at)]
@@ -205,10 +207,14 @@ class ReferenceGrid:
                 versions = [arrays | {at: self._slope(at, cells, trend)} for at in sloped]
             x = [part.spelled_out(part.encode(each, slice(0, _count(cells)))) for each in versions]
             x = x or [sparse.csr_array((_count(cells), len(term.span)))]
-            blocks.append(self._averaged(sum(x[1:], x[0]), cells, focal))
-        rows, offsets = sparse.hstack(blocks, format="csr"), self._offsets(focal, trend)
+            blocks.append((term.span.start, self._averaged(sum(x[1:], x[0]), cells, focal)))
+        blocks.sort(key=itemgetter(0))
+        rows = sparse.hstack([ones[:, :0], *(block for _, block in blocks)], format="csr")
+        recipe, zeros = self._data.recipe, np.zeros(count)
+        values = [zeros + self._offset(offset, focal, trend) for offset in recipe.offsets]
+        offsets = recipe.total_offset(values) if values else zeros
         for cells in map(self.cells, [[], *([name] for name in self.nesting)]):
-            offsets[self._averaged(np.ones(_count(cells)), cells, focal) < 1 - 1e-9] = nan
+            offsets[..., self._averaged(np.ones(_count(cells)), cells, focal) < 1 - 1e-9] = nan
         return rows, offsets
 
     def _axes_of(self, position: int) -> list[str]:
@@ -260,26 +266,25 @@ class ReferenceGrid:
         entries = shares, (keys[:count], np.arange(count))
         return (sparse.csr_array(entries, (keys.max() + 1, count)) @ rows)[keys[count:]]
 
-    def _offsets(self, focal: Mapping[str, Indices], trend: Trend | None) -> Floats:
-        total, inputs = np.zeros(_count(focal)), self._inputs
-        for offset in self._data.recipe.offsets:
-            names = [] if isinstance(offset, Numeric) else inputs.read_by(offset)
-            # As in R, offset() is evaluated on the grid, but the offset argument is averaged.
-            is_averaged = offset is self._data.recipe.offset and self.set_by_user.isdisjoint(names)
-            if trend:
-                if not isinstance(offset, Numeric) and inputs.holds(offset, trend.key):
-                    cells = self.cells(names)
-                    slopes = trend.slope(offset, self._columns(cells))[0]
-                    total += self._averaged(slopes, cells, focal)
-            elif isinstance(offset, Numeric) or is_averaged or not names:
-                value = offset if isinstance(offset, Numeric) else inputs.evaluate(offset, {})
-                values = array_of(value)
-                total += inputs.used(np.ravel(values)).mean() if values.ndim else values
-            else:
-                cells = self.cells(names)
-                values = np.ravel(array_of(self._evaluate(offset, "The offset", cells)))
-                total += self._averaged(np.broadcast_to(values, _count(cells)), cells, focal)
-        return total
+    def _offset(
+        self, offset: Node | Numeric, focal: Mapping[str, Indices], trend: Trend | None
+    ) -> Floats | float:
+        inputs = self._inputs
+        names = [] if isinstance(offset, Numeric) else inputs.read_by(offset)
+        # As in R, offset() is evaluated on the grid, but the offset argument is averaged.
+        is_averaged = offset is self._data.recipe.offset and self.set_by_user.isdisjoint(names)
+        if trend:
+            if isinstance(offset, Numeric) or not inputs.holds(offset, trend.key):
+                return 0.0
+            cells = self.cells(names)
+            return self._averaged(trend.slope(offset, self._columns(cells))[0], cells, focal)
+        if isinstance(offset, Numeric) or is_averaged or not names:
+            value = offset if isinstance(offset, Numeric) else inputs.evaluate(offset, {})
+            values = array_of(value)
+            return inputs.used(np.ravel(values)).mean() if values.ndim else values
+        cells = self.cells(names)
+        values = np.ravel(array_of(self._evaluate(offset, "The offset", cells)))
+        return self._averaged(np.broadcast_to(values, _count(cells)), cells, focal)
 
 
 def _check_size(names: Sequence[str], cells: int) -> None:

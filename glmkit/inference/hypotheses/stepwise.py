@@ -27,8 +27,12 @@ from glmkit.sources.model_data import ModelData
 _FEW_COLUMNS = 150  # up to here, one fit of the whole scope serves all of an lm's candidates
 
 
-def _coding(design: Design) -> set[frozenset[tuple[str, bool]]]:
-    return {frozenset((p.variable.label, p.contrasted) for p in t.pieces) for t in design.columns}
+def _coding(design: Design) -> set[tuple[TermKey, frozenset[str]]]:
+    """Each term, and its factors that have contrasts."""
+    return {
+        (key, frozenset(piece.variable.label for piece in term.pieces if piece.contrasted))
+        for key, term in zip(design.terms.by_key, design.columns, strict=True)
+    }
 
 
 def _on(fit: Analysis, data: ModelData, terms: Terms) -> Analysis:

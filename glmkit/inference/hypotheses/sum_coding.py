@@ -64,7 +64,7 @@ def _change_of_basis(design: Design, factors: set[int]) -> sparse.csc_array:
     """The matrix that takes the design's columns to the sum-coded ones."""
     from scipy.sparse.linalg import spsolve
 
-    places: dict[tuple, int] = {(): 0}
+    places: dict[tuple, int] = {(part.name,): at for at, part in enumerate(design.sections)}
     entries = [_in_common_basis(design, recoded, places) for recoded in (set[int](), factors)]
     old, new = (sparse.csc_array(e, shape=(len(places), design.size)) for e in entries)
     change = sparse.csc_array(spsolve(sparse.csc_array(old.T @ old), sparse.csc_array(old.T @ new)))
@@ -80,13 +80,14 @@ def _change_of_basis(design: Design, factors: set[int]) -> sparse.csc_array:
 
 def _in_common_basis(design: Design, recoded: set[int], places: dict[tuple, int]) -> tuple:
     """Each column as a sum of products of numeric columns and indicators of later levels."""
-    rows, columns, values = ([v] * design.terms.intercept for v in (0, 0, 1.0))
-    for term in design.columns:
+    rows = [places[(part.name,)] for part in design.sections if part.intercept]
+    columns, values = list(design.intercepts), [1.0] * len(rows)
+    for part, term in zip((term.part for term in design.terms.terms), design.columns, strict=True):
         pieces = term.pieces[::-1]
         maps = [_piece_map(piece, piece.position in recoded) for piece in pieces]
         block = sparse.coo_array(reduce(lambda a, b: sparse.kron(a, b, format="coo"), maps))
         keys = (
-            tuple((piece.position, at) for piece, at in zip(pieces, cell, strict=True) if at)
+            (part, *((piece.position, at) for piece, at in zip(pieces, cell, strict=True) if at))
             for cell in product(*(range(piece_map.shape[0]) for piece_map in maps))
         )
         found = np.array([places.setdefault(key, len(places)) for key in keys])

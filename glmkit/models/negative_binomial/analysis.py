@@ -17,22 +17,25 @@ class ThetaAnalysis(ShapeAnalysis):
         return super().is_comparable(other)
 
     def ratios(self, fits: Sequence[GlmLikelihood], given: int) -> tuple[pd.DataFrame, list[str]]:
-        """A Poisson fit has theta at the end of its range.
-
-        Against it, the ratio is an equal mixture of chi-squares with and without theta's degree of
-        freedom (Self and Liang, 1987).
-        """
         frame, notes = super().ratios(fits, given)
         if not given:
             return frame, notes
         df, ratio = int(frame["   df"].iloc[given]), max(frame["LR stat."].iloc[given], 0)
-        without = special.chdtrc(df - 1, ratio) if df > 1 else 0
-        p_value = (special.chdtrc(df, ratio) + without) / 2
-        frame.loc[frame.index[given], ["LR stat.", "Pr(Chi)"]] = ratio, p_value
-        return frame, [_boundary_note(given, df)]
+        frame.loc[frame.index[given], ["LR stat.", "Pr(Chi)"]] = ratio, boundary_p(ratio, df)
+        return frame, [boundary_note(given, df)]
 
 
-def _boundary_note(poisson: int, df: int) -> str:
+def boundary_p(ratio: float, df: int) -> float:
+    """Against a Poisson fit, which has theta at the end of its range.
+
+    The likelihood ratio is an equal mixture of chi-squares with and without theta's degree of
+    freedom (Self and Liang, 1987).
+    """
+    without = special.chdtrc(df - 1, ratio) if df > 1 else 0
+    return float(special.chdtrc(df, ratio) + without) / 2
+
+
+def boundary_note(poisson: int, df: int) -> str:
     p_value = "half the chi-square's"
     if df > 1:
         p_value = f"half the chi-square's on {df} df plus half that on {df - 1}"

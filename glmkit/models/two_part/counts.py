@@ -50,6 +50,30 @@ def count_derivatives(y: Floats | float, eta: Floats, theta: float) -> Derivativ
     return Derivatives(ways + y * eta - total * growth, scores, weights)
 
 
+def log_probabilities(counts: Floats, eta: Floats, theta: float) -> Floats:
+    """As (counts, rows)."""
+    at_zero = count_derivatives(0.0, eta, theta).value
+    if theta == inf:
+        return np.outer(counts, eta) + at_zero - _log_factorial(counts)[:, None]
+    return np.outer(counts, eta + at_zero / theta) + at_zero + _log_ways(counts, theta)[0, :, None]
+
+
+def upper_tail(counts: Floats | float, mu: Floats, theta: float) -> Floats:
+    """The probability of more than so many."""
+    if theta == inf:
+        return special.pdtrc(counts, mu)
+    return special.betainc(counts + 1, theta, mu / (mu + theta))
+
+
+def positive_draws(mu: Floats, theta: float, rng: np.random.Generator) -> Floats:
+    """Counts that are not zero: a first event at some time from 0 to 1, and those after it."""
+    hazard = -np.log1p(-rng.random(len(mu)) * upper_tail(0, mu, theta))
+    if theta == inf:
+        return 1.0 + rng.poisson(np.maximum(mu - hazard, 0))
+    spent = theta * np.expm1(hazard / theta)
+    return 1.0 + rng.poisson(rng.gamma(theta + 1, np.maximum(mu - spent, 0) / (theta + spent)))
+
+
 def _by_count(function: Callable[[Floats], Floats], y: Floats | float) -> Floats:
     """A function of whole numbers, read from a table where that is shorter than the rows."""
     y = np.atleast_1d(y)

@@ -70,7 +70,8 @@ def settled(problem: TwoPart, optimum: Optimum) -> tuple[TwoPart, Optimum]:
     driver, steps = _TwoPartDriver(), optimum.iterations
     if problem.rowwise.has_theta and not driver.is_settled(problem, optimum):
         poisson = problem.poisson()
-        if poisson.evaluate(optimum.coef, curvature=False).deviance < optimum.deviance + _CLOSE:
+        slack = _CLOSE * optimum.unit + 1e-15 * problem.scales.size
+        if poisson.evaluate(optimum.coef, curvature=False).deviance < optimum.deviance + slack:
             problem, optimum = poisson, descend(poisson, optimum.coef)
         elif np.exp(optimum.coef[-1]) < _LEAST_THETA and optimum.step[-1] < -0.1:
             # A truncated count's mean and theta can go to zero together.

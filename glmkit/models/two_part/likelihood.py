@@ -1,31 +1,32 @@
 """A two-part likelihood at its maximum."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from math import exp, inf, nan
+from math import exp, inf
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from glmkit.arrays import Floats, Indices
 from glmkit.engine.fitting import convergence_of
-from glmkit.engine.irls import Optimum
-from glmkit.engine.profile import Profile
+from glmkit.errors import DataError, LimitError
 from glmkit.immutable import immutable
-from glmkit.linalg.aliasing import NullSpace
-from glmkit.linalg.loadings import Loadings
-from glmkit.linalg.root import Root
 from glmkit.linalg.side_by_side import SideBySide
 from glmkit.linalg.variance import Covariance
+from glmkit.models.two_part.coefficients import bare_joint, marginal
 from glmkit.models.two_part.descent import descend
 from glmkit.models.two_part.mixtures import Mixture
 from glmkit.models.two_part.objective import TwoPart
+from glmkit.models.two_part.profile import TwoPartProfile
 from glmkit.models.two_part.rows import TwoPartRows
 from glmkit.models.two_part.search import Maximum, maximum
 from glmkit.results.coefficients import Coefficients
 from glmkit.results.likelihood import Convergence, Likelihood, Refits, Submodel
+from glmkit.results.scores import Scores
 from glmkit.sources.model_data import ModelData
+
+_LARGEST_COUNT = 1e10  # past which rounding hides the changes in a log-probability
 
 
 class Model(NamedTuple):
@@ -48,27 +49,27 @@ class TwoPartLikelihood(Likelihood):
     data: ModelData
     model: Model
     coefficients: Coefficients
+    joint: Coefficients  # those, and last the log of theta
     deviance: float
     convergence: Convergence  # on the boundary if theta tends to zero
     theta: float  # infinite for the Poisson
-    log_theta_error: float
     cut: int | None  # as in `Maximum`
     found: Maximum | None = None  # a loaded fit has none
 
     @classmethod
     def of(cls, data: ModelData, model: Model, columns: Iterable[int]) -> Self:
+        _check_response(data)
         problem, optimum, aliasing, recession, cut = found = maximum(model.problem(data, columns))
-        coefficients = replace(
-            bare_coefficients(data, optimum.coef[:-1]),
-            free=problem.free[problem.free < data.design.size],
-            find_covariance=partial(_marginal, optimum.root),
-            aliasing=_without_theta(aliasing),
-            recession=_without_theta(recession),
+        joint = replace(
+            bare_joint(data, optimum.coef),
+            free=problem.free,
+            find_covariance=partial(Covariance.of, optimum.root),
+            aliasing=aliasing,
+            recession=recession,
         )
         theta = exp(optimum.coef[-1]) if problem.rowwise.has_theta else inf
-        figures = theta, float(optimum.root.variances[-1] ** 0.5) or nan, cut
-        ending = convergence_of(optimum)
-        return cls(data, model, coefficients, optimum.deviance, ending, *figures, found)
+        figures = optimum.deviance, convergence_of(optimum), theta, cut
+        return cls(data, model, marginal(joint), joint, *figures, found)
 
     @property
     def mixture(self) -> Mixture:
@@ -118,25 +119,32 @@ class TwoPartLikelihood(Likelihood):
             coef = descend(self.model.problem(self.data, ()), coef).coef
         return problem.score_test(problem.centring.to_user(coef))
 
+    def scores(self) -> Scores:
+        """For the `joint` coefficients."""
+        problem, optimum = self.maximum[:2]
+        rows = partial(problem.rowwise.scores, problem.stored(optimum.coef))
+        scores = Scores(self.data, optimum.root.plain(), rows, self.deviance, problem.scales.size)
+        return scores.in_layout(problem.layout)
+
     def profile(self, places: Indices, level: float) -> Floats:
         problem, optimum, _, recession, _ = self.maximum
-        return _TwoPartProfile(problem, optimum, recession, self.coefficients, level).limits(places)
+        return TwoPartProfile(problem, optimum, recession, self.coefficients, level).limits(places)
 
 
-def bare_coefficients(data: ModelData, coef: Floats) -> Coefficients:
-    design = data.design
-    loadings = Loadings.side_by_side({p.name: p.span for p in design.sections}, design.names)
-    return Coefficients(design, data.layout, coef, np.arange(len(coef)), None, loadings=loadings)
-
-
-def _marginal(root: Root) -> Covariance:
-    return Covariance.of(root).leading(root.size - 1)
-
-
-def _without_theta(space: NullSpace | None) -> NullSpace | None:
-    if space is None or not (kept := np.flatnonzero(space.columns < space.basis.shape[1] - 1)).size:
-        return None
-    return NullSpace(space.columns[kept], space.basis[kept][:, :-1])
+def _check_response(data: ModelData) -> None:
+    totals, name = data.source.totals, f"The response {data.response_label}"
+    least, most = totals.y_range
+    if least < 0:
+        raise DataError(f"{name} has negative values, such as {least:g}, but must be counts.")
+    if totals.fractions:
+        raise DataError(
+            f"{name} must be counts, but {totals.fractions:,} of its values are not whole. For a "
+            "rate, fit the count with an offset; for amounts, use the tweedie family of glm()."
+        )
+    if not most:
+        raise DataError(f"{name} is zero in every row, so there are no counts to fit.")
+    if most > _LARGEST_COUNT:
+        raise LimitError(f"{name} has counts of up to {most:.3g}. The limit is {_LARGEST_COUNT:g}.")
 
 
 class _TwoPartRefits(Refits):
@@ -151,17 +159,3 @@ class _TwoPartRefits(Refits):
         refit = self._likelihood.on(self._likelihood.data, columns)
         model = Submodel(refit.deviance, refit.rank)
         return model, refit.coefficients.multipliers, refit.convergence.converged
-
-
-class _TwoPartProfile(Profile):
-    problem: TwoPart
-
-    def _refits(self, column: int, value: float) -> Iterator[Optimum]:
-        # Centring moves an intercept, so that can be held only in the user's own columns.
-        problem = self.problem.uncentred().holding(column)
-        near = self._values.copy()
-        near[column] = value
-        yield descend(problem, near)
-        # Infinite coefficients are too far out to find their way back.
-        near[np.flatnonzero(self._infinite)], near[column] = 0, value
-        yield descend(problem, near)

@@ -26,6 +26,7 @@ class Mixture(ABC):
     theta: float  # infinite for the Poisson
 
     name: ClassVar[str]
+    event: ClassVar[str]  # whose log odds the zero part gives
     is_concave: ClassVar[bool]  # nearly enough to have one peak
     no_zeros: ClassVar[int]  # the sign of the log odds under which the zero part gives none
 
@@ -39,7 +40,10 @@ class Mixture(ABC):
 
     @abstractmethod
     def log_share(self, eta: Floats) -> tuple[Floats, Floats]:
-        """The log of the factor for each positive count's probability, and its two slopes."""
+        """The log of the factor for each positive count's probability, and its slopes.
+
+        One in the log of theta comes only if it is not zero.
+        """
 
     @abstractmethod
     def on_edge(self, y: Floats) -> Mask:
@@ -60,7 +64,8 @@ class Mixture(ABC):
 class Inflated(Mixture):
     """The zero part is the probability of a zero that the count has no say in."""
 
-    name, is_concave, no_zeros = "zero-inflated", False, -1
+    name, event = "zero-inflated", "an excess zero"
+    is_concave, no_zeros = False, -1
 
     @staticmethod
     def first_odds(zeros: float) -> float:
@@ -109,13 +114,14 @@ class Inflated(Mixture):
 
     def informative(self, y: Floats, infinite: Mask) -> Mask:
         is_certain = infinite[DOWN, COUNT] | infinite[UP, ZERO]
-        return ~(infinite.any(axis=0) | is_certain)
+        return ~(infinite[DOWN] | infinite[UP] | is_certain)
 
 
 class Hurdle(Mixture):
     """The zero part is the probability of a positive count, and the count is truncated at zero."""
 
-    name, is_concave, no_zeros = "hurdle", True, 1
+    name, event = "hurdle", "a positive count"
+    is_concave, no_zeros = True, 1
 
     @staticmethod
     def first_odds(zeros: float) -> float:
@@ -129,7 +135,7 @@ class Hurdle(Mixture):
         odds = np.exp(none.value) / some
         # A mean that has gone to zero makes a count of one certain, but for rounding.
         kept = positive & ((y > 1) | (level > -WIDEST))
-        value = (count.value - np.log(some)) * kept + (eta[ZERO] * positive - normaliser)
+        value = np.where(kept, count.value - np.log(some), 0) + (eta[ZERO] * positive - normaliser)
         scores = (count.scores + odds * none.scores) * kept
 
         def weights() -> Floats:
@@ -141,8 +147,7 @@ class Hurdle(Mixture):
     def log_share(self, eta: Floats) -> tuple[Floats, Floats]:
         none = self._at_zero(np.maximum(eta[COUNT], -WIDEST))
         (normaliser, stopped, _), some = logistic(-eta[ZERO]), -np.expm1(none.value)
-        slope = np.exp(none.value) / some * none.scores[0]
-        return -normaliser - np.log(some), np.array([slope, stopped])
+        return -normaliser - np.log(some), _joined(np.exp(none.value) / some * none.scores, stopped)
 
     def on_edge(self, y: Floats) -> Mask:
         return np.array([[y == 1, y == 0], [np.zeros(len(y), dtype=bool), y > 0]])
@@ -153,8 +158,11 @@ class Hurdle(Mixture):
         return self.on_edge(y) & (np.array([odds, -odds]) < np.log(_EXACT))
 
     def informative(self, y: Floats, infinite: Mask) -> Mask:
-        finite = ~infinite.any(axis=0)
+        finite = ~(infinite[DOWN] | infinite[UP])
         return np.array([finite[COUNT] & (y > 0), finite[ZERO]])
+
+
+KINDS: dict[str, type[Mixture]] = {"zeroinfl": Inflated, "hurdle": Hurdle}
 
 
 def _placed(values: Floats, places: Indices, length: int, others: float = 0.0) -> Floats:

@@ -20,7 +20,7 @@ from glmkit.engine.starts import head_start
 from glmkit.linalg.aliasing import NullSpace
 from glmkit.linalg.root import Root
 from glmkit.models.two_part.descent import descend, settled
-from glmkit.models.two_part.mixtures import ZERO
+from glmkit.models.two_part.mixtures import COUNT, ZERO
 from glmkit.models.two_part.objective import TwoPart
 from glmkit.models.two_part.rows import TwoPartRows
 from glmkit.sources.source import Block, MemorySource
@@ -37,7 +37,7 @@ _DISTINCT = 0.1  # the least difference between two peaks
 _NEAR = 4.0  # a difference that chance, or other rows, could reverse
 _BY_CHANCE = 20.0  # what a cut can gain where there is none
 # As log odds:
-_DECIDED, _CERTAIN, _FAR = 3, 20, 30
+_DECIDED, _CERTAIN, FAR = 3, 20, 30
 
 Targets = Callable[[Block], Floats]  # for the two linear predictors
 
@@ -82,15 +82,15 @@ def _cut(problem: TwoPart, coef: Floats, far: float) -> int | None:
     return None if doubtful else int(zeros)
 
 
-def _sides(rowwise: TwoPartRows, stored: Floats, far: float, block: Block) -> tuple[int, int]:
+def _sides(rowwise: TwoPartRows, stored: Floats, far: float, block: Block) -> Floats:
     odds = rowwise.kind.no_zeros * rowwise.eta(stored, block)[ZERO]
-    return np.count_nonzero(np.abs(odds) < far), np.count_nonzero(odds < 0)
+    return np.sum([np.abs(odds) < far, odds < 0], axis=1)
 
 
 def _without_zero_part(problem: TwoPart, found: Optimum) -> Floats:
     """Without the slopes that were met on the way to the limit, since new rows would feel them."""
     rowwise, coef = problem.rowwise, found.coef.copy()
-    level = rowwise.kind.no_zeros * (_FAR + max(map(abs, problem.source.totals.offset_range)))
+    level = rowwise.kind.no_zeros * (FAR + max(map(abs, problem.source.totals.offset_range)))
     coef[rowwise.columns.spans[ZERO]] = 0
     coef += _regressed(problem, problem.structure(), partial(_constants, [0, level]))
     return coef if _cut(problem, coef, _CERTAIN) == 0 else found.coef
@@ -133,7 +133,7 @@ def _highest_peak(problem: TwoPart, first: Optimum) -> Optimum:
     trial = partial(descend, pilot, fall=_ROUGH)
     own = first if is_whole else trial(first.coef)
     peaks, is_finite = [own], not problem.scales.is_moving(first.step)
-    for found in map(trial, _starts(pilot, own.coef)):
+    for found in map(trial, _starts(pilot, own.coef, is_finite)):
         # Any few zeros at an edge of the predictors can be cut off, at infinite coefficients.
         is_slight = found.objective > own.objective - _BY_CHANCE * unit
         if is_finite and is_slight and _cut(pilot, found.coef, _DECIDED) is not None:
@@ -163,21 +163,24 @@ def _some_rows(share: float, block: Block) -> list[Block]:
     return [block.take(np.flatnonzero(np.random.default_rng(0).random(len(block.y)) < share))]
 
 
-def _starts(problem: TwoPart, known: Floats) -> Iterator[Floats]:
-    """Each has the count part of the known peak. The edges are along that peak's log odds."""
+def _starts(problem: TwoPart, known: Floats, is_finite: bool) -> Iterator[Floats]:
+    """Each has the count part of the known peak.
+
+    The edges are along that peak's log odds and, if it is not finite, along its count's mean too.
+    """
     rowwise, structure, counts = problem.rowwise, problem.structure(), known.copy()
     counts[rowwise.columns.spans[ZERO]], counts[-1] = 0, np.clip(known[-1], -1, 3)
     one = _regressed(problem, structure, partial(_constants, [0, 1]))
     yield counts - 4 * one
+    for predictor in [ZERO] if is_finite else [ZERO, COUNT]:
+        targets = partial(_as_odds, rowwise, problem.stored(known), predictor)
+        direction = _regressed(problem, structure, targets)
+        moves = problem.source.gather(partial(rowwise.moves, problem.stored(direction)))[ZERO]
+        if (spread := moves.std()) > 1e-8:
+            for side, (steepness, share) in product((1, -1), _EDGES):
+                edge = np.quantile(side * moves, share)
+                yield counts + steepness / spread * (side * direction - edge * one)
 
-    def odds(block: Block) -> Floats:
-        # The zeros themselves give a direction where that peak has no excess at all.
-        clipped = rowwise.moves(problem.stored(known), block)[ZERO].clip(-5, 5)
-        return np.outer([0, 1], clipped + (block.y == 0))
 
-    direction = _regressed(problem, structure, odds)
-    moves = problem.source.gather(partial(rowwise.moves, problem.stored(direction)))[ZERO]
-    if (spread := moves.std()) > 1e-8:
-        for side, (steepness, share) in product((1, -1), _EDGES):
-            edge = np.quantile(side * moves, share)
-            yield counts + steepness / spread * (side * direction - edge * one)
+def _as_odds(rowwise: TwoPartRows, stored: Floats, predictor: int, block: Block) -> Floats:
+    return np.outer([0, 1], rowwise.moves(stored, block)[predictor].clip(-5, 5))
