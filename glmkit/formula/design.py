@@ -52,12 +52,15 @@ class Design:
         self.size = len(self.spread)
         self.intercepts = [part.span.start for part in self.sections if part.intercept]
         self.floats_per_row = len(self.intercepts)  # the room that `encode` needs
-        self._dense = [Columns(INTERCEPT, (), range(at, at + 1), 0) for at in self.intercepts]
+        self._leading = int(0 in self.intercepts)
+        # A later part's intercept is stored as a term that has no variables.
+        later = self.intercepts[self._leading :]
+        self._dense = [Columns(INTERCEPT, (), range(at, at + 1), 0) for at in later]
         self._coded: list[Columns] = []
         for term in self.columns:
             (self._coded if term.cells else self._dense).append(term)
             self.floats_per_row += 0 if term.cells else len(term.span)
-        if self.terms.split:
+        if later:
             self._dense.sort(key=lambda term: term.span.start)
         # The last is eliminated first, so on a tie it is g and not x:g, as in R's order.
         self._coded.sort(key=lambda term: (term.cells, -len(term.pieces)))
@@ -85,8 +88,11 @@ class Design:
                 variables[at] = NumericVariable.of(label, value)
         design = Design.of(terms, variables, rows)
         # A lone column beside an intercept is centred instead.
-        parts, pairs = terms.parts, zip(design.columns, terms.terms, strict=True)
-        uncentred = [c for c, t in pairs if len(c.pieces) > 1 or not parts[t.part].intercept]
+        uncentred = [
+            columns
+            for columns, term in zip(design.columns, terms.terms, strict=True)
+            if len(term.variables) > 1 or not terms.parts[term.part].intercept
+        ]
         if not uncentred:
             return design
         spread = np.ones(design.size)
@@ -129,20 +135,14 @@ class Design:
             kept[term.span.start : term.span.stop] = key in wanted
         return np.flatnonzero(kept)
 
-    def centrable(self) -> Mask:
-        """The columns in which an intercept could take up a shift."""
-        centrable = np.zeros(self.size, dtype=bool)
-        for _, span, intercept in self.sections:
-            centrable[span.start + 1 : span.stop] = intercept
-        return centrable
-
     def layout(self) -> Layout:
         """The map from stored to model columns, before any centring."""
         count, dense, coded = self.floats_per_row, self._dense, self._coded
         picks = np.arange(self.size)
         if not coded:
             return Layout(count, (), picks, None, self.spread, self.spread)
-        picks[[column for term in dense for column in term.span]] = np.arange(count)
+        ordinary = [0] * self._leading + [column for term in dense for column in term.span]
+        picks[ordinary] = np.arange(count)
         start, mixtures = count, []
         for term in coded:
             entries = term.entries()
@@ -179,9 +179,10 @@ class Design:
                 if isinstance(piece.variable, FactorVariable):
                     columns = piece.columns(columns)
                 product = columns if product is None else _products(product, columns)
-            strips.append(np.ones((1, space.shape[1]), dtype=bool) if product is None else product)
+            strips.append(np.ones((1, space.shape[1])) if product is None else product)
+        space[: self._leading] = 1
         if strips:
-            np.concatenate(strips, out=space)
+            np.concatenate(strips, out=space[self._leading :])
         parts = []
         for term in self._coded:
             codes, numbers, stride = np.zeros(space.shape[1], dtype=np.int32), [], 1

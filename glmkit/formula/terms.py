@@ -68,7 +68,7 @@ class Terms:
     offsets: tuple[Node, ...]  # the whole offset(...) calls
     split: tuple[tuple[str, "Terms"], ...] = ()  # each part's name, and its formula as if alone
 
-    @property
+    @cached_property
     def parts(self) -> dict[str, "Terms"]:
         """By name. A formula that is not split is one part, whose name is empty."""
         return dict(self.split) or {"": self}

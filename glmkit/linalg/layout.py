@@ -1,5 +1,6 @@
 """How a model's columns are made from the columns that a Matrix stores."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from math import prod
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from glmkit.arrays import Floats, Indices, Mask, least
+from glmkit.arrays import NO_INDICES, Floats, Indices, Mask, least
 from glmkit.immutable import immutable
 from glmkit.linalg.matrix import Matrix
 
@@ -129,17 +130,21 @@ class Layout:
             shapes=tuple(self.shapes[i] for i in kept),
         )
 
-    def measured(self, sample: Matrix, centrable: Mask) -> "Layout":
-        """This layout with the centre and magnitudes that a sample of uncentred rows suggests."""
+    def measured(self, sample: Matrix, movable: Iterable[range]) -> "Layout":
+        """This layout with the centre and magnitudes that a sample of uncentred rows suggests.
+
+        `movable` are the runs of model columns whose shifts an intercept can take up.
+        """
         low, high = sample.dense.min(axis=1), sample.dense.max(axis=1)
         magnitudes, centre = np.maximum(high, -low), None
         # Within a factor of two the subtraction is exact, so centring loses nothing.
         far = high - low < 0.5 * magnitudes
-        far &= self.expand(centrable)[: self.dense] > 0
-        if True in far.tolist():
-            centre = np.where(far, (low + high) / 2, 0)
+        if True in far.tolist()[1:]:
+            stored = [self.picks[span.start : span.stop] for span in movable]
+            far &= np.isin(np.arange(self.dense), np.concatenate([NO_INDICES, *stored]))
             magnitudes = np.where(far, (high - low) / 2, magnitudes)
-            centre = self.contract(np.concatenate([centre, np.zeros(sum(self.cells))]))
+            middles = np.append(np.where(far, (low + high) / 2, 0), np.zeros(sum(self.cells)))
+            centre = self.contract(middles) if far.any() else None
         if self.cells:
             magnitudes = np.concatenate(
                 [magnitudes, Matrix(sample.dense[:0], sample.coded).sizes()]

@@ -244,7 +244,7 @@ def _is_logical(factor: Factor) -> bool:
 
 def measured(design: Design, layout: Layout, sample: Matrix) -> Layout:
     """The layout with the columns' centres and sizes, from some rows that are not yet centred."""
-    layout = layout.measured(sample, design.centrable())
+    layout = layout.measured(sample, (part.span[1:] for part in design.sections if part.intercept))
     if not (_SIZES[0] < least(layout.magnitudes) and greatest(layout.magnitudes) < _SIZES[1]):
         column = int(np.abs(np.log(layout.magnitudes)).argmax())
         raise DataError(

@@ -46,23 +46,21 @@ class Recipe:
     new_weights: Node | Numeric | None = None  # of new rows, for a prediction interval
     new_offset: Node | Numeric | None = None  # of new rows, in place of the first part's own
 
-    @cached
-    def _offsets_by_part(self) -> list[Sequence[Node | Numeric]]:
-        """The options for an offset are those of the first part."""
-        first, *others = (part.offsets for part in self.terms.parts.values())
-        if self.new_offset is not None:
-            return [[self.new_offset], *others]
-        return [first if self.offset is None else [*first, self.offset], *others]
-
-    @cached
+    @property
     def offsets(self) -> list[Node | Numeric]:
-        return [offset for part in self._offsets_by_part for offset in part]
+        """Those of each part of the formula in turn. The options are for the first."""
+        first = self.terms.split[0][1].offsets if self.terms.split else self.terms.offsets
+        later = self.terms.offsets[len(first) :]
+        if self.new_offset is not None:
+            return [self.new_offset, *later]
+        return [*first, *([] if self.offset is None else [self.offset]), *later]
 
     def total_offset(self, values: Sequence[Floats]) -> Floats:
         """From a value for each of `offsets`. Each part of a split formula has its own sum."""
         if not self.terms.split:
             return sum(values[1:], values[0])
-        owners = [at for at, part in enumerate(self._offsets_by_part) for _ in part]
+        later = [at for at, (_, part) in enumerate(self.terms.split) if at for _ in part.offsets]
+        owners = [0] * (len(values) - len(later)) + later
         totals = np.zeros((len(self.terms.split), *np.broadcast_shapes(*map(np.shape, values))))
         for at, value in zip(owners, values, strict=True):
             totals[at] += value

@@ -72,9 +72,8 @@ def _boundaries(likelihood: TwoPartLikelihood) -> Iterator[str]:
 def dispersion_test(likelihood: TwoPartLikelihood) -> Verdict:
     """By the likelihood ratio of the negative binomial to the Poisson, whichever the fit is."""
     data, model = likelihood.data, likelihood.model
-    other = likelihood.of(
-        data, model._replace(has_theta=not model.has_theta), range(data.design.size)
-    )
+    rival = model._replace(has_theta=not model.has_theta)
+    other = likelihood.of(data, rival, range(data.design.size))
     poisson, spread = (other, likelihood) if model.has_theta else (likelihood, other)
     ratio = max(poisson.deviance - spread.deviance, 0)
     columns = {"theta": spread.theta, "statistic": ratio, "df": 1, "p_value": boundary_p(ratio, 1)}
@@ -86,7 +85,7 @@ def overdispersion(likelihood: TwoPartLikelihood) -> Iterator[Finding]:
     """Of Poisson counts."""
     theta, ratio, _, p_value = dispersion_test(likelihood).frame.iloc[0]
     totals = likelihood.data.source.totals
-    # Excess zeros do not change this ratio, which is one more than mu (1 + 1 / theta).
+    # With or without the zeros, E(y^2) / E(y) is 1 + mu (1 + 1 / theta).
     mean = (totals.sum_y_squared / totals.sum_y - 1) / (1 + 1 / theta)
     if p_value < CHANCE and 1 + mean / theta > MOST_DISPERSION:
         yield Finding(

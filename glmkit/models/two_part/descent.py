@@ -1,6 +1,7 @@
 """From a start to the nearest peak, or to the boundary where that lies."""
 
 from functools import partial
+from math import inf
 
 import numpy as np
 
@@ -18,23 +19,22 @@ _ITERATIONS = 200
 # Falls in deviance that end a descent. A boundary is not decided by the data alone, as separation
 # in a glm is, so the coefficients must first have all but reached it.
 _CLOSE, _FINAL = 1e-7, 1e-11
+_HOPE = 10  # the most that a descent is taken to fall, in what its next step expects
 _LEAST_THETA = 1e-4
 
 
-def descend(problem: TwoPart, start: Floats, fall: float = _CLOSE) -> Optimum:
-    """Newton's steps to the nearest peak."""
+def descend(problem: TwoPart, start: Floats, fall: float = _CLOSE, goal: float = inf) -> Optimum:
+    """Newton's steps to the nearest peak, or until they have no hope of reaching a `goal`."""
 
     def is_last(point: Evaluation, step: Floats, decrement: float) -> bool:
         is_flat = decrement < fall * problem.scales.unit(point)
-        return is_flat or step_size(problem, point, step, decrement) < 1
+        is_hopeless = point.objective - _HOPE * decrement > goal
+        return is_flat or is_hopeless or step_size(problem, point, step, decrement) < 1
 
     found = irls(problem, problem.evaluate(start), _ITERATIONS, is_last, _within_reach)
     # Where the likelihood is flat, a last step that was not tried could lead anywhere.
-    return (
-        found._replace(coef=found.weights_at)
-        if problem.scales.movement(found.step) > 0.1
-        else found
-    )
+    is_long = problem.scales.movement(found.step) > 0.1
+    return found._replace(coef=found.weights_at) if is_long else found
 
 
 def _within_reach(

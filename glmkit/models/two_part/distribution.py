@@ -11,7 +11,7 @@ from glmkit.immutable import immutable
 from glmkit.linalg.aliasing import moves
 from glmkit.linalg.layout import Layout
 from glmkit.models.two_part.counts import WIDEST, log_probabilities, positive_draws, upper_tail
-from glmkit.models.two_part.mixtures import COUNT, ZERO, Mixture
+from glmkit.models.two_part.mixtures import CERTAIN, COUNT, ZERO, Hurdle, Mixture
 from glmkit.results.coefficients import Coefficients
 from glmkit.results.distribution import Distribution, Forecast, Scale
 from glmkit.results.predictive import LinearPredictive
@@ -49,7 +49,7 @@ class TwoPartDistribution(Distribution):
 
     def mean(self, eta: Floats) -> Floats:
         # Where the zero part rules a count out, it does not matter that its size is unknown.
-        is_zero = np.isnan(eta[COUNT]) & (self.mixture.no_zeros * eta[ZERO] < -20)
+        is_zero = np.isnan(eta[COUNT]) & (self.mixture.no_zeros * eta[ZERO] < -CERTAIN)
         return np.where(is_zero, 0, self.count_mean(eta) * self.share(eta))
 
     def variance(self, eta: Floats) -> Floats:
@@ -72,9 +72,7 @@ class TwoPartDistribution(Distribution):
     def forecast(self, parameters: Floats, response: Response) -> Forecast:
         y, ones = response.y, np.ones(len(response.y))
         if (wrong := (y < 0) | (y % 1 > 0)).any():
-            raise DataError(
-                f"The response has values such as {y[wrong][0]:g}, which are no counts."
-            )
+            raise DataError(f"The response must be counts, but has values such as {y[wrong][0]:g}.")
         deviances = -2 * self.mixture.derivatives(y, np.nan_to_num(parameters)).value
         weights = ones if response.weights is None else response.weights
         exposures = ones if response.offset is None else np.exp(response.offset[COUNT])
@@ -93,8 +91,8 @@ class TwoPartDistribution(Distribution):
         self, data: ModelData, joint: Coefficients, own: Coefficients
     ) -> LinearPredictive:
         """Where the mean depends on theta, as a hurdle's does, its errors must allow for that."""
-        is_joint = len(self.mixture.log_share(np.zeros((2, 1)))[1]) > 2
-        is_joint = is_joint and bool(data.design.intercepts)
+        has_slope = isinstance(self.mixture, Hurdle) and self.mixture.theta < np.inf
+        is_joint = has_slope and bool(data.design.intercepts)  # for theta to multiply
 
         def jacobian(eta: Floats) -> Floats:
             slopes = self.mixture.log_share(eta)[1][: len(eta)]

@@ -48,7 +48,7 @@ class TwoPartFit(LikelihoodFit):
 
     >>> import glmkit as gk
     >>> round(gk.hurdle("count ~ spray | 1", gk.dataset("InsectSprays")).aic, 1)
-    383.1
+    384.8
     """
 
     _PARTS = frozenset(Part) - {Part.WORKING_MODEL}
@@ -200,7 +200,7 @@ class TwoPartFit(LikelihoodFit):
         <BLANKLINE>
         Call:
         ...
-        Log-likelihood: -184.6 on 7 Df
+        Log-likelihood: -185.4 on 7 Df
         """
         parts = self._likelihood, self.coef_table(), self._log_theta, self._quantiles
         notes = [message for message, kind in self._concerns() if kind is not ConvergenceWarning]

@@ -10,12 +10,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from glmkit.arrays import Floats, Indices, Mask
+from glmkit.arrays import Floats, Mask
 from glmkit.immutable import immutable
 from glmkit.models.two_part.counts import WIDEST, Derivatives, count_derivatives, logistic
 
 COUNT, ZERO = 0, 1  # the linear predictors
 DOWN, UP = 0, 1  # the ways in which one can be infinite
+CERTAIN, FAR = 20.0, 30.0  # log odds that are as good as infinite, and that stand for infinity
 _EXACT = 1e-5  # a probability this near to 0 or 1 may be bound for it
 
 
@@ -69,6 +70,7 @@ class Inflated(Mixture):
 
     @staticmethod
     def first_odds(zeros: float) -> float:
+        # Most of the zeros are taken to be excess ones.
         return log(0.7 * zeros / (1 - 0.7 * zeros))
 
     def derivatives(self, y: Floats, eta: Floats) -> Derivatives:
@@ -81,10 +83,8 @@ class Inflated(Mixture):
         value[zeros] = np.maximum(odds, own) - normaliser.take(zeros)
         value[zeros] -= np.log(np.maximum(excess, regular))
         pull[zeros] = excess * counted.take(zeros) - regular * inflated.take(zeros)
-        shares, doubts = (
-            _placed(regular, zeros, len(y), 1.0),
-            _placed(excess * regular, zeros, len(y)),
-        )
+        shares, doubts = np.ones(len(y)), np.zeros(len(y))
+        shares[zeros], doubts[zeros] = regular, excess * regular
 
         def weights() -> Floats:
             # Louis's formula: the information had the kind of each zero been seen, less the loss.
@@ -163,12 +163,6 @@ class Hurdle(Mixture):
 
 
 KINDS: dict[str, type[Mixture]] = {"zeroinfl": Inflated, "hurdle": Hurdle}
-
-
-def _placed(values: Floats, places: Indices, length: int, others: float = 0.0) -> Floats:
-    whole = np.full(length, others)
-    whole[places] = values
-    return whole
 
 
 def _joined(count: Floats, zero: Floats | float) -> Floats:

@@ -65,6 +65,11 @@ class TwoPart(Objective):
         columns = self.rowwise.columns
         return self.varied(columns=SideBySide(columns.base.uncentred(), columns.spans))
 
+    def cut(self, coef: Floats, far: float) -> int | None:
+        """If no row's log odds are within `far` of zero, how many rows they make zeros."""
+        doubtful, zeros = self.source.reduce(partial(self.rowwise.sides, self.stored(coef), far))
+        return None if doubtful else int(zeros)
+
     def evaluate(self, coef: Floats, curvature: bool = True) -> Evaluation:
         stored = self.stored(coef)
         deviance, sums, products = self.source.reduce(partial(self.rowwise.sums, stored, curvature))

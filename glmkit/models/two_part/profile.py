@@ -9,9 +9,8 @@ from glmkit.engine.irls import Optimum
 from glmkit.engine.profile import Profile
 from glmkit.immutable import cached
 from glmkit.models.two_part.descent import descend
-from glmkit.models.two_part.mixtures import ZERO
+from glmkit.models.two_part.mixtures import FAR, ZERO
 from glmkit.models.two_part.objective import TwoPart
-from glmkit.models.two_part.search import FAR
 
 
 class TwoPartProfile(Profile):

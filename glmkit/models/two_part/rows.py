@@ -13,7 +13,7 @@ from glmkit.linalg.matrix import CrossProducts, Matrix
 from glmkit.linalg.root import stack_triangles
 from glmkit.linalg.side_by_side import SideBySide
 from glmkit.models.two_part.counts import WIDEST, Derivatives
-from glmkit.models.two_part.mixtures import COUNT, DOWN, UP, Mixture
+from glmkit.models.two_part.mixtures import COUNT, DOWN, UP, ZERO, Mixture
 from glmkit.sources.source import Block
 
 Weigh = Callable[[Block], Floats]  # as (predictors, predictors, rows)
@@ -69,6 +69,11 @@ class TwoPartRows:
         scores = np.pad(scores, ((0, 3 - len(scores)), (0, 0)))
         x = self.columns.scaled(self.columns.split(block.x), scores)
         return x, block.weighted(np.ones(x.rows))
+
+    def sides(self, stored: Floats, far: float, block: Block) -> Floats:
+        """The rows whose log odds are within `far` of zero, and those on the side of a zero."""
+        odds = self.kind.no_zeros * self.eta(stored, block)[ZERO]
+        return np.sum([np.abs(odds) < far, odds < 0], axis=1)
 
     def weights(self, stored: Floats, block: Block) -> Floats:
         return block.weighted(self.derivatives(stored, block).weights())

@@ -15,7 +15,7 @@ from glmkit.models.two_part.mixtures import COUNT, DOWN, UP, ZERO
 from glmkit.models.two_part.rows import TwoPartRows
 from glmkit.sources.source import Block
 
-_FAR = np.log(1e10)  # where an infinite linear predictor is put
+_LIMIT = np.log(1e10)  # where an infinite linear predictor is put
 _SIGNS = np.array([-1.0, 1.0])[:, None, None]
 
 
@@ -47,6 +47,6 @@ class InfinitePredictors:
     def distance(self, stored: Floats, direction: Floats, block: Block) -> float:
         eta, gains = self.rowwise.eta(stored, block), _SIGNS * self.rowwise.moves(direction, block)
         # Under a small theta, a mean must go further before a zero is certain or impossible.
-        theta, far = min(self.rowwise.mixture(stored).theta, 1.0), np.full((2, 2, 1), _FAR)
-        far[:, COUNT, 0] = _FAR - np.log(theta), _FAR / theta
+        theta, far = min(self.rowwise.mixture(stored).theta, 1.0), np.full((2, 2, 1), _LIMIT)
+        far[:, COUNT, 0] = _LIMIT - np.log(theta), _LIMIT / theta
         return float(((far - _SIGNS * eta) / gains).max(where=gains > 0.5, initial=0))
