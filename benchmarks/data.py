@@ -94,6 +94,9 @@ class Simulated:
                 return rng.gamma(3, np.exp(eta[0]) / 3)
             case "negative_binomial":
                 return rng.poisson(rng.gamma(2, np.exp(0.8 + eta[0]) / 2)).astype(float)
+            case "zero_inflated":  # a third of the counts are excess zeros
+                counts = rng.poisson(rng.gamma(2, np.exp(1.2 + eta[0]) / 2))
+                return 1.0 * counts * (rng.logistic(0.8 + 0.7 * eta[0]) > 0)
             case "heavy_tailed":
                 return 1 + eta[0] + rng.standard_t(3, self.rows)
             case "tweedie":  # a power of 1.5 and a dispersion of 2

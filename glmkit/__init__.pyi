@@ -53,6 +53,9 @@ from .models.robust_linear.fit import RobustLinearFit as RobustLinearFit
 from .models.robust_linear.fit import rlm as rlm
 from .models.svm.fit import SvmFit as SvmFit
 from .models.svm.fit import svm as svm
+from .models.two_part.fit import TwoPartFit as TwoPartFit
+from .models.two_part.functions import hurdle as hurdle
+from .models.two_part.functions import zeroinfl as zeroinfl
 from .toolbox.box_cox import boxcox as boxcox
 from .toolbox.cross_validation import cross_validate as cross_validate
 from .toolbox.fit import Fit as Fit

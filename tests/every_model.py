@@ -16,6 +16,8 @@ _CALLS = {
     "lm": ("size", {}),
     "glm": ("count", {"family": "poisson"}),
     "glm_nb": ("count", {}),
+    "zeroinfl": ("events", {"dist": "negbin"}),
+    "hurdle": ("events", {"dist": "negbin"}),
     "rlm": ("size", {}),
     "ridge": ("count", {"family": "poisson", "penalty": 3}),
     "bayes_lm": ("size", {"alpha": 2, "beta": 0.5}),
@@ -52,7 +54,8 @@ def _rows(count=150):
         ],
         "side": np.where(x > 0, "right", "left"),
     }
-    return pd.DataFrame(columns)
+    events = rng.poisson(np.exp(1.5 + eta) * rng.gamma(4, 1 / 4, count))
+    return pd.DataFrame(columns).assign(events=events * (rng.logistic(size=count) < 0.5 + x / 2))
 
 
 DATA = _rows()

@@ -145,6 +145,11 @@ def rlm(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
     yield Way(lambda: estimates(gk.rlm(model.formula, frame, **model.options)))
 
 
+def two_parts(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    function, dist = getattr(gk, model.options["function"]), model.options["dist"]
+    yield Way(lambda: estimates(function(model.formula + model.options["zero"], frame, dist)))
+
+
 def tweedie(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
     yield Way(lambda: estimates(gk.glm(model.formula, frame, gk.families.tweedie(1.5))))
 

@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from statsmodels.discrete.count_model import ZeroInflatedNegativeBinomialP, ZeroInflatedPoisson
 from statsmodels.discrete.discrete_model import Logit, Poisson
+from statsmodels.discrete.truncated_model import TruncatedLFNegativeBinomialP, TruncatedLFPoisson
 from statsmodels.genmod.families import Tweedie
 from statsmodels.genmod.generalized_linear_model import GLM
 from statsmodels.regression.linear_model import OLS
@@ -45,6 +48,33 @@ def _on_a_matrix(frame: pd.DataFrame, model: Model, kind: type, **options: Any) 
 def rlm(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
     norm = {"huber": HuberT, "bisquare": TukeyBiweight}[model.options["psi"]]
     yield from _on_a_matrix(frame, model, RLM, M=norm())
+
+
+def two_parts(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    """Its own hurdle has no logit for the zeros, so the two parts are fitted in turn."""
+    has_theta = model.options["dist"] == "negbin"
+
+    def inflated(y: Any, x: Any, z: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+        kind = ZeroInflatedNegativeBinomialP if has_theta else ZeroInflatedPoisson
+        result = kind(y, x, z).fit(**options)
+        return np.split(np.array([result.params, result.bse]), [z.shape[1]], axis=1)[::-1]
+
+    def hurdle(y: Any, x: Any, z: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+        kind = TruncatedLFNegativeBinomialP if has_theta else TruncatedLFPoisson
+        results = kind(y, x).fit(**options), Logit(1.0 * (y > 0), z).fit(disp=False, tol=1e-4)
+        return tuple(np.array([result.params, result.bse]) for result in results)
+
+    def run() -> Answer:
+        x, names = encode(frame, model, intercept=True)
+        width = 1 + len(model.numbers) if model.options["zero"] else len(names)
+        fit = hurdle if model.options["function"] == "hurdle" else inflated
+        options = {"disp": False, "maxiter": 1000, "gtol": 1e-6}
+        count, zero = fit(frame["y"].to_numpy(), x, x[:, :width], options)
+        names = ["(Intercept)", *names[1:]]
+        labels = [f"count_{name}" for name in names] + [f"zero_{name}" for name in names[:width]]
+        return Answer(*np.hstack([count[:, : len(names)], zero]), labels)
+
+    yield Way(run)
 
 
 def tweedie(frame: pd.DataFrame, model: Model) -> Iterator[Way]:

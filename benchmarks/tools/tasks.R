@@ -161,6 +161,12 @@ tweedie_power <- function(data, model) {
            function(fit) answer(c(fit$family$getTheta(TRUE), -fit$gcv.ubre))))
 }
 
+two_parts <- function(data, model) {
+  fit <- getExportedValue("pscl", model$options[["function"]])
+  formula <- as.formula(paste(model$formula, model$options$zero))
+  list(way(function() estimates(fit(formula, data, dist = model$options$dist))))
+}
+
 tasks <- list(
   R = c(base_tasks, tweedie = tweedie),
   mgcv = list(tweedie_power = tweedie_power),
@@ -172,5 +178,6 @@ tasks <- list(
     loglik = with_fixest(logLik, answer)
   ),
   MASS = list(lda = discriminant("lda"), qda = discriminant("qda"), rlm = rlm),
+  pscl = list(two_parts = two_parts),
   nnet = list(multinom = multinom)
 )

@@ -124,7 +124,7 @@ def plain_layout(sample: Matrix) -> Layout:
     """The layout of dense columns that are stored as they are."""
     width = len(sample.dense)
     layout = Layout(width, (), np.arange(width), None, np.ones(width), np.ones(width))
-    return layout.measured(sample, intercept=False)
+    return layout.measured(sample, movable=())
 
 
 def responses(source: Source) -> Block:

@@ -143,7 +143,7 @@ class Matrix:
         for position, (part, place) in enumerate(placed):
             products[place, : len(corner)] = part.totals(weighted)
             for other, other_place in placed[: min(position, first)]:
-                products[place, other_place] = _table(part, other, weights)
+                products[place, other_place] = table_of(part, other, weights)
             diagonals.append(part.totals(part.scaled(weights)))
             if position < first:
                 products[: place.start, place] = products[place, : place.start].T
@@ -208,7 +208,7 @@ class Matrix:
         return Matrix(np.concatenate([matrix.dense for matrix in matrices], axis=1), tuple(coded))
 
 
-def _table(first: Coded, second: Coded, weights: Floats) -> Floats:
+def table_of(first: Coded, second: Coded, weights: Floats) -> Floats:
     """The weighted cross-products of two coded parts."""
     weights = second.scaled(weights)
     if first.codes is second.codes:

@@ -30,6 +30,7 @@ class Table:
     - `digits`: significant digits; by default R's, which are 7, 4 and 5 for the three styles.
     - `index`: whether to show the row labels.
     - `shown`: a layout to print and export in place of `frame`, which `to_frame` still gives.
+    - `legend`: whether to explain any significance stars.
 
     In any style, text is shown as it is, and a column named "Pr(...)" or "p_value" holds p-values.
     A plain table also shows the names of the frame's two axes, as a confusion table needs.
@@ -52,6 +53,7 @@ class Table:
         digits: int | None = None,
         index: bool = True,
         shown: pd.DataFrame | None = None,
+        legend: bool = True,
     ) -> None:
         check_choice("style", style, _DIGITS)
         check_choice("digits", digits, [None, *range(1, 16)])
@@ -62,6 +64,7 @@ class Table:
         self._style = style
         self._digits = digits or _DIGITS[style]
         self._index = index
+        self._has_legend = legend
 
     def to_frame(self) -> pd.DataFrame:
         """A copy of the values, unrounded.
@@ -112,7 +115,7 @@ class Table:
         return self.to_html()
 
     def __repr__(self) -> str:
-        legend = ["---", LEGEND] if self._grid.starred else []
+        legend = ["---", LEGEND] if self._legend else []
         lines = grid_lines(self._aligned)
         return "\n".join([*self._heading, *lines, *legend, *wrapped(self._notes)])
 
@@ -128,7 +131,7 @@ class Table:
 
     @property
     def _legend(self) -> list[str]:
-        return [LEGEND] if self._grid.starred else []
+        return [LEGEND] if self._has_legend and self._grid.starred else []
 
     @cached
     def _grid(self) -> Cells:

@@ -14,7 +14,7 @@ from glmkit.arrays import Floats, Indices, Mask
 from glmkit.errors import DataError
 from glmkit.formula.design import Design
 from glmkit.formula.frames import Data
-from glmkit.formula.terms import TermKey
+from glmkit.formula.terms import TermKey, prefixed
 from glmkit.immutable import immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import check_cross_products
@@ -32,10 +32,14 @@ Summer = Callable[[OfPair], Any]
 
 def _column_keys(design: Design) -> list[tuple[TermKey, frozenset[str]]]:
     """Each column's term and name, whatever the order of an interaction's variables."""
-    terms = [TermKey()] * design.terms.intercept
+    terms = [TermKey([name]) for name in design.names]  # An intercept is known by its name.
     for key, term in zip(design.terms.by_key, design.columns, strict=True):
-        terms += [key] * len(term.span)
-    return [(t, frozenset(name.split(":"))) for t, name in zip(terms, design.names, strict=True)]
+        terms[term.span.start : term.span.stop] = [key] * len(term.span)
+    return [
+        (terms[at], frozenset(design.names[at].removeprefix(prefixed(part.name, "")).split(":")))
+        for part in design.sections
+        for at in part.span
+    ]
 
 
 def _namesakes(small: Likelihood, large: Likelihood) -> Indices:

@@ -22,11 +22,11 @@ _FIRST_ROWS = 50
 
 
 def with_response(
-    formula: str, X: Any, y: Any, y_name: Any, options: Mapping[str, Any]
+    formula: str, X: Any, y: Any, y_name: Any, options: Mapping[str, Any], sides: tuple[str, ...]
 ) -> tuple[str, Any]:
     """The formula with a left side, and X with y as the column of that name."""
     table = Data(X)
-    terms = terms_of(formula, lambda: table.names)
+    terms = terms_of(formula, lambda: table.names, sides)
     if terms.response is None:
         name = next(name for n in count() if (name := "y" + "_" * n) not in table)
         formula = f"{name} {terms.text}"

@@ -44,13 +44,27 @@ class Recipe:
     # A penalty would shrink the other levels towards the one that contrasts leave out.
     every_level: bool = False  # a factor with no contrasts of its own gets a column for each level
     new_weights: Node | Numeric | None = None  # of new rows, for a prediction interval
-    new_offset: Node | Numeric | None = None  # of new rows, in place of all the fit's own
+    new_offset: Node | Numeric | None = None  # of new rows, in place of the first part's own
 
     @property
     def offsets(self) -> list[Node | Numeric]:
+        """Those of each part of the formula in turn. The options are for the first."""
+        first = self.terms.split[0][1].offsets if self.terms.split else self.terms.offsets
+        later = self.terms.offsets[len(first) :]
         if self.new_offset is not None:
-            return [self.new_offset]
-        return [*self.terms.offsets, *([] if self.offset is None else [self.offset])]
+            return [self.new_offset, *later]
+        return [*first, *([] if self.offset is None else [self.offset]), *later]
+
+    def total_offset(self, values: Sequence[Floats]) -> Floats:
+        """From a value for each of `offsets`. Each part of a split formula has its own sum."""
+        if not self.terms.split:
+            return sum(values[1:], values[0])
+        later = [at for at, (_, part) in enumerate(self.terms.split) if at for _ in part.offsets]
+        owners = [0] * (len(values) - len(later)) + later
+        totals = np.zeros((len(self.terms.split), *np.broadcast_shapes(*map(np.shape, values))))
+        for at, value in zip(owners, values, strict=True):
+            totals[at] += value
+        return totals
 
     @cached
     def inputs(self) -> list[Node]:
@@ -131,7 +145,7 @@ def training_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
     prior = weights[0].array if weights else None
     if prior is not None:
         wanted = _both(wanted, _positive(prior, wanted, weights[0].label, scope.data))
-    frame = ModelFrame(rows, {}, _summed(offsets), wanted, None, prior, picks=picks)
+    frame = ModelFrame(rows, {}, _summed(recipe, offsets), wanted, None, prior, picks=picks)
     _leave_out_missing(frame, entries + offsets, scope)
     frame.response = response[0].value if response else None
     if isinstance(frame.response, Factor) and recipe.response != "numbers":
@@ -164,7 +178,7 @@ def prediction_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
     sized = entries or [e for o in recipe.offsets if (e := _entry(scope, o, "offset")).array.ndim]
     rows = _common_length(sized, scope.data.rows)
     offsets = [_offset(scope, offset, rows) for offset in recipe.offsets]
-    frame = ModelFrame(rows, predictors, _summed(offsets), None)
+    frame = ModelFrame(rows, predictors, _summed(recipe, offsets), None)
     entries += offsets
     read = list(entries)
     if recipe.new_weights is not None:
@@ -219,8 +233,8 @@ def _for_each_row(entry: Entry, rows: int) -> Entry:
     return entry
 
 
-def _summed(offsets: Sequence[Entry]) -> Floats | None:
-    return sum((entry.array for entry in offsets[1:]), offsets[0].array) if offsets else None
+def _summed(recipe: Recipe, offsets: Sequence[Entry]) -> Floats | None:
+    return recipe.total_offset([entry.array for entry in offsets]) if offsets else None
 
 
 def _refuse_id(value: Factor, label: str, frame: ModelFrame, scope: Scope) -> None:

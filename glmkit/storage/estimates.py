@@ -98,7 +98,7 @@ def read_covariance(record: Record, layout: Layout, size: int) -> Covariance:
     signs = record["signs"].maybe(Record.floats, len(factor))
     diagonal = record["diagonal"].floats(size)
     if "basis" in record.value:
-        return Covariance(factor, diagonal, basis=_read_basis(record["basis"], layout))
+        return Covariance(factor, diagonal, basis=_read_basis(record["basis"], layout, size))
     # The diagonal part may lie only on the last coded part, which need not be what it was.
     start = layout.width - (layout.cells[-1] if layout.cells else 0)
     strays = np.flatnonzero((diagonal != 0) & (np.resize(layout.picks, size) < start))
@@ -111,9 +111,9 @@ def read_covariance(record: Record, layout: Layout, size: int) -> Covariance:
     return Covariance(np.vstack([factor, rows]), diagonal, signs)
 
 
-def _read_basis(record: Record, layout: Layout) -> Basis:
+def _read_basis(record: Record, layout: Layout, size: int) -> Basis:
     if record.value is not None:
-        return Basis.of(record.sparse(layout.size, layout.size))
+        return Basis.of(record.sparse(size, size))
     if (recoding := recoding_of(layout)) is None:
         raise record.wrong("a matrix, since no wide factor has contrasts")
     return recoding.basis

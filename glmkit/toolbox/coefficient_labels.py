@@ -13,6 +13,7 @@ from glmkit.arrays import Indices
 from glmkit.errors import InputTypeError, OptionError, as_typed, listing, suggestion
 from glmkit.formula.pieces import Columns
 from glmkit.formula.syntax import names_in
+from glmkit.formula.terms import prefixed
 from glmkit.results.coefficients import Coefficients
 
 # A string is never read as a pattern, since names such as log(x) and I(a*b) look like one.
@@ -112,11 +113,13 @@ def _renamed(fits: Sequence[Coefficients], rename: Renaming) -> dict[str, str]:
         design = fit.design
         known |= dict.fromkeys(design.names)
         columns = {at: rename[name] for at, name in enumerate(design.names) if name in rename}
-        for term in design.columns:
+        for own, term in zip(design.terms.terms, design.columns, strict=True):
             parts = (p.variable.label + end for p in term.pieces for end in ("", *p.suffixes))
             known |= (keys := dict.fromkeys([term.label, *parts]))
             if keys.keys() & rename.keys():
-                columns = dict(zip(term.span, _column_labels(term, rename), strict=True)) | columns
+                part = "" if term.label in rename else own.part
+                renamed = (prefixed(part, label) for label in _column_labels(term, rename))
+                columns = dict(zip(term.span, renamed, strict=True)) | columns
         for column, new in columns.items():
             # What comes before the column's name tells the linear predictors apart.
             old, places = design.names[column], fit.places(range(column, column + 1))

@@ -83,6 +83,7 @@ class Fit(OtherNames, ABC):
     _SANDWICHES: ClassVar[tuple[str, str]] = "HC3", "HC0"  # the defaults; the second for clusters
     _TESTS: ClassVar[Mapping[str, Callable[..., Verdict]]] = {}  # its own, for `test`, by name
     _STREAMS: ClassVar[bool] = True  # whether it can read its rows in batches
+    _SIDES: ClassVar[tuple[str, ...]] = ("",)  # the names of the parts that | splits a formula into
     _CODEC: ClassVar[Codec]  # of `_state`
     _fit: ClassVar[Callable[..., Any]]  # from a Request and the model's own options
     _coefficients: Coefficients
@@ -226,7 +227,7 @@ class Fit(OtherNames, ABC):
         if formula is not None:
             terms = updated(terms, formula)
         elif alignment and terms.text != terms.expanded:
-            terms = terms_of(terms.text, lambda: alignment.new.names)
+            terms = terms_of(terms.text, lambda: alignment.new.names, terms.parts)
         asked = self._sandwich
         # A loaded fit has its robust covariance, but not how that was made.
         if self._robust and not asked:
@@ -616,6 +617,7 @@ class Fit(OtherNames, ABC):
         - "reset": no curvature is left. `power`, `type`.
         - "outlier": no row is an outlier, by Bonferroni's bound. `cutoff`, `n_max`.
         - "dispersion": counts vary as their family says. `method`, `trafo`, `alternative`.
+        - "zero-inflation": counts have as many zeros as their family says. `alternative`.
         - "lack-of-fit": rows with the same predictors have the fitted mean.
         - "hosmer-lemeshow": fitted probabilities are calibrated. `groups`.
 

@@ -36,6 +36,8 @@ def linear(fit, new, **options):
     if hasattr(fit, "classes"):
         scores = fit.predict(new, "score", **options).to_numpy()
         return scores[:, 1:] - scores[:, :1]
+    if isinstance(fit, gk.TwoPartFit):
+        return fit.predict(new, "link", **options).to_numpy()
     return fit.predict(new, **options).to_numpy().reshape(len(new), -1)
 
 

@@ -41,7 +41,7 @@ def panels(
     )
     return [
         Panel("Residuals vs fitted", fit, kind, eta, raw, greatest_rows(raw), trend, (0, 0)),
-        _quantiles(deviances, half=not is_normal),
+        quantile_panel(deviances, half=not is_normal),
         Panel("Scale-location", fit, f"√|{standard}|", eta, size, greatest_rows(size), spread),
         _leverage(model, hat, scaled, standard, worst, passes),
     ]
@@ -54,7 +54,7 @@ def greatest_rows(values: Floats, count: int = _LABELLED) -> Indices:
     return rows[sizes[rows] > 0]
 
 
-def _quantiles(residuals: Floats, half: bool) -> Panel:
+def quantile_panel(residuals: Floats, half: bool) -> Panel:
     """A glm's residuals need not be symmetric, so their sizes are set against a half-normal."""
     y = np.abs(residuals) if half else residuals
     count = np.count_nonzero(np.isfinite(y))

@@ -103,7 +103,7 @@ def _means(
     means = link_means(model, grid, trend)
     if trend and not on_response_scale:  # As in R, these are the slopes of a rate.
         means = means._replace(offsets=np.where(np.isnan(means.offsets), nan, 0))
-    means = means.repeated(axis, model.coefficients.predictors, axis in asked.compared)
+    means = means.repeated(axis, model.predictors, axis in asked.compared)
     return means, _Scale(words, way_back)
 
 

@@ -96,7 +96,7 @@ class _Series(NamedTuple):
 def _chosen_lags(series: _Series, own: Coefficients) -> int:
     """By the rule of Newey and West (1994), for the sum of the scores of all but the intercept."""
     weights, count = 1.0 * ~own.aliased, series.length
-    intercepts = own.places(range(own.design.terms.intercept))
+    intercepts = own.places(own.design.intercepts)
     weights[intercepts] = len(intercepts) == len(own.free)
     mix, step = series.whitening.from_model(own.centring.from_user(weights)), series.step
     sums = np.concatenate([series.at(slice(at, at + step)) @ mix for at in range(0, count, step)])

@@ -12,7 +12,7 @@ from glmkit.sources.model_data import ModelData
 from glmkit.storage.record import Facts, Record
 
 DIGITS = 4  # as R prints a summary
-_QUANTILES = ("Min", "1Q", "Median", "3Q", "Max")
+QUANTILES = ("Min", "1Q", "Median", "3Q", "Max")
 
 
 class ResidualDigest(NamedTuple):
@@ -38,7 +38,7 @@ class ResidualDigest(NamedTuple):
             shown = NamedVector(names, format_numbers(self.values.tolist(), DIGITS))
         else:
             quantiles = zap_small(self.values.tolist(), DIGITS + 1)
-            shown = NamedVector(_QUANTILES, format_numbers(quantiles, DIGITS))
+            shown = NamedVector(QUANTILES, format_numbers(quantiles, DIGITS))
         return ["Weighted Residuals:" if self.weighted else "Residuals:", shown, ""]
 
     def facts(self) -> Facts:

@@ -31,6 +31,10 @@ FITS = {
     "rlm": lambda d: gk.rlm("tan(2 * y) ~ x + year", d, "bisquare", tuning=4),
     "quasi": lambda d: gk.glm("pmax(y, 0) ~ x", d, 'quasi(link = "log", variance = "mu^2")'),
     "tweedie_power": lambda d: gk.glm("pmax(y, 0) ~ x", d, "tweedie"),
+    "zeroinfl": lambda d: gk.zeroinfl(
+        "floor(9 * pmax(y, 0)^3) ~ year | x + offset(x)", d, "negbin"
+    ),
+    "hurdle": lambda d: gk.hurdle("floor(9 * pmax(y, 0)) ~ x + year | 0 + hour", d),
     "times": lambda d: gk.lda("hour ~ x", d),
 }
 
