@@ -33,7 +33,7 @@ def read_multinom(record: Record, data: ModelData) -> MultinomLikelihood:
         layout = replace(data.layout, magnitudes=facts["sizes"].floats(data.design.size))
         coefficients = read_coefficients(facts, replace(bare, layout=layout))
     deviance = record["deviance"].number()
-    return MultinomLikelihood(data, coefficients, deviance, read_convergence(record), rule)
+    return MultinomLikelihood(data, coefficients, deviance, read_convergence(record), None, rule)
 
 
 def _from_version_1(record: Record, bare: Coefficients) -> Coefficients:

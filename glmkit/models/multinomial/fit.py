@@ -123,7 +123,7 @@ class MultinomFit(LinearClassifier, LikelihoodFit):
     def _analysis(self) -> Analysis:
         # A version 1 file marks aliased columns, but lacks the relations that tests of terms take.
         found = self._coefficients
-        if self._likelihood.information is None and found.aliased.sum() == found.related.sum() > 0:
+        if self._likelihood.optimum is None and found.aliased.sum() == found.related.sum() > 0:
             raise self._data.source.absence()
         return super()._analysis
 

@@ -5,22 +5,20 @@ The first class's coefficients are zero. The others' lie end to end in one vecto
 
 from functools import partial
 from itertools import combinations_with_replacement
-from math import inf, isfinite, prod
+from math import inf, prod
 
 import numpy as np
 from scipy import sparse
 
 from glmkit.arrays import Floats
 from glmkit.classify.moments import transposed_times, whole_square
-from glmkit.engine.objective import CaseTest, Evaluation, Objective
-from glmkit.engine.problem import GLM_TOLERANCE
-from glmkit.engine.scales import Scales
-from glmkit.immutable import cached, immutable
+from glmkit.classify.objective import ClassObjective
+from glmkit.engine.objective import CaseTest, Evaluation
+from glmkit.immutable import immutable
 from glmkit.linalg.gram import Gram
 from glmkit.linalg.layout import Layout
-from glmkit.linalg.loadings import Centring, Loadings
 from glmkit.linalg.matrix import CrossProducts, Matrix
-from glmkit.linalg.root import Root, factorise, stack_triangles
+from glmkit.linalg.root import Root, stack_triangles
 from glmkit.models.multinomial.separation import Pairs, least_lead, own_values
 from glmkit.sources.source import Block
 
@@ -92,29 +90,19 @@ def _pairs(count: int) -> list[tuple[int, int]]:
 
 
 @immutable
-class Softmax(Objective):
+class Softmax(ClassObjective):
     """Every class has the same free columns, but in the limit under separation."""
 
     rowwise: SoftmaxRows
-    loadings: Loadings  # a linear predictor for each class after the first
 
     @property
     def others(self) -> int:
+        """The classes after the first, which have a linear predictor each."""
         return len(self.loadings.predictors)
-
-    @cached
-    def scales(self) -> Scales:
-        rows, weight = self.source.totals[:2]
-        unit = min(1.0, weight / rows)
-        return Scales(0.5, 0.0, 1.0, weight, weight / 4, True, unit, rows, self.magnitudes)
 
     @property
     def cases(self) -> Pairs:
         return Pairs(self.layout, self.others + 1, self.rowwise.fit)
-
-    @cached
-    def centring(self) -> Centring:
-        return self.loadings.centring(self.layout)
 
     def stored(self, coef: Floats) -> Floats:
         """Vectors along the last axis as (other classes, stored columns)."""
@@ -135,12 +123,8 @@ class Softmax(Objective):
     def evaluate(self, coef: Floats, curvature: bool = True) -> Evaluation:
         stored = self.stored(coef)
         deviance, sums, products = self.source.reduce(partial(self.rowwise.sums, stored, curvature))
-        pull = coef * (0.0 if self.penalty is None else self.penalty)
-        gradient = self.layout.contract(sums).ravel() - pull
-        objective = deviance + float(pull @ coef)
-        objective = objective if isfinite(objective + gradient.sum()) else inf
         root = partial(self._root, products, stored) if curvature else None
-        return Evaluation(coef, deviance, objective, gradient, root)
+        return self._point(coef, deviance, self.layout.contract(sums).ravel(), root)
 
     def _root(self, products: tuple[CrossProducts, ...], stored: Floats) -> Root:
         classes, columns = np.divmod(self.free, self.layout.size)
@@ -152,27 +136,9 @@ class Softmax(Objective):
             part = whole_square(self.layout, pair, used)[places[rows]][:, places[across]]
             square[rows, across] = part if j == k else -part
             square[across, rows] = square[rows, across].T
-        if self.penalty is not None:
-            square[np.diag_indices_from(square)] += self.penalty[self.free]
         gram = Gram(self.others * self.layout.size, self.free, square)
-        return factorise(gram, lambda: _Rows(self, stored))
+        return self._factorised(gram, partial(self._triangle, stored))
 
-
-@immutable
-class _Rows:
-    """The rows at some coefficients, as `factorise` asks for them."""
-
-    problem: Softmax
-    stored: Floats
-
-    def triangle(self, combinations: Floats) -> Floats:
-        problem = self.problem
-        function = partial(problem.rowwise.triangle, self.stored, problem.stored(combinations))
-        triangle = problem.source.reduce(function, stack_triangles)
-        if problem.penalty is None:
-            return triangle
-        return stack_triangles(triangle, (combinations * np.sqrt(problem.penalty)).T)
-
-    def tolerances(self, norms: Floats) -> Floats:
-        spread = np.tile(self.problem.layout.spread, self.problem.others)
-        return np.maximum(GLM_TOLERANCE * spread, 1e-13) * norms
+    def _triangle(self, stored: Floats, directions: Floats) -> Floats:
+        function = partial(self.rowwise.triangle, stored, directions)
+        return self.source.reduce(function, stack_triangles)

@@ -1,0 +1,1 @@
+"""Cumulative link models, for a response whose classes have an order."""
