@@ -22,9 +22,9 @@ FITS = """Each heading names the functions whose fits have the attributes and me
 [Models and methods](models.md) says which of the first group each model refuses."""
 MODELS = """# Models and methods
 
-Every fit has `summary`, `predict` and the methods that are marked here. `anova`, `step` and
-`compare` are functions, as in `gk.anova(fit)`. Any other raises `gk.UnsupportedError`, with the
-reason. This page is made from the code by `python docs/make_api.py`."""
+Every fit has `summary`, `predict` and the methods that are marked here. `anova`, `boxcox`,
+`step` and `compare` are functions, as in `gk.anova(fit)`. Any other raises `gk.UnsupportedError`,
+with the reason. This page is made from the code by `python docs/make_api.py`."""
 TABLES = "`anova`, `compare`, `drop1`, `margins` and the like return a table, which prints as in R."
 
 

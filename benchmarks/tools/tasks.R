@@ -51,12 +51,39 @@ base_tasks <- list(
   hc0 = robust(function(fit) sandwich::sandwich(fit)),
   hc3 = robust(function(fit) sandwich::vcovHC(fit, "HC3")),
   clustered = robust(function(fit) sandwich::vcovCL(fit, cluster = fit$model$f1)),
+  hac = function(data, model) {
+    robust(function(fit) sandwich::NeweyWest(fit, model$options$lags, prewhite = FALSE))(data, model)
+  },
+  cr2 = function(data, model) {
+    by_sandwich <- function() {
+      fit <- base_fit(data, model)
+      estimates(fit, sqrt(diag(sandwich::vcovCL(fit, data$f2, type = "HC2"))))
+    }
+    by_estimatr <- function() {
+      estimates(estimatr::lm_robust(as.formula(model$formula), data, clusters = f2))
+    }
+    list(way(by_sandwich, label = "sandwich", note = "no degrees of freedom"),
+         way(by_estimatr, label = "estimatr"))
+  },
   augment = on_a_fit(function(fit) broom::augment(fit), nothing),
   plot = on_a_fit(save_plot, nothing),
   step = function(data, model) {
     # step refits by evaluating the fit's call in this frame.
     fit <- lm(as.formula(model$formula), data)
     list(way(function() estimates(step(fit, direction = "both", trace = 0))))
+  },
+  ten_fold = function(data, model) {
+    # cv.glm refits by evaluating the fit's call, so the call holds the formula and the family.
+    fit <- do.call(glm, list(as.formula(model$formula), family_of(model), quote(data)))
+    list(way(function() boot::cv.glm(data, fit, K = 10)$delta[1], answer))
+  },
+  leave_one_out = on_a_fit(function(fit) sqrt(mean(rstandard(fit, type = "predictive")^2)), answer),
+  bootstrap = function(data, model) {
+    refit <- function(data, rows) coef(base_fit(data[rows, ], model))
+    run <- function() {
+      boot::boot(data, refit, 1000, parallel = "multicore", ncpus = length(parallel::mcaffinity()))
+    }
+    list(way(run, function(result) answer(apply(result$t, 2, sd))))
   },
   predict = function(data, model) {
     fit <- base_fit(head(data, model$options$train), model)
@@ -119,8 +146,24 @@ multinom <- function(data, model) {
   list(way(run, function(fit) answer(t(coef(fit))), note = "no standard errors"))
 }
 
+rlm <- function(data, model) {
+  psi <- getExportedValue("MASS", paste0("psi.", model$options$psi))
+  list(way(function() estimates(MASS::rlm(as.formula(model$formula), data, psi = psi, acc = 1e-6, maxit = 100))))
+}
+
+tweedie <- function(data, model) {
+  list(way(function() estimates(glm(as.formula(model$formula), statmod::tweedie(1.5, 0), data))))
+}
+
+tweedie_power <- function(data, model) {
+  suppressMessages(library(mgcv))  # tw() finds its helpers on the search path
+  list(way(function() gam(as.formula(model$formula), tw(), data, method = "ML"),
+           function(fit) answer(c(fit$family$getTheta(TRUE), -fit$gcv.ubre))))
+}
+
 tasks <- list(
-  R = base_tasks,
+  R = c(base_tasks, tweedie = tweedie),
+  mgcv = list(tweedie_power = tweedie_power),
   fastglm = list(fit = fastglm_fit),
   fixest = list(
     fit = with_fixest(function(fit) estimates(fit, fixest::se(fit))),
@@ -128,6 +171,6 @@ tasks <- list(
     fitted_values = with_fixest(fitted, first_rows),
     loglik = with_fixest(logLik, answer)
   ),
-  MASS = list(lda = discriminant("lda"), qda = discriminant("qda")),
+  MASS = list(lda = discriminant("lda"), qda = discriminant("qda"), rlm = rlm),
   nnet = list(multinom = multinom)
 )

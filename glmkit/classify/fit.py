@@ -39,21 +39,25 @@ from glmkit.formula.frames import Data
 from glmkit.formula.variables import as_factor, recoded
 from glmkit.immutable import cached
 from glmkit.inference.effects.grid import Grid
-from glmkit.report.layout import vector_lines
+from glmkit.labelled import level_index
+from glmkit.report.confusion import confusion_table
 from glmkit.report.numbers import format_numbers
 from glmkit.report.plots import canvas
 from glmkit.report.plots.regions import plot_regions
-from glmkit.report.summary import call_section, dropped_section
+from glmkit.report.summary import NamedVector, call_section, dropped_section
 from glmkit.report.table import Table
+from glmkit.results.distribution import ClassDistribution, Distribution
 from glmkit.results.predictive import LinearPredictive, Predictive
 from glmkit.sources.batches import as_batches
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import add
 from glmkit.sources.survey import columns_read
+from glmkit.sources.unseen import UNSEEN_CHOICES, Unseen
 from glmkit.storage.labels import label_facts, read_labels
 from glmkit.storage.record import Facts, Record
 from glmkit.toolbox.call import ModelCall, Request
 from glmkit.toolbox.fit import Fit
+from glmkit.toolbox.pictures import class_title
 from glmkit.toolbox.support import Part
 
 if TYPE_CHECKING:
@@ -123,20 +127,33 @@ class Classifier(Fit):
         return float(counts.trace() / counts.sum())
 
     @overload
-    def predict(self, newdata: Any = ..., type: Literal["class"] = ...) -> pd.Series: ...
+    def predict(
+        self, newdata: Any = ..., type: Literal["class"] = ..., *, unseen: Unseen = ...
+    ) -> pd.Series: ...
 
     @overload
     def predict(
-        self, newdata: Any = ..., type: Literal["prob", "probs", "score"] = ...
+        self,
+        newdata: Any = ...,
+        type: Literal["prob", "probs", "score"] = ...,
+        *,
+        unseen: Unseen = ...,
     ) -> pd.DataFrame: ...
 
     def predict(
-        self, newdata: Any = None, type: Literal["class", "prob", "probs", "score"] = "class"
+        self,
+        newdata: Any = None,
+        type: Literal["class", "prob", "probs", "score"] = "class",
+        *,
+        unseen: Unseen = "error",
     ) -> pd.Series | pd.DataFrame:
         """A Series of classes, or a frame of each class's probability or score.
 
         There is one row for each row of `newdata`, missing where a predictor is missing. The
         class is the first with the highest score. "probs" is nnet's name for "prob".
+
+        `unseen` says what a level that the fit never saw gives: an "error", "nan", or what follows
+        from the "average" of the row's scores over the factor's training levels.
 
         >>> import glmkit as gk
         >>> fit = gk.lda("cyl ~ wt", gk.dataset("mtcars"))
@@ -148,14 +165,14 @@ class Classifier(Fit):
         """
         check_choice("type", type, ("class", "prob", "probs", "score"))
         if type == "class":
-            return self._predicted_classes(newdata)
+            return self._predicted_classes(newdata, unseen)
         function = self._scorer if type == "score" else self._probabilities
         if function is None:
             raise OptionError(
                 f"{self._call.function.__name__} gives no probabilities. Ask for "
                 'type="score", or fit a model that has them, such as multinom or lda.'
             )
-        return self._predicted(newdata, function, self.classes)
+        return self._predicted(newdata, function, self.classes, unseen=unseen)
 
     def confusion(self, newdata: Any = None) -> Table:
         """Counts of actual against predicted classes, and the accuracy.
@@ -179,15 +196,7 @@ class Classifier(Fit):
             counts, skipped = batches.reduce(columns, function, add)
         else:
             counts, skipped = new_confusion(data, scorer, Data(newdata))
-        # Counts that were held as shares come back with rounding.
-        if np.allclose(counts, counts.round(), rtol=1e-12, atol=0):
-            counts = counts.round().astype(np.int64)
-        right, total = counts.trace(), counts.sum()
-        accuracy = f"{right / total:.4g}" if total else "NA"
-        notes = [f"Accuracy: {accuracy} ({right:,.12g} of {total:,.12g})"]
-        notes += [f"Rows left out for a missing value: {skipped:,}"] if skipped else []
-        actual = pd.Index(self.classes, name="actual", tupleize_cols=False)
-        return Table(pd.DataFrame(counts, actual, actual.rename("predicted")), notes=notes)
+        return confusion_table(counts, self.classes, skipped)
 
     def plot(
         self, x: str | None = None, y: str | None = None, *, ax: "Axes | None" = None
@@ -201,7 +210,7 @@ class Classifier(Fit):
         >>> gk.qda("Species ~ .", gk.dataset("iris")).plot("Petal.Length").get_ylabel()
         'Sepal.Length'
         """
-        grid, response = Grid(self._data), self._data.response_label
+        grid, response = Grid(self._data), class_title(self._data)
         sides, names = chosen_sides(grid, x, y), self._class_names
         rows = grid.rows({side.name: side.values for side in sides})
         best = self._predicted(rows, partial(winners, self._scorer), "class").to_numpy()
@@ -237,22 +246,27 @@ class Classifier(Fit):
             return super()._predictive
         return Predictive(self._data, self._probabilities, tuple(self._class_names))
 
-    def _augmented(self, newdata: Any) -> Mapping[str, pd.Series]:
-        columns = {"class": self.predict(newdata)}
+    @property
+    def _distribution(self) -> Distribution:
+        return ClassDistribution(self._scorer, self._labels, Part.PREDICTIONS in self._PARTS)
+
+    def _augmented(self, newdata: Any, unseen: Unseen) -> Mapping[str, pd.Series]:
+        columns = {"class": self.predict(newdata, unseen=unseen)}
         if self._probabilities:
-            chances = self.predict(newdata, "prob").items()
+            chances = self.predict(newdata, "prob", unseen=unseen).items()
             for name, (_, column) in zip(self._class_names, chances, strict=True):
                 columns[f"prob_{name}"] = column
         return columns
 
-    def _predicted_classes(self, newdata: Any) -> Any:
+    def _predicted_classes(self, newdata: Any, unseen: Unseen) -> Any:
         best = partial(winners, self._scorer)
         if not (batches := as_batches(newdata)):
-            return _labelled(self._labels, self._predicted(newdata, best, "class"))
+            return _labelled(self._labels, self._predicted(newdata, best, "class", unseen=unseen))
+        check_choice("unseen", unseen, UNSEEN_CHOICES)
         header, data = Data(batches.header()), self._data.without_rows()
         # Every batch must have the one type, whether or not it has a missing row.
         choices = _labelled(self._labels, pd.Series([*range(len(self._labels)), -1])).array
-        predict = partial(_batch_classes, data, best, choices)
+        predict = partial(_batch_classes, data, self._for_new_levels(best, unseen), unseen, choices)
         like = pd.Series(choices[:1], name="class")
         return batches.lazily(columns_read(data.recipe.inputs, header), predict, like)
 
@@ -268,9 +282,7 @@ class Classifier(Fit):
                 codes = recoded(factor, data.classes, name, np.zeros(len(distinct), bool)).codes
                 places, firsts = np.unique(codes, return_index=True)
                 return pd.Index(distinct.iloc[firsts[places >= 0]]).rename(None)
-        labels = pd.Index(data.classes)
-        is_whole = labels.dtype.kind == "f" and all(x % 1 == 0 and abs(x) < 2**53 for x in labels)
-        return labels.astype(np.int64) if is_whole else labels
+        return level_index(data.classes)
 
     @property
     def _class_names(self) -> list[str]:
@@ -290,9 +302,9 @@ class Classifier(Fit):
     def _class_table(self, heading: str, values: Floats, columns: Any, start: int = 0) -> Table:
         return Table(pd.DataFrame(values, self._class_names[start:], columns), heading=heading)
 
-    def _class_lines(self, values: Floats) -> list[str]:
+    def _class_vector(self, values: Floats) -> NamedVector:
         """A value for each class, as R prints a named vector."""
-        return vector_lines(self._class_names, format_numbers(values.tolist()))
+        return NamedVector(self._class_names, format_numbers(values.tolist()))
 
     @property
     def _predictors(self) -> list[str]:
@@ -349,7 +361,9 @@ def _labelled(labels: pd.Index, places: pd.Series) -> pd.Series:
     return pd.Series(choices.array.take(codes, allow_fill=True), places.index, name="class")
 
 
-def _batch_classes(data: ModelData, best: Scorer, choices: Any, new: Data) -> pd.Series:
+def _batch_classes(
+    data: ModelData, best: Scorer, unseen: Unseen, choices: Any, new: Data
+) -> pd.Series:
     with np.errstate(all="ignore"):
-        places, index = data.map_new(new, best)
+        places, index = data.map_new(new, best, unseen)
     return pd.Series(choices[np.fmax(places[0], -1).astype(np.intp)], index, name="class")

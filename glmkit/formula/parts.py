@@ -49,9 +49,6 @@ class Subdesign:
         """Its share of each linear predictor, given the whole model's coefficients."""
         return x.times(self.layout.expand(coef[..., self.columns]))
 
-    def sums(self, x: Matrix, row_values: Floats) -> Floats:
-        return self.layout.contract(x.transposed_times(row_values))
-
     def spelled_out(self, x: Matrix) -> sparse.csr_array:
         """Its columns of the model matrix."""
         return sparse.csr_array(x.to_sparse() @ self.layout.to_sparse())

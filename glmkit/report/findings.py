@@ -4,6 +4,8 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import pandas as pd
+
 from glmkit.report.summary import Summary
 
 _BULLET = textwrap.TextWrapper(80, "- ", "  ", break_long_words=False, break_on_hyphens=False)
@@ -33,6 +35,15 @@ class Findings(Summary):
             prose, *calls = finding.message.split("\n")
             items += [_BULLET.fill(prose), *(f"    {call}" for call in calls)]
         super().__init__(items or ["No problems found."])
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each finding.
+
+        >>> Findings([Finding("aliasing", "x is aliased.")]).to_frame()
+               kind        message
+        0  aliasing  x is aliased.
+        """
+        return pd.DataFrame(self.findings, columns=Finding._fields)
 
     def __iter__(self) -> Iterator[Finding]:
         return iter(self.findings)

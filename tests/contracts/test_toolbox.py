@@ -46,11 +46,19 @@ def by_hand(fit, model):
         scores = np.einsum("i,ik,ij->ikj", W, gaps, x).reshape(len(x), -1)
         return sum(parts), None, scores, 1
     mu, is_normal = mu[:, 0], response(model) == "size"
+    if model == "rlm":
+        # Least squares on Huber's pseudo-residuals.
+        is_inside = fit.robust_weights.to_numpy() == 1
+        stretch = (
+            1 + x.shape[1] / len(x) * is_inside.var(ddof=1) / is_inside.mean() ** 2
+        ) / is_inside.mean()
+        y = mu + (y - mu) * fit.robust_weights.to_numpy() * stretch
     damping = 1 / (1 + mu / fit.theta) if model == "glm_nb" else 1
     working = W if is_normal else W * mu * damping
     penalty = {"ridge": 3, "bayes_lm": 2 / 0.5, "bayes_glm": 3}.get(model, 0)
     information = x.T * working @ x + penalty * np.diag(np.arange(x.shape[1]) > 0)
-    noise = {"lm": W @ (y - mu) ** 2 / (len(x) - x.shape[1]), "bayes_lm": 1 / 0.5}.get(model, 1)
+    spread = W @ (y - mu) ** 2 / (len(x) - x.shape[1])
+    noise = {"lm": spread, "rlm": spread, "bayes_lm": 1 / 0.5}.get(model, 1)
     return information, working, x * (W * (y - mu) * damping)[:, None], noise
 
 
@@ -68,7 +76,7 @@ def errors(fit, model):
 
 
 def reference(fit, model):
-    return stats.t(fit.df_residual) if model == "lm" else stats.norm()
+    return stats.t(fit.df_residual) if model in ("lm", "rlm") else stats.norm()
 
 
 def limits(fit, model, level):
@@ -85,6 +93,10 @@ def refit(fit, model, terms):
 
 def p_value(small, large, model):
     df = large.rank - small.rank
+    if model == "rlm":
+        tested = ~large.coefficients.index.isin(small.coefficients.index)
+        values, spread = estimates(large)[tested], covariance(large, model)[tested][:, tested]
+        return stats.f.sf(values @ np.linalg.solve(spread, values) / df, df, large.df_residual)
     if model != "lm":
         return stats.chi2.sf(2 * (large.loglik - small.loglik), df)
     f = (small.deviance - large.deviance) / df / (large.deviance / large.df_residual)
@@ -130,6 +142,9 @@ def check_glance(fit, model):
         gram = np.exp(-((numbers[:, None] - numbers) ** 2).sum(axis=2) / (2 * 2**2))
         sizes = np.linalg.eigvalsh(gram - gram.mean(axis=0) - gram.mean(1)[:, None] + gram.mean())
         assert row["variance_explained"] == pytest.approx(sizes[-2:].sum() / sizes.sum())
+    elif model == "rlm":
+        sizes = abs(y - means(fit)[:, 0]) * np.sqrt(W)
+        assert row["sigma"] == pytest.approx(np.median(sizes) / 0.6745)
     elif response(model) == "size":
         assert row["deviance"] == pytest.approx(W @ (y - means(fit)[:, 0]) ** 2)
     elif model == "glm_nb":
@@ -173,6 +188,20 @@ def check_coef_table(fit, model):
     p_values = 2 * reference(fit, model).sf(abs(table[:, 0] / table[:, 1]))
     is_posterior = isinstance(fit, gk.RidgeFit | gk.BayesFit)
     assert_close(table[:, 3], p_values * (np.nan if is_posterior else 1))
+
+
+@checks
+def check_p_values(fit, model):
+    assert_close(fit.p_values, fit.coef_table().iloc[:, 3])
+
+
+@checks
+def check_hypothesis(fit, model):
+    (a, b), (first, second) = estimates(fit)[1:3], fit.vcov.index[1:3]
+    found = fit.hypothesis(f"{first} * {second} = 1")
+    error = np.sqrt([b, a] @ covariance(fit, model)[1:3, 1:3] @ [b, a])
+    assert_close(found.to_frame()[["estimate", "std_error"]], [a * b - 1, error], 1e-3)
+    assert_close(found.joint.p_value, found.to_frame()["p_value"])
 
 
 @checks
@@ -227,7 +256,7 @@ def check_compare(fit, model):
 
 @checks
 def check_drop1(fit, model):
-    table = fit.drop1("F" if model == "lm" else "Chisq").to_frame()
+    table = fit.drop1("F" if response(model) == "size" else "Chisq").to_frame()
     assert_close(table.loc["g"].iloc[-1], p_value(refit(fit, model, "x + z"), fit, model), 1e-4)
 
 
@@ -256,6 +285,10 @@ def check_step(fit, model):
 @checks
 def check_robust(fit, model):
     information, _, scores, _ = by_hand(fit, model)
+    if model == "rlm":
+        x, weights = fit.model_matrix().to_numpy(), fit.robust_weights.to_numpy()
+        information = x.T * (W * (weights == 1)) @ x
+        scores = x * (W * weights * fit.residuals.to_numpy())[:, None]
     halves = scores @ np.linalg.inv(information)
     assert_close(fit.robust("HC0").vcov, halves.T @ halves, 1e-3)
     firms = np.arange(len(DATA)) % 30
@@ -286,6 +319,50 @@ def check_check(fit, model):
 
 
 @checks
+def check_test(fit, model):
+    if model == "multinom":
+        counted = fit.update("~ g + I(spare > 0)")
+        wanted = 2 * (counted.update("~ g * I(spare > 0)").loglik - counted.loglik)
+        assert_close(counted.test("lack-of-fit").to_frame()["statistic"].iloc[0], wanted, 1e-5)
+    else:
+        largest = fit.influence()["rstudent"].abs().max()
+        assert_close(fit.test("outlier").to_frame()["statistic"].abs().iloc[0], largest)
+
+
+@checks
+def check_dfbetas(fit, model):
+    (information, working, _, _), x = by_hand(fit, model), fit.model_matrix().to_numpy()
+    inverse, measures = np.linalg.inv(information), fit.influence()
+    sizes = measures["dffits"].to_numpy() * np.sqrt(working / measures["hat"].to_numpy())
+    assert_close(
+        fit.dfbetas(), sizes[:, None] * (x @ inverse) / np.sqrt(inverse.diagonal()), 1e-3, 1e-5
+    )
+
+
+@checks
+def check_plot_terms(fit, model):
+    along, height = fit.plot_terms().axes[0].lines[0].get_data()
+    assert_close(height, fit.coefficients["x"] * (along - DATA["x"].mean()))
+
+
+@checks
+def check_plot_added(fit, model):
+    x, y = fit.plot_added("x").collections[0].get_offsets().T
+    slope = np.polyfit(x, y, 1, w=np.sqrt(by_hand(fit, model)[1]))[0]
+    assert_close(slope, fit.coefficients["x"], 1e-4)
+
+
+@checks
+def check_boxcox(fit, model):
+    if model == "lm":
+        logged = gk.boxcox(fit.update("exp(size) ~ .")).loglik(0)
+        assert_close(logged, fit.loglik - DATA["size"].sum())
+    else:
+        with pytest.raises(gk.UnsupportedError, match="least squares"):
+            gk.boxcox(fit)
+
+
+@checks
 def check_margins(fit, model):
     def average(**changes):
         return np.average(means(fit, DATA.assign(**changes)), axis=0, weights=W)
@@ -294,6 +371,9 @@ def check_margins(fit, model):
     assert_close(fit.margins("x").to_frame()["estimate"], slope, 1e-4)
     gaps = [average(g=level) - average(g="a") for level in "bc"]
     assert_close(fit.margins("g").to_frame()["estimate"], np.concatenate(gaps), 1e-5)
+    ratios = [average(g=level, x=1) / average(g="a", x=1) for level in "bc"]
+    found = fit.margins("g", at={"x": 1}, newdata=DATA, by="n > 0", comparison="ratio")
+    assert_close(found.to_frame()["estimate"], np.concatenate(ratios), 1e-5)
 
 
 @checks
@@ -301,10 +381,80 @@ def check_emmeans(fit, model):
     found = fit.emmeans("g", at={"x": 1, "z": 0}, type="response").to_frame()["estimate"]
     wanted = means(fit, pd.DataFrame({"x": 1, "z": 0, "g": list("abc")}))
     assert_close(np.sort(found), np.sort(wanted, axis=None))
+    found = fit.emmeans("g", at={"x": 1, "z": 0}, type="response", trend="x").to_frame()["estimate"]
+    above = means(fit, pd.DataFrame({"x": 1 + 1e-6, "z": 0, "g": list("abc")}))
+    assert_close(np.sort(found), np.sort((above - wanted) / 1e-6, axis=None), 1e-4)
+
+
+def predicted(fit, data=DATA):
+    """As `means`, but a posterior's are averaged."""
+    return (
+        fit.predict(data, "response").to_numpy()[:, None]
+        if hasattr(fit, "family")
+        else means(fit, data)
+    )
+
+
+@checks
+def check_score(fit, model):
+    y, found = DATA[response(model)], fit.score(DATA)
+    assert_close(found, fit.score())
+    if hasattr(fit, "classes"):
+        assert found["accuracy"] == pytest.approx(np.average(fit.predict() == y, weights=W))
+    else:
+        assert found["mae"] == pytest.approx(np.average(abs(y - predicted(fit)[:, 0]), weights=W))
+    if hasattr(fit, "deviance") and model != "bayes_glm":
+        assert found["deviance"] == pytest.approx(fit.deviance)
+
+
+@checks
+def check_cross_validate(fit, model):
+    is_held = DATA.index % 2 == 0
+    wanted = predicted(fit_of(model, data=DATA[~is_held], weights="n"), DATA[is_held])
+    assert_close(gk.cross_validate(fit, is_held).predictions[is_held], wanted, 1e-5)
+
+
+@checks
+def check_bootstrap(fit, model):
+    refits = []
+    found = fit.bootstrap(2, statistic=lambda refit: refits.append(refit) or means(refit)[0])
+    direct = fit_of(model, data=DATA.loc[refits[-1].predict().index], **weights_for(model))
+    assert_close(found.draws.iloc[-1], means(direct)[0], 1e-4)
+
+
+@checks
+def check_simulate(fit, model):
+    if model == "kernel_lm":
+        with pytest.raises(gk.DataError, match="dispersion"):
+            fit.simulate()
+        return
+    drawn = fit.simulate(300, seed=1).to_numpy()
+    drawn = drawn == fit.classes[0] if hasattr(fit, "classes") else drawn
+    errors = (drawn.mean(axis=1) - predicted(fit)[:, 0]) / drawn.std(axis=1).clip(0.1) * 300**0.5
+    assert 0.7 < np.sqrt(np.mean(errors**2)) < 1.3
+
+
+@checks
+def check_plot_roc(fit, model):
+    if not hasattr(fit, "classes"):
+        with pytest.raises(gk.OptionError, match="for classes"):
+            fit.plot_roc()
+        return
+    areas = [np.trapezoid(*line.get_data()[::-1]) for line in fit.plot_roc().lines[:-1]]
+    assert np.mean(areas) == pytest.approx(fit.score()["auc"])
+
+
+@checks
+def check_plot_calibration(fit, model):
+    y, key = DATA[response(model)].to_numpy(), predicted(fit)[:, 0]
+    y, order = y == fit.classes[0] if hasattr(fit, "classes") else y, key.argsort()
+    halves = np.split(order, [np.searchsorted(W[order].cumsum(), W.sum() / 2) + 1])
+    wanted = [np.average(y[rows], weights=W[rows]) for rows in halves]
+    assert_close(fit.plot_calibration(groups=2).lines[0].get_ydata(), wanted)
 
 
 def test_every_method_has_a_check():
-    assert gk.anova and gk.compare  # which declare their needs as they load
+    assert all(getattr(gk, name) for name in gk.__all__)  # They declare their needs as they load.
     assert CHECKS.keys() == NEEDS.keys()
 
 
@@ -321,7 +471,8 @@ def test_a_method_is_right_or_refused(model, method):
         plt.close("all")
 
 
-@pytest.mark.parametrize("model", [model for model in MODELS if weights_for(model)])
+# Those of rlm are precisions, which a median does not count.
+@pytest.mark.parametrize("model", [m for m in MODELS if weights_for(m) and m != "rlm"])
 def test_weights_repeat_rows(model):
     repeated = fit_of(model, data=DATA.loc[DATA.index.repeat(DATA["n"])])
     # The solver of an svm stops at a gap of about this size.
@@ -348,7 +499,7 @@ FRAMES = {
 @pytest.mark.parametrize("kind", FRAMES)
 @pytest.mark.parametrize("model", MODELS)
 def test_every_kind_of_frame_gives_the_same_fit(model, kind):
-    if kind == "lazy" and hasattr(weighted(model), "kernel"):
+    if kind == "lazy" and not weighted(model)._STREAMS:
         with pytest.raises(gk.InputTypeError, match="must be in memory"):
             fit_of(model, data=FRAMES[kind](DATA))
         return

@@ -28,5 +28,6 @@ def test_version_1_predicts_and_prints_as_it_did(path):
 
 
 def test_every_kind_has_a_file():
-    kinds = {json.loads(zipfile.Path(path, "manifest.json").read_text())["kind"] for path in FILES}
+    paths = write.HERE.parent.glob("v*/*.glmkit")
+    kinds = {json.loads(zipfile.Path(path, "manifest.json").read_text())["kind"] for path in paths}
     assert kinds == set(MODELS)

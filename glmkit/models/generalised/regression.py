@@ -12,7 +12,7 @@ from glmkit.families.family import Family
 from glmkit.inference.diagnostics.panels import panels
 from glmkit.models.generalised.likelihood import GlmLikelihood
 from glmkit.report.plots.diagnostics import plot_panels
-from glmkit.report.summary import Summary, call_section
+from glmkit.report.summary import Summary, call_section, dropped_section
 from glmkit.report.table import Table
 from glmkit.results.working_model import WorkingModel
 from glmkit.toolbox.likelihood_fit import LikelihoodFit
@@ -37,7 +37,7 @@ class FamilyFit(LikelihoodFit, RegressionFit):
     @property
     def df_null(self) -> int:
         """The rows used, less one for an intercept."""
-        return self._likelihood.df_null
+        return self._likelihood.df_null + (self._repeats or 0)
 
     @property
     def null_deviance(self) -> float:
@@ -47,7 +47,7 @@ class FamilyFit(LikelihoodFit, RegressionFit):
     @property
     def dispersion(self) -> float:
         """One for binomial and Poisson fits; otherwise estimated from the Pearson residuals."""
-        return self._likelihood.dispersion
+        return self._reported.dispersion
 
     def plot(self) -> Figure:
         """R's four diagnostic panels, each with its three most extreme rows named.
@@ -68,7 +68,8 @@ class FamilyFit(LikelihoodFit, RegressionFit):
 
     @property
     def _working(self) -> WorkingModel:
-        return working_model(self._data, self._likelihood.estimate, self.rank, self.dispersion)
+        fitted = self._likelihood
+        return working_model(self._data, fitted.estimate, self.rank, fitted.dispersion)
 
     def _concerns(self) -> Concerns:
         return family_concerns(self.family, self._coefficients, self._likelihood.convergence)
@@ -77,6 +78,7 @@ class FamilyFit(LikelihoodFit, RegressionFit):
         table = Table(self.coefficients.head(30).to_frame("Estimate"), digits=4)
         more = [f"... and {len(self._names) - 30:,} more"] if len(self._names) > 30 else []
         sections: list[str | Table] = [*call_section(self._call_text)[1:], table, *more]
+        sections += dropped_section(self._data.incomplete)
         return str(Summary(sections, alerts=self._alerts))
 
     @property
@@ -97,7 +99,7 @@ class FamilyFit(LikelihoodFit, RegressionFit):
         if self.deviance < 1e-28 * size and self.df_residual and self.family.dispersion is None:
             notes.append("The fit is exact but for rounding, so its tests mean nothing.")
         if robust := self._robust:
-            note = f"Standard errors and tests are robust: {robust.description}."
+            note = robust.statement("Standard errors and tests")
             notes += [note + self._robust_remark, *robust.caveats]
         return notes
 

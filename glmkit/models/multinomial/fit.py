@@ -1,6 +1,6 @@
 """Softmax regression, as in nnet."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -14,8 +14,9 @@ from glmkit.engine.concerns import separated, unconverged
 from glmkit.engine.problem import GLM_TOLERANCE
 from glmkit.errors import Concerns, OptionError
 from glmkit.inference.diagnostics.checks import collinearity
+from glmkit.inference.diagnostics.verdicts import Verdict
 from glmkit.inference.hypotheses.analysis import Analysis
-from glmkit.models.multinomial.checks import lack_of_fit
+from glmkit.models.multinomial.checks import lack_of_fit, lack_of_fit_test
 from glmkit.models.multinomial.codec import multinom_facts, read_multinom
 from glmkit.models.multinomial.likelihood import MultinomLikelihood
 from glmkit.models.multinomial.predictive import softmax_predictive
@@ -130,9 +131,14 @@ class MultinomFit(LinearClassifier, LikelihoodFit):
     def _findings(self) -> list[Finding]:
         span = Span.of(self._data, GLM_TOLERANCE)
         found = list(collinearity(self._data, self._coefficients, span.root))
-        if self.converged and not self._robust:
+        if self.converged and not (self._robust and self._robust.is_sandwich):
             found += lack_of_fit(self._likelihood, partial(softmax, self._scorer))
         return found
+
+    def _lack_of_fit(self) -> Verdict:
+        return lack_of_fit_test(self._likelihood, partial(softmax, self._scorer))
+
+    _TESTS: ClassVar[Mapping[str, Callable[..., Verdict]]] = {"lack-of-fit": _lack_of_fit}
 
     @property
     def _figures(self) -> dict[str, float]:
