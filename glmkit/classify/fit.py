@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, overload
 import numpy as np
 import pandas as pd
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, Mask
 from glmkit.classify.classes import (
     Scorer,
     block_confusion,
@@ -311,6 +311,16 @@ class Classifier(Fit):
         """The names of the columns, less any intercept."""
         return self._data.design.names[self._data.design.terms.intercept :]
 
+    @property
+    def _aliased(self) -> Mask:
+        """The columns that have no coefficient."""
+        return np.zeros(len(self._names), dtype=bool)
+
+    @property
+    def _aliasing_notes(self) -> list[str]:
+        names = self._names[self._aliased]
+        return [f"Not defined because of singularities: {listing(names)}."] if len(names) else []
+
 
 class LinearClassifier(Classifier):
     """Each class's score is linear in the model's columns."""
@@ -348,9 +358,8 @@ class LinearClassifier(Classifier):
         return self._rule.boundary(self._data.layout, self._data.design.terms.intercept)
 
     @property
-    def _aliasing_notes(self) -> list[str]:
-        names = self._names[self._rule.aliased]
-        return [f"Not defined because of singularities: {listing(names)}."] if len(names) else []
+    def _aliased(self) -> Mask:
+        return self._rule.aliased
 
 
 def _labelled(labels: pd.Index, places: pd.Series) -> pd.Series:

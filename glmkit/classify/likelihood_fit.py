@@ -1,17 +1,22 @@
 """What the classifiers that maximise a likelihood share."""
 
-from collections.abc import Mapping
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import ClassVar
 
 import pandas as pd
 
+from glmkit.classify.classes import softmax
 from glmkit.classify.fit import Classifier
+from glmkit.classify.lack_of_fit import lack_of_fit_test
 from glmkit.classify.likelihood import ClassLikelihood
 from glmkit.classify.linear import Span
 from glmkit.engine.concerns import separated, unconverged
 from glmkit.engine.problem import GLM_TOLERANCE
 from glmkit.errors import Concerns, OptionError
 from glmkit.inference.diagnostics.checks import collinearity
+from glmkit.inference.diagnostics.verdicts import Verdict
 from glmkit.inference.hypotheses.analysis import Analysis
 from glmkit.report.findings import Finding
 from glmkit.report.numbers import format_number
@@ -55,12 +60,27 @@ class LikelihoodClassifier(Classifier, LikelihoodFit):
         return ["", f"Residual Deviance: {deviance} ", f"AIC: {aic} "]
 
     @property
-    def _robust_notes(self) -> list[str]:
-        return [robust.note, *robust.caveats] if (robust := self._robust) else []
+    def _notes(self) -> list[str]:
+        """Below a summary."""
+        robust = self._robust
+        return self._aliasing_notes + ([robust.note, *robust.caveats] if robust else [])
 
     def _findings(self) -> list[Finding]:
         span = Span.of(self._data, GLM_TOLERANCE)
-        return list(collinearity(self._data, self._coefficients, span.root))
+        found = list(collinearity(self._data, self._coefficients, span.root))
+        # The tests of the model rest on its own variance, which a sandwich puts in doubt.
+        if self.converged and not (self._robust and self._robust.is_sandwich):
+            found += self._misfits()
+        return found
+
+    @abstractmethod
+    def _misfits(self) -> Iterable[Finding]:
+        """What the model's own tests find."""
+
+    def _lack_of_fit(self) -> Verdict:
+        return lack_of_fit_test(self._likelihood, partial(softmax, self._scorer))
+
+    _TESTS: ClassVar[Mapping[str, Callable[..., Verdict]]] = {"lack-of-fit": _lack_of_fit}
 
     @property
     def _figures(self) -> dict[str, float]:

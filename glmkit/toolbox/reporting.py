@@ -37,7 +37,7 @@ def ratios(fit: Fit, level: float, method: str, digits: int) -> Table:
     if method == "profile" and not fit._robust:
         with np.errstate(over="ignore"):
             limits = fit.confint(level, method="profile").to_numpy()
-            frame[["conf_low", "conf_high"]] = np.exp(limits)
+            frame.iloc[fit._main_places, 1:3] = np.exp(limits)
         how = "Profile likelihood intervals; Wald p-values."
     notes = [how, *_reading_notes(fit._data.design), *_cautions(fit)]
     frame, heading = _with_references(frame, fit._coefficients), f"{name}s for {fit._modelled}"
@@ -47,12 +47,15 @@ def ratios(fit: Fit, level: float, method: str, digits: int) -> Table:
 def _with_references(frame: pd.DataFrame, coefficients: Coefficients) -> pd.DataFrame:
     """The intercept, which is no ratio, goes; each reference takes its place among its levels."""
     design, places, names = coefficients.design, [], []
-    known, prefixes = references(design), [f"{name}:" for name in coefficients.predictors] or [""]
+    known = references(design)
     for term in design.columns:
         (piece, *others), label = term.pieces, term.pieces[0].variable.label
         if not others and piece.contrasted and (reference := known[label]):
-            places += list(coefficients.places(term.span[:1]) + reference.position - 0.5)
-            names += [prefix + label + reference.level for prefix in prefixes]
+            for place in coefficients.places(term.span[:1]):
+                # What comes before the column's name tells the linear predictors apart.
+                prefix = coefficients.names[place].removesuffix(design.names[term.span.start])
+                places.append(place + reference.position - 0.5)
+                names.append(prefix + label + reference.level)
     added = pd.DataFrame({"estimate": 1.0, "reference": True}, pd.Index(names, name="term"))
     order = np.argsort([*range(len(frame)), *places], kind="stable")
     whole = pd.concat([frame, added]) if names else frame

@@ -1,45 +1,29 @@
 """Softmax regression, as in nnet."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import pandas as pd
 
 from glmkit.arrays import Floats
 from glmkit.classify.classes import class_names, softmax
 from glmkit.classify.fit import LinearClassifier, read_classes
-from glmkit.classify.linear import Span
-from glmkit.engine.concerns import separated, unconverged
-from glmkit.engine.problem import GLM_TOLERANCE
-from glmkit.errors import Concerns, OptionError
-from glmkit.inference.diagnostics.checks import collinearity
-from glmkit.inference.diagnostics.verdicts import Verdict
+from glmkit.classify.lack_of_fit import lack_of_fit
+from glmkit.classify.likelihood_fit import LikelihoodClassifier
 from glmkit.inference.hypotheses.analysis import Analysis
-from glmkit.models.multinomial.checks import lack_of_fit, lack_of_fit_test
 from glmkit.models.multinomial.codec import multinom_facts, read_multinom
 from glmkit.models.multinomial.likelihood import MultinomLikelihood
 from glmkit.models.multinomial.predictive import softmax_predictive
 from glmkit.report.findings import Finding
-from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
 from glmkit.results.predictive import LinearPredictive
-from glmkit.results.scores import Scores
 from glmkit.storage.record import Codec
 from glmkit.toolbox.arguments import request_of
 from glmkit.toolbox.call import Request
-from glmkit.toolbox.likelihood_fit import LikelihoodFit
-from glmkit.toolbox.support import Part
 
 
-class MultinomAnalysis(Analysis):
-    """A deviance that is not measured from a saturated model gives no dispersion."""
-
-    def warn_of_f(self) -> None:
-        raise OptionError('multinom has no dispersion for an F test. Use test="Chisq".')
-
-
-class MultinomFit(LinearClassifier, LikelihoodFit):
+class MultinomFit(LinearClassifier, LikelihoodClassifier):
     """What `multinom` returns. The scores are log odds against the first class.
 
     >>> import glmkit as gk
@@ -47,16 +31,7 @@ class MultinomFit(LinearClassifier, LikelihoodFit):
     260.5
     """
 
-    _PARTS = frozenset(Part) - {Part.WORKING_MODEL}
-    _REFUSALS: ClassVar[Mapping[Part | str, str]] = {
-        Part.WORKING_MODEL: (
-            "A row has a residual for each class, and no one leverage. For two classes, use "
-            'glm(family="binomial"); for collinearity, vif() of an lm with the same terms.'
-        )
-    }
-    _GLANCE: ClassVar[tuple[str, ...]] = (*LikelihoodFit._GLANCE, "accuracy")
-    _ANALYSIS = MultinomAnalysis
-    _SANDWICHES = "HC0", "HC0"
+    _REMEDY = "Merging levels, or lda(),"
     _likelihood: MultinomLikelihood
     _CODEC = Codec(multinom_facts, read_multinom)
 
@@ -77,11 +52,6 @@ class MultinomFit(LinearClassifier, LikelihoodFit):
         """Their standard errors: NaN where aliased, and infinite under separation."""
         return self._by_class(self._shaped(self._coefficients.std_errors), self._names.view(), 1)
 
-    @property
-    def fitted_values(self) -> pd.DataFrame:
-        """The probability of each class in each row used."""
-        return self.predict(type="prob")
-
     def summary(self) -> Summary:
         """R's summary of the fit.
 
@@ -92,22 +62,18 @@ class MultinomFit(LinearClassifier, LikelihoodFit):
         ...
         AIC: 260.537...
         """
-        found, notes = self._coefficients, self._aliasing_notes
+        found = self._coefficients
         estimates, errors = self._shaped(found.values), self._shaped(found.std_errors)
-        if robust := self._robust:
-            notes += [robust.note, *robust.caveats]
         return Summary(
             [
                 *self._opening,
                 self._class_table("Coefficients:", estimates, self._names, 1),
                 "",
                 self._class_table("Std. Errors:", errors, self._names, 1),
-                "",
-                f"Residual Deviance: {format_number(self.deviance)} ",
-                f"AIC: {format_number(self.aic)} ",
+                *self._closing,
             ],
             alerts=self._alerts,
-            notes=notes,
+            notes=self._notes,
         )
 
     def _shaped(self, values: Floats) -> Floats:
@@ -128,37 +94,12 @@ class MultinomFit(LinearClassifier, LikelihoodFit):
             raise self._data.source.absence()
         return super()._analysis
 
-    def _findings(self) -> list[Finding]:
-        span = Span.of(self._data, GLM_TOLERANCE)
-        found = list(collinearity(self._data, self._coefficients, span.root))
-        if self.converged and not (self._robust and self._robust.is_sandwich):
-            found += lack_of_fit(self._likelihood, partial(softmax, self._scorer))
-        return found
-
-    def _lack_of_fit(self) -> Verdict:
-        return lack_of_fit_test(self._likelihood, partial(softmax, self._scorer))
-
-    _TESTS: ClassVar[Mapping[str, Callable[..., Verdict]]] = {"lack-of-fit": _lack_of_fit}
-
-    @property
-    def _figures(self) -> dict[str, float]:
-        return super()._figures | {"Accuracy": self.accuracy}
-
-    @property
-    def _scores(self) -> Scores:
-        return self._likelihood.scores()
+    def _misfits(self) -> Iterable[Finding]:
+        return lack_of_fit(self._likelihood, partial(softmax, self._scorer))
 
     @property
     def _predictive(self) -> LinearPredictive:
         return softmax_predictive(self._data, self._coefficients, tuple(self._class_names))
-
-    def _concerns(self) -> Concerns:
-        found = unconverged(self._likelihood.convergence)
-        if self._coefficients.infinite.any():
-            cause = "rule out some classes for some rows"
-            sound = "the fitted probabilities and any other coefficients"
-            found += separated(self._coefficients, cause, sound, "Merging levels, or lda(),")
-        return found
 
 
 def multinom(

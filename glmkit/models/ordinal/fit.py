@@ -1,12 +1,13 @@
 """Regression for ordered classes, as in MASS."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
+import numpy as np
 import pandas as pd
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, Indices, Mask
 from glmkit.classify.classes import check_class_count
 from glmkit.classify.likelihood_fit import LikelihoodClassifier
 from glmkit.errors import (
@@ -15,16 +16,18 @@ from glmkit.errors import (
     GlmkitWarning,
     OptionError,
     check_choice,
-    listing,
     warn,
 )
 from glmkit.formula.terms import updated
+from glmkit.inference.diagnostics.verdicts import Verdict
 from glmkit.labelled import series_of
 from glmkit.models.ordinal.codec import ordinal_facts, read_ordinal
 from glmkit.models.ordinal.latent import LATENTS
 from glmkit.models.ordinal.likelihood import OrdinalLikelihood
+from glmkit.models.ordinal.parallel_slopes import parallel_slopes, unequal_slopes
 from glmkit.models.ordinal.predictive import LogProbabilities, ordinal_predictive
 from glmkit.models.ordinal.summary import coefficient_sections
+from glmkit.report.findings import Finding
 from glmkit.report.summary import Summary, call_section, dropped_section
 from glmkit.results.predictive import LinearPredictive
 from glmkit.storage.record import Codec
@@ -50,7 +53,7 @@ class PolrFit(LikelihoodClassifier):
         if not request.terms.intercept:
             warn("The thresholds are intercepts, so the formula keeps its own.", GlmkitWarning)
             request = replace(request, terms=updated(request.terms, "~ . + 1"))
-        data = request.encode("classes")
+        data = request.encode("ordered")
         check_class_count(data)
         call = request.call(link=None if link == "logit" else link)
         return cls(call, data, OrdinalLikelihood.of(data, LATENTS[link]))._warned()
@@ -85,19 +88,29 @@ class PolrFit(LikelihoodClassifier):
         ...
         AIC: 51.3...
         """
-        aliased = self._coefficient_names[self._coefficients.aliased]
-        notes = [f"Not defined because of singularities: {listing(aliased)}."] * bool(len(aliased))
         sections = [
             *call_section(self._call_text),
             *coefficient_sections(self.coef_table(), self._slope_count),
             *self._closing,
             *map(str.strip, dropped_section(self._data.incomplete)),
         ]
-        return Summary(sections, alerts=self._alerts, notes=notes + self._robust_notes)
+        return Summary(sections, alerts=self._alerts, notes=self._notes)
 
     @property
     def _slope_count(self) -> int:
         return self._data.design.size - 1
+
+    @property
+    def _main_places(self) -> Indices:
+        return np.arange(self._slope_count)
+
+    @property
+    def _aliased(self) -> Mask:
+        return np.append(False, self._coefficients.aliased[: self._slope_count])
+
+    @property
+    def _kind(self) -> str:
+        return f"polr, {self.link}"
 
     def _labelled(self, values: Floats) -> pd.Series:
         return series_of(values.copy(), self._coefficient_names)
@@ -111,12 +124,27 @@ class PolrFit(LikelihoodClassifier):
         return "Odds ratio"
 
     @property
+    def _method_notes(self) -> list[str]:
+        return ["The odds are those of a higher class."] * (self.link == "logit")
+
+    @property
     def _scorer(self) -> LogProbabilities:
         return LogProbabilities.of(self._likelihood.latent, self._coefficients)
 
     @property
     def _predictive(self) -> LinearPredictive:
         return ordinal_predictive(self._data, self._coefficients, self._likelihood.latent)
+
+    def _misfits(self) -> Iterable[Finding]:
+        return unequal_slopes(self._likelihood)
+
+    def _proportional_odds(self) -> Verdict:
+        return parallel_slopes(self._likelihood)
+
+    _TESTS: ClassVar[Mapping[str, Callable[..., Verdict]]] = {
+        "proportional-odds": _proportional_odds,
+        **LikelihoodClassifier._TESTS,
+    }
 
     def _concerns(self) -> Concerns:
         peaks = (

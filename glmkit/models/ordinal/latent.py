@@ -1,6 +1,7 @@
 """The noise in the latent variable, and the chance that it falls between two limits."""
 
 from abc import ABC, abstractmethod
+from math import inf
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ class Latent(ABC):
     link: Link
 
     is_concave: ClassVar[bool] = True  # as the density's logarithm is, so is the likelihood
+    reach: ClassVar[float] = inf  # how far into the upper tail a search may start
 
     @abstractmethod
     def log_slope(self, x: Floats) -> Floats:
@@ -96,6 +98,8 @@ class _Normal(Latent):
 
 
 class _Gumbel(Latent):
+    reach = 3.0  # the loss there is an exponential, which Newton's steps descend slowly
+
     def log_slope(self, x: Floats) -> Floats:
         return 1 - np.exp(np.minimum(x, _WIDEST))
 

@@ -36,9 +36,10 @@ class Cumulative(ClassObjective):
     @property
     def origin(self) -> Floats:
         """No slopes, and the thresholds that give each class its share."""
-        totals, rowwise = self.source.totals, self.rowwise
-        shares = class_weights(self.source, rowwise.classes).cumsum()[:-1] / totals.weight
-        thresholds = rowwise.latent.link.link(shares) + totals.sum_offset / totals.weight
+        totals, latent = self.source.totals, self.rowwise.latent
+        shares = class_weights(self.source, self.rowwise.classes).cumsum()[:-1] / totals.weight
+        offset = min(totals.sum_offset / totals.weight, totals.offset_range[0] + latent.reach)
+        thresholds = latent.link.link(shares) + offset
         return np.append(np.zeros(self.first_threshold), thresholds)
 
     @property

@@ -80,7 +80,7 @@ class OrdinalRows:
         if curvature:
             parts = self._by_sign(block.weighted(self.latent.curvatures(limits, ratios)))
             products = tuple(self._products(part, block) for part in parts)
-        return -2 * block.total(log_p), columns, below[:-1] - above[1:], products
+        return abs(2 * block.total(log_p)), columns, below[:-1] - above[1:], products
 
     def weights(self, stored: Floats, block: Block) -> Floats:
         limits = self.limits(stored, block)

@@ -23,7 +23,7 @@ from glmkit.sources.source import Block
 Leverages = Callable[[Block], Floats]
 
 _INFLUENTIAL = 0.02  # each time that the largest leverage holds this, there is one more start
-_MOST_STARTS = 20
+_MOST_STARTS, _MOST_IF_LARGE = 20, 4
 _ITERATIONS = 50
 # In units of the dispersion:
 _ROUGH = 1e-4  # the fall still to come at which a descent ends
@@ -55,7 +55,8 @@ class OrdinalDriver(Driver[Cumulative]):
         ends = [_descend(problem, start) for start in _starts(problem, first, self.leverages)]
         best = min([first, *filter(None, ends)], key=lambda end: end.objective)
         if best.objective < first.objective - _ROUGH * first.unit:
-            first = super().past_plateau(problem, self.optimise(problem, best.coef))
+            higher = super().past_plateau(problem, self.optimise(problem, best.coef))
+            first = higher._replace(iterations=best.iterations + higher.iterations)
         heights = np.sort([end.objective for end in ends if end and end.converged])
         peaks = 1 + np.count_nonzero(np.diff(heights) > _DISTINCT * first.unit)
         return first._replace(many_peaks=peaks >= _MANY_PEAKS)
@@ -74,7 +75,8 @@ def _descend(problem: Cumulative, start: Floats) -> Optimum | None:
 def _starts(problem: Cumulative, peak: Optimum, leverages: Leverages) -> Iterator[Floats]:
     """The fit without the influential rows, and steep planes, which give other rows up."""
     largest = problem.source.reduce(partial(_largest, leverages), max)
-    if not (count := min(int(largest / _INFLUENTIAL), _MOST_STARTS)):
+    most = _MOST_IF_LARGE if problem.large else _MOST_STARTS
+    if not (count := min(int(largest / _INFLUENTIAL), most)):
         return
     least = min(largest / 2, 3 * len(problem.free) / problem.source.totals.rows)
     outlying = partial(_outlying, leverages, least, problem.rowwise.excluded)

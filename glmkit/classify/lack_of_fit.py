@@ -1,4 +1,4 @@
-"""What can be wrong with a softmax regression, beside its estimates."""
+"""Whether the counts of the classes are as near to their fitted shares as chance allows."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -31,7 +31,7 @@ def lack_of_fit(likelihood: Likelihood, probabilities: Scorer) -> Iterator[Findi
 
 def lack_of_fit_test(likelihood: Likelihood, probabilities: Scorer) -> Verdict:
     """Against the model in which each pattern of the predictors has its own shares."""
-    codes = pooling.patterns(likelihood.data)
+    codes = pooling.patterns(likelihood.data, with_offset=True)
     counts = likelihood.data.source.gather(partial(_counts, probabilities))
     observed, expected = np.array([[np.bincount(codes, each) for each in kind] for kind in counts])
     totals = observed.sum(axis=0)
