@@ -38,6 +38,7 @@ from glmkit.formula.deparse import deparse
 from glmkit.formula.frames import Data
 from glmkit.formula.variables import as_factor, recoded
 from glmkit.immutable import cached
+from glmkit.inference.effects.effect_curves import with_constant_offset
 from glmkit.inference.effects.grid import Grid
 from glmkit.labelled import level_index
 from glmkit.report.confusion import confusion_table
@@ -57,7 +58,9 @@ from glmkit.storage.labels import label_facts, read_labels
 from glmkit.storage.record import Facts, Record
 from glmkit.toolbox.call import ModelCall, Request
 from glmkit.toolbox.fit import Fit
+from glmkit.toolbox.new_weights import with_new_rows
 from glmkit.toolbox.pictures import class_title
+from glmkit.toolbox.predictions import predicted
 from glmkit.toolbox.support import Part
 
 if TYPE_CHECKING:
@@ -128,7 +131,12 @@ class Classifier(Fit):
 
     @overload
     def predict(
-        self, newdata: Any = ..., type: Literal["class"] = ..., *, unseen: Unseen = ...
+        self,
+        newdata: Any = ...,
+        type: Literal["class"] = ...,
+        *,
+        offset: Any = ...,
+        unseen: Unseen = ...,
     ) -> pd.Series: ...
 
     @overload
@@ -137,6 +145,7 @@ class Classifier(Fit):
         newdata: Any = ...,
         type: Literal["prob", "probs", "score"] = ...,
         *,
+        offset: Any = ...,
         unseen: Unseen = ...,
     ) -> pd.DataFrame: ...
 
@@ -145,6 +154,7 @@ class Classifier(Fit):
         newdata: Any = None,
         type: Literal["class", "prob", "probs", "score"] = "class",
         *,
+        offset: Any = None,
         unseen: Unseen = "error",
     ) -> pd.Series | pd.DataFrame:
         """A Series of classes, or a frame of each class's probability or score.
@@ -152,8 +162,9 @@ class Classifier(Fit):
         There is one row for each row of `newdata`, missing where a predictor is missing. The
         class is the first with the highest score. "probs" is nnet's name for "prob".
 
-        `unseen` says what a level that the fit never saw gives: an "error", "nan", or what follows
-        from the "average" of the row's scores over the factor's training levels.
+        `offset` takes the place of the fit's own for the new rows. `unseen` says what a level that
+        the fit never saw gives: an "error", "nan", or what follows from the "average" of the row's
+        scores, or of its latent value, over the factor's training levels.
 
         >>> import glmkit as gk
         >>> fit = gk.lda("cyl ~ wt", gk.dataset("mtcars"))
@@ -164,15 +175,17 @@ class Classifier(Fit):
         0  0.35  0.41  0.24
         """
         check_choice("type", type, ("class", "prob", "probs", "score"))
+        if offset is not None and not self._data.recipe.offsets:
+            raise OptionError("The fit has no offset for offset= to replace.")
         if type == "class":
-            return self._predicted_classes(newdata, unseen)
+            return self._predicted_classes(newdata, offset, unseen)
         function = self._scorer if type == "score" else self._probabilities
         if function is None:
             raise OptionError(
                 f"{self._call.function.__name__} gives no probabilities. Ask for "
                 'type="score", or fit a model that has them, such as multinom or lda.'
             )
-        return self._predicted(newdata, function, self.classes, unseen=unseen)
+        return self._predicted(newdata, function, self.classes, offset=offset, unseen=unseen)
 
     def confusion(self, newdata: Any = None) -> Table:
         """Counts of actual against predicted classes, and the accuracy.
@@ -210,10 +223,11 @@ class Classifier(Fit):
         >>> gk.qda("Species ~ .", gk.dataset("iris")).plot("Petal.Length").get_ylabel()
         'Sepal.Length'
         """
-        grid, response = Grid(self._data), class_title(self._data)
+        data = with_constant_offset(self._data)
+        grid, response = Grid(data), class_title(data)
         sides, names = chosen_sides(grid, x, y), self._class_names
         rows = grid.rows({side.name: side.values for side in sides})
-        best = self._predicted(rows, partial(winners, self._scorer), "class").to_numpy()
+        best = predicted(data, rows, partial(winners, self._scorer), "class").to_numpy()
         codes = self._data.source.gather(positions)
         title = grid.held(*(side.name for side in sides))
         if len(sides) == 1:
@@ -258,12 +272,15 @@ class Classifier(Fit):
                 columns[f"prob_{name}"] = column
         return columns
 
-    def _predicted_classes(self, newdata: Any, unseen: Unseen) -> Any:
+    def _predicted_classes(self, newdata: Any, offset: Any, unseen: Unseen) -> Any:
         best = partial(winners, self._scorer)
         if not (batches := as_batches(newdata)):
-            return _labelled(self._labels, self._predicted(newdata, best, "class", unseen=unseen))
+            places = self._predicted(newdata, best, "class", offset=offset, unseen=unseen)
+            return _labelled(self._labels, places)
         check_choice("unseen", unseen, UNSEEN_CHOICES)
         header, data = Data(batches.header()), self._data.without_rows()
+        if offset is not None:
+            data = with_new_rows(data, None, offset, header, is_lazy=True)
         # Every batch must have the one type, whether or not it has a missing row.
         choices = _labelled(self._labels, pd.Series([*range(len(self._labels)), -1])).array
         predict = partial(_batch_classes, data, self._for_new_levels(best, unseen), unseen, choices)

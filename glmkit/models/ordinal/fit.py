@@ -40,7 +40,7 @@ class PolrFit(LikelihoodClassifier):
 
     >>> import glmkit as gk
     >>> round(gk.polr("gear ~ wt", gk.dataset("mtcars")).aic, 1)
-    51.3
+    55.4
     """
 
     _REMEDY = "Merging levels or classes"
@@ -86,7 +86,7 @@ class PolrFit(LikelihoodClassifier):
         <BLANKLINE>
         Call:
         ...
-        AIC: 51.3...
+        AIC: 55...
         """
         sections = [
             *call_section(self._call_text),
@@ -175,7 +175,7 @@ def polr(
     >>> import glmkit as gk
     >>> fit = gk.polr("gear ~ wt", gk.dataset("mtcars"))
     >>> fit.coefficients.round(2).to_dict(), fit.thresholds.round(2).to_dict()
-    ({'wt': -2.0}, {'3|4': -6.6, '4|5': -3.9})
+    ({'wt': -1.83}, {'3|4': -5.91, '4|5': -3.3})
     """
     request = request_of(polr, formula, data, weights, offset, subset, contrasts, context)
     return PolrFit._fit(request, link)

@@ -28,7 +28,6 @@ from glmkit.sources.source import Block
 _OBSERVED = 0.1
 _MOST_THRESHOLDS, _MOST_COEFFICIENTS = 10, 3000
 _MATTERS = 0.005  # chi-square for each row: about that of slopes a fifth of a logit apart
-OVERALL = "Overall"
 
 
 def parallel_slopes(likelihood: OrdinalLikelihood) -> Verdict:
@@ -41,17 +40,17 @@ def parallel_slopes(likelihood: OrdinalLikelihood) -> Verdict:
     rounding = max(1e-6 * min(1, totals.weight / totals.rows), 1e-13 * totals.weight)
     is_shared = (np.arange(len(kept))[:, None] == 0) | (columns == 0)
 
-    def explained(freed: Mask | bool) -> Floats:
+    def explained(freed: Mask) -> Floats:
         places = np.flatnonzero(is_shared | freed)
         return _explained(scores[places], information[np.ix_(places, places)], rounding)
 
     terms = {term.label: np.isin(columns, term.span) for term in found.design.columns}
-    own, rows = explained(False), []
-    for freed in (True, *terms.values()):
+    own, rows = explained(columns == 0), []
+    for freed in (columns > 0, *terms.values()):
         statistic, df = explained(freed) - own
         rows.append(chi_square(max(statistic, 0) if df > 0 else np.nan, int(df)))
     name = "proportional odds" if likelihood.latent.link.name == "logit" else "parallel slopes"
-    verdict = Verdict(f"Score test of {name}", pd.DataFrame(rows, [OVERALL, *terms]))
+    verdict = Verdict(f"Score test of {name}", pd.DataFrame(rows, ["Overall", *terms]))
     if len(kept) < len(found.predictors):
         return verdict.noting(f"Neighbouring classes were pooled into {len(kept) + 1} groups.")
     return verdict

@@ -51,7 +51,8 @@ class LogProbabilities:
 
 def ordinal_predictive(data: ModelData, found: Coefficients, latent: Latent) -> LinearPredictive:
     functions = partial(_probabilities, latent), partial(_jacobian, latent)
-    return LinearPredictive(data, found, *functions, tuple(class_names(data)), "the latent scale")
+    classes = tuple(class_names(data))
+    return LinearPredictive(data, found, *functions, classes, "the latent scale", is_latent=True)
 
 
 def _probabilities(latent: Latent, eta: Floats) -> Floats:

@@ -52,17 +52,19 @@ class OrdinalDriver(Driver[Cumulative]):
         """A heavy tail lets a fit give some rows up. Only influential rows make that pay."""
         if not (self.leverages and first.converged):
             return first
-        ends = [_descend(problem, start) for start in _starts(problem, first, self.leverages)]
+        ends = [descend(problem, start) for start in _starts(problem, first, self.leverages)]
         best = min([first, *filter(None, ends)], key=lambda end: end.objective)
         if best.objective < first.objective - _ROUGH * first.unit:
             higher = super().past_plateau(problem, self.optimise(problem, best.coef))
             first = higher._replace(iterations=best.iterations + higher.iterations)
         heights = np.sort([end.objective for end in ends if end and end.converged])
-        peaks = 1 + np.count_nonzero(np.diff(heights) > _DISTINCT * first.unit)
+        peaks = 1 + int((np.diff(heights) > _DISTINCT * first.unit).sum())
         return first._replace(many_peaks=peaks >= _MANY_PEAKS)
 
 
-def _descend(problem: Cumulative, start: Floats) -> Optimum | None:
+def descend(problem: Cumulative, start: Floats) -> Optimum | None:
+    """To near the nearest peak, if the start is valid. What is not free stays as it is."""
+
     def is_last(point: Evaluation, step: Floats, decrement: float) -> bool:
         return decrement < _ROUGH * problem.scales.unit(point)
 
@@ -80,7 +82,7 @@ def _starts(problem: Cumulative, peak: Optimum, leverages: Leverages) -> Iterato
         return
     least = min(largest / 2, 3 * len(problem.free) / problem.source.totals.rows)
     outlying = partial(_outlying, leverages, least, problem.rowwise.excluded)
-    if rest := _descend(problem.varied(excluded=outlying), peak.coef):
+    if rest := descend(problem.varied(excluded=outlying), peak.coef):
         yield rest.coef
     for noise in Covariance.of(peak.root, peak.unit).draws(count, np.random.default_rng(0)):
         noise[problem.first_threshold :] = noise[
