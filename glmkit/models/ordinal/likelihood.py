@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from glmkit.arrays import Floats, Indices
 from glmkit.classify.classes import class_names
 from glmkit.classify.likelihood import ClassLikelihood, coefficients_at
 from glmkit.classify.linear import Span
@@ -17,6 +18,7 @@ from glmkit.linalg.aliasing import NullSpace
 from glmkit.linalg.loadings import Loadings
 from glmkit.models.ordinal.latent import Latent
 from glmkit.models.ordinal.objective import Cumulative
+from glmkit.models.ordinal.profile import OrdinalProfile
 from glmkit.models.ordinal.rows import OrdinalRows
 from glmkit.models.ordinal.search import OrdinalDriver, leverages
 from glmkit.sources.model_data import ModelData
@@ -53,6 +55,14 @@ class OrdinalLikelihood(ClassLikelihood):
 
     def on(self, data: ModelData, columns: Iterable[int]) -> Self:
         return self.of(data, self.latent, columns)
+
+    def profile(self, places: Indices, level: float) -> Floats:
+        if self.optimum is None:
+            raise self.data.source.absence()
+        found = self.coefficients
+        return OrdinalProfile(self.problem, self.optimum, found.recession, found, level).limits(
+            places
+        )
 
     @property
     def problem(self) -> Cumulative:
