@@ -16,6 +16,7 @@ from glmkit.classify.objective import ClassObjective
 from glmkit.engine.objective import Evaluation
 from glmkit.immutable import immutable
 from glmkit.linalg.gram import Gram, gram_of
+from glmkit.linalg.indefinite import refined_triangle
 from glmkit.linalg.root import Root, stack_triangles
 from glmkit.models.ordinal.rows import OrdinalRows, Products, Weigh, stack_each
 from glmkit.models.ordinal.separation import Limits
@@ -112,8 +113,10 @@ def _is_definite(gram: Gram) -> bool:
 
 
 def _difference(positive: Floats, negative: Floats) -> Floats:
-    """The root of P'P - N'N, with its negative eigenvalues made positive, and no digits lost."""
-    axes, triangle = np.linalg.qr(np.vstack([positive, negative]))
-    plus, minus = np.split(axes, 2)
-    values, vectors = np.linalg.eigh(plus.T @ plus - minus.T @ minus)
-    return stack_triangles((vectors * np.sqrt(np.abs(values))).T @ triangle)
+    """The root of P'P - N'N, with any negative eigenvalues made positive."""
+
+    def square_along(mixes: Floats) -> Floats:
+        plus, minus = mixes @ positive.T, mixes @ negative.T
+        return plus @ plus.T - minus @ minus.T
+
+    return refined_triangle(stack_triangles(positive, negative), square_along)
