@@ -52,14 +52,13 @@ def _with_references(frame: pd.DataFrame, coefficients: Coefficients) -> pd.Data
         (piece, *others), label = term.pieces, term.pieces[0].variable.label
         if not others and piece.contrasted and (reference := known[label]):
             for place in coefficients.places(term.span[:1]):
-                # What comes before the column's name tells the linear predictors apart.
-                prefix = coefficients.names[place].removesuffix(design.names[term.span.start])
                 places.append(place + reference.position - 0.5)
-                names.append(prefix + label + reference.level)
+                stem = coefficients.names[place].removesuffix(piece.suffixes[0])
+                names.append(stem + reference.level)
     added = pd.DataFrame({"estimate": 1.0, "reference": True}, pd.Index(names, name="term"))
     order = np.argsort([*range(len(frame)), *places], kind="stable")
     whole = pd.concat([frame, added]) if names else frame
-    return whole.iloc[order[~np.isin(order, coefficients.places(range(design.terms.intercept)))]]
+    return whole.iloc[order[~np.isin(order, coefficients.places(design.intercepts))]]
 
 
 def _reading_notes(design: Design) -> Iterator[str]:

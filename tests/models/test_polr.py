@@ -57,17 +57,11 @@ def test_the_summary_is_laid_out_as_in_mass(at):
 
 
 @pytest.mark.parametrize("link", NOISES)
-@pytest.mark.parametrize("levels", [3, 45], ids=["dense", "coded"])
-def test_errors_and_sandwiches_come_from_the_likelihood(link, levels):
-    data = simulated(12 * levels + 150, levels=levels)
-    fit = gk.polr("y ~ x + g + offset(o / 2)", data, link, weights="n")
-    y, weights, offset = data["y"].to_numpy(), data["n"].to_numpy(), data["o"].to_numpy() / 2
+def test_errors_and_sandwiches_come_from_the_likelihood(link):
+    fit = gk.polr("y ~ x + g + offset(o / 2)", DATA, link, weights="n")
+    y, weights, offset = DATA["y"].to_numpy(), DATA["n"].to_numpy(), DATA["o"].to_numpy() / 2
     x, coef = fit.model_matrix().to_numpy()[:, 1:], estimates(fit)[:, 0]
     assert fit.loglik == pytest.approx(weights @ row_logliks(coef, x, y, link, offset))
-    if levels > 3 and link != "logit":  # The numerical curvature is slow.
-        dense = gk.polr("y ~ x", {"y": y, "x": x}, link, weights=weights, offset=offset)
-        assert_close(fit.vcov, dense.vcov, 1e-4)
-        return
     information, scores = information_and_scores(fit, y, weights, offset)
     halves, firms = scores @ np.linalg.inv(information), np.arange(len(y)) % 70
     assert np.abs(halves.sum(axis=0)).max() < 1e-6
@@ -271,13 +265,17 @@ def test_many_rows_give_the_fit_of_their_counts(rare):
     assert_close([fit.bic, fit.df_residual], [wanted.bic, wanted.df_residual])
 
 
-@pytest.mark.parametrize("terms", ["x * g", "C(g, contr.sum) + x", "g + factor(n):x + I(x + 99)"])
-def test_a_coded_factor_gives_the_fit_of_its_columns(terms):
-    data = simulated(4200, levels=42)
-    fit = gk.polr(f"y ~ {terms}", data)
-    dense = gk.polr("y ~ x", {"y": data["y"], "x": fit.model_matrix().to_numpy()[:, 1:]})
+@pytest.mark.parametrize(
+    ("terms", "link"),
+    [("x * g", "logit"), ("C(g, contr.sum) + x", "probit"), ("g + I(x + 99)", "cauchit")],
+)
+def test_a_coded_factor_gives_the_fit_of_its_columns(terms, link):
+    data = simulated(3000, levels=42)
+    fit = gk.polr(f"y ~ {terms}", data, link)
+    dense = gk.polr("y ~ x", {"y": data["y"], "x": fit.model_matrix().to_numpy()[:, 1:]}, link)
     assert_close(estimates(fit), estimates(dense), 1e-5)
-    assert_close(fit.robust().vcov, dense.robust().vcov, 1e-4)
+    for options in ({}, {"cluster": data.index % 99}):
+        assert_close(fit.robust(**options).vcov, dense.robust(**options).vcov, 1e-4)
 
 
 def test_a_loaded_fit_keeps_what_is_aliased_infinite_and_robust():

@@ -60,9 +60,8 @@ class OrdinalLikelihood(ClassLikelihood):
         if self.optimum is None:
             raise self.data.source.absence()
         found = self.coefficients
-        return OrdinalProfile(self.problem, self.optimum, found.recession, found, level).limits(
-            places
-        )
+        profile = OrdinalProfile(self.problem, self.optimum, found.recession, found, level)
+        return profile.limits(places)
 
     @property
     def problem(self) -> Cumulative:

@@ -22,7 +22,7 @@ from glmkit.sources.source import Block
 
 Leverages = Callable[[Block], Floats]
 
-_INFLUENTIAL = 0.02  # each time that the largest leverage holds this, there is one more start
+_LEVERAGE_PER_START = 0.02  # of the largest
 _MOST_STARTS, _MOST_IF_LARGE = 20, 4
 _ITERATIONS = 50
 # In units of the dispersion:
@@ -75,19 +75,18 @@ def descend(problem: Cumulative, start: Floats) -> Optimum | None:
 
 
 def _starts(problem: Cumulative, peak: Optimum, leverages: Leverages) -> Iterator[Floats]:
-    """The fit without the influential rows, and steep planes, which give other rows up."""
+    """The fit without the influential rows, and steep fits near the peak, which give rows up."""
     largest = problem.source.reduce(partial(_largest, leverages), max)
     most = _MOST_IF_LARGE if problem.large else _MOST_STARTS
-    if not (count := min(int(largest / _INFLUENTIAL), most)):
+    if not (count := min(int(largest / _LEVERAGE_PER_START), most)):
         return
     least = min(largest / 2, 3 * len(problem.free) / problem.source.totals.rows)
     outlying = partial(_outlying, leverages, least, problem.rowwise.excluded)
     if rest := descend(problem.varied(excluded=outlying), peak.coef):
         yield rest.coef
     for noise in Covariance.of(peak.root, peak.unit).draws(count, np.random.default_rng(0)):
-        noise[problem.first_threshold :] = noise[
-            problem.first_threshold :
-        ].mean()  # which keeps them in order
+        thresholds = noise[problem.first_threshold :]
+        thresholds[:] = thresholds.mean()  # Moving together keeps them in order.
         start = peak.coef.copy()
         start[problem.free] = 5 * (start + 2 * noise)[problem.free]
         yield start
