@@ -18,8 +18,11 @@ class OrdinalProfile(Profile):
         if column >= first:
             # Centring moves the thresholds, so one can be held only in the user's own columns.
             held = held.varied(layout=problem.layout.uncentred())
+        # The others follow as they would if the likelihood were quadratic.
+        trace = problem.centring.to_user(self.peak.root.solve(self._contrast(column)))
+        near = self._values + trace * (value - self._values[column]) / trace[column]
         # Infinite coefficients are too far out to find their way back, so those start afresh.
-        for start in (held.centring.from_user(self._values), held.origin):
+        for start in (held.centring.from_user(near), held.origin):
             # The thresholds move together, which keeps them in order.
             start[column if column < first else slice(first, None)] += value - start[column]
             if found := descend(held, start):
