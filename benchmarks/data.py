@@ -29,6 +29,7 @@ class Simulated:
     separated: bool = False  # the rarest level of f1 has only zeros
     unused: int = 0
     parquet: bool = False
+    classes: int = CLASSES  # of an ordered response
 
     @property
     def number_names(self) -> list[str]:
@@ -102,6 +103,10 @@ class Simulated:
             case "tweedie":  # a power of 1.5 and a dispersion of 2
                 root = np.exp(eta[0] / 2)
                 return rng.gamma(rng.poisson(root), root)
+            case "ordered":
+                latent = rng.logistic(eta[0])
+                cuts = np.quantile(latent, np.arange(1, self.classes) / self.classes)
+                return cuts.searchsorted(latent).astype(float)
             case "classes":
                 return categorical(rng.gumbel(eta).argmax(axis=0), CLASSES)
         raise ValueError(f"unknown family {self.family!r}")

@@ -47,6 +47,8 @@ from .models.naive_bayes.fit import NaiveBayesFit as NaiveBayesFit
 from .models.naive_bayes.fit import naive_bayes as naive_bayes
 from .models.negative_binomial.fit import NegativeBinomialFit as NegativeBinomialFit
 from .models.negative_binomial.fit import glm_nb as glm_nb
+from .models.ordinal.fit import PolrFit as PolrFit
+from .models.ordinal.fit import polr as polr
 from .models.ridge.fit import RidgeFit as RidgeFit
 from .models.ridge.fit import ridge as ridge
 from .models.robust_linear.fit import RobustLinearFit as RobustLinearFit

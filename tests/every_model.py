@@ -23,6 +23,7 @@ _CALLS = {
     "bayes_lm": ("size", {"alpha": 2, "beta": 0.5}),
     "bayes_glm": ("count", {"family": "poisson", "alpha": 3}),
     "multinom": ("kind", {}),
+    "polr": ("grade", {}),
     "lda": ("kind", {}),
     "qda": ("kind", {}),
     "naive_bayes": ("kind", {}),
@@ -54,6 +55,7 @@ def _rows(count=150):
         ],
         "side": np.where(x > 0, "right", "left"),
     }
+    columns["grade"] = np.digitize(columns["size"], [-0.5, 0.5, 1.5])
     events = rng.poisson(np.exp(1.5 + eta) * rng.gamma(4, 1 / 4, count))
     return pd.DataFrame(columns).assign(events=events * (rng.logistic(size=count) < 0.5 + x / 2))
 

@@ -129,6 +129,14 @@ def multinom(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
     yield Way(run)
 
 
+def polr(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    def run() -> Answer:
+        fit = gk.polr(model.formula, frame, model.link)
+        return Answer(fit.coefficients, fit.std_errors)
+
+    yield Way(run)
+
+
 def _probabilities(frame: pd.DataFrame) -> Callable[[Any], Answer]:
     return lambda fit: Answer(fit.predict(frame.head(COMPARED_ROWS), type="prob"))
 

@@ -10,6 +10,7 @@ from statsmodels.discrete.discrete_model import Logit, Poisson
 from statsmodels.discrete.truncated_model import TruncatedLFNegativeBinomialP, TruncatedLFPoisson
 from statsmodels.genmod.families import Tweedie
 from statsmodels.genmod.generalized_linear_model import GLM
+from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.regression.linear_model import OLS
 from statsmodels.robust.norms import HuberT, TukeyBiweight
 from statsmodels.robust.robust_linear_model import RLM
@@ -79,6 +80,17 @@ def two_parts(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
 
 def tweedie(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
     yield from _on_a_matrix(frame, model, GLM, family=Tweedie(var_power=1.5))
+
+
+def polr(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    def run(method: str, **tolerance: float) -> Answer:
+        x, names = encode(frame, model)
+        ordered = OrderedModel(frame["y"].to_numpy(), x, distr=model.link)
+        result = ordered.fit(method=method, disp=False, maxiter=500, **tolerance)
+        return Answer(result.params[: len(names)], result.bse[: len(names)])
+
+    yield Way(lambda: run("bfgs", gtol=1e-6), label="bfgs")
+    yield Way(lambda: run("lbfgs", factr=1e4), label="lbfgs")
 
 
 def margins(frame: pd.DataFrame, model: Model) -> Iterator[Way]:

@@ -146,6 +146,14 @@ multinom <- function(data, model) {
   list(way(run, function(fit) answer(t(coef(fit))), note = "no standard errors"))
 }
 
+polr <- function(data, model) {
+  data$y <- ordered(data$y)
+  list(way(function() {
+    fit <- ordinal::clm(as.formula(model$formula), data = data, link = model$link)
+    answer(fit$beta, sqrt(diag(vcov(fit)))[names(fit$beta)])
+  }))
+}
+
 rlm <- function(data, model) {
   psi <- getExportedValue("MASS", paste0("psi.", model$options$psi))
   list(way(function() estimates(MASS::rlm(as.formula(model$formula), data, psi = psi, acc = 1e-6, maxit = 100))))
@@ -179,5 +187,6 @@ tasks <- list(
   ),
   MASS = list(lda = discriminant("lda"), qda = discriminant("qda"), rlm = rlm),
   pscl = list(two_parts = two_parts),
-  nnet = list(multinom = multinom)
+  nnet = list(multinom = multinom),
+  ordinal = list(polr = polr)
 )

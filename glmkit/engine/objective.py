@@ -111,6 +111,11 @@ class Objective(ABC):
         return self.source.totals.rows >= LARGE_ROWS
 
     @property
+    def origin(self) -> Floats:
+        """A valid point with no steep slopes, from which a search can start afresh."""
+        return np.zeros(len(self.magnitudes))
+
+    @property
     def can_separate(self) -> bool:
         return True
 

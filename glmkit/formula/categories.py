@@ -46,7 +46,8 @@ def declared_factor(codes: NDArray[Any], categories: list[Any], ordered: bool = 
         codes = places.take(codes.astype(np.intp))
     codes = codes.astype(_code_type(len(levels)), copy=False)
     # pandas marks the bands of `cut` as ordered, where R's `cut` does not.
-    return Factor(codes, levels, ordered=ordered and not are_bands(levels), declared=True)
+    ranked = ordered and are_bands(levels)
+    return Factor(codes, levels, ordered and not ranked, declared=True, ranked=ranked)
 
 
 def joined_factor(chunks: Sequence[Factor], name: str) -> Factor:

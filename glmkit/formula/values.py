@@ -44,12 +44,12 @@ class Factor:
     declared: bool = False  # the order of the levels was given, not found by sorting
     contrast: Any = None  # set by C(): whatever `contrasts=` takes for one variable
     from_text: bool = False  # read from text and not passed through factor() or its kin
+    ranked: bool = False  # its levels are known to ascend, though it has no ordered contrasts
 
     def holding(self, codes: NDArray[np.signedinteger[Any]]) -> "Factor":
         """Other rows of the same factor."""
-        return Factor(
-            codes, self.levels, self.ordered, self.declared, self.contrast, self.from_text
-        )
+        traits = self.ordered, self.declared, self.contrast, self.from_text, self.ranked
+        return Factor(codes, self.levels, *traits)
 
 
 Value = Numeric | Factor

@@ -41,6 +41,7 @@ class LinearPredictive:
     link_scale: str = "the link scale"  # in words, for a model with no family
     family: Family | None = None  # for a model of one linear predictor and one mean
     constants: int = 0  # the last predictors, if they are parameters such as the log of a theta
+    is_latent: bool = False  # the predictors are one latent variable, less each threshold
 
     @staticmethod
     def of_family(

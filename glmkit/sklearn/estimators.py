@@ -175,6 +175,7 @@ class FormulaClassifier(ClassifierMixin, FormulaEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model, with `sample_weight` as its `weights`."""
         takes_family, options = "family" in signature(self._function()).parameters, self._options
+        dtype = getattr(y, "dtype", None)
         X, name, y = self._columns(X, reset=True), getattr(y, "name", None), _response(y, None)
         codes, classes = pd.factorize(y, sort=True)
         # All of y would be sorted again, and each label only once would look like a measurement.
@@ -192,6 +193,8 @@ class FormulaClassifier(ClassifierMixin, FormulaEstimator):
                     f'{len(classes):,} classes. Give model="multinom".'
                 )
         labels = pd.Categorical.from_codes(codes, pd.Index(classes.tolist()))
+        if self._model_is(Classifier) and getattr(dtype, "ordered", False):
+            labels = pd.Categorical(y, dtype=dtype)
         self.fit_ = self._fitted(X, labels, name, sample_weight, options)
         self.classes_ = classes
         return self

@@ -24,7 +24,7 @@ from glmkit.sources.source import BLOCK_ROWS, block_slices
 from glmkit.sources.subset import numbered_positions
 from glmkit.sources.threads import in_parallel
 
-ResponseKind = Literal["numbers", "proportions", "classes", "none"]
+ResponseKind = Literal["numbers", "proportions", "classes", "ordered", "none"]
 
 _LARGEST = 1e150
 _NAMES_OF_NA = {Name(name) for name in ("NA", "NA_real_", "NA_integer_", "NA_character_", "None")}

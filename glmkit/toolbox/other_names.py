@@ -66,6 +66,7 @@ _OF_THE_PACKAGE = _by_name(
         'gk.zeroinfl(formula, data, "negbin")': "ZeroInflatedNegativeBinomialP",
         "gk.hurdle(formula, data)": "HurdleCountModel",
         "gk.multinom(formula, data)": "mnlogit MNLogit",
+        "gk.polr(formula, data)": "clm OrderedModel",
         "gk.anova(gk.lm(formula, data))": "aov",
         "gk.anova(fit)": "anova_lm",
         "gk.anova(fit, type=2)": "Anova",

@@ -37,7 +37,7 @@ def ratios(fit: Fit, level: float, method: str, digits: int) -> Table:
     if method == "profile" and not fit._robust:
         with np.errstate(over="ignore"):
             limits = fit.confint(level, method="profile").to_numpy()
-            frame[["conf_low", "conf_high"]] = np.exp(limits)
+            frame.iloc[fit._main_places, 1:3] = np.exp(limits)
         how = "Profile likelihood intervals; Wald p-values."
     notes = [how, *_reading_notes(fit._data.design), *_cautions(fit)]
     frame, heading = _with_references(frame, fit._coefficients), f"{name}s for {fit._modelled}"

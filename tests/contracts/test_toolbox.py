@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 from every_model import DATA, MODELS, TERMS, fit_of, response, weighted, weights_for
 from oracle import assert_close
+from ordinal_cases import information_and_scores
 from scipy import stats
 from two_parts import ByHand
 
@@ -49,6 +50,9 @@ def by_hand(fit, model):
         parts = (w * np.kron(np.diag(p) - np.outer(p, p), np.outer(r, r)) for w, p, r in rows)
         scores = np.einsum("i,ik,ij->ikj", W, gaps, x).reshape(len(x), -1)
         return sum(parts), None, scores, 1
+    if model == "polr":
+        information, scores = information_and_scores(fit, y, W)
+        return information, None, scores, 1
     mu, is_normal = mu[:, 0], response(model) == "size"
     if model == "rlm":
         # Least squares on Huber's pseudo-residuals.
@@ -76,7 +80,8 @@ def estimates(fit):
 
 
 def errors(fit, model):
-    return np.sqrt(covariance(fit, model).diagonal())
+    """Of the `estimates`, which any thresholds follow."""
+    return np.sqrt(covariance(fit, model).diagonal())[: fit.coefficients.size]
 
 
 def reference(fit, model):
@@ -182,13 +187,16 @@ def check_augment(fit, model):
 @checks
 def check_tidy(fit, model):
     table, x = fit.tidy(0.9), fit.model_matrix().to_numpy()
-    linear = x @ table["estimate"].to_numpy().reshape(-1, x.shape[1]).T
-    if hasattr(fit, "family"):
-        assert_close(linear, fit.predict())
-    elif response(model) == "events":
-        assert_close(linear, fit.predict(type="link").sum(axis=1))
+    if response(model) == "events":
+        assert_close(x @ table["estimate"].to_numpy(), fit.predict(type="link").sum(axis=1))
+    elif model == "polr":
+        table, thresholds = table[: x.shape[1] - 1], table["estimate"][x.shape[1] - 1 :].to_numpy()
+        below = stats.logistic.cdf(thresholds - x[:, 1:] @ table[["estimate"]].to_numpy())
+        assert_close(below, means(fit).cumsum(axis=1)[:, :-1])
     else:
-        assert_close(linear, fit.predict(type="score").iloc[:, -linear.shape[1] :])
+        linear = x @ table["estimate"].to_numpy().reshape(-1, x.shape[1]).T
+        wanted = fit.predict().to_frame() if hasattr(fit, "family") else fit.predict(type="score")
+        assert_close(linear, wanted.iloc[:, -linear.shape[1] :])
     if refusal(type(fit), "vcov"):
         assert table.drop(columns=["term", "estimate"]).isna().all(axis=None)
     else:
@@ -198,7 +206,7 @@ def check_tidy(fit, model):
 @checks
 def check_coef_table(fit, model):
     table = fit.coef_table().to_numpy()
-    assert_close(table[:, 1], errors(fit, model), 1e-4)
+    assert_close(table[:, 1], np.sqrt(covariance(fit, model).diagonal()), 1e-4)
     p_values = 2 * reference(fit, model).sf(abs(table[:, 0] / table[:, 1]))
     is_posterior = isinstance(fit, gk.RidgeFit | gk.BayesFit)
     assert_close(table[:, 3], p_values * (np.nan if is_posterior else 1))
@@ -350,6 +358,10 @@ def check_test(fit, model):
     elif response(model) == "events":
         wanted = 2 * (fit.loglik - fit.update(dist="poisson").loglik)
         assert_close(fit.test("dispersion").to_frame()["statistic"], wanted)
+    elif model == "polr":
+        wanted = fit.update("~ g").deviance - gk.multinom("grade ~ g", DATA, weights="n").deviance
+        found = fit.update("~ g").test("proportional-odds").to_frame()["statistic"]
+        assert_close(found, [wanted, wanted], 0.1)
     else:
         largest = fit.influence()["rstudent"].abs().max()
         assert_close(fit.test("outlier").to_frame()["statistic"].abs().iloc[0], largest)

@@ -53,7 +53,7 @@ def cut(
         if len(names) != count:
             raise site.error(f"there are {len(names)} labels for {count} intervals")
     made = from_labels(codes, names, sort=False)
-    made.ordered = ordered_result
+    made.ordered, made.ranked = ordered_result, True
     return made
 
 

@@ -55,6 +55,7 @@ def factor(
         made = replace(_relabelled(site, made, labels), ordered=made.ordered)
     if None not in excluded or ("exclude" in site.node.keywords and exclude is None):
         made = _with_missing_level(site, x, made, ifany=True)
+    made.ranked = levels is not None or labels is not None
     return made if ordered is None else replace(made, ordered=ordered)
 
 

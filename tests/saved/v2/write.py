@@ -35,6 +35,7 @@ FITS = {
         "floor(9 * pmax(y, 0)^3) ~ year | x + offset(x)", d, "negbin"
     ),
     "hurdle": lambda d: gk.hurdle("floor(9 * pmax(y, 0)) ~ x + year | 0 + hour", d),
+    "polr": lambda d: gk.polr("round(y + x) ~ x + year + g + I(2 * x)", d, "probit"),
     "times": lambda d: gk.lda("hour ~ x", d),
 }
 
@@ -48,6 +49,8 @@ def frame():
 
 def predictions(fit):
     new = frame().iloc[[0, 1, 2, 159]]
+    if hasattr(fit, "thresholds"):
+        return np.ravel(fit.predict(new, "prob")).tolist()
     if hasattr(fit, "classes"):
         return [repr(label) for label in fit.predict(new)]
     options = {"se_fit": True} if hasattr(fit, "r_squared") else {}
