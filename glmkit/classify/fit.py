@@ -51,6 +51,7 @@ from glmkit.results.distribution import ClassDistribution, Distribution
 from glmkit.results.predictive import LinearPredictive, Predictive
 from glmkit.sources.batches import as_batches
 from glmkit.sources.model_data import ModelData
+from glmkit.sources.new_weights import with_new_rows
 from glmkit.sources.source import add
 from glmkit.sources.survey import columns_read
 from glmkit.sources.unseen import UNSEEN_CHOICES, Unseen
@@ -58,7 +59,6 @@ from glmkit.storage.labels import label_facts, read_labels
 from glmkit.storage.record import Facts, Record
 from glmkit.toolbox.call import ModelCall, Request
 from glmkit.toolbox.fit import Fit
-from glmkit.toolbox.new_weights import with_new_rows
 from glmkit.toolbox.pictures import class_title
 from glmkit.toolbox.predictions import predicted
 from glmkit.toolbox.support import Part
