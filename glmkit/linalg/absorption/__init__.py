@@ -4,6 +4,7 @@ from glmkit.linalg.absorption.absorption import Absorption, identified
 from glmkit.linalg.absorption.factors import Absorbed, Effects, sum_of_effects
 from glmkit.linalg.absorption.projection import Projection
 from glmkit.linalg.absorption.pruning import Pruned, prune
+from glmkit.linalg.absorption.within import Within
 
 __all__ = [
     "Absorbed",
@@ -11,6 +12,7 @@ __all__ = [
     "Effects",
     "Projection",
     "Pruned",
+    "Within",
     "identified",
     "prune",
     "sum_of_effects",

@@ -1,12 +1,12 @@
-"""Conjugate gradients, with a factorisation as preconditioner once the diagonal proves slow."""
+"""Conjugate gradients, with a stronger preconditioner once the diagonal proves slow."""
 
-from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from glmkit.arrays import Floats
-from glmkit.linalg.absorption.elimination import approximate_inverse
 from glmkit.linalg.absorption.factors import reciprocal
+from glmkit.linalg.absorption.preconditioner import Operator, approximate_inverse
 from glmkit.linalg.absorption.schur import Schur
 
 _QUICK = 60  # steps in which a well-connected design is solved
@@ -19,25 +19,34 @@ class Solver:
     def __init__(self, schur: Schur, is_slow: bool = False) -> None:
         self.schur = schur
         self.is_slow = is_slow  # whether the diagonal has failed as a preconditioner
-        self._inverse: Callable[[Floats], Floats] | None = None
+        self.converged = True
+        self._inverse: Operator | None = None
 
-    def solve(self, sides: Floats, allowed: Floats) -> tuple[Floats, bool]:
-        """The solutions for (size, k), and whether each squared error is within `allowed`."""
+    def solve(self, sides: Floats, allowed: Floats) -> tuple[Floats, Floats]:
+        """The solutions for (size, k), each to a squared error of `allowed` but for the ridge.
+
+        With them comes the squared error that the ridge adds, which is infinite if it is not known.
+        """
         solution, left = np.zeros(sides.shape), sides.copy()
         if not self.is_slow:
-            inverse = reciprocal(self.schur.diagonal)[:, None]
-            if self._descend(solution, left, allowed, lambda vectors: inverse * vectors, _QUICK):
-                return solution, True
+            inverse = reciprocal(self.schur.diagonal)
+            if self._descend(
+                solution, left, allowed, partial(np.multiply, inverse[:, None]), _QUICK
+            ):
+                return solution, (self.schur.ridge**2 * inverse) @ solution**2
             self.is_slow = True
         self._inverse = self._inverse or approximate_inverse(self.schur.written_out())
-        return solution, self._descend(solution, left, allowed, self._inverse, _MOST)
+        self.converged = self.converged and self._descend(
+            solution, left, allowed, self._inverse, _MOST
+        )
+        return solution, np.full(len(allowed), np.inf)
 
     def _descend(
         self,
         solution: Floats,
         left: Floats,
         allowed: Floats,
-        precondition: Callable[[Floats], Floats],
+        precondition: Operator,
         limit: int,
     ) -> bool:
         """Improve `solution` and its residuals `left` in place."""
