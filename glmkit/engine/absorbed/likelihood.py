@@ -10,18 +10,19 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from glmkit.arrays import Floats, Indices, Mask
-from glmkit.engine.objective import Evaluation
+from glmkit.arrays import Floats, Indices, Mask, greatest
+from glmkit.engine.objective import LARGE_ROWS, Evaluation
 from glmkit.engine.problem import Barrier
 from glmkit.engine.scales import Scales
 from glmkit.families.family import Family
-from glmkit.linalg.absorption import Absorption, Within
+from glmkit.linalg.absorption import Absorption, Projection, Within
+from glmkit.linalg.absorption.factors import reciprocal
 from glmkit.linalg.root import Root
 from glmkit.sources.source import Totals, extent
 
-_BLOCK = 32_768  # rows, which stay in the cache
-_LOOSE = 1e-2  # the tolerance for the columns' residuals, which only steer a step
-_STEP = 1e-5  # and for the effects' share of the step
+_LOOSE = 0.03  # the tolerance for the columns' residuals, which only steer a step
+_STEP = 1e-4  # and for the effects' share of the step
+_NEAR_X, _NEAR_EFFECTS = (0.5, 0.02), (0.01, 1e-4)
 
 
 class Observations(NamedTuple):
@@ -60,19 +61,21 @@ class Likelihood:
         means = (family.first_means(rows.y, rows.weights) + self.scales.mean) / 2
         eta = family.link.link(means)
         low, high = family.eta_range
-        self.guess = np.where((low < eta) & (eta < high), eta, self.scales.eta)
-        weights = self.terms(self.guess, observed=False)[-1]
-        self.within = Within(rows.absorption.weighted(weights), rows.x)
+        eta = np.where((low < eta) & (eta < high), eta, self.scales.eta)
+        _, scores, weights = self.terms(eta, observed=False)
+        self.guess = eta + scores * reciprocal(weights)  # the working response there
+        self.projection = rows.absorption.weighted(weights)
+        self.within = Within(self.projection, rows.x)
         self.kept = self.within.root.kept  # the columns that are not aliased
         self._x = self.within.x[self.kept] if self.within.root.singular else self.within.x
-        self.converged = self.within.projection.converged
+        self.converged = self.projection.converged
 
     def terms(self, eta: Floats, observed: bool) -> tuple[Floats, Floats, Floats]:
         """The deviance, objective and chi-square; and each row's score and working weight."""
         scores, weights = np.empty(len(eta)), np.empty(len(eta))
-        blocks = [slice(start, start + _BLOCK) for start in range(0, len(eta), _BLOCK)]
+        absorption = self.rows.absorption
         function = partial(self._block_terms, eta, observed, scores, weights)
-        return np.sum(list(self.rows.absorption.each(function, blocks)), axis=0), scores, weights
+        return np.sum(list(absorption.each(function, absorption.blocks)), axis=0), scores, weights
 
     def _block_terms(
         self, etas: Floats, observed: bool, scores: Floats, weights: Floats, block: slice
@@ -114,24 +117,35 @@ class Likelihood:
         return Evaluation(eta, deviance, objective, scores, root, pearson)
 
     def reweigh(self, weights: Floats, tolerance: float) -> Within:
-        projection = self.rows.absorption.weighted(weights, like=self.within.projection)
-        self.within = Within(projection, self._x, tolerance)
+        """The columns' residuals under other weights."""
+        self.projection = self.rows.absorption.weighted(weights, like=self.projection)
+        self.within = Within(self.projection, self._x, tolerance)
         self._x = self.within.x
         return self.within
 
     def _root(self, weights: Floats) -> Root:
-        negligible = 1e-26 * self.scales.information
-        return cast(Root, _Step(self.reweigh(weights, _LOOSE), negligible))
+        """On many rows, what was solved under nearly the same weights is used again."""
+        if len(weights) < LARGE_ROWS or not _is_near(weights, self.within.projection, _NEAR_X):
+            self.reweigh(weights, _LOOSE)
+        elif not _is_near(weights, self.projection, _NEAR_EFFECTS):
+            self.projection = self.rows.absorption.weighted(weights, like=self.projection)
+        return cast(Root, _Step(self.projection, self.within, 1e-26 * self.scales.information))
+
+
+def _is_near(weights: Floats, projection: Projection, bounds: tuple[float, float]) -> bool:
+    """Whether the largest relative change in the weights, and the typical one, are in bounds."""
+    changes = np.abs(weights / projection.weights - 1)
+    return greatest(changes) < bounds[0] and changes.dot(weights) < bounds[1] * weights.sum()
 
 
 class _Step(NamedTuple):
-    """Stands for a `Root` in the loop, which only solves."""
+    """Stands for a `Root` in the loop, which only solves: for the effects, then the columns."""
 
+    projection: Projection
     within: Within
     negligible: float
 
     def solve(self, scores: Floats) -> Floats:
-        projection = self.within.projection
-        step = projection.newton_step(scores, _STEP, self.negligible)
-        step += self.within.coefficients(scores - projection.weights * step) @ self.within.x
+        step = self.projection.newton_step(scores, _STEP, self.negligible)
+        step += self.within.coefficients(scores - self.projection.weights * step) @ self.within.x
         return step

@@ -33,7 +33,7 @@ def valid_start(likelihood: Likelihood) -> Evaluation:
     has_intercept = any(factor.intercept for factor in rows.absorption.factors)
 
     def nearest(eta: Floats) -> Floats:
-        return eta - likelihood.within.regress(eta - offset)[1]
+        return eta - likelihood.within.regress(eta - offset, tolerance=0.1)[1]
 
     constant = level + offset if has_intercept else nearest(level + offset)
     points = map(likelihood.evaluate, [nearest(likelihood.guess), constant])

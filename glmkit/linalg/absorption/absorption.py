@@ -15,7 +15,8 @@ from glmkit.linalg.matrix import Coded
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
-_PARALLEL_ROWS = 50_000
+_BLOCK = 32_768  # rows, which stay in the cache
+_PARALLEL_ROWS = 100_000
 
 
 class Absorption:
@@ -26,11 +27,12 @@ class Absorption:
         self.rows = len(factors[0].codes)
         self.width = sum(factor.width for factor in factors)
         self.levels = [Coded(factor.codes, factor.count) for factor in factors]
+        self.blocks = [slice(start, start + _BLOCK) for start in range(0, self.rows, _BLOCK)]
         self.order = sorted(range(len(factors)), key=lambda place: -factors[place].width)
 
     @classmethod
     def of(cls, factors: Sequence[Absorbed], each: Map = map) -> "Absorption":
-        """`each` maps a function over columns, and may use threads to do so."""
+        """`each` maps a function over columns or blocks of rows, and may use threads to do so."""
         compact = [f._replace(codes=np.ascontiguousarray(f.codes, np.int32)) for f in factors]
         return cls(compact, each if len(compact[0].codes) >= _PARALLEL_ROWS else map)
 
@@ -42,7 +44,7 @@ class Absorption:
         """The projection under positive weights. It starts with the solver that `like` came to."""
         if weights is None:
             return self._unweighted
-        return Projection(self, weights, like is not None and like.is_slow)
+        return Projection(self, weights, like.stage if like else 0)
 
     @cached_property
     def _unweighted(self) -> Projection:
@@ -51,12 +53,14 @@ class Absorption:
     @cached_property
     def counts(self) -> Floats:
         """The rows in each column of the factors after the widest."""
+        places = self.order[1:]
+        return np.concatenate([self.sizes[p] for p in places for _ in self.factors[p].terms])
+
+    @cached_property
+    def sizes(self) -> list[Floats]:
+        """For each factor, the rows in each level."""
         ones = np.ones(self.rows)
-        counts = (
-            np.tile(self.levels[place].totals(ones), len(self.factors[place].terms))
-            for place in self.order[1:]
-        )
-        return np.concatenate(list(counts))
+        return [levels.totals(ones) for levels in self.levels]
 
     def times(self, effects: Effects) -> Floats:
         """Each row's sum of effects."""

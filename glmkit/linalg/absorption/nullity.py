@@ -71,11 +71,10 @@ def null_vectors(absorption: "Absorption", count: int) -> list[list[Floats]]:
 
 def _sizes(absorption: "Absorption", place: int) -> Floats:
     """The root mean square of each of a factor's orthogonal columns, in its own level's rows."""
-    counts = absorption.levels[place].totals(np.ones(absorption.rows))
+    counts = absorption.sizes[place]
     return np.sqrt(absorption.weighted(None).bases[place].squares * reciprocal(counts))
 
 
 def _null_part(absorption: "Absorption", coefficients: Floats) -> Floats:
     projection = absorption.weighted(None)
-    sums = np.array([projection.fitted(row) for row in coefficients])
-    return coefficients - projection.coefficients(sums)
+    return coefficients - projection.coefficients(projection.fitted(coefficients))

@@ -10,46 +10,50 @@ from glmkit.linalg.absorption.factors import reciprocal
 
 Operator = Callable[[Floats], Floats]
 
-_WORK = 500  # multiplications in a factorisation, for each entry of the matrix
-_FREE_WORK = 3e7
+_FREE_ENTRIES = 60_000  # a smaller matrix is given as much work as one of this many entries
+_FILL, _FREE_FILL = 10, 2e7  # entries of a factor: to each of the matrix's, and beyond those
 
 
-def approximate_inverse(matrix: sparse.csr_array) -> Operator:
+def approximate_inverse(matrix: sparse.csr_array, products: int) -> Operator:
     """A positive definite operator near the inverse of a matrix whose empty rows are ignored.
 
-    It is exact if the levels lie along a band. Otherwise it adds, to the inverse diagonal, the
-    same operator for groups of strongly tied levels: additive multigrid by aggregation. That
-    serves trees, grids, and well-connected cores with long arms, whose factors would fill up.
+    It is exact if factorising costs no more than so many `products` with the matrix, as when the
+    levels lie along a band. Otherwise it adds, to the inverse diagonal, the same operator for
+    groups of strongly tied levels: additive multigrid by aggregation. That serves trees, grids,
+    and well-connected cores with long arms, whose factors would fill up.
     """
-    return _inverse(matrix, _WORK * matrix.nnz + _FREE_WORK)
+    return _inverse(
+        matrix, products * (matrix.nnz + _FREE_ENTRIES), _FILL * matrix.nnz + _FREE_FILL
+    )
 
 
-def _inverse(matrix: sparse.csr_array, budget: float) -> Operator:
-    order, work = _band_order(matrix)
-    if work <= budget:
+def _inverse(matrix: sparse.csr_array, work: float, fill: float) -> Operator:
+    order, heights = _band_order(matrix)
+    if heights @ heights <= work and heights.sum() <= fill:
         return _factorised(matrix, order)
     inverse = reciprocal(matrix.diagonal())
     members = _aggregates(matrix, inverse)
     groups = members.T.tocsr()
-    coarse = _inverse(groups @ matrix @ members, budget)
+    coarse = _inverse(groups @ matrix @ members, work, fill)
     return lambda vectors: inverse[:, None] * vectors + members @ coarse(groups @ vectors)
 
 
-def _band_order(matrix: sparse.csr_array) -> tuple[Indices, float]:
-    """Reverse Cuthill-McKee with the full rows last, and a bound on the work of factorising so."""
+def _band_order(matrix: sparse.csr_array) -> tuple[Indices, Floats]:
+    """Reverse Cuthill-McKee with the full rows last, and bounds on the factor's column counts."""
     from scipy.sparse.csgraph import reverse_cuthill_mckee
 
     is_full = np.diff(matrix.indptr) > 10 * matrix.shape[0] ** 0.5
     thin, full = np.flatnonzero(~is_full), np.flatnonzero(is_full)
+    last = np.arange(len(full), 0.0, -1)
     if not len(thin):
-        return full, len(full) ** 3 / 3
+        return full, last
     graph = matrix[thin][:, thin] + sparse.eye_array(len(thin))
     order = reverse_cuthill_mckee(graph, symmetric_mode=True)
     places = np.argsort(order)
     firsts = np.minimum.reduceat(places[graph.indices], graph.indptr[:-1])
     # A column of the factor holds at most the later rows that have begun by then.
     heights = np.cumsum(np.bincount(firsts, minlength=len(thin)) - 1.0) + len(full)
-    return np.concatenate([thin[order], full]), heights @ heights + len(full) ** 3 / 3
+    return np.concatenate([thin[order], full]), np.concatenate([heights, last])
 
 
 def _factorised(matrix: sparse.csr_array, order: Indices) -> Operator:

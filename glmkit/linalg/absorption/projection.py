@@ -1,15 +1,16 @@
 """Weighted least squares on the absorbed factors."""
 
-from functools import reduce
+from functools import partial, reduce
 from operator import iadd
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, Indices
 from glmkit.linalg.absorption.factors import Orthogonal, reciprocal
 from glmkit.linalg.absorption.schur import Schur
 from glmkit.linalg.absorption.solver import Solver
+from glmkit.linalg.matrix import Coded
 
 if TYPE_CHECKING:
     from glmkit.linalg.absorption.absorption import Absorption
@@ -25,20 +26,20 @@ _REFINEMENTS = 50
 class Projection:
     """The projection under one set of weights."""
 
-    def __init__(
-        self, absorption: "Absorption", weights: Floats | None, is_slow: bool = False
-    ) -> None:
+    def __init__(self, absorption: "Absorption", weights: Floats | None, stage: int = 0) -> None:
         self.absorption, self.weights, self._is_refined = absorption, weights, True
         weights = np.ones(absorption.rows) if weights is None else weights
-        pairs = zip(absorption.factors, absorption.levels, strict=True)
-        self.bases = [Orthogonal.of(factor, levels, weights) for factor, levels in pairs]
-        lead, *others = ordered = [self.bases[place] for place in absorption.order]
+        pairs = list(zip(absorption.factors, absorption.levels, strict=True))
+        self.bases = list(
+            absorption.each(lambda pair: Orthogonal.of(pair[0], pair[1], weights), pairs)
+        )
+        ordered = [self.bases[place] for place in absorption.order]
         self._parts = [part for basis in ordered for part in basis.parts]
         self._ends = np.cumsum([part.cells for part in self._parts])[:-1]
         self._inverse = reciprocal(np.concatenate([basis.squares.ravel() for basis in ordered]))
         self._solver = None
-        if others:
-            self._solver = Solver(Schur(lead, others, weights, absorption.counts), is_slow)
+        if len(ordered) > 1:
+            self._solver = Solver(Schur(absorption, ordered, weights), stage)
 
     @property
     def converged(self) -> bool:
@@ -46,9 +47,9 @@ class Projection:
         return self._is_refined and (self._solver is None or self._solver.converged)
 
     @property
-    def is_slow(self) -> bool:
-        """Whether the factors have proved poorly connected."""
-        return self._solver is not None and self._solver.is_slow
+    def stage(self) -> int:
+        """How many preconditioners have proved too weak: none if the factors are well connected."""
+        return self._solver.stage if self._solver else 0
 
     def residuals(self, columns: Floats, tolerance: float = TOLERANCE) -> Floats:
         """What the factors leave of each of (k, rows) columns, or of one vector.
@@ -75,9 +76,17 @@ class Projection:
         return [basis.to_effects(pieces[place]) for place, basis in enumerate(self.bases)]
 
     def fitted(self, coefficients: Floats) -> Floats:
-        """The orthogonal parts times their coefficients."""
-        pieces = zip(self._parts, np.split(coefficients, self._ends), strict=True)
-        return reduce(iadd, (part.times(piece) for part, piece in pieces))
+        """The orthogonal parts times each row of (k, width) coefficients."""
+        fitted, pieces = (
+            np.empty((len(coefficients), self.absorption.rows)),
+            self._pieces(coefficients),
+        )
+
+        def fill(block: slice) -> None:
+            fitted[:, block] = self._fitted(pieces, block)
+
+        list(self.absorption.each(fill, self.absorption.blocks))
+        return fitted
 
     def newton_step(self, scores: Floats, tolerance: float, negligible: float) -> Floats:
         """The fit to scores / weights, with an error relative to that fit's own length.
@@ -87,54 +96,66 @@ class Projection:
         """
         totals = self._totals(scores)
         allowed = max(tolerance**2 * (totals**2 @ self._inverse), negligible)
-        return self.fitted(self._solve(totals[None], np.array([allowed]))[0][0])
+        return self.fitted(self._solve(totals[None], np.array([allowed]))[0])[0]
 
     def _fit(self, columns: Floats, tolerance: float) -> tuple[Floats, Floats]:
         """Residuals and coefficients, refined on the rows until they are known to be accurate."""
-        each, left = self.absorption.each, np.array(columns, dtype=float, order="C")
+        each, left = self.absorption.each, np.empty(columns.shape)
         coefficients = np.zeros((len(left), self.absorption.width))
-        squares = np.array([self._square(column) for column in left])
-        floors, places = _ROUNDING**2 * squares, np.flatnonzero(squares)
+        places, floors = np.arange(len(left)), None
         for _ in range(_REFINEMENTS):
-            if not (len(places) and self.converged):
+            if not len(places):
                 break
-            unfinished = [left[place] for place in places]
-            totals = np.array(list(each(self._weighted_totals, unfinished)))
-            allowed = np.maximum((tolerance / _MARGIN) ** 2 * squares[places], floors[places])
+            sums = each(self._sums, [columns[place] for place in places])
+            totals, squares = map(np.array, zip(*sums, strict=True))
+            floors = _ROUNDING**2 * squares if floors is None else floors
+            allowed = np.maximum((tolerance / _MARGIN) ** 2 * squares, floors[places])
             steps, biases = self._solve(totals, allowed)
             coefficients[places] += steps
-            tasks = list(zip(unfinished, steps, strict=True))
-            changes, squares[places] = np.array(list(each(self._subtract, tasks))).T
+            subtract = partial(self._subtract, columns, left, places, self._pieces(steps))
+            changes, squares = np.sum(list(each(subtract, self.absorption.blocks)), axis=0)
             # The error is what the solver vouches for, or else less than this round's change.
             errors = np.maximum(allowed, np.minimum(biases, changes))
-            places = places[errors > np.maximum(tolerance**2 * squares, 100 * floors)[places]]
-        self._is_refined &= not len(places) and bool(np.isfinite(squares).all())
+            places = places[errors > np.maximum(tolerance**2 * squares, 100 * floors[places])]
+            columns, self._is_refined = left, self._is_refined and bool(np.isfinite(squares).all())
+            if not self.converged:
+                break
+        self._is_refined &= not len(places)
         return left, coefficients
-
-    def _weighted(self, column: Floats) -> Floats:
-        return column if self.weights is None else column * self.weights
-
-    def _square(self, column: Floats) -> float:
-        return column.dot(self._weighted(column))
 
     def _totals(self, column: Floats) -> Floats:
         return np.concatenate([part.totals(column) for part in self._parts])
 
-    def _weighted_totals(self, column: Floats) -> Floats:
-        return self._totals(self._weighted(column))
+    def _sums(self, column: Floats) -> tuple[Floats, float]:
+        """The column's weighted products with the parts, and with itself."""
+        weighted = column if self.weights is None else column * self.weights
+        return self._totals(weighted), weighted.dot(column)
 
-    def _subtract(self, task: tuple[Floats, Floats]) -> tuple[float, float]:
-        """Take a fit from its column, and give the squared lengths of it and of what is left."""
-        column, coefficients = task
-        fitted = self.fitted(coefficients)
-        column -= fitted
-        return self._square(fitted), self._square(column)
+    def _pieces(self, coefficients: Floats) -> list[Floats]:
+        return [np.ascontiguousarray(piece) for piece in np.split(coefficients, self._ends, axis=1)]
+
+    def _fitted(self, pieces: list[Floats], block: slice) -> Floats:
+        parts = (
+            part.holding(part.codes[block], None if part.values is None else part.values[block])
+            for part in self._parts
+        )
+        return reduce(iadd, map(Coded.times, parts, pieces))
+
+    def _subtract(
+        self, columns: Floats, left: Floats, places: Indices, pieces: list[Floats], block: slice
+    ) -> Floats:
+        """Put some columns less their fits in `left`, and give the squared lengths of both."""
+        weights = None if self.weights is None else self.weights[block]
+        squares = []
+        for place, fitted in zip(places, self._fitted(pieces, block), strict=True):
+            pair = fitted, np.subtract(columns[place, block], fitted, out=left[place, block])
+            squares.append([each.dot(each if weights is None else each * weights) for each in pair])
+        return np.transpose(squares)
 
     def _solve(self, totals: Floats, allowed: Floats) -> tuple[Floats, Floats]:
         """As `Solver.solve`, for the (k, width) totals of all the factors."""
         if self._solver is None:
             return totals * self._inverse, np.zeros(len(totals))
         schur = self._solver.schur
-        lead, others = map(np.ascontiguousarray, np.split(totals.T, [len(schur.lead_inverse)]))
-        solution, biases = self._solver.solve(schur.reduced(lead, others), allowed)
-        return np.hstack([schur.lead_solution(lead, solution).T, solution.T]), biases
+        solution, biases = self._solver.solve(schur.reduced(totals), allowed)
+        return schur.completed(totals, solution), biases

@@ -1,7 +1,10 @@
 """The normal equations of the other factors, once the widest has been eliminated."""
 
-from collections.abc import Sequence
-from itertools import combinations
+from collections.abc import Callable, Sequence
+from functools import reduce
+from itertools import combinations, pairwise
+from operator import iadd
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,101 +13,166 @@ from glmkit.arrays import Floats
 from glmkit.linalg.absorption.factors import Orthogonal, reciprocal
 from glmkit.linalg.matrix import Coded
 
-_DENSE = 3  # cells to a row, up to which a two-way table is quicker written out
-_PRODUCTS = 30  # to a row, which writing out the complement may cost
+if TYPE_CHECKING:
+    from glmkit.linalg.absorption.absorption import Absorption
+
+_NARROW = 300  # columns, at most, are written out
+_CELLS, _FREE_CELLS = 2, 50_000  # and this many entries to a row, beyond a few
+_STRIPS, _LONG = 4, 200_000  # tasks, for a C of more entries than this
+_PRODUCTS, _FREE_PRODUCTS = 30, 1e6  # to a row, which writing out all of S may cost
+
+
+class _Strip(NamedTuple):
+    """Some levels of the widest factor, as one thread's task."""
+
+    levels: slice
+    ties: sparse.csr_array  # their rows of C
+    scaled: sparse.csc_array  # their columns of C' D^-1
+
+    @classmethod
+    def of(cls, ties: sparse.csr_array, inverse: Floats, start: int, stop: int) -> "_Strip":
+        starts, levels = ties.indptr[start : stop + 1], slice(start, stop)
+        entries, shape = slice(starts[0], starts[-1]), (stop - start, ties.shape[1])
+        values, pattern = ties.data[entries], (ties.indices[entries], starts - starts[0])
+        scaled = values * np.repeat(inverse[levels], np.diff(starts))
+        own = sparse.csr_array((values, *pattern), shape)
+        return cls(levels, own, sparse.csc_array((scaled, *pattern), shape[::-1]))
 
 
 class Schur:
     """S = B'WB - C' D^-1 C, where D = A'WA is the widest factor's diagonal and C = A'WB.
 
-    S can be far fuller than C, so it is applied as that difference. Only the rows and columns of
-    narrow factors, such as years, are written out: their part of C is as large as the data.
+    S can be far fuller than C, so between wide factors it is applied as that difference. Narrow
+    factors, such as years, fill their part of C, so their columns of S are written out, last.
     A ridge the size of the rounding in these sums makes S positive definite.
     """
 
     def __init__(
-        self, lead: Orthogonal, others: Sequence[Orthogonal], weights: Floats, counts: Floats
+        self, absorption: "Absorption", bases: Sequence[Orthogonal], weights: Floats
     ) -> None:
-        """`others` go from wide to narrow, and `counts` are the rows in each of their columns."""
-        self.rows = len(weights)
+        """`bases` go from the widest to the narrowest."""
+        self.rows, (lead, *others) = len(weights), bases
+        self._each, self.strips = absorption.each, list[_Strip]()
         self.lead_inverse = reciprocal(lead.squares.ravel())
         squares = np.concatenate([other.squares.ravel() for other in others])
-        parts = [part for other in others for part in other.parts]
-        tables = [[_table(own, part, weights) for own in lead.parts] for part in parts]
-        wide = [sparse.vstack(t, format="csr") for t in tables if sparse.issparse(t[0])]
-        narrow = [_joined(t, axis=0) for t in tables if not sparse.issparse(t[0])]
-        size = len(self.lead_inverse)
-        self.wide = sparse.hstack(wide, format="csr") if wide else sparse.csr_array((size, 0))
-        self.narrow = _joined(narrow, axis=1) if narrow else np.empty((size, 0))
-        self.split = self.wide.shape[1]
-        self.scaled = self.wide.copy()
-        self.scaled.data *= np.repeat(self.lead_inverse, np.diff(self.wide.indptr))
-        self.scaled = self.scaled.T
-
-        terms = counts + self.rows / lead.parts[0].cells + 4
+        terms = absorption.counts + self.rows / lead.squares.shape[1] + 4
         self.ridge = 4 * np.finfo(float).eps * terms * squares
-        self.written = _between(others, weights, squares + self.ridge) - self._border()
-        lost = np.bincount(self.wide.indices, self.wide.data * self.scaled.data, len(squares))
-        self.diagonal = self.written.diagonal() - lost
+        self.diagonal = squares + self.ridge
 
-    def _border(self) -> sparse.csr_array:
-        """C' D^-1 C in the rows and columns of the narrow factors."""
-        corner = self.narrow.T @ (self.narrow * self.lead_inverse[:, None])
-        edge = sparse.csr_array(self.scaled @ self.narrow)
-        return sparse.block_array([[None, edge], [edge.T, sparse.csr_array(corner)]], format="csr")
+        ends = np.cumsum([0, *(other.squares.size for other in others)])
+        most = min(_NARROW, (_CELLS * self.rows + _FREE_CELLS) / lead.squares.size)
+        wide = int(np.argmax(ends[-1] - ends <= most))
+        self.split = int(ends[wide])
+
+        def table(pair: tuple[int, int]) -> Any:
+            return _table(bases[pair[0]], bases[pair[1]], weights, is_dense=pair[1] > wide)
+
+        pairs = list(combinations(range(len(bases)), 2))
+        tables = dict(zip(pairs, absorption.each(table, pairs), strict=True))
+        ties = [tables.pop((0, place)) for place in range(1, len(bases))]
+        self.narrow = _joined([ties[wide:] or [np.empty((lead.squares.size, 0))]])
+        self.border = np.zeros((ends[-1], ends[-1] - self.split))
+        corner = self.border[self.split :]
+        for (i, j), entries in tables.items():
+            if j > wide:
+                columns = slice(ends[j - 1] - self.split, ends[j] - self.split)
+                self.border[ends[i - 1] : ends[i], columns] = entries
+        corner += corner.T + np.diag(self.diagonal[self.split :])
+        corner -= self.narrow.T @ (self.narrow * self.lead_inverse[:, None])
+        self.diagonal[self.split :] = corner.diagonal()
+        if wide:
+            self._eliminate_from_wide(_joined([ties[:wide]]), _between(tables, wide))
+
+    def _eliminate_from_wide(
+        self, ties: sparse.csr_array, between: sparse.csr_array | None
+    ) -> None:
+        own = sparse.diags_array(self.diagonal[: self.split].copy(), format="csr")
+        self.inner = own if between is None else own + between
+        ends = np.linspace(0, ties.shape[0], _STRIPS + 1 if ties.nnz > _LONG else 2, dtype=int)
+        self.strips = [_Strip.of(ties, self.lead_inverse, *pair) for pair in pairwise(ends)]
+        self.border[: self.split] -= self._sum(lambda s: s.scaled @ self.narrow[s.levels])
+        for strip in self.strips:
+            squares = strip.ties.data * strip.scaled.data
+            self.diagonal[: self.split] -= np.bincount(strip.ties.indices, squares, self.split)
+
+    def _sum(self, function: Callable[[_Strip], Floats]) -> Floats:
+        return reduce(iadd, self._each(function, self.strips))
 
     def times(self, vectors: Floats) -> Floats:
         """S times (size, k)."""
-        product = self.written @ vectors
-        product[: self.split] -= self.scaled @ (self.wide @ vectors[: self.split])
-        return product
+        wide, images = vectors[: self.split], self.border @ vectors[self.split :]
+        if self.split:
+            images[: self.split] += self.inner @ wide - self._sum(
+                lambda s: s.scaled @ (s.ties @ wide)
+            )
+            images[self.split :] += self.border[: self.split].T @ wide
+        return images
 
-    def reduced(self, lead_totals: Floats, totals: Floats) -> Floats:
-        """The right-hand sides for S, from A'Wy and B'Wy."""
-        means = lead_totals * self.lead_inverse[:, None]
-        return totals - np.vstack([self.wide.T @ means, self.narrow.T @ means])
+    def reduced(self, totals: Floats) -> Floats:
+        """The (size, k) right-hand sides for S, from each of k columns' A'Wy and then B'Wy."""
+        lead, sides = totals[:, : len(self.narrow)], totals[:, len(self.narrow) :].T.copy()
+        sides[self.split :] -= ((lead * self.lead_inverse) @ self.narrow).T
+        if self.split:
+            sides[: self.split] -= self._sum(lambda s: s.scaled @ lead[:, s.levels].T)
+        return sides
 
-    def lead_solution(self, lead_totals: Floats, solution: Floats) -> Floats:
-        """The widest factor's coefficients, given the others'."""
-        taken = self.wide @ solution[: self.split] + self.narrow @ solution[self.split :]
-        return (lead_totals - taken) * self.lead_inverse[:, None]
+    def completed(self, totals: Floats, solution: Floats) -> Floats:
+        """The coefficients of all the factors, in the shape of their totals."""
+        coefficients = totals.copy()
+        lead, coefficients[:, len(self.narrow) :] = coefficients[:, : len(self.narrow)], solution.T
+        lead -= solution[self.split :].T @ self.narrow.T
+        for strip in self.strips:
+            lead[:, strip.levels] -= (strip.ties @ solution[: self.split]).T
+        lead *= self.lead_inverse
+        return coefficients
 
     def written_out(self) -> sparse.csr_array:
         """S as a matrix, or something greater.
 
         A level of the widest factor that meets d others fills d x d entries. Those that would
-        cost too much are left in the equations' diagonal.
+        cost too much are not subtracted.
         """
-        degrees = np.diff(self.wide.indptr)
-        costs = np.cumsum(np.bincount(degrees) * np.arange(degrees.max() + 1.0) ** 2)
-        light = degrees < np.searchsorted(costs, _PRODUCTS * self.rows + 1e6, side="right")
-        product = sparse.csr_array(self.scaled[:, light] @ self.wide[light])
-        product.resize(self.written.shape)
-        return self.written - product
+        edge, corner = map(sparse.csr_array, np.split(self.border, [self.split]))
+        if not self.split:
+            return corner
+        counts = np.bincount(np.concatenate([np.diff(strip.ties.indptr) for strip in self.strips]))
+        costs = np.cumsum(counts * np.arange(len(counts)) ** 2.0)
+        heavy = np.searchsorted(costs, _PRODUCTS * self.rows + _FREE_PRODUCTS, "right")
+
+        def light_part(strip: _Strip) -> Any:
+            light = np.diff(strip.ties.indptr) < heavy
+            return strip.scaled[:, light].tocsr() @ strip.ties[light]
+
+        inner = self.inner - self._sum(light_part)
+        return sparse.block_array([[inner, edge], [edge.T.tocsr(), corner]], format="csr")
 
 
-def _joined(blocks: list[Floats], axis: int) -> Floats:
-    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=axis)
+def _table(first: Orthogonal, second: Orthogonal, weights: Floats, is_dense: bool) -> Any:
+    """The weighted cross-products of two factors."""
+
+    def block(one: Coded, other: Coded) -> Any:
+        entries = one.scaled(other.scaled(weights)), (one.codes, other.codes)
+        table = sparse.coo_array(entries, (one.cells, other.cells))
+        return table.toarray() if is_dense else table.tocsr()
+
+    return _joined([[block(one, other) for other in second.parts] for one in first.parts])
 
 
-def _table(first: Coded, second: Coded, weights: Floats) -> Floats | sparse.csr_array:
-    """The weighted cross-products of two parts, dense if that is small."""
-    values, shape = first.scaled(second.scaled(weights)), (first.cells, second.cells)
-    table = sparse.coo_array((values, (first.codes, second.codes)), shape)
-    return table.toarray() if shape[0] * shape[1] <= _DENSE * len(values) else table.tocsr()
-
-
-def _between(factors: Sequence[Orthogonal], weights: Floats, diagonal: Floats) -> sparse.csr_array:
-    """B'WB, given its diagonal."""
-    blocks = np.full((len(factors), len(factors)), None)
-    ends = np.cumsum([factor.squares.size for factor in factors])
-    for place, own in enumerate(np.split(diagonal, ends[:-1])):
-        blocks[place, place] = sparse.diags_array(own, format="csr")
-    for (i, first), (j, second) in combinations(enumerate(factors), 2):
-        tables = [
-            [sparse.csr_array(_table(one, other, weights)) for other in second.parts]
-            for one in first.parts
-        ]
-        blocks[i, j] = sparse.block_array(tables, format="csr")
-        blocks[j, i] = blocks[i, j].T.tocsr()
+def _between(tables: dict[tuple[int, int], Any], wide: int) -> sparse.csr_array | None:
+    """B'WB among the wide factors, without its diagonal."""
+    if wide < 2:
+        return None
+    blocks = np.full((wide, wide), None)
+    for i, j in combinations(range(wide), 2):
+        blocks[i, j], blocks[j, i] = tables[i + 1, j + 1], tables[i + 1, j + 1].T
     return sparse.block_array(blocks, format="csr")
+
+
+def _joined(blocks: list[list[Any]]) -> Any:
+    if len(blocks) == len(blocks[0]) == 1:
+        return blocks[0][0]
+    return (
+        sparse.block_array(blocks, format="csr")
+        if sparse.issparse(blocks[0][0])
+        else np.block(blocks)
+    )

@@ -9,17 +9,18 @@ from glmkit.linalg.absorption.factors import reciprocal
 from glmkit.linalg.absorption.preconditioner import Operator, approximate_inverse
 from glmkit.linalg.absorption.schur import Schur
 
-_QUICK = 60  # steps in which a well-connected design is solved
-_MOST = 20_000
+_QUICK = 100  # steps under the diagonal, which cost about as much as a stronger preconditioner
+# Each later stage allows so many steps, and a factorisation that costs about as much as those.
+_STAGES = (500, 4_000, 30_000)
+_STRIDES = 10  # times in a stage that the pace is measured
 
 
 class Solver:
     """Solves S x = b. How it does so changes the time, and never the answer."""
 
-    def __init__(self, schur: Schur, is_slow: bool = False) -> None:
-        self.schur = schur
-        self.is_slow = is_slow  # whether the diagonal has failed as a preconditioner
-        self.converged = True
+    def __init__(self, schur: Schur, stage: int = 0) -> None:
+        self.schur, self.converged = schur, True
+        self.stage = stage  # how many preconditioners have proved too weak
         self._inverse: Operator | None = None
 
     def solve(self, sides: Floats, allowed: Floats) -> tuple[Floats, Floats]:
@@ -28,35 +29,39 @@ class Solver:
         With them comes the squared error that the ridge adds, which is infinite if it is not known.
         """
         solution, left = np.zeros(sides.shape), sides.copy()
-        if not self.is_slow:
+        if not self.stage:
             inverse = reciprocal(self.schur.diagonal)
-            if self._descend(
-                solution, left, allowed, partial(np.multiply, inverse[:, None]), _QUICK
-            ):
+            scaled = partial(np.multiply, inverse[:, None])
+            if self._descend(solution, left, allowed, scaled, _QUICK):
                 return solution, (self.schur.ridge**2 * inverse) @ solution**2
-            self.is_slow = True
-        self._inverse = self._inverse or approximate_inverse(self.schur.written_out())
-        self.converged = self.converged and self._descend(
-            solution, left, allowed, self._inverse, _MOST
-        )
+            self.stage = 1
+        while self.converged:
+            steps = _STAGES[self.stage - 1]
+            self._inverse = self._inverse or approximate_inverse(self.schur.written_out(), steps)
+            if self._descend(solution, left, allowed, self._inverse, steps):
+                break
+            if self.stage == len(_STAGES):
+                self.converged = False
+            else:
+                self.stage, self._inverse = self.stage + 1, None
         return solution, np.full(len(allowed), np.inf)
 
     def _descend(
-        self,
-        solution: Floats,
-        left: Floats,
-        allowed: Floats,
-        precondition: Operator,
-        limit: int,
+        self, solution: Floats, left: Floats, allowed: Floats, precondition: Operator, limit: int
     ) -> bool:
-        """Improve `solution` and its residuals `left` in place."""
+        """Improve `solution` and its residuals `left` in place, while the pace promises an end."""
         direction, before = np.zeros(left.shape), np.zeros(len(allowed))
-        for _ in range(limit):
+        stride, excess = limit // _STRIDES, np.inf
+        for step in range(limit):
             gradient = precondition(left)
             size = _dots(gradient, left)
             is_open = size > allowed
             if not is_open.any():
-                return bool(np.isfinite(size).all())
+                return True
+            if step % stride == 0:
+                earlier, excess = excess, np.log(size[is_open] / allowed[is_open]).max()
+                if excess * stride > (earlier - excess) * (limit - step):
+                    break
             direction *= size * reciprocal(before)
             direction += gradient
             image = self.schur.times(direction)

@@ -1,5 +1,7 @@
 """Least squares on what the absorbed factors leave of the other columns."""
 
+from functools import partial
+
 import numpy as np
 
 from glmkit.arrays import Floats
@@ -20,23 +22,28 @@ class Within:
 
     def __init__(self, projection: Projection, x: Floats, tolerance: float = TOLERANCE) -> None:
         self.projection, self.x = projection, projection.residuals(x, tolerance)
-        weights = projection.weights
-        self._floors = np.array([_floor(column, weights) for column in x])
-        matrix = Matrix(self.x)
-        square = sum(
-            matrix.take(rows).cross_products(None if weights is None else weights[rows]).square
-            for rows in matrix.slices(8 * len(x))
-        )
+        absorption = projection.absorption
+        sums = absorption.each(partial(self._sums, x), absorption.blocks)
+        square, sizes, totals, weight = map(sum, zip(*sums, strict=True))
+        spreads = np.maximum(sizes - totals**2 / weight, 0)
+        self._floors = np.sqrt(_ALIASED**2 * spreads + _ROUNDING**2 * sizes)
         gram = Gram(len(x), np.arange(len(x)), np.asarray(square))
         self.root = factorise(gram, lambda: self, is_centred=True)
+
+    def _sums(self, x: Floats, block: slice) -> tuple[Floats, Floats, Floats, float]:
+        """The residuals' cross-products, and the weighted sums of x squared, of x and of 1."""
+        x, weights = x[:, block], self.projection.weights
+        weights = np.ones(x.shape[1]) if weights is None else weights[block]
+        square = Matrix(self.x[:, block]).cross_products(weights).square
+        return square, np.vecdot(x * weights, x), x @ weights, weights.sum()
 
     def coefficients(self, weighted: Floats) -> Floats:
         """Of a vector times the weights. It should be a residual too, or digits are lost."""
         return self.root.solve(self.x.dot(weighted))
 
-    def regress(self, vector: Floats) -> tuple[Floats, Floats]:
+    def regress(self, vector: Floats, tolerance: float = TOLERANCE) -> tuple[Floats, Floats]:
         """The columns' coefficients in the fit to a vector, and that whole fit's residuals."""
-        weights, left = self.projection.weights, self.projection.residuals(vector)
+        weights, left = self.projection.weights, self.projection.residuals(vector, tolerance)
         coefficients = np.zeros(len(self.x))
         for _ in range(1 + (self.root.inflation > 1e4)):
             step = self.coefficients(left if weights is None else left * weights)
@@ -49,10 +56,3 @@ class Within:
 
     def tolerances(self, norms: Floats) -> Floats:
         return self._floors
-
-
-def _floor(column: Floats, weights: Floats | None) -> float:
-    weighted = column if weights is None else column * weights
-    size = weighted.dot(column)
-    spread = size - weighted.sum() ** 2 / (len(column) if weights is None else weights.sum())
-    return float(np.sqrt(_ALIASED**2 * max(spread, 0) + _ROUNDING**2 * size))
