@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 from scipy import sparse
@@ -12,8 +12,10 @@ from glmkit.arrays import Floats, Indices, Mask
 from glmkit.errors import DataError, LimitError, OptionError, suggestion
 from glmkit.formula.collation import level_label
 from glmkit.formula.contrasts import contrast_matrix
+from glmkit.formula.deparse import deparse
 from glmkit.formula.diagnosis import check_not_measurements
 from glmkit.formula.pieces import Columns, Piece
+from glmkit.formula.syntax import Call, Node
 from glmkit.formula.terms import Term, TermKey, Terms, prefixed
 from glmkit.formula.values import Factor, Value
 from glmkit.formula.variables import FactorVariable, NumericVariable, Variable
@@ -82,7 +84,7 @@ class Design:
                     label, value, contrasts.get(label), rows, every_level
                 )
             else:
-                variables[at] = NumericVariable.of(label, value)
+                variables[at] = NumericVariable.of(label, value, is_indicators(terms.variables[at]))
         design = Design.of(terms, variables, rows)
         # A lone column beside an intercept is centred instead.
         parts, pairs = terms.parts, zip(design.columns, terms.terms, strict=True)
@@ -100,7 +102,7 @@ class Design:
         columns, sections, size = [], [], 0
         for name, part in terms.parts.items():
             own = [term for term in terms.terms if term.part == name]
-            laid_out, span = _laid_out(own, part.intercept, variables, rows, size)
+            laid_out, span = _laid_out(own, part, variables, rows, size)
             columns += laid_out
             sections.append(Section(name, span, part.intercept))
             size = span.stop
@@ -115,12 +117,19 @@ class Design:
         for term in self.columns:
             stems, joint = [""], ""
             for piece in term.pieces:
-                label, joint = joint + piece.variable.label, ":"
+                label, joint = joint + self.stem(piece), ":"
                 stems = [stem + label + suffix for suffix in piece.suffixes for stem in stems]
             names[term.span.start : term.span.stop] = stems
         if not self.terms.split:
             return names
         return [prefixed(part.name, names[at]) for part in self.sections for at in part.span]
+
+    def stem(self, piece: Piece) -> str:
+        """How the names of a variable's columns begin. Those of `i()` are fixest's."""
+        node, variable = self.terms.variables[piece.position], piece.variable
+        if not is_indicators(node):
+            return variable.label
+        return f"{deparse(node.args[0])}::" if isinstance(variable, FactorVariable) else ""
 
     def columns_of(self, terms: Iterable[TermKey]) -> Indices:
         """The columns of these terms and of any intercept."""
@@ -196,11 +205,15 @@ class Design:
         return Matrix(space, tuple(parts))
 
 
+def is_indicators(node: Node) -> TypeGuard[Call]:
+    return isinstance(node, Call) and node.function in ("i", "fixest::i")
+
+
 def _laid_out(
-    terms: Iterable[Term], intercept: bool, variables: Mapping[int, Variable], rows: int, first: int
+    terms: Iterable[Term], part: Terms, variables: Mapping[int, Variable], rows: int, first: int
 ) -> tuple[list[Columns], range]:
     """One part's terms, and all its columns, from the `first` on."""
-    columns, start, stands_for_intercept = [], first + intercept, not intercept
+    columns, start, stands_for_intercept = [], first + part.intercept, not part.has_constant
     for term in terms:
         pieces, cells, width = [], 1, 1
         for place, at in enumerate(term.variables):
@@ -257,7 +270,8 @@ def too_many_levels(label: str, count: int, rows: int) -> LimitError:
     return LimitError(
         f"{label} has {count:,} levels in {rows:,} rows: is it an ID? The limit is "
         f"{MAX_COLUMNS:,} levels, or {MAX_LEVELS_OF_AN_ID:,} with under two rows to a level. "
-        f"Leave it out, as in y ~ . - {label}."
+        f"Absorb it, as in feols('y ~ x | {label}') or feglm(), or leave it out, as in "
+        f"y ~ . - {label}."
     )
 
 
@@ -274,7 +288,8 @@ def _check_size(columns: Sequence[Columns], size: int) -> None:
         raise LimitError(
             f"The model is too large: {size:,} columns, {len(term.span):,} of them from "
             f"{term.label}. The limits are {MAX_COLUMNS:,} columns and "
-            f"{MAX_CROSS_PRODUCTS:,} cross-products."
+            f"{MAX_CROSS_PRODUCTS:,} cross-products. feols() and feglm() absorb factors of any "
+            "size, as in y ~ x | a + b."
         )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial, reduce
+from functools import cached_property, lru_cache, partial, reduce, singledispatch
 from itertools import accumulate, chain
 from operator import and_
 from typing import NamedTuple
@@ -72,6 +72,11 @@ class Terms:
     def parts(self) -> dict[str, "Terms"]:
         """By name. A formula that is not split is one part, whose name is empty."""
         return dict(self.split) or {"": self}
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether a factor's first level is spanned already: by the intercept, or by effects."""
+        return self.intercept
 
     @cached_property
     def in_terms(self) -> tuple[int, ...]:
@@ -186,6 +191,7 @@ def formula_of(response: Node | None, products: Iterable[Sequence[Node]], interc
     return _assemble(text, text, response, TermAlgebra(side, ()))
 
 
+@singledispatch
 def updated(old: Terms, new: str) -> Terms:
     """The formula `new`, simplified, with each `.` standing for that side or part of `old`."""
     check_is_text(new)

@@ -26,10 +26,11 @@ class NumericVariable:
     suffixes: tuple[str, ...]
 
     @staticmethod
-    def of(label: str, value: Numeric) -> "NumericVariable":
+    def of(label: str, value: Numeric, is_named: bool = False) -> "NumericVariable":
+        """As in R, a single column has no suffix, unless it `is_named` by that alone."""
         width = 1 if value.data.ndim == 1 else value.data.shape[1]
-        suffixes = ("",) if width == 1 else value.names or tuple(map(str, range(1, width + 1)))
-        return NumericVariable(label, value.kind, suffixes)
+        suffixes = value.names or tuple(map(str, range(1, width + 1)))
+        return NumericVariable(label, value.kind, suffixes if width > 1 or is_named else ("",))
 
     def conform(self, value: Value, used: Mask | None) -> Floats:
         """The numbers as (columns, rows)."""

@@ -7,6 +7,7 @@ from glmkit.formula.functions import (  # noqa: F401
     cut,
     factors,
     groups,
+    indicators,
     maths,
     polynomials,
     sequences,

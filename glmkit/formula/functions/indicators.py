@@ -1,0 +1,132 @@
+"""fixest's `i()`: an indicator for each level of a factor, alone or times another variable."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from glmkit.arrays import Indices
+from glmkit.errors import listing
+from glmkit.formula.collation import level_label
+from glmkit.formula.functions.arguments import MAX_COLUMNS, Argument, Site
+from glmkit.formula.functions.levels import (
+    entries,
+    labels_of,
+    positions,
+    recode,
+    to_factor,
+    with_learned_levels,
+)
+from glmkit.formula.functions.table import function
+from glmkit.formula.memory import Levels, for_each
+from glmkit.formula.syntax import Name, Node
+from glmkit.formula.values import Factor, Numeric, Value
+
+_AS_FACTOR = "i."  # before the name of the second variable
+
+
+class _Indicators(NamedTuple):
+    names: list[str]
+    places: Indices  # each row's column; -1 if its level has none
+    missing: np.ndarray
+
+
+@function("i", "fixest::i")
+def indicators(
+    site: Site,
+    factor_var: Argument,
+    var: Node | None = None,
+    ref: Argument | None = None,
+    keep: Argument | None = None,
+    *,
+    ref2: Argument | None = None,
+    keep2: Argument | None = None,
+) -> Value:
+    if var is None and (ref2 or keep2):
+        raise site.error("ref2 and keep2 are for a second factor")
+    if var is None and not (ref or keep):
+        # As a factor, it loses its first level only where the model has a constant.
+        factor = to_factor(site, factor_var)
+        return Factor(factor.codes, factor.levels, declared=factor.declared)
+    second, is_factor = (None, False) if var is None else _second(site, var)
+    if second:
+        site.check_lengths(factor_var, second)
+    if second and (is_factor or ref2 or keep2):
+        both = [(factor_var, ref, keep), (second, ref2, keep2)]
+        found = _crossed(site, *for_each(lambda given: _chosen(site, *given), both))
+        return _columns(site, found if ref or keep or ref2 or keep2 else _without_first(found), 1.0)
+    found = _chosen(site, factor_var, ref, keep)
+    if not second:
+        return _columns(site, found, 1.0)
+    names = [f"{name}:{second.label}" for name in found.names]
+    return _columns(site, found._replace(names=names), site.vector(second))
+
+
+def references_key(label: str) -> str:
+    """Under which a fit remembers the reference levels of a call of `i`."""
+    return f"references of {label}"
+
+
+def _second(site: Site, node: Node) -> tuple[Argument, bool]:
+    """The second variable, and whether it is a factor. New rows may bring it as another type."""
+    name = node.name if isinstance(node, Name) else ""
+    if name.startswith(_AS_FACTOR) and not site.scope.knows(name):
+        return site.scope.argument(Name(name.removeprefix(_AS_FACTOR))), True
+    x, memory, key = site.scope.argument(node), site.scope.memory, f"factors of {site.label}"
+    if isinstance(x.value, Factor) and not memory.replaying:
+        memory.note(key, "two")
+        return x, True
+    return x, key in memory.learned
+
+
+def _chosen(site: Site, x: Argument, ref: Argument | None, keep: Argument | None) -> _Indicators:
+    if not x.per_row:
+        raise site.error(f"{x.label} must be a column")
+    site.limit(len(to_factor(site, x).levels), 100 * MAX_COLUMNS, "levels")
+    factor = with_learned_levels(site, x)
+    kept = range(len(factor.levels)) if keep is None else sorted(_places(site, x, factor, keep))
+    references = set() if ref is None else _places(site, x, factor, ref)
+    if not (kept := [at for at in kept if at not in references]):
+        raise site.data_error(f"no level of {x.label} is left")
+    if references:
+        levels = Levels(frozenset(factor.levels[at] for at in references))
+        site.scope.memory.recall(references_key(site.label), lambda: levels)
+    targets, labels = np.full(len(factor.levels), -1), labels_of(factor)
+    targets[kept] = np.arange(len(kept))
+    names = [f"{x.label}::{labels[at]}" for at in kept]
+    return _Indicators(names, recode(factor.codes, targets).astype(np.intp), factor.codes < 0)
+
+
+def _places(site: Site, x: Argument, factor: Factor, chosen: Argument) -> set[int]:
+    """Of levels that are given by their values. TRUE is the first, unless it is a level."""
+    if chosen.node == Name("TRUE") and not isinstance(factor.levels[0], bool):
+        return {0}
+    given = ["NA" if level is None else level for level in entries(site, chosen, "a level")]
+    places = positions(given, factor.levels)
+    if -1 in places:
+        absent, known = level_label(given[places.index(-1)]), listing(labels_of(factor))
+        raise site.data_error(f"{x.label} has no level {absent}. Its levels are {known}")
+    return set(places)
+
+
+def _crossed(site: Site, first: _Indicators, second: _Indicators) -> _Indicators:
+    site.limit(len(first.names) * len(second.names), MAX_COLUMNS, "columns")
+    places = first.places * len(second.names) + second.places
+    return _Indicators(
+        [f"{one}:{other}" for one in first.names for other in second.names],
+        np.where((first.places < 0) | (second.places < 0), -1, places),
+        first.missing | second.missing,
+    )
+
+
+def _without_first(found: _Indicators) -> _Indicators:
+    return _Indicators(found.names[1:], found.places - 1, found.missing)
+
+
+def _columns(site: Site, found: _Indicators, values: np.ndarray | float) -> Numeric:
+    site.limit(len(found.names), MAX_COLUMNS, "columns")
+    matrix, rows = site.matrix(len(found.places), len(found.names)), np.flatnonzero(found.places >= 0)
+    values = np.broadcast_to(values, len(matrix))
+    matrix[:] = 0
+    matrix[rows, found.places[rows]] = values[rows]
+    matrix[found.missing | np.isnan(values)] = np.nan
+    return Numeric(matrix, names=tuple(found.names))
