@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from glmkit.arrays import Indices
 from glmkit.errors import InputTypeError, OptionError, as_typed, listing, suggestion
 from glmkit.formula.pieces import Columns
 from glmkit.formula.syntax import names_in
@@ -39,6 +40,13 @@ def coefficient_labels(
     kept = labels if keep is None else _matches(fits, "keep", keep)
     dropped = set() if drop is None else set(_matches(fits, "drop", drop))
     return {name: labels[name] for name in kept if name not in dropped}
+
+
+def coefficient_places(found: Coefficients, parm: Entries) -> Indices:
+    """Of the coefficients that `parm` names, as `keep` would, each once."""
+    places = {name: at for at, name in enumerate(found.names)}
+    names = dict.fromkeys(_matches([found], "parm", parm))
+    return np.array([places[name] for name in names], dtype=np.intp)
 
 
 def labelled(tidy: pd.DataFrame, labels: Mapping[str, str]) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from glmkit.linalg.aliasing import moves
 from glmkit.linalg.root import stack_triangles
 from glmkit.linalg.variance import Covariance, RowVariance
 from glmkit.results.coefficients import Coefficients
+from glmkit.results.combinations import quantile
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 
@@ -28,10 +29,11 @@ class TermValues:
     means: Floats  # of the layout's columns over the rows used; zero without an intercept
 
     @staticmethod
-    def of(data: ModelData, found: Coefficients) -> "TermValues":
+    def of(data: ModelData, found: Coefficients, means: Floats | None = None) -> "TermValues":
+        """A loaded fit has the `means` in place of its rows."""
         if not data.design.terms.intercept:
             means = np.zeros(data.design.size)
-        else:
+        elif means is None:
             means = data.source.reduce(partial(_column_sums, _bare(found))) / data.rows
         return TermValues(_bare(found), means)
 
@@ -107,11 +109,18 @@ def _shortened(factor: Floats, signs: Floats) -> tuple[Floats, Floats]:
     return np.vstack(triangles), np.repeat(present, factor.shape[1])
 
 
+def term_quantiles(found: Coefficients, terms: Sequence[Columns], level: float) -> Floats:
+    """Of t, as a column. Where each coefficient has its own df, a term takes the least of its."""
+    df = np.broadcast_to(found.each.df, len(found.centred))
+    df = np.where(np.isfinite(found.std_errors) & (df > 0), df, found.df)
+    return quantile(np.array([[min(df[term.span], default=found.df)] for term in terms]), level)
+
+
 def term_columns(
     values: TermValues,
     terms: Sequence[Columns],
     errors: Sequence[TermError],
-    quantile: float | None,
+    quantiles: Floats | None,
     se_fit: bool,
     block: Block,
 ) -> Floats:
@@ -120,5 +129,5 @@ def term_columns(
     if not errors:
         return fit
     sizes = np.where(np.isnan(fit), np.nan, [error(block) for error in errors])
-    ends = [] if quantile is None else [fit - quantile * sizes, fit + quantile * sizes]
+    ends = [] if quantiles is None else [fit - quantiles * sizes, fit + quantiles * sizes]
     return np.vstack([fit, *ends, *[sizes] * se_fit])
