@@ -47,6 +47,10 @@ from .models.naive_bayes.fit import NaiveBayesFit as NaiveBayesFit
 from .models.naive_bayes.fit import naive_bayes as naive_bayes
 from .models.negative_binomial.fit import NegativeBinomialFit as NegativeBinomialFit
 from .models.negative_binomial.fit import glm_nb as glm_nb
+from .models.panels.fit import FeglmFit as FeglmFit
+from .models.panels.fit import FeolsFit as FeolsFit
+from .models.panels.fit import feglm as feglm
+from .models.panels.fit import feols as feols
 from .models.ridge.fit import RidgeFit as RidgeFit
 from .models.ridge.fit import ridge as ridge
 from .models.robust_linear.fit import RobustLinearFit as RobustLinearFit

@@ -1,0 +1,172 @@
+"""The absorbed effects themselves, and their part in predictions for new rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from glmkit.arrays import Floats, Indices
+from glmkit.errors import GlmkitWarning, warn
+from glmkit.formula.frames import Data
+from glmkit.formula.panel_terms import PanelTerms, combined_groups
+from glmkit.formula.syntax import Node
+from glmkit.formula.values import Factor, Value
+from glmkit.formula.variables import UNSEEN
+from glmkit.immutable import cached, immutable
+from glmkit.linalg.absorption import Absorbed, identified, sum_of_effects
+from glmkit.linalg.layout import Layout
+from glmkit.models.panels.groups import Grouping, clusters_of
+from glmkit.models.panels.rows import Panel, recast, vector_of, with_vectors
+from glmkit.results.coefficients import Coefficients
+from glmkit.sources.model_data import ModelData
+from glmkit.sources.model_frame import ModelFrame, Recipe
+from glmkit.sources.source import Block
+from glmkit.sources.unseen import Unseen
+
+if TYPE_CHECKING:
+    from glmkit.models.panels.estimate import PanelEstimate
+
+Values = list[Floats]  # for each grouping, as (its intercept and slopes, levels)
+
+_ROUNDING = 1e-6  # of a relation among the columns, as a share of its terms
+
+
+class Relation(NamedTuple):
+    """A generic mix of the aliased columns, and the effects that equal it in the training rows."""
+
+    mix: Floats
+    values: Values
+
+
+class Effects(NamedTuple):
+    groupings: list[Grouping]
+    values: Values
+    null_vectors: list[Values]  # generic changes to them that move no training row
+    relation: Relation | None
+
+    def series(self) -> dict[str, pd.Series]:
+        return {
+            label: grouping.labelled(row, label)
+            for grouping, values in zip(self.groupings, self.values, strict=True)
+            for label, row in zip(grouping.term.labels, values, strict=True)
+        }
+
+
+def solved_effects(panel: Panel, eta: Floats, slopes: Coefficients) -> Effects:
+    if not panel.absorption:
+        return Effects([], [], [], None)
+    # The sums lie among the effects exactly, so no weights are needed to find those.
+    projection, relation = panel.absorption.weighted(None), None
+    sums, offset = _beyond_columns(panel.data, eta, slopes), vector_of(panel.data, "offset")
+    sums = sums if offset is None else sums - offset
+    if slopes.aliasing:
+        mix = slopes.aliasing.generic_direction(slopes.magnitudes)
+        moved = panel.data.source.gather(partial(_moved, slopes.layout, mix))[0]
+        relation = Relation(mix, projection.effects(moved))
+    return Effects(
+        panel.groupings, projection.effects(sums), panel.absorption.null_vectors, relation
+    )
+
+
+def _beyond_columns(data: ModelData, eta: Floats, slopes: Coefficients) -> Floats:
+    """The offset and the effects."""
+    stored = slopes.layout.expand(slopes.centred)
+    return eta - data.source.gather(lambda block: block.x.times(stored))
+
+
+def _moved(layout: Layout, mix: Floats, block: Block) -> Floats:
+    """A mix of the columns, and the size of its terms."""
+    stored = layout.expand(mix)
+    return np.array([block.x.times(stored), block.x.absolute().times(np.abs(stored))])
+
+
+@immutable
+class _Recipe(Recipe):
+    @cached
+    def inputs(self) -> list[Node]:
+        assert isinstance(self.terms, PanelTerms)
+        return super().inputs + self.terms.absorbed_variables
+
+
+@immutable
+class PanelData(ModelData):
+    """Each row's sum of effects is in its block's offset, whether the row is new or not."""
+
+    found: "PanelEstimate | None" = None
+    known: Effects | None = None  # in place of that, where there are no rows
+
+    @staticmethod
+    def of(found: "PanelEstimate") -> ModelData:
+        data = found.data
+        if not found.groupings:
+            return recast(PanelData, data, found=found)
+        if data.source.in_memory:
+            offset = _beyond_columns(data, found.solution.eta, found.slopes)
+            data = with_vectors(data, offset=offset)
+        return recast(PanelData, data, recipe=recast(_Recipe, data.recipe), found=found)
+
+    @property
+    def effects(self) -> Effects:
+        if self.known:
+            return self.known
+        assert self.found
+        return self.found.effects
+
+    def without_rows(self) -> ModelData:
+        return recast(PanelData, super().without_rows(), found=None, known=self.effects)
+
+    def groups(self, column: Node | Value) -> Factor:
+        if isinstance(column, Node) and len(combined_groups(column)) > 1:
+            codes, count = clusters_of(self, column)
+            return Factor(codes, tuple(range(count)))
+        return super().groups(column)
+
+    def new_frame(self, data: Data, unseen: Unseen) -> ModelFrame:
+        frame, effects = super().new_frame(data, unseen), self.effects
+        if not effects.groupings:
+            return frame
+        complete = np.ones(frame.rows, dtype=bool) if frame.used is None else frame.used
+        scope = self.scope(data)
+        factors = [g.on(scope, complete if unseen == "error" else None) for g in effects.groupings]
+        values, null_vectors = effects.values, effects.null_vectors
+        if unseen == "average":
+            factors = [f._replace(codes=_to_average(f), count=f.count + 1) for f in factors]
+            values, *null_vectors = map(_with_means, [values, *null_vectors])
+        sums = sum_of_effects(factors, values)
+        is_open = complete & np.isfinite(sums) & ~identified(factors, null_vectors)
+        if count := np.count_nonzero(is_open):
+            warn(
+                f"The prediction is NaN for {count:,} of the rows, because the training rows do "
+                "not determine their sum of effects: nothing links their levels.",
+                GlmkitWarning,
+            )
+        used = complete & np.isfinite(sums) & ~is_open
+        offset = sums if frame.offset is None else sums + frame.offset
+        return replace(frame, offset=offset, used=None if used.all() else used)
+
+    def map_new(
+        self, data: Data, function: Callable[[Block], Floats], unseen: Unseen = "error"
+    ) -> tuple[Floats, pd.Index]:
+        """NaN too where a row breaks the relation that an aliased column had to the effects."""
+        values, index = super().map_new(data, function, unseen)
+        if relation := self.effects.relation:
+            moved = partial(_moved, self.layout, relation.mix)
+            plain = ModelData(
+                self.recipe, self.design, self.layout, self.source, self.learned, None, 0
+            )
+            mixes, sizes = plain.map_new(data, moved, unseen)[0]
+            factors = [g.on(self.scope(data), None) for g in self.effects.groupings]
+            gaps = np.abs(mixes - sum_of_effects(factors, relation.values))
+            values[..., ~(gaps <= _ROUNDING * (1 + sizes))] = np.nan
+        return values, index
+
+
+def _to_average(factor: Absorbed) -> Indices:
+    return np.where(factor.codes == UNSEEN, factor.count, factor.codes)
+
+
+def _with_means(values: Sequence[Floats]) -> Values:
+    return [np.column_stack([each, each.mean(axis=1)]) for each in values]

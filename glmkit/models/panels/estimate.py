@@ -1,0 +1,213 @@
+"""A fit with absorbed effects, as the toolbox's tests and tables see it."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from math import inf, nan
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from glmkit.arrays import Floats, Indices
+from glmkit.engine.estimate import estimate
+from glmkit.engine.fitting import log_likelihood, problem_of
+from glmkit.engine.problem import Problem
+from glmkit.errors import UnsupportedError
+from glmkit.families.distributions import GAUSSIAN, Tweedie
+from glmkit.families.family import Family
+from glmkit.formula.panel_terms import PanelTerms
+from glmkit.immutable import cached, immutable
+from glmkit.linalg.layout import Layout
+from glmkit.linalg.matrix import Matrix
+from glmkit.linalg.root import Root
+from glmkit.linalg.variance import Covariance
+from glmkit.models.panels.effects import Effects, solved_effects
+from glmkit.models.panels.groups import Grouping
+from glmkit.models.panels.rows import Omissions, Panel, vector_of
+from glmkit.models.panels.regression import Regression, squares
+from glmkit.models.tweedie.responses import Responses
+from glmkit.results.coefficients import Coefficients
+from glmkit.results.likelihood import Convergence, Likelihood, Refits
+from glmkit.sources.model_data import ModelData
+from glmkit.sources.source import Block, MemorySource
+
+ONLY_WALD = (
+    "Its tests are Wald tests, which honour its covariance. Fit the largest model, then use "
+    "drop1() or anova()."
+)
+
+
+class Figures(NamedTuple):
+    """Those that take a pass over the rows or a search, and that a saved fit holds."""
+
+    effects_rank: int
+    is_rank_exact: bool
+    pearson: float
+    loglik: float
+    null_deviance: float  # of a constant, and any offset
+    within_deviance: float  # of the effects alone, in least squares
+    correlation: float  # of the response with the fitted means
+
+
+class Solution(NamedTuple):
+    """What only a fit that has its rows holds."""
+
+    panel: Panel
+    within: Regression
+    eta: Floats
+
+
+class Saved(NamedTuple):
+    coefficients: Coefficients
+    figures: Figures
+    effects: Effects
+
+
+@immutable
+class PanelEstimate(Likelihood):
+    """Whatever a clustered fit can do without is found on first use."""
+
+    data: ModelData  # with the user's offset, and not the effects
+    family: Family
+    deviance: float
+    convergence: Convergence
+    groupings: list[Grouping]
+    omissions: Omissions
+    origin: Solution | Saved
+
+    def __post_init__(self) -> None:
+        self.known_dispersion = self.family.dispersion
+
+    @staticmethod
+    def of(
+        family: Family, solution: Solution, deviance: float, ending: Convergence
+    ) -> "PanelEstimate":
+        panel, projection = solution.panel, solution.within.projection
+        if projection and not projection.converged:
+            ending = ending._replace(converged=False)
+        parts = panel.groupings, panel.omissions, solution
+        return PanelEstimate(panel.data, family, deviance, ending, *parts)
+
+    @property
+    def solution(self) -> Solution:
+        if isinstance(self.origin, Saved):
+            raise self.data.source.absence()
+        return self.origin
+
+    @property
+    def terms(self) -> PanelTerms:
+        terms = self.data.recipe.terms
+        assert isinstance(terms, PanelTerms)
+        return terms
+
+    @cached
+    def slopes(self) -> Coefficients:
+        """With no covariance of their own."""
+        if isinstance(self.origin, Saved):
+            return self.origin.coefficients
+        fitted, data = self.origin.within.fitted, self.data
+        free, aliasing = fitted.problem.free, fitted.aliasing
+        return Coefficients(data.design, data.layout, fitted.coef, free, None, inf, aliasing)
+
+    @cached
+    def coefficients(self) -> Coefficients:  # type: ignore[override]
+        if isinstance(self.origin, Saved):
+            return self.origin.coefficients
+        scale, df = self.dispersion, self.df_residual
+        if self.known_dispersion is not None:
+            # fixest's allowance for the degrees of freedom, which no dispersion has made.
+            scale *= (self.data.rows - 1) / (df or nan)
+        covariance = Covariance.of(self.origin.within.root, scale)
+        tested = replace(self.slopes, df=df if self.known_dispersion is None else inf)
+        return tested.with_covariance(covariance, None)
+
+    @cached
+    def effects(self) -> Effects:
+        if isinstance(self.origin, Saved):
+            return self.origin.effects
+        return solved_effects(self.origin.panel, self.origin.eta, self.slopes)
+
+    @cached
+    def figures(self) -> Figures:
+        if isinstance(self.origin, Saved):
+            return self.origin.figures
+        panel, within, eta = self.origin
+        with np.errstate(all="ignore"):
+            correlation = np.corrcoef(vector_of(self.data, "y"), self.family.link.inverse(eta))
+        has_within = within.projection is not None
+        return Figures(
+            self.effects_rank,
+            panel.absorption.rank.is_exact if panel.absorption else True,
+            self.pearson,
+            nan if self.terms.endogenous else _loglik(self.data, self.family, self.deviance),
+            _null_deviance(self.data, self.family, self.terms.has_constant),
+            float(squares(within.y, within.weights)) if has_within else nan,
+            float(correlation[0, 1]),
+        )
+
+    @property
+    def effects_rank(self) -> int:
+        if isinstance(self.origin, Saved):
+            return self.origin.figures.effects_rank
+        absorption = self.origin.panel.absorption
+        return absorption.rank.value if absorption else 0
+
+    @cached
+    def pearson(self) -> float:
+        if isinstance(self.origin, Saved):
+            return self.origin.figures.pearson
+        return self.deviance if self.family.linear else self.origin.within.deviance
+
+    @property
+    def dispersion(self) -> float:
+        return self.known_dispersion or self.pearson / (self.df_residual or nan)
+
+    @property
+    def rank(self) -> int:
+        return len(self.slopes.free)
+
+    @property
+    def observations(self) -> int:
+        """Where the effects' rank is only a bound, it may exceed the rows."""
+        return max(self.data.rows - self.effects_rank, self.rank)
+
+    @property
+    def parameters(self) -> int:
+        return self.rank + self.effects_rank + self.family.likelihood_has_dispersion
+
+    @property
+    def distribution(self) -> str:
+        return self.family.r_call
+
+    @property
+    def loglik(self) -> float:
+        return self.figures.loglik
+
+    def structure(self) -> Root:
+        return problem_of(self.data, GAUSSIAN).structure()
+
+    def wald_limits(self, places: Indices, level: float) -> Floats:
+        return self.coefficients.each.intervals(level)[places]
+
+    def on(self, data: ModelData, columns: Iterable[int]) -> Self:
+        raise UnsupportedError("With factors in interactions, this fit has type 1 and 2 tables.")
+
+    def refits(self) -> Refits:
+        raise UnsupportedError(ONLY_WALD)
+
+    def score_test(self, coefficients: Floats) -> tuple[float, float]:
+        raise UnsupportedError(ONLY_WALD)
+
+
+def _loglik(data: ModelData, family: Family, deviance: float) -> float:
+    if isinstance(family, Tweedie) and family.parameter and family.log_density:
+        return Responses.of(data.source, family.parameter).peak(deviance)[0]
+    return log_likelihood(data.source, family, deviance)
+
+
+def _null_deviance(data: ModelData, family: Family, has_constant: bool) -> float:
+    def constant(block: Block) -> Block:
+        return replace(block, x=Matrix(np.ones((1, len(block.y)))))
+
+    layout = Layout(1, (), np.arange(1), None, np.ones(1), np.ones(1))
+    problem = Problem.of(MemorySource(data.source.map(constant)), layout, family, True)
+    return estimate(problem.select(range(has_constant))).deviance

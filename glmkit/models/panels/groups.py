@@ -1,0 +1,167 @@
+"""The levels of an absorbed term, which may be millions, and each row's code among them."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from glmkit.arrays import Floats, Indices, Mask
+from glmkit.errors import DataError, UnseenLevelError, listing
+from glmkit.formula.collation import level_label
+from glmkit.formula.deparse import deparse
+from glmkit.formula.diagnosis import check_not_measurements
+from glmkit.formula.evaluate import Scope
+from glmkit.formula.memory import Memory
+from glmkit.formula.panel_terms import AbsorbedTerm, combined_groups
+from glmkit.formula.syntax import Node, call
+from glmkit.formula.values import Factor, Level, Numeric, Value, array_of
+from glmkit.formula.variables import UNSEEN, level_places
+from glmkit.immutable import cached, immutable
+from glmkit.linalg.absorption import Absorbed
+from glmkit.sources.groups import check_none_missing
+from glmkit.sources.model_data import ModelData
+
+Rows = Mask | Indices | None  # of a frame; None is all
+
+
+class Coding(NamedTuple):
+    """The values that occur in some rows, in ascending order."""
+
+    codes: Indices
+    values: Any
+
+    @staticmethod
+    def of(keys: Indices) -> "Coding":
+        """Whole numbers that lie close together are counted, which is quicker than hashing."""
+        low, high = int(keys.min()), int(keys.max())
+        if high - low > 4 * len(keys):
+            return Coding(*pd.factorize(keys, sort=True))
+        keys, occurs = keys - low if low else keys, np.zeros(high - low + 1, dtype=bool)
+        occurs[keys] = True
+        codes = keys if occurs.all() else (occurs.cumsum() - 1).take(keys)
+        return Coding(codes, np.flatnonzero(occurs) + low)
+
+    def crossed(self, other: "Coding") -> "Coding":
+        return Coding.of(self.codes.astype(np.intp) * len(other.values) + other.codes)
+
+
+def coding_of(scope: Scope, node: Node, rows: Rows) -> Coding:
+    """Of one variable. Whole numbers stay an array, since a million objects are slow to make."""
+    value, picks = scope.evaluate(node), slice(None) if rows is None else rows
+    if not array_of(value).ndim:
+        raise DataError(f"{deparse(node)} is a single value, not one for each row.")
+    if isinstance(value, Numeric) and _are_plain(value):
+        with np.errstate(invalid="ignore"):
+            whole = (numbers := value.data[picks]).astype(np.intp)
+        if (whole == numbers).all():
+            return Coding.of(whole)
+    factor = value if isinstance(value, Factor) else _as_factor(scope, node)
+    found = Coding.of(factor.codes[picks].astype(np.intp))
+    check_none_missing(deparse(node), int((found.codes == 0).sum()) if found.values[0] < 0 else 0)
+    return Coding(found.codes, np.array(factor.levels, dtype=object)[found.values])
+
+
+def _are_plain(value: Numeric) -> bool:
+    return value.kind == "number" and value.data.ndim == 1 and value.exact is None
+
+
+def _as_factor(scope: Scope, node: Node) -> Factor:
+    factor = scope.evaluate(call("as.factor", node))
+    assert isinstance(factor, Factor)
+    return factor
+
+
+def slope_of(scope: Scope, node: Node) -> Floats:
+    value, label = scope.evaluate(node), deparse(node)
+    if isinstance(value, Factor):
+        check_not_measurements(value, label)
+        raise DataError(f"{label} is a factor, and has no slope. Combine it with ^ instead.")
+    if value.data.shape[1:] not in ((), (1,)):
+        raise DataError(f"{label} has several columns, and a varying slope takes one.")
+    return value.data.reshape(-1)
+
+
+@immutable
+class Grouping:
+    """One variable's levels, or the combinations of several that occur."""
+
+    term: AbsorbedTerm
+    levels: tuple[Any, ...]  # an array for each variable
+    cells: Indices  # (variables, count): each combination's place among those
+
+    @staticmethod
+    def of(term: AbsorbedTerm, codings: Sequence[Coding]) -> tuple["Grouping", Indices]:
+        """With each row's code."""
+        whole, cells = codings[0], np.arange(len(codings[0].values))[None]
+        for coding in codings[1:]:
+            whole = whole.crossed(coding)
+            before, last = np.divmod(whole.values, len(coding.values))
+            cells = np.vstack([cells[:, before], last])
+        return Grouping(term, tuple(coding.values for coding in codings), cells), whole.codes
+
+    @property
+    def count(self) -> int:
+        return self.cells.shape[1]
+
+    def labelled(self, values: Floats, name: str) -> pd.Series:
+        """A value for each level, in the levels' order, with a part of the index for a variable."""
+        names, arrays = list(map(deparse, self.term.groups)), []
+        for levels, places in zip(self.levels, self.cells, strict=True):
+            arrays.append(pd.Index(levels.tolist()).take(places))
+        index = arrays[0].rename(names[0]) if not arrays[1:] else pd.MultiIndex.from_arrays(arrays)
+        return pd.Series(values, index.set_names(names), name=name, copy=True)
+
+    def on(self, scope: Scope, strict: Mask | None) -> Absorbed:
+        """New rows. A code is -1 if it is missing, and UNSEEN is an error in the `strict` rows."""
+        factors = [_as_factor(scope, node) for node in self.term.groups]
+        pairs = zip(factors, self._known, strict=True)
+        places = np.array([level_places(factor, levels) for factor, levels in pairs], np.intp)
+        codes = places[0]
+        if len(places) > 1:
+            codes = self._combinations.get_indexer(pd.MultiIndex.from_arrays(list(places)))
+            codes = np.where((places == -1).any(axis=0), -1, np.where(codes < 0, UNSEEN, codes))
+        if strict is not None and len(rows := np.flatnonzero(strict & (codes == UNSEEN))):
+            words = ([level_label(f.levels[f.codes[row]]) for f in factors] for row in rows[:100])
+            raise UnseenLevelError(
+                f"{self.term.label} has levels with no effect in the fit, which never saw them or "
+                f"left their rows out: {listing(dict.fromkeys(map('^'.join, words)))}. To predict "
+                'such rows, give unseen="average" or unseen="nan".'
+            )
+        slopes = [slope_of(scope, node) for node in self.term.slopes]
+        return Absorbed(codes, self.count, slopes, self.term.intercept)
+
+    @cached
+    def _known(self) -> list[tuple[Level, ...]]:
+        return [tuple(levels.tolist()) for levels in self.levels]
+
+    @cached
+    def _combinations(self) -> pd.MultiIndex:
+        return pd.MultiIndex.from_arrays(list(self.cells))
+
+
+def absorbed_on(
+    scope: Scope, terms: Sequence[AbsorbedTerm], rows: Rows
+) -> tuple[list[Grouping], list[Absorbed]]:
+    """The terms' levels in some rows that are complete, and those rows' codes and slopes."""
+    nodes = dict.fromkeys(node for term in terms for node in term.groups)
+    codings = {node: coding_of(scope, node, rows) for node in nodes}
+    groupings, factors = [], []
+    for term in terms:
+        grouping, codes = Grouping.of(term, [codings[node] for node in term.groups])
+        slopes = [slope_of(scope, node) for node in term.slopes]
+        slopes = slopes if rows is None else [slope[rows] for slope in slopes]
+        groupings.append(grouping)
+        factors.append(Absorbed(codes, grouping.count, slopes, term.intercept))
+    return groupings, factors
+
+
+def clusters_of(data: ModelData, column: Node | Value) -> tuple[Indices, int]:
+    """Each used row's cluster, and the count. As among the effects, a^b is a combination."""
+    if isinstance(column, Node):
+        scope, nodes = Scope(data.table, Memory(), data.recipe.context), combined_groups(column)
+        coding = reduce(Coding.crossed, (coding_of(scope, node, data.used) for node in nodes))
+    else:
+        coding = Coding.of(data.groups(column).codes)
+    return coding.codes, len(coding.values)

@@ -1,0 +1,85 @@
+"""Least squares on what the absorbed effects leave of the columns.
+
+By the theorem of Frisch, Waugh and Lovell, it has the slopes and residuals of the fit with dummies.
+"""
+
+import numpy as np
+
+from glmkit.arrays import Floats
+from glmkit.engine.estimate import Estimate, estimate
+from glmkit.engine.problem import LM_TOLERANCE, Problem
+from glmkit.families.distributions import GAUSSIAN
+from glmkit.immutable import immutable
+from glmkit.linalg.absorption import Projection
+from glmkit.linalg.layout import Layout
+from glmkit.linalg.matrix import Matrix
+from glmkit.linalg.root import PlainRoot
+from glmkit.sources.source import Block, MemorySource
+
+_ROUNDING = 1e-13  # of a column's length
+
+
+def squares(values: Floats, weights: Floats | None) -> Floats:
+    """The weighted sums of squares along the last axis."""
+    if weights is None:
+        return np.vecdot(values, values)
+    return np.einsum("...i,...i,i->...", values, values, weights)
+
+
+def projected(projection: Projection | None, columns: Floats) -> Floats:
+    """What the effects leave of (columns, rows). One that they absorb becomes exactly zero."""
+    if projection is None:
+        return columns
+    left, weights = projection.residuals(columns), projection.weights
+    lengths, remainders = squares(columns, weights), squares(left, weights)
+    for at in np.flatnonzero(remainders <= LM_TOLERANCE**2 * lengths):
+        # Measured against its whole length, a timestamp would go for its level alone.
+        spread = squares(columns[at] - np.average(columns[at], weights=weights), weights)
+        if remainders[at] <= max(LM_TOLERANCE**2 * spread, _ROUNDING**2 * lengths[at]):
+            left[at] = 0
+    return left
+
+
+def least_squares(x: Floats, y: Floats, weights: Floats | None) -> Estimate:
+    """On dense (columns, rows), with `lm`'s accuracy and its rule for aliased columns."""
+    sizes = np.abs(x[:, :: x.shape[1] // 2000 + 1]).max(axis=1)
+    ones = np.ones(len(x))
+    layout = Layout(len(x), (), np.arange(len(x)), None, ones, ones).with_magnitudes(sizes, None)
+    source = MemorySource.of(Block(Matrix(x), y, weights))
+    return estimate(Problem.of(source, layout, GAUSSIAN, False, LM_TOLERANCE))
+
+
+@immutable
+class Regression:
+    """The last weighted solve of a fit."""
+
+    x: Floats  # (columns, rows); under instruments, as the first stage fits them
+    y: Floats
+    weights: Floats | None
+    residuals: Floats
+    fitted: Estimate
+    projection: Projection | None
+
+    @staticmethod
+    def of(
+        x: Floats,
+        y: Floats,
+        weights: Floats | None,
+        projection: Projection | None,
+        instrumented: Floats | None = None,
+    ) -> "Regression":
+        """With `instrumented` columns, the coefficients come from those, and residuals from x."""
+        used = x if instrumented is None else instrumented
+        fitted = least_squares(used, y, weights)
+        return Regression(used, y, weights, y - fitted.coef @ x, fitted, projection)
+
+    @property
+    def root(self) -> PlainRoot:
+        return self.fitted.root.plain()
+
+    @property
+    def deviance(self) -> float:
+        return float(squares(self.residuals, self.weights))
+
+    def weighted(self, values: Floats) -> Floats:
+        return values if self.weights is None else values * self.weights
