@@ -18,6 +18,7 @@ from glmkit.sources.model_frame import describe_rows
 from glmkit.sources.observed import class_weights
 from glmkit.sources.source import Block
 from glmkit.sources.survey import columns_read
+from glmkit.sources.unseen import Unseen
 
 MAX_CLASSES = 1000
 _FEW_CLASSES = 20
@@ -153,13 +154,13 @@ def block_confusion(scorer: Scorer, count: int, block: Block) -> Floats:
     return _counts(block.y, guess, block.weights, count)
 
 
-def new_confusion(data: ModelData, scorer: Scorer, new: Data) -> tuple[Floats, int]:
+def new_confusion(data: ModelData, scorer: Scorer, unseen: Unseen, new: Data) -> tuple[Floats, int]:
     """The counts for other rows, and how many of those lack a class or a prediction."""
     response, label = data.recipe.terms.response, data.response_label
     assert response and data.classes
     with np.errstate(all="ignore"):
         actual = data.scope(new).evaluate(response)
-        guess = data.map_new(new, partial(winners, scorer))[0][0]
+        guess = data.map_new(new, partial(winners, scorer), unseen)[0][0]
     if isinstance(actual, Numeric) and actual.data.shape == (len(guess), len(data.classes)):
         if (negative := np.fmin.reduce(actual.data, axis=1) < 0).any():
             raise DataError(f"{label} has negative counts in {describe_rows(negative, new)}.")

@@ -324,6 +324,10 @@ def check_test(fit, model):
         counted = fit.update("~ g + I(spare > 0)")
         wanted = 2 * (counted.update("~ g * I(spare > 0)").loglik - counted.loglik)
         assert_close(counted.test("lack-of-fit").to_frame()["statistic"].iloc[0], wanted, 1e-5)
+    elif model == "rlm":
+        residuals = by_hand(fit, model)[2][:, 0] / np.sqrt(W)
+        wanted = (np.diff(residuals) ** 2).sum() / (residuals**2).sum()
+        assert_close(fit.test("durbin-watson").to_frame()["statistic"].iloc[0], wanted)
     else:
         largest = fit.influence()["rstudent"].abs().max()
         assert_close(fit.test("outlier").to_frame()["statistic"].abs().iloc[0], largest)
@@ -348,7 +352,8 @@ def check_plot_terms(fit, model):
 @checks
 def check_plot_added(fit, model):
     x, y = fit.plot_added("x").collections[0].get_offsets().T
-    slope = np.polyfit(x, y, 1, w=np.sqrt(by_hand(fit, model)[1]))[0]
+    weights = by_hand(fit, model)[1] * (fit.robust_weights if model == "rlm" else 1)
+    slope = np.polyfit(x, y, 1, w=np.sqrt(weights))[0]
     assert_close(slope, fit.coefficients["x"], 1e-4)
 
 
@@ -448,7 +453,7 @@ def check_plot_roc(fit, model):
 def check_plot_calibration(fit, model):
     y, key = DATA[response(model)].to_numpy(), predicted(fit)[:, 0]
     y, order = y == fit.classes[0] if hasattr(fit, "classes") else y, key.argsort()
-    halves = np.split(order, [np.searchsorted(W[order].cumsum(), W.sum() / 2) + 1])
+    halves = np.split(order, [np.searchsorted(W[order].cumsum() - W[order] / 2, W.sum() / 2)])
     wanted = [np.average(y[rows], weights=W[rows]) for rows in halves]
     assert_close(fit.plot_calibration(groups=2).lines[0].get_ydata(), wanted)
 

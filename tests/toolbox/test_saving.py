@@ -394,3 +394,12 @@ def test_a_file_object_holds_the_whole_fit_before_it_is_closed(tmp_path):
     with (tmp_path / "fit").open("wb") as file:
         fit.save(file)
         assert gk.load(tmp_path / "fit").coefficients.equals(fit.coefficients)
+
+
+@pytest.mark.parametrize("model", [gk.lm, gk.ridge])
+def test_a_loaded_fit_predicts_terms(model, reloaded):
+    fit = model("mpg ~ log(wt) + factor(cyl) + I(qsec + 1000)", gk.dataset("mtcars"))
+    new = gk.dataset("mtcars").head()
+    found, wanted = (one.predict(new, "terms") for one in (reloaded(reloaded(fit)), fit))
+    pd.testing.assert_frame_equal(found, wanted)
+    assert found.attrs == pytest.approx(wanted.attrs)
