@@ -14,7 +14,7 @@ class Components(NamedTuple):
 
     first: Indices  # each level's component, or -1 if it has no rows
     second: Indices
-    references: Indices  # each component's first level of the second factor
+    references: Indices  # the second factor's level in each component's first row
 
     @classmethod
     def of(cls, first: Absorbed, second: Absorbed) -> "Components":
@@ -30,9 +30,10 @@ class Components(NamedTuple):
         if second.count**2 < len(moved):
             graph = sparse.coo_array(graph.toarray())
         count, labels = connected_components(graph, directed=False)
-        is_used = np.zeros(count, dtype=bool)
-        is_used[labels[partners[partners >= 0]]] = True
-        references = np.unique(labels, return_index=True)[1][is_used]
+        firsts = np.full(count, rows := len(ends))
+        np.minimum.at(firsts, labels.take(second.codes), np.arange(rows))
+        is_used = firsts < rows
+        references = second.codes[firsts[is_used]]
         labels = np.where(is_used, np.cumsum(is_used) - 1, -1)[labels]
         return cls(np.where(partners < 0, -1, labels[partners]), labels, references)
 

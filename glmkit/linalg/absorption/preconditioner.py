@@ -10,31 +10,25 @@ from glmkit.linalg.absorption.factors import reciprocal
 
 Operator = Callable[[Floats], Floats]
 
-_FREE_ENTRIES = 60_000  # a smaller matrix is given as much work as one of this many entries
 _FILL, _FREE_FILL = 10, 2e7  # entries of a factor: to each of the matrix's, and beyond those
 
 
-def approximate_inverse(matrix: sparse.csr_array, products: int) -> Operator:
+def approximate_inverse(matrix: sparse.csr_array, terms: Indices, work: float) -> Operator:
     """A positive definite operator near the inverse of a matrix whose empty rows are ignored.
 
-    It is exact if factorising costs no more than so many `products` with the matrix, as when the
-    levels lie along a band. Otherwise it adds, to the inverse diagonal, the same operator for
-    groups of strongly tied levels: additive multigrid by aggregation. That serves trees, grids,
+    It is exact if factorising takes no more multiplications than `work`, as when the levels lie
+    along a band. Otherwise it adds, to the inverse diagonal, the same operator for groups of
+    strongly tied levels of one term: additive multigrid by aggregation. That serves trees, grids,
     and well-connected cores with long arms, whose factors would fill up.
     """
-    return _inverse(
-        matrix, products * (matrix.nnz + _FREE_ENTRIES), _FILL * matrix.nnz + _FREE_FILL
-    )
-
-
-def _inverse(matrix: sparse.csr_array, work: float, fill: float) -> Operator:
     order, heights = _band_order(matrix)
-    if heights @ heights <= work and heights.sum() <= fill:
+    if heights @ heights <= work and heights.sum() <= _FILL * matrix.nnz + _FREE_FILL:
         return _factorised(matrix, order)
     inverse = reciprocal(matrix.diagonal())
-    members = _aggregates(matrix, inverse)
+    members = _aggregates(matrix, terms, inverse)
     groups = members.T.tocsr()
-    coarse = _inverse(groups @ matrix @ members, work, fill)
+    terms = terms[groups.indices[groups.indptr[:-1]]]
+    coarse = approximate_inverse(groups @ matrix @ members, terms, work)
     return lambda vectors: inverse[:, None] * vectors + members @ coarse(groups @ vectors)
 
 
@@ -68,14 +62,14 @@ def _factorised(matrix: sparse.csr_array, order: Indices) -> Operator:
     return lambda vectors: factor.solve(vectors[order])[places]
 
 
-def _aggregates(matrix: sparse.csr_array, inverse: Floats) -> sparse.csr_array:
+def _aggregates(matrix: sparse.csr_array, terms: Indices, inverse: Floats) -> sparse.csr_array:
     """Levels x groups. Each level joins its strongest tie, and one with no tie is in no group."""
     from scipy.sparse.csgraph import connected_components
 
     size, entries = matrix.shape[0], matrix.tocoo()
     # Equal ties are broken at random, or a whole chain would be one group.
     scales = np.sqrt(inverse) * np.random.default_rng(0).uniform(0.9, 1, size)
-    strengths = -entries.data * scales[entries.col]
+    strengths = -entries.data * scales[entries.col] * (terms[entries.row] == terms[entries.col])
     strongest = np.zeros(size)
     np.maximum.at(strongest, entries.row, strengths)
     chosen = np.flatnonzero((strengths == strongest[entries.row]) & (strengths > 0))

@@ -61,7 +61,8 @@ class Projection:
     def effects(self, vector: Floats) -> list[Floats]:
         """Each factor's coefficients in the fit to a vector, as (terms, count).
 
-        After the first factor with intercepts, each has a zero in every connected component.
+        After the first factor with intercepts, each is zero in the first row of every connected
+        component, as in fixest.
         """
         return self.absorption.normalised(self.to_effects(self.coefficients(vector[None])[0]))
 

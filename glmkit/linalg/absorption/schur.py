@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 _NARROW = 300  # columns, at most, are written out
 _CELLS, _FREE_CELLS = 2, 50_000  # and this many entries to a row, beyond a few
 _STRIPS, _LONG = 4, 200_000  # tasks, for a C of more entries than this
-_PRODUCTS, _FREE_PRODUCTS = 30, 1e6  # to a row, which writing out all of S may cost
+_PRODUCTS, _PRODUCTS_APART = 30, 5  # to a row, which writing out S or one factor's block may cost
+_FREE_PRODUCTS = 1e6
 
 
 class _Strip(NamedTuple):
@@ -63,6 +64,8 @@ class Schur:
         most = min(_NARROW, (_CELLS * self.rows + _FREE_CELLS) / lead.squares.size)
         wide = int(np.argmax(ends[-1] - ends <= most))
         self.split = int(ends[wide])
+        self.spans = [slice(*pair) for pair in pairwise(ends[: wide + 1])]
+        self.cells = [part.cells for other in others for part in other.parts]  # of each term
 
         def table(pair: tuple[int, int]) -> Any:
             return _table(bases[pair[0]], bases[pair[1]], weights, is_dense=pair[1] > wide)
@@ -126,25 +129,33 @@ class Schur:
         lead *= self.lead_inverse
         return coefficients
 
-    def written_out(self) -> sparse.csr_array:
-        """S as a matrix, or something greater.
-
-        A level of the widest factor that meets d others fills d x d entries. Those that would
-        cost too much are not subtracted.
-        """
+    def written_out(self, apart: bool) -> sparse.csr_array:
+        """S as a matrix, or something greater. If `apart`, several wide factors are not coupled."""
         edge, corner = map(sparse.csr_array, np.split(self.border, [self.split]))
         if not self.split:
             return corner
-        counts = np.bincount(np.concatenate([np.diff(strip.ties.indptr) for strip in self.strips]))
-        costs = np.cumsum(counts * np.arange(len(counts)) ** 2.0)
-        heavy = np.searchsorted(costs, _PRODUCTS * self.rows + _FREE_PRODUCTS, "right")
-
-        def light_part(strip: _Strip) -> Any:
-            light = np.diff(strip.ties.indptr) < heavy
-            return strip.scaled[:, light].tocsr() @ strip.ties[light]
-
-        inner = self.inner - self._sum(light_part)
+        if apart and len(self.spans) > 1:
+            blocks = [self._wide_block(span, _PRODUCTS_APART) for span in self.spans]
+            return sparse.block_diag([*blocks, corner], format="csr")
+        inner = self._wide_block(slice(self.split), _PRODUCTS)
         return sparse.block_array([[inner, edge], [edge.T.tocsr(), corner]], format="csr")
+
+    def _wide_block(self, span: slice, products: int) -> sparse.csr_array:
+        """A level of the widest factor that meets d others fills d x d entries.
+
+        Those that would cost more than so many `products` to a row in all are not subtracted.
+        """
+        ties = sparse.vstack([strip.ties[:, span] for strip in self.strips], format="csr")
+        degrees = np.diff(ties.indptr)
+        costs = np.cumsum(np.bincount(degrees) * np.arange(degrees.max() + 1.0) ** 2)
+        light = degrees < np.searchsorted(costs, products * self.rows + _FREE_PRODUCTS, "right")
+        scaled = sparse.diags_array(self.lead_inverse[light]) @ (ties := ties[light])
+        return self.inner[span, span] - ties.T.tocsr() @ scaled
+
+    @property
+    def entries(self) -> int:
+        """About the multiplications in one product with S."""
+        return 2 * (self.border.size + sum(strip.ties.nnz for strip in self.strips))
 
 
 def _table(first: Orthogonal, second: Orthogonal, weights: Floats, is_dense: bool) -> Any:

@@ -12,6 +12,7 @@ from glmkit.linalg.absorption.schur import Schur
 _QUICK = 100  # steps under the diagonal, which cost about as much as a stronger preconditioner
 # Each later stage allows so many steps, and a factorisation that costs about as much as those.
 _STAGES = (500, 4_000, 30_000)
+_FREE_ENTRIES = 60_000  # multiplications that take as long as the calls in one step
 _STRIDES = 10  # times in a stage that the pace is measured
 
 
@@ -37,7 +38,7 @@ class Solver:
             self.stage = 1
         while self.converged:
             steps = _STAGES[self.stage - 1]
-            self._inverse = self._inverse or approximate_inverse(self.schur.written_out(), steps)
+            self._inverse = self._inverse or self._preconditioner(steps)
             if self._descend(solution, left, allowed, self._inverse, steps):
                 break
             if self.stage == len(_STAGES):
@@ -45,6 +46,12 @@ class Solver:
             else:
                 self.stage, self._inverse = self.stage + 1, None
         return solution, np.full(len(allowed), np.inf)
+
+    def _preconditioner(self, steps: int) -> Operator:
+        schur = self.schur
+        terms = np.repeat(np.arange(len(schur.cells)), schur.cells)
+        work = steps * (schur.entries + _FREE_ENTRIES)
+        return approximate_inverse(schur.written_out(apart=self.stage == 1), terms, work)
 
     def _descend(
         self, solution: Floats, left: Floats, allowed: Floats, precondition: Operator, limit: int
