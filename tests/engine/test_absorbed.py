@@ -131,3 +131,12 @@ def test_the_rows_dropped_are_those_that_can_be_separated(seed):
     found = fit_absorbed(family, given, singletons=False)
     assert found.converged
     assert_array_equal(~found.kept, expected)
+
+
+@pytest.mark.parametrize(("name", "link"), [("poisson", "log"), ("binomial", "probit")])
+def test_reusing_residuals_on_many_rows_changes_no_estimate(name, link):
+    frame, family = panel(4, name), get_family(name, link)
+    once = fit_absorbed(family, observations(frame))
+    repeated = fit_absorbed(family, observations(pd.concat([frame] * 60)))
+    assert_allclose(repeated.coefficients, once.coefficients, rtol=1e-7)
+    assert_allclose(60 * repeated.within.root.variances, once.within.root.variances, rtol=1e-7)

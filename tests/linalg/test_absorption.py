@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from firm_graphs import GRAPHS, workers_and_firms
 from numpy.testing import assert_allclose, assert_array_equal
 
-from glmkit.linalg.absorption import Absorbed, Absorption, prune
+from glmkit.linalg.absorption import Absorbed, Absorption, prune, solver
+from glmkit.sources.threads import in_parallel, single_threaded_blas
 
 
 def dummies(factors):
@@ -77,3 +79,78 @@ def test_pruning_reaches_the_fixed_point(seed):
     assert_array_equal(pruned.kept, kept)
     assert not (pruned.singletons & pruned.constant).any()
     assert edges[pruned.constant].all()
+
+
+def planted(name, size, decades=0):
+    """Residuals that cancel within each pair of like rows, and a response that has them."""
+    random = np.random.default_rng(size)
+    factors = workers_and_firms(name, random, size)
+    pairs = len(factors[0].codes) // 2
+    weights = np.repeat(10 ** random.uniform(0, decades, pairs), 2)
+    residuals = np.repeat(random.normal(size=pairs), 2) * np.tile([1, -1], pairs)
+    y = residuals + sum(random.normal(size=factor.count)[factor.codes] for factor in factors)
+    return factors, weights, residuals, y
+
+
+@pytest.mark.parametrize("decades", [0, 8])
+@pytest.mark.parametrize("name", GRAPHS)
+def test_any_graph_is_solved(name, decades):
+    factors, weights, expected, y = planted(name, 10_000, decades)
+    projection = Absorption.of(factors).weighted(weights)
+    errors = projection.residuals(y) - expected
+    assert projection.converged
+    assert errors**2 @ weights < 1e-16 * expected**2 @ weights
+
+
+@pytest.mark.parametrize("name", ["chain", "core_with_arms"])
+def test_a_third_wide_factor_and_a_narrow_one(name):
+    factors, _, expected, y = planted(name, 4000)
+    random = np.random.default_rng(0)
+    for count in (400, 7):
+        factors.append(Absorbed(np.repeat(random.integers(count, size=len(y) // 2), 2), count))
+        y = y + random.normal(size=count)[factors[-1].codes]
+    projection = Absorption.of(factors).weighted(None)
+    assert_allclose(projection.residuals(y), expected, atol=1e-6)
+    assert projection.converged
+
+
+def test_a_solve_that_falls_short_says_so(monkeypatch):
+    monkeypatch.setattr(solver, "_STAGES", (10,))
+    factors, _, _, y = planted("core_with_arms", 4000)
+    projection = Absorption.of(factors).weighted(None)
+    projection.residuals(y)
+    assert not projection.converged
+
+
+def test_threads_change_no_digit():
+    factors, weights, _, y = planted("expander", 25_000, 1)
+    alone, threaded = (
+        Absorption.of(factors, each).weighted(weights) for each in (map, in_parallel)
+    )
+    with single_threaded_blas():
+        assert_array_equal(alone.residuals(y), threaded.residuals(y))
+
+
+def test_slopes_far_from_zero_lose_nothing():
+    random = np.random.default_rng(0)
+    a, b, time = random.integers(30, size=(3, 400))
+    y, weights = random.normal(size=400), random.uniform(0.1, 10, 400)
+    near, far = ([Absorbed(a, 30, [time + start]), Absorbed(b, 30)] for start in (0.0, 1.7e9))
+    absorption = Absorption.of(far)
+    found = absorption.weighted(weights).residuals(y)
+    assert_allclose(found, dense_residuals(near, y, weights), atol=1e-8)
+    assert absorption.rank == (89, True)
+    assert absorption.identified(far).all()
+
+
+def test_the_second_factor_is_zero_in_each_components_first_row():
+    a, b = np.array([0, 0, 1, 1, 2, 2]), np.array([1, 0, 0, 1, 3, 2])
+    y = np.array([10.0, 20, 30])[a] + np.array([1.0, 2, 3, 5])[b]
+    first, second = Absorption.of([Absorbed(a, 3), Absorbed(b, 4)]).weighted(None).effects(y)
+    assert_allclose(first, [[12, 22, 35]])
+    assert_allclose(second, [[-1, 0, -2, 0]], atol=1e-12)
+
+
+def test_a_chain_of_singletons_unravels_whole():
+    rows = np.arange(2001)
+    assert prune([Absorbed(rows // 2, 1001), Absorbed((rows + 1) // 2, 1001)]).singletons.all()

@@ -89,7 +89,8 @@ def _optimum_or_separated(likelihood: Likelihood) -> tuple[Optimum, Mask]:
         scores = np.abs(likelihood.evaluate(optimum.coef).gradient)
         is_suspect = scores < _FITTED * scales.information / scales.eta_unit / len(scores)
         is_suspect |= signs * optimum.step > 1e-3 * scales.eta_unit
-        suspects = signs * is_suspect
+        # A search that has stalled can leave separated rows anywhere.
+        suspects = signs if is_late and not _is_settled(likelihood, optimum) else signs * is_suspect
         found = separated_rows(rows.absorption, rows.x, suspects) if suspects.any() else none
         if is_late or _is_settled(likelihood, optimum) or (found is not None and found.any()):
             break

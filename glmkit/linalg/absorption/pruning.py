@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmkit.arrays import Indices, Mask
+from glmkit.arrays import Floats, Indices, Mask
 from glmkit.linalg.absorption.factors import Absorbed
 
 _SWEEPS = 4  # over all rows, before it pays to index the rows by level
@@ -50,7 +50,7 @@ class _Tally:
         self.codes, self.edges, self.fewest = factor.codes, edges, 1 + singletons
         self.sizes = np.bincount(self.codes, minlength=factor.count)
         self.left = self.sizes.copy()
-        self.sums = np.zeros(factor.count)
+        self.sums: Floats = np.zeros(factor.count)
         if edges is not None:
             self.sums = np.bincount(self.codes, edges, factor.count)
         self.touched: Indices = np.arange(factor.count)
