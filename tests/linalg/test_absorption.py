@@ -55,6 +55,8 @@ def test_random_designs_match_their_dummies(seed):
     fitted = absorption.times(projection.effects(columns[0]))
     assert_allclose(fitted, columns[0] - expected[0], atol=1e-7)
     assert projection.converged
+    assert_allclose(projection.residuals(columns, overwrite=True), expected, atol=1e-7)
+    assert_allclose(columns, expected, atol=1e-7)
 
     design = dummies(factors)
     assert absorption.rank == (np.linalg.matrix_rank(design), True)

@@ -59,8 +59,12 @@ class Absorption:
     @cached_property
     def sizes(self) -> list[Floats]:
         """For each factor, the rows in each level."""
-        ones = np.ones(self.rows)
-        return [levels.totals(ones) for levels in self.levels]
+        return [levels.totals(self.ones) for levels in self.levels]
+
+    @property
+    def ones(self) -> Floats:
+        """Unit weights. The dummies hold these already."""
+        return self.levels[0].transposed.data
 
     def times(self, effects: Effects) -> Floats:
         """Each row's sum of effects."""

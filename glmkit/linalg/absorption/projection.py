@@ -28,7 +28,7 @@ class Projection:
 
     def __init__(self, absorption: "Absorption", weights: Floats | None, stage: int = 0) -> None:
         self.absorption, self.weights, self._is_refined = absorption, weights, True
-        weights = np.ones(absorption.rows) if weights is None else weights
+        weights = absorption.ones if weights is None else weights
         pairs = list(zip(absorption.factors, absorption.levels, strict=True))
         self.bases = list(
             absorption.each(lambda pair: Orthogonal.of(pair[0], pair[1], weights), pairs)
@@ -51,12 +51,16 @@ class Projection:
         """How many preconditioners have proved too weak: none if the factors are well connected."""
         return self._solver.stage if self._solver else 0
 
-    def residuals(self, columns: Floats, tolerance: float = TOLERANCE) -> Floats:
+    def residuals(
+        self, columns: Floats, tolerance: float = TOLERANCE, overwrite: bool = False
+    ) -> Floats:
         """What the factors leave of each of (k, rows) columns, or of one vector.
 
         Residuals under other weights have the same residuals, so they serve as a warm start.
         """
-        return self._fit(np.atleast_2d(columns), tolerance)[0].reshape(columns.shape)
+        left = columns if overwrite else np.empty(columns.shape)
+        self._fit(np.atleast_2d(columns), np.atleast_2d(left), tolerance)
+        return left
 
     def effects(self, vector: Floats) -> list[Floats]:
         """Each factor's coefficients in the fit to a vector, as (terms, count).
@@ -68,7 +72,7 @@ class Projection:
 
     def coefficients(self, columns: Floats) -> Floats:
         """For each of (k, rows) columns, its coefficients on the orthogonal parts, widest first."""
-        return self._fit(columns, TOLERANCE / 100)[1]
+        return self._fit(columns, np.empty(columns.shape), TOLERANCE / 100)
 
     def to_effects(self, coefficients: Floats) -> list[Floats]:
         order = self.absorption.order
@@ -99,9 +103,9 @@ class Projection:
         allowed = max(tolerance**2 * (totals**2 @ self._inverse), negligible)
         return self.fitted(self._solve(totals[None], np.array([allowed]))[0])[0]
 
-    def _fit(self, columns: Floats, tolerance: float) -> tuple[Floats, Floats]:
-        """Residuals and coefficients, refined on the rows until they are known to be accurate."""
-        each, left = self.absorption.each, np.empty(columns.shape)
+    def _fit(self, columns: Floats, left: Floats, tolerance: float) -> Floats:
+        """The coefficients, refined on the rows until the residuals in `left` are accurate."""
+        each = self.absorption.each
         coefficients = np.zeros((len(left), self.absorption.width))
         places, floors = np.arange(len(left)), None
         for _ in range(_REFINEMENTS):
@@ -122,7 +126,7 @@ class Projection:
             if not self.converged:
                 break
         self._is_refined &= not len(places)
-        return left, coefficients
+        return coefficients
 
     def _totals(self, column: Floats) -> Floats:
         return np.concatenate([part.totals(column) for part in self._parts])
