@@ -166,7 +166,8 @@ def _brief(node: Node) -> str:
 
 def _grouping(node: Call) -> FormulaError:
     return FormulaError(
-        f"Cannot fit {_brief(node)}: random and absorbed effects are not fitted yet. For errors "
+        f"Cannot fit {_brief(node)}: feols() and feglm() absorb the effects in y ~ x | a + b. "
+        "Random effects are not fitted yet. For errors "
         "that allow for dependence within groups, leave that part out and call robust(cluster=) "
         "with the group; the coefficients are then averages over the groups, not a mixed model's. "
         "A logical 'or' goes inside I(), and y ~ count terms | zero terms is for zeroinfl() and "

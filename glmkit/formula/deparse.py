@@ -30,7 +30,7 @@ def deparse(node: Node) -> str:
     if function == "[":
         return f"{deparse(args[0])}[{', '.join(_arguments(node)[1:])}]"
     if function == "[[":
-        return f"{deparse(args[0])}[[{deparse(args[1])}]]"
+        return f"{deparse(args[0])}[[{', '.join(map(deparse, args[1:]))}]]"
     if function == "$" and isinstance(args[1], Text):
         return f"{deparse(args[0])}${_name(args[1].value)}"
     if not precedence(function, len(args)):

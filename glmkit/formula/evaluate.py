@@ -149,6 +149,8 @@ class Scope:
         if (parts := member(node)) and (column := self._column_of(node, *parts)):
             return self._look_up(column)
         site = Site(node, self)
+        if name == "[[":
+            raise site.error('a column is picked by its name, as in d$x or d[["x"]]')
         if name in self.context and callable(self.context[name]):
             self.borrowed[name] = self.context[name]
             self.data.snapshot()  # the function may reach the frame, and change it

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import lru_cache, partial, reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from glmkit.errors import FormulaError
 from glmkit.formula.algebra import DOT, OPERATORS
@@ -39,6 +39,10 @@ class AbsorbedTerm(NamedTuple):
         return [*[self.label] * self.intercept, *slopes]
 
 
+def _is_formula(node: Node) -> TypeGuard[Call]:
+    return isinstance(node, Call) and node.function == "~"
+
+
 class Sides(NamedTuple):
     """The parts of a formula as they were written."""
 
@@ -51,17 +55,16 @@ class Sides(NamedTuple):
     @staticmethod
     def of(tree: Node) -> "Sides":
         instruments = None
-        match tree:
-            case Call("~", (Call("~") as tree, instruments)):
-                pass
-        if not isinstance(tree, Call) or tree.function != "~":
+        if _is_formula(tree) and len(tree.args) == 2 and _is_formula(tree.args[0]):
+            tree, instruments = tree.args
+        if not _is_formula(tree):
             raise FormulaError(f"A formula needs a ~, as in 'y ~ x'; {deparse(tree)!r} has none.")
         *left, side = tree.args
         parts = [side]
         while isinstance(parts[0], Call) and parts[0].function == "|":
             parts[:1] = parts[0].args
         endogenous = parts.pop() if instruments else None
-        if not 1 <= len(parts) <= 2 or any(getattr(n, "function", "") == "~" for n in left):
+        if not 1 <= len(parts) <= 2 or any(map(_is_formula, left)):
             raise FormulaError(
                 f"The parts of {deparse(tree)} are not those of {_SHAPE}. Either of the last two "
                 "may be left out, and 1 stands for no x."
@@ -135,8 +138,8 @@ def _of_sides(sides: Sides, also: tuple[Node, ...] = ()) -> PanelTerms:
     given |= dict.fromkeys(["text", "expanded"], deparse(sides.tree))
     given |= {"variables": variables, "labels": tuple(map(deparse, variables))}
     given["intercept"] &= not any(term.intercept for term in absorbed)
-    roles = {"endogenous": frozenset(endogenous), "instruments": frozenset(instruments)}
-    return PanelTerms(**given, sides=sides, absorbed=absorbed, **roles)
+    given |= {"endogenous": frozenset(endogenous), "instruments": frozenset(instruments)}
+    return PanelTerms(**given, sides=sides, absorbed=absorbed)
 
 
 def _sum(first: Node, second: Node) -> Node:

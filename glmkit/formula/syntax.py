@@ -145,6 +145,9 @@ def names_in(node: Node) -> tuple[str, ...]:
         if isinstance(node, Name):
             names[node.name] = None
         elif isinstance(node, Call):
+            if node.function == "i":  # in which i.g is g as a factor
+                marked = (arg.name for arg in node.args[1:] if isinstance(arg, Name))
+                pending += [Name(name[2:]) for name in marked if name.startswith("i.")]
             if parts := member(node):
                 names |= dict.fromkeys(["$".join(parts), parts[1]])
             # In X[, "x"], X may be a matrix.
@@ -269,7 +272,9 @@ class _Parser:
         node = Call("[[" if doubled else "[", (target, *args), (None, *keywords))
         if doubled:
             self.close(opening, "]")
-            if len(args) > 1 or not member(node):
+            # With no constant inside, it may be fixest's varying slopes.
+            is_slopes = args and all(isinstance(arg, Call) or names_in(arg) for arg in args)
+            if not is_slopes and (len(args) > 1 or not member(node)):
                 raise self.error(opening, _COLUMN_HINT)
         return node
 

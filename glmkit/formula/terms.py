@@ -227,7 +227,7 @@ def _sides(formula: str) -> tuple[Node | None, Node]:
         raise FormulaError(f"A formula needs a ~, as in 'y ~ x'; {formula[:80]!r} has none.")
     response = tree.args[0] if len(tree.args) == 2 else None
     if isinstance(response, Call) and response.function == "~":
-        raise FormulaError("A formula has only one ~.")
+        raise FormulaError("A formula has only one ~. For instruments, use feols().")
     return response, tree.args[-1]
 
 

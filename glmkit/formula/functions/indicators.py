@@ -124,7 +124,10 @@ def _without_first(found: _Indicators) -> _Indicators:
 
 def _columns(site: Site, found: _Indicators, values: np.ndarray | float) -> Numeric:
     site.limit(len(found.names), MAX_COLUMNS, "columns")
-    matrix, rows = site.matrix(len(found.places), len(found.names)), np.flatnonzero(found.places >= 0)
+    matrix, rows = (
+        site.matrix(len(found.places), len(found.names)),
+        np.flatnonzero(found.places >= 0),
+    )
     values = np.broadcast_to(values, len(matrix))
     matrix[:] = 0
     matrix[rows, found.places[rows]] = values[rows]

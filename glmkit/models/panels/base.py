@@ -11,7 +11,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import pandas as pd
 
 from glmkit.engine.concerns import family_concerns
-from glmkit.errors import Concerns, ConvergenceWarning, GlmkitWarning, OptionError, listing, warn
+from glmkit.errors import (
+    Concerns,
+    ConvergenceWarning,
+    GlmkitWarning,
+    OptionError,
+    check_flag,
+    listing,
+    warn,
+)
 from glmkit.families.family import Family
 from glmkit.formula.values import Numeric
 from glmkit.immutable import cached
@@ -35,7 +43,7 @@ from glmkit.sources.resampled import frame_places
 from glmkit.sources.unseen import Unseen
 from glmkit.storage.record import Codec
 from glmkit.toolbox.call import ModelCall
-from glmkit.toolbox.clustering import clusterings
+from glmkit.toolbox.clustering import Labelled, clusterings
 from glmkit.toolbox.covariances import CovarianceRequest
 from glmkit.toolbox.likelihood_fit import LikelihoodFit
 from glmkit.toolbox.mean_fit import MeanFit
@@ -76,15 +84,20 @@ class PanelFit(LikelihoodFit, RegressionFit):
         self._likelihood = state
 
     @cached
-    def _coefficients(self) -> Coefficients:  # type: ignore[override]
+    def _coefficients(self) -> Coefficients:
         return self._likelihood.coefficients
 
-    def _clustered(self, cluster: Any) -> Self:
+    @classmethod
+    def _of(cls, call: ModelCall, found: PanelEstimate, cluster: Any, exact_df: bool) -> Self:
         """A new fit, with the covariance that its call asked for."""
-        if cluster is None:
-            return self._warned()
-        ways = clusterings(self._data, self._call.data_name is not None, cluster)
-        return self._with_sandwich(CovarianceRequest("HC1", ways))._warned()
+        call = replace(call, options={**call.options, "exact_df": exact_df or None})
+        fit = cls(call, found.data, replace(found, exact_df=check_flag("exact_df", exact_df)))
+        if cluster is not None:
+            fit = fit._with_sandwich(CovarianceRequest("HC1", fit._ways(cluster)))
+        return fit._warned()
+
+    def _ways(self, cluster: Any) -> list[Labelled]:
+        return clusterings(self._data, self._call.data_name is not None, cluster)
 
     @property
     def family(self) -> Family:
@@ -107,7 +120,7 @@ class PanelFit(LikelihoodFit, RegressionFit):
 
     @property
     def df_residual(self) -> int:
-        """The rows used, less the rank of the columns and of the absorbed effects."""
+        """The rows used, less the rank and the absorbed effects, counted as `exact_df` says."""
         return self._likelihood.df_residual
 
     @property
@@ -168,13 +181,13 @@ class PanelFit(LikelihoodFit, RegressionFit):
         >>> import glmkit as gk
         >>> fit = gk.feols("Ozone ~ Temp | Month", gk.dataset("airquality"))
         >>> fit.robust("HAC", order="Day", unit="Month", lags=2).std_errors.round(3).tolist()
-        [0.329]
+        [0.294]
         """
         if frequencies:
             raise OptionError("Weights cannot count rows here. Repeat the rows in the data.")
         asked = CovarianceRequest.of(self, type, cluster, lags, order, vcov, df, False)
         if unit is not None:
-            ways = clusterings(self._data, self._call.data_name is not None, unit)
+            ways = self._ways(unit)
             if order is None or len(ways) > 1:
                 raise OptionError('unit= is one column, and is for "HAC" with the time as order=.')
             asked = asked._replace(ways=ways)
@@ -222,7 +235,7 @@ class PanelFit(LikelihoodFit, RegressionFit):
         >>> fit = gk.feols("mpg ~ log(wt) | cyl", gk.dataset("mtcars"))
         >>> fit.margins().to_frame()[["estimate", "std_error"]].round(2)
             estimate  std_error
-        wt     -3.88       0.77
+        wt      -3.9       0.77
         """
         return panel_margins(self, variables, by, at, newdata, comparison, level)
 
@@ -254,7 +267,7 @@ class PanelFit(LikelihoodFit, RegressionFit):
             fit._data = replace(data, recipe=replace(data.recipe, subset=subset))
         return super(PanelFit, fit).bootstrap(n, seed, cluster=cluster, statistic=statistic)
 
-    def predict(  # type: ignore[override]
+    def predict(
         self,
         newdata: Any = None,
         type: Any = "link",
@@ -319,6 +332,11 @@ class PanelFit(LikelihoodFit, RegressionFit):
     def _absorbed(self) -> list[str]:
         return [label for term in self._likelihood.terms.absorbed for label in term.labels]
 
+    @property
+    def _effect_rows(self) -> dict[str, float]:
+        """For `compare`."""
+        return {f"Absorbed: {label}": True for label in self._absorbed}
+
     def _concerns(self) -> Concerns:
         ending = self._likelihood.convergence
         concerns = family_concerns(self.family, self._coefficients, ending._replace(converged=True))
@@ -338,6 +356,3 @@ class PanelFit(LikelihoodFit, RegressionFit):
     @property
     def _has_wild_bootstrap(self) -> bool:
         return False
-
-    def __repr__(self) -> str:
-        return str(self.summary())

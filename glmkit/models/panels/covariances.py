@@ -20,7 +20,7 @@ from glmkit.inference.robust import sandwich
 from glmkit.inference.robust.newey_west import newey_west
 from glmkit.linalg.absorption import Absorbed
 from glmkit.linalg.matrix import Coded, Matrix
-from glmkit.models.panels.estimate import PanelEstimate
+from glmkit.models.panels.estimate import PanelEstimate, counted_effects
 from glmkit.models.panels.groups import Coding, clusters_of
 from glmkit.results.coefficients import Coefficients, Robust
 from glmkit.results.scores import Meat, Scores
@@ -104,12 +104,10 @@ def robust_coefficients(found: PanelEstimate, asked: CovarianceRequest) -> Coeff
 
 
 def _counted(found: PanelEstimate, ways: Sequence[Clusters]) -> int:
-    """The parameters as fixest counts them: each level, but for those nested in the clusters."""
+    """The parameters, but for the levels that are nested in the clusters."""
     factors = _factors(found)
-    levels = [f.count for f in factors if f.intercept and not any(way.hold(f) for way in ways)]
-    slopes = sum(factor.count * len(factor.slopes) for factor in factors)
-    count = found.rank + slopes + sum(levels) - len(levels) + any(f.intercept for f in factors)
-    return count if count < found.data.rows else found.rank + found.effects_rank
+    nested = [f for f in factors if f.intercept and any(way.hold(f) for way in ways)]
+    return found.rank + min(counted_effects(factors, nested), found.effects_rank)
 
 
 def _scaled(found: Coefficients, scale: float, **changes: Any) -> Coefficients:

@@ -1,6 +1,6 @@
 """A fit with absorbed effects, as the toolbox's tests and tables see it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from math import inf, nan
 from typing import NamedTuple, Self
@@ -16,14 +16,16 @@ from glmkit.families.distributions import GAUSSIAN, Tweedie
 from glmkit.families.family import Family
 from glmkit.formula.panel_terms import PanelTerms
 from glmkit.immutable import cached, immutable
+from glmkit.linalg.absorption import Absorbed
+from glmkit.linalg.absorption.nullity import Rank
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix
 from glmkit.linalg.root import Root
 from glmkit.linalg.variance import Covariance
 from glmkit.models.panels.effects import Effects, solved_effects
 from glmkit.models.panels.groups import Grouping
-from glmkit.models.panels.rows import Omissions, Panel, vector_of
 from glmkit.models.panels.regression import Regression, squares
+from glmkit.models.panels.rows import Omissions, Panel, vector_of
 from glmkit.models.tweedie.responses import Responses
 from glmkit.results.coefficients import Coefficients
 from glmkit.results.likelihood import Convergence, Likelihood, Refits
@@ -73,6 +75,7 @@ class PanelEstimate(Likelihood):
     groupings: list[Grouping]
     omissions: Omissions
     origin: Solution | Saved
+    exact_df: bool = False  # whether the effects count by their rank, and not as fixest counts
 
     def __post_init__(self) -> None:
         self.known_dispersion = self.family.dispersion
@@ -109,12 +112,12 @@ class PanelEstimate(Likelihood):
         return Coefficients(data.design, data.layout, fitted.coef, free, None, inf, aliasing)
 
     @cached
-    def coefficients(self) -> Coefficients:  # type: ignore[override]
+    def coefficients(self) -> Coefficients:
         if isinstance(self.origin, Saved):
             return self.origin.coefficients
         scale, df = self.dispersion, self.df_residual
-        if self.known_dispersion is not None:
-            # fixest's allowance for the degrees of freedom, which no dispersion has made.
+        if not (self.family.linear or self.exact_df):
+            # fixest's allowance for the degrees of freedom, which glm does not make.
             scale *= (self.data.rows - 1) / (df or nan)
         covariance = Covariance.of(self.origin.within.root, scale)
         tested = replace(self.slopes, df=df if self.known_dispersion is None else inf)
@@ -130,13 +133,13 @@ class PanelEstimate(Likelihood):
     def figures(self) -> Figures:
         if isinstance(self.origin, Saved):
             return self.origin.figures
-        panel, within, eta = self.origin
+        _, within, eta = self.origin
         with np.errstate(all="ignore"):
             correlation = np.corrcoef(vector_of(self.data, "y"), self.family.link.inverse(eta))
         has_within = within.projection is not None
         return Figures(
             self.effects_rank,
-            panel.absorption.rank.is_exact if panel.absorption else True,
+            self._counted.is_exact,
             self.pearson,
             nan if self.terms.endogenous else _loglik(self.data, self.family, self.deviance),
             _null_deviance(self.data, self.family, self.terms.has_constant),
@@ -148,8 +151,16 @@ class PanelEstimate(Likelihood):
     def effects_rank(self) -> int:
         if isinstance(self.origin, Saved):
             return self.origin.figures.effects_rank
-        absorption = self.origin.panel.absorption
-        return absorption.rank.value if absorption else 0
+        return self._counted.value
+
+    @cached
+    def _counted(self) -> Rank:
+        """fixest's count is never too low. The rank stands in if it would leave nothing over."""
+        if not (absorption := self.solution.panel.absorption):
+            return Rank(0, True)
+        count = counted_effects(absorption.factors)
+        is_needed = self.exact_df or count + self.rank >= self.data.rows
+        return absorption.rank if is_needed else Rank(count, True)
 
     @cached
     def pearson(self) -> float:
@@ -196,6 +207,13 @@ class PanelEstimate(Likelihood):
 
     def score_test(self, coefficients: Floats) -> tuple[float, float]:
         raise UnsupportedError(ONLY_WALD)
+
+
+def counted_effects(factors: Sequence[Absorbed], nested: Sequence[Absorbed] = ()) -> int:
+    """As fixest counts them: one constant, each further level that is not nested, and slopes."""
+    levels = sum(f.count - 1 for f in factors if f.intercept) - sum(f.count - 1 for f in nested)
+    slopes = sum(factor.count * len(factor.slopes) for factor in factors)
+    return any(factor.intercept for factor in factors) + levels + slopes
 
 
 def _loglik(data: ModelData, family: Family, deviance: float) -> float:

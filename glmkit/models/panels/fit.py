@@ -28,7 +28,6 @@ from glmkit.sources.model_data import ModelData
 from glmkit.storage.record import Facts, Record
 from glmkit.toolbox.arguments import header, request_of
 from glmkit.toolbox.call import ModelCall, Request
-from glmkit.toolbox.clustering import clusterings
 
 
 class FeolsFit(PanelFit):
@@ -45,11 +44,11 @@ class FeolsFit(PanelFit):
     _saved_tests: pd.DataFrame | None = None
 
     @classmethod
-    def _fit(cls, request: Request, cluster: Any) -> Self:
+    def _fit(cls, request: Request, cluster: Any, exact_df: bool) -> Self:
         found, stages = fitting.fit_least_squares(request)
-        fit = cls(request.call(), found.data, found)
+        fit = cls._of(request.call(), found, cluster, exact_df)
         fit._stages = stages
-        return fit._clustered(cluster)
+        return fit
 
     def _facts(self) -> Facts:
         tests = None if (frame := self._instrument_tests) is None else facts_of_tests(frame)
@@ -145,7 +144,7 @@ class FeolsFit(PanelFit):
         >>> fit = gk.feols("Temp ~ Wind | Month", gk.dataset("airquality"), cluster="Month")
         >>> fit.wild_bootstrap().to_frame().round(1)
               estimate  conf_low  conf_high  p_value
-        Wind      -0.7      -1.1       -0.3      0.0
+        Wind      -0.7      -1.4       -0.2      0.0
         """
         if not self._has_wild_bootstrap:
             raise self._lacks("wild bootstrap under instruments. Use bootstrap(cluster=).")
@@ -153,7 +152,7 @@ class FeolsFit(PanelFit):
             raise OptionError(f"null must be a number, not {as_typed(null)}.")
         found, ways = self._likelihood, self._sandwich.ways if self._sandwich else ()
         if cluster is not None:
-            ways = clusterings(self._data, self._call.data_name is not None, cluster)
+            ways = self._ways(cluster)
         if len(ways) != 1:
             raise OptionError(f"The wild bootstrap needs one column as cluster=, not {len(ways)}.")
         places = np.arange(len(self._names)) if parm is None else self._places(parm)
@@ -200,7 +199,8 @@ class FeolsFit(PanelFit):
     @property
     def _figures(self) -> dict[str, float]:
         shares = {"R-squared": self.r_squared, "Adj. R-squared": self.adj_r_squared}
-        return shares | {"Within R-squared": self.within_r_squared, "Residual SE": self.sigma}
+        shares |= {"Within R-squared": self.within_r_squared, "Residual SE": self.sigma}
+        return self._effect_rows | shares
 
 
 class FeglmFit(PanelFit):
@@ -215,14 +215,19 @@ class FeglmFit(PanelFit):
 
     @classmethod
     def _fit(
-        cls, request: Request, family: str | Family, link: str | Link | None, cluster: Any
+        cls,
+        request: Request,
+        family: str | Family,
+        link: str | Link | None,
+        cluster: Any,
+        exact_df: bool,
     ) -> Self:
         family = get_family(family, link)
         if isinstance(family, Tweedie) and family.parameter is None:
             raise OptionError('feglm does not estimate the power. Give one, as in "tweedie(1.5)".')
         found = fitting.fit_family(request, family)
         warn_of_fractions(found.data, family)
-        return cls(request.call(family=family), found.data, found)._clustered(cluster)
+        return cls._of(request.call(family=family), found, cluster, exact_df)
 
     @property
     def _title(self) -> str:
@@ -244,6 +249,10 @@ class FeglmFit(PanelFit):
         }
 
     @property
+    def _figures(self) -> dict[str, float]:
+        return self._effect_rows | super()._figures
+
+    @property
     def _default_residuals(self) -> str:
         return "deviance"
 
@@ -260,6 +269,7 @@ def feols(
     data: Any = None,
     *,
     cluster: Any = None,
+    exact_df: bool = False,
     weights: Any = None,
     offset: Any = None,
     subset: Any = None,
@@ -271,6 +281,8 @@ def feols(
     - `formula`: `y ~ x | a + b^c + d[z] | endogenous ~ instruments`; either of the last two parts
       may be left out. `b^c` combines factors, `d[z]` adds slopes, and `d[[z]]` is the slopes alone.
     - `cluster`: as in `robust`. Without it, errors are taken to be independent and alike.
+    - `exact_df`: have the degrees of freedom and plain errors of the fit with dummies. fixest's
+      count of the effects, the default, is too high where factors are nested or disconnected.
 
     The other arguments are `lm`'s. The data must be in memory. Singletons are left out.
 
@@ -281,7 +293,7 @@ def feols(
     dtype: float64
     """
     request = _request(feols, formula, data, weights, offset, subset, contrasts, context)
-    return FeolsFit._fit(request, cluster)
+    return FeolsFit._fit(request, cluster, exact_df)
 
 
 def feglm(
@@ -291,6 +303,7 @@ def feglm(
     *,
     link: str | Link | None = None,
     cluster: Any = None,
+    exact_df: bool = False,
     weights: Any = None,
     offset: Any = None,
     subset: Any = None,
@@ -308,7 +321,7 @@ def feglm(
     [-0.206]
     """
     request = _request(feglm, formula, data, weights, offset, subset, contrasts, context)
-    return FeglmFit._fit(request, family, link, cluster)
+    return FeglmFit._fit(request, family, link, cluster, exact_df)
 
 
 def _request(function: Any, formula: str, data: Any, *options: Any) -> Request:

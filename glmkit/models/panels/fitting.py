@@ -36,7 +36,7 @@ def fit_least_squares(request: Request) -> tuple[PanelEstimate, Stages | None]:
     y, weights, offset = (vector_of(panel.data, name) for name in ("y", "weights", "offset"))
     columns = columns_of(panel.data, y if offset is None else y - offset)
     with single_threaded_blas():
-        projection = panel.absorption and panel.absorption.weighted(weights)
+        projection = panel.absorption.weighted(weights) if panel.absorption else None
         left, stages = projected(projection, columns), None
         if terms.endogenous:
             first = terms.first_stage(terms.response, terms.variables)
@@ -55,7 +55,8 @@ def first_stages(main: PanelEstimate, stages: Stages) -> dict[str, PanelEstimate
         if centre:
             fit = Regression.of(fit.x, fit.y + centre * fit.x[0], fit.weights, fit.projection)
         panel = replace(main.solution.panel, data=data)
-        found[name] = _linear_estimate(panel, fit, vector_of(data, "y"))
+        estimated = _linear_estimate(panel, fit, vector_of(data, "y"))
+        found[name] = replace(estimated, exact_df=main.exact_df)
     return found
 
 

@@ -14,8 +14,8 @@ from glmkit.formula.panel_terms import PanelTerms
 from glmkit.formula.syntax import Name
 from glmkit.inference.hypotheses.significance import chi_square_p, f_test
 from glmkit.linalg.absorption import Projection
+from glmkit.models.panels.regression import Regression, least_squares, projected
 from glmkit.models.panels.rows import columns_of, endogenous_columns, with_vectors
-from glmkit.models.panels.regression import Regression, least_squares, projected, squares
 from glmkit.results.coefficients import Coefficients
 from glmkit.sources.model_data import ModelData
 
@@ -121,8 +121,9 @@ class Stages(NamedTuple):
         rows["Wu-Hausman"] = _f_row(gain, controlled.rank - plain.rank, noise, left_df)
         if (spare := count - endogenous) > 0:
             unexplained = least_squares(z, second.residuals, weights).deviance
-            statistic = len(second.y) * (1 - unexplained / squares(second.residuals, weights))
-            rows["Sargan"] = statistic, spare, nan, chi_square_p(statistic, np.array(spare))
+            statistic = len(second.y) * (1 - unexplained / (second.deviance or nan))
+            p_value = float(chi_square_p(np.array(statistic), np.array(spare)))
+            rows["Sargan"] = statistic, spare, nan, p_value
         return pd.DataFrame(list(rows.values()), list(rows), TEST_COLUMNS, dtype=float)
 
 

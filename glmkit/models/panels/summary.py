@@ -52,7 +52,8 @@ def _model_lines(found: PanelEstimate) -> Iterator[str]:
     yield from (f"  ({count:,} removed: {why})" for why, count in _omitted(found).items() if count)
     for name in ("offset", "weights", "subset"):
         if (given := getattr(recipe, name)) is not None:
-            yield f"{name.capitalize()}: {'an array' if isinstance(given, Numeric) else deparse(given)}"
+            shown = "an array" if isinstance(given, Numeric) else deparse(given)
+            yield f"{name.capitalize()}: {shown}"
     levels = [f"{g.term.label}: {g.count:,}" for g in found.groupings if g.term.intercept]
     slopes = [
         f"{deparse(slope)} ({grouping.term.label}): {grouping.count:,}"

@@ -1,0 +1,52 @@
+"""An event study."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from glmkit.arrays import Floats, Mask
+from glmkit.report.plots import canvas
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def plot_event_study(
+    periods: Sequence[Any],
+    values: Floats,
+    is_reference: Mask,
+    *,
+    xlabel: str,
+    title: str,
+    ratios: bool,
+    ax: Axes | None,
+) -> Axes:
+    """`values` are the estimates and the two ends of their intervals. A reference is a ring."""
+    ax, (estimates, low, high) = canvas.axes(ax), values
+    are_numbers = not any(isinstance(period, str | bool) for period in periods)
+    x = np.array(periods if are_numbers else range(len(periods)), dtype=float)
+    bounded = np.isfinite(low) & np.isfinite(high) & ((low > 0) | (not ratios))
+    # An infinite estimate has no place on the axis, and would flatten all the others.
+    is_drawn = bounded | (np.isfinite(estimates) & np.isnan(low))
+    ax.axhline(float(ratios), **canvas.GUIDE)
+    ax.vlines(x[bounded], low[bounded], high[bounded], color="C0", linewidth=1.8)
+    ax.plot(x[is_drawn], estimates[is_drawn], "o", color="C0", markersize=5)
+    for place in x[is_reference]:
+        ax.axvline(place, **canvas.GUIDE)
+        ax.plot(place, float(ratios), "o", color="C0", markerfacecolor="white", markersize=6)
+    for at in np.flatnonzero(~is_drawn & ~is_reference):
+        why, where = "aliased" if np.isnan(estimates[at]) else "unbounded", ax.get_xaxis_transform()
+        ax.text(x[at], 0.02, why, transform=where, ha="center", rotation=90, color=canvas.GREY)
+    ax.update_datalim(np.column_stack([x, np.full(len(x), float(ratios))]))
+    ax.autoscale_view()
+    if ratios:
+        ax.set_yscale("log")
+    if are_numbers:
+        canvas.fit_ticks(ax.xaxis, x)
+    else:
+        canvas.name_ticks(ax.xaxis, list(map(str, periods)))
+    canvas.label(ax, xlabel, "Ratio" if ratios else "Estimate", title)
+    return ax

@@ -1,0 +1,271 @@
+"""feols and feglm, against fixest and against lm and glm with dummies."""
+
+import io
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from oracle import assert_close, numbers, reference
+
+import glmkit as gk
+
+R = reference("panels")
+D = pd.DataFrame({name: v if name == "f" else numbers(v) for name, v in R["data"].items()})
+KEPT = D[(D["id"] != 99) & D["x"].notna()]
+
+
+def fitted(case, data=D):
+    options = {name: value for name, value in case["options"].items() if value}
+    fit = (gk.feglm if "family" in options else gk.feols)(case["formula"], data, **options)
+    return fit.robust(**case["robust"]) if case["robust"] else fit
+
+
+def reloaded(fit):
+    fit.save(file := io.BytesIO())
+    return gk.load(io.BytesIO(file.getvalue()))
+
+
+@pytest.mark.parametrize("name", R["fits"])
+def test_as_fixest(name):
+    case = R["fits"][name]
+    fit = fitted(case)
+    assert (fit.coefficients.index.tolist(), fit.nobs) == (case["names"], case["rows"])
+    assert_close(fit.coef_table().iloc[:, [0, 1, 3]], case["table"], 1e-4, 1e-9)
+    if case["shares"]:
+        assert_close([fit.r_squared, fit.adj_r_squared, fit.within_r_squared], case["shares"])
+
+
+@pytest.mark.parametrize("name", R["fits"])
+def test_a_loaded_fit_prints_and_predicts_alike(name):
+    fit = fitted(R["fits"][name], pl.from_pandas(D))
+    expected = fit.predict(D, unseen="nan")
+    assert_close(expected.dropna(), fit.predict())
+    for again in (reloaded(fit), pickle.loads(pickle.dumps(fit))):
+        assert str(again.summary()) == str(fit.summary())
+        assert_close(again.predict(D, unseen="nan"), expected, 1e-10)
+        for label, effects in fit.fixed_effects.items():
+            pd.testing.assert_series_equal(again.fixed_effects[label], effects)
+
+
+def panel(seed, design):
+    """Workers at firms, which are linked well, in a chain, or only within three islands."""
+    rng, workers, years = np.random.default_rng(seed), 36, 5
+    worker = np.repeat(np.arange(workers), years)
+    rows = len(worker)
+    firm = {
+        "mixed": rng.integers(9, size=rows),
+        "chain": worker // 2 + (np.arange(rows) % (2 * years) == 0),
+        "islands": worker % 3 * 3 + rng.integers(3, size=rows),
+    }[design]
+    x, z, o = rng.normal(size=(3, rows)) + firm / 9
+    columns = {"worker": worker * 1001, "firm": [f"f{f}" for f in firm], "x": x, "z": z, "o": o / 9}
+    columns |= {"year": np.tile(np.arange(years), workers), "w": rng.uniform(0.5, 2, rows)}
+    columns |= {"y": x + rng.normal(size=rows), "count": 1 + rng.poisson(np.exp(1 + x / 3))}
+    frame = pd.DataFrame(columns)
+    return frame[frame.groupby("firm")["x"].transform("size") > 1]
+
+
+EFFECTS = {
+    "worker + firm": "factor(worker) + firm",
+    "worker + firm + year": "factor(worker) + firm + factor(year)",
+    "firm[z] + worker": "firm * z + factor(worker)",
+}
+
+
+@pytest.mark.parametrize("effects", EFFECTS)
+@pytest.mark.parametrize("design", ["mixed", "chain", "islands"])
+@pytest.mark.parametrize("family", [None, "poisson", 'Gamma(link = "log")'])
+def test_as_with_dummies(family, design, effects):
+    data, options = panel(len(effects), design), {"weights": "w", "offset": "o"}
+    left = f"{'count' if family else 'y'} ~ x + I(x^2)"
+    options |= {"family": family} if family else {}
+    fit = (gk.feglm if family else gk.feols)(f"{left} | {effects}", data, exact_df=True, **options)
+    plain = (gk.glm if family else gk.lm)(f"{left} + {EFFECTS[effects]}", data, **options)
+    names = fit.coefficients.index
+    assert fit.df_residual == plain.df_residual
+    assert_close(fit.coefficients, plain.coefficients[names], 1e-7, 1e-4 if family else None)
+    assert_close(fit.std_errors, plain.std_errors[names], 1e-3)
+    assert_close([fit.deviance, fit.aic], [plain.deviance, plain.aic], 1e-6)
+    assert_close(fit.predict(data, "response"), plain.fitted_values, 1e-3)
+    margins = [each.margins("x").to_frame().iloc[0, :2] for each in (fit, plain)]
+    assert_close(margins[0], margins[1] * [1, np.nan if family else 1], 1e-3)
+
+
+def test_effects_add_up_to_the_fit():
+    fit = gk.feols("y ~ x | g[z] + t^f", KEPT)
+    rows, effects = KEPT.loc[fit.residuals.index], fit.fixed_effects
+    total = effects["g"][rows["g"]].to_numpy() + effects["g[[z]]"][rows["g"]].to_numpy() * rows["z"]
+    total += effects["t^f"][list(zip(rows["t"], rows["f"], strict=True))].to_numpy()
+    assert_close(total + fit.coefficients["x"] * rows["x"], fit.fitted_values)
+
+
+def test_new_rows_that_the_data_do_not_determine():
+    data = panel(0, "islands")
+    fit = gk.feols("y ~ x | worker + firm", data)
+    new = pd.DataFrame({"x": 0, "worker": [0, 0, 7, None], "firm": ["f1", "f4", "f1", "f1"]})
+    with pytest.raises(gk.DataError, match=r"worker has levels with no effect.*: 7"):
+        fit.predict(new)
+    with pytest.warns(gk.GlmkitWarning, match="NaN for 1 of the rows"):
+        assert fit.predict(new, unseen="nan").notna().tolist() == [True, False, False, False]
+    fit = gk.feols("y ~ x | worker", data)
+    assert_close(fit.predict(new, unseen="average")[2], fit.fixed_effects["worker"].mean())
+    lazy = fit.predict(pl.from_pandas(data).lazy()).collect().to_series()
+    assert_close(lazy, fit.fitted_values)
+
+
+@pytest.mark.parametrize("family", [None, "poisson"])
+def test_an_absorbed_regressor_is_named_and_still_predicts(family):
+    data = KEPT[KEPT["id"] != 3].assign(
+        k=lambda d: np.sqrt(d["id"]), stamp=lambda d: 1.7e9 + d["z"]
+    )
+    model = (lambda f: gk.feglm(f, data, family)) if family else (lambda f: gk.feols(f, data))
+    fit, small = model("count ~ k + x + stamp | id + t"), model("count ~ x + z | id + t")
+    assert "1 variable was removed because of collinearity (k)" in str(fit.summary())
+    assert_close(fit.coefficients.iloc[1:], small.coefficients, 1e-5)
+    assert_close(reloaded(fit).predict(data), small.predict(), 1e-4, 1e-5)
+    assert fit.predict(data.assign(k=9)).isna().all()
+
+
+def test_rows_that_are_left_out_are_counted():
+    data = D.assign(rare=(D["count"] == 0) & (D["id"] == 7))
+    fit = gk.feglm("count ~ x + rare | id", data, "poisson")
+    lines = str(fit.summary()).splitlines()
+    assert lines[2:6] == [
+        "  (1 removed: missing values)",
+        "  (1 removed: singletons)",
+        "  (8 removed: in groups whose responses are all 0)",
+        f"  ({data['rare'].sum()} removed: separated, and so fitted exactly)",
+    ]
+    assert np.isnan(fit.coefficients["rareTRUE"])
+    assert not data.loc[fit.residuals.index, "rare"].any()
+
+
+def test_tests_of_instruments():
+    fit = fitted(R["fits"]["two_stages"])
+    tests = fit.instrument_tests().to_frame()
+    assert_close(tests[["statistic", "p_value"]].iloc[[0, 1, 4]], R["tests"][:3], 1e-6)
+    plain = gk.feols(fit.formula, KEPT)
+    rows = KEPT.assign(u=plain.residuals)
+    explained = gk.feols("u ~ x + z + z2 + z3 | id + t", rows).within_r_squared
+    assert_close(plain.instrument_tests().to_frame()["statistic"]["Sargan"], plain.nobs * explained)
+    rows["left"] = gk.feols("e ~ x | id + t | e2 ~ z + z2 + z3", rows).residuals
+    joint = gk.feols("left ~ x + z + z2 + z3 | id + t", rows).hypothesis(["z", "z2", "z3"]).joint
+    conditional = plain.instrument_tests().to_frame()["statistic"]["Conditional F, e"]
+    assert_close(conditional, joint.statistic * 3 / 2)
+
+
+@pytest.mark.parametrize("effects", ["", "| id"])
+def test_first_stages_are_fits(effects):
+    data = D.assign(e=D["e"] + 1e4, y=D["y"].mask(D.index == 9))
+    fit = gk.feols(f"y ~ x + offset(z3) {effects} | e ~ z + f", data, cluster="g", weights="w")
+    direct = gk.feols(f"e ~ z + f + x {effects}", data.dropna(), cluster="g", weights="w")
+    stage = fit.first_stages["e"]
+    assert_close(stage.coef_table(), direct.coef_table(), 1e-6)
+    assert_close(stage.predict(KEPT), direct.predict(KEPT))
+    wald = fit.instrument_tests().to_frame()["statistic"]["Wald (1st stage), e"]
+    assert_close(wald, direct.hypothesis(["z", "fb", "fc"]).joint.statistic)
+    assert_close(fit.hypothesis("fit_e").to_frame()["estimate"], fit.coefficients["fit_e"])
+
+
+def kinds(fit):
+    return [finding.kind for finding in fit.check()]
+
+
+def test_check():
+    assert kinds(gk.feols("y ~ x | id | e ~ z", D)) == []
+    assert kinds(gk.feols("y ~ x | id | e ~ z3", D)) == ["weak instruments"]
+    assert kinds(gk.feols("y ~ 1 | id | e ~ z + x", D)) == ["overidentification"]
+    assert kinds(gk.feglm("hit ~ x | id", D, "binomial")) == ["short groups"]
+    assert kinds(gk.feglm("hit ~ x | f", D, "binomial")) == []
+    assert kinds(gk.feols("y ~ x | id", D, cluster="g")) == ["few clusters"]
+
+
+def test_wald_tables():
+    large, plain = gk.feols("y ~ x + f | id", KEPT), gk.lm("y ~ factor(id) + x + f", KEPT)
+    wanted = plain.drop1("F").to_frame().loc["f"].iloc[-1]
+    assert_close(large.drop1().to_frame().loc["f"].iloc[-1], wanted)
+    assert_close(gk.anova(large.update("~ . - f"), large).to_frame().iloc[1, -1], wanted)
+    with pytest.raises(gk.DataError, match="differ in their absorbed effects"):
+        gk.anova(large, large.update("~ . | . + t"))
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ("~ . + z3", "y ~ x + z3 | id + t | e ~ z"),
+        ("log(w) ~ . | . - t + f", "log(w) ~ x | id + f | e ~ z"),
+        (". ~ . | 0", "y ~ x | e ~ z"),
+        (". ~ . | . ~ . + z2", "y ~ x | id + t | e ~ z + z2"),
+    ],
+)
+def test_update(change, expected):
+    fit = gk.feols("y ~ x | id + t | e ~ z", D, cluster="g").update(change)
+    assert fit.formula == expected
+    assert_close(fit.std_errors, gk.feols(expected, D, cluster="g").std_errors)
+    assert_close(fit.update(cluster=None).std_errors, gk.feols(expected, D).std_errors)
+
+
+def test_a_dot_leaves_out_the_other_parts():
+    assert gk.feols("y ~ . | id", D[["y", "x", "z", "id"]]).formula == "y ~ x + z | id"
+
+
+def test_compare_has_a_row_for_each_factor():
+    table = gk.compare(gk.feols("y ~ x | id + t", D), gk.feglm("count ~ x | id", D, "poisson"))
+    rows = [line.split()[1:] for line in str(table).splitlines() if line.startswith("Absorbed")]
+    assert rows == [["id", "Yes", "Yes"], ["t", "Yes"]]
+
+
+def test_the_bootstrap_draws_clusters_of_the_rows_that_were_kept():
+    fit, refits = gk.feols("y ~ x | id | e ~ z", D.iloc[::-1], cluster="id"), []
+    fit.bootstrap(2, statistic=lambda refit: refits.append(refit) or 0)
+    rows = D.loc[refits[-1].residuals.index]
+    assert (rows.groupby("id").size() % KEPT.groupby("id").size()).dropna().eq(0).all()
+    assert_close(refits[-1].coefficients, gk.feols(fit.formula, rows).coefficients)
+
+
+@pytest.mark.parametrize("effects", ["", "| id", "| id + t"])
+def test_the_wild_bootstrap_equals_its_refits(effects):
+    fit = gk.feols(f"y ~ x + z {effects}", KEPT, cluster="id", weights="w")
+    null = fit.coefficients["x"] - fit.std_errors["x"]
+    restricted = gk.feols(f"y ~ z {effects}", KEPT, weights="w", offset=null * KEPT["x"])
+    signs, sizes = np.random.default_rng(3).choice([1.0, -1.0], (20, 39)), []
+    for column in signs[KEPT["id"].to_numpy(int) - 1].T:
+        drawn = KEPT.assign(y=restricted.fitted_values + column * restricted.residuals)
+        again = fit.update(data=drawn)
+        sizes.append(abs(again.coefficients["x"] - null) / again.std_errors["x"])
+    found = fit.wild_bootstrap("x", 39, 3, null=null, level=0.9).to_frame().iloc[0]
+    assert found["p_value"] == (1 + sum(np.array(sizes) >= 1)) / 40
+    for limit, step in ((found["conf_low"], 1e-6), (found["conf_high"], -1e-6)):
+        tables = (fit.wild_bootstrap("x", 39, 3, null=limit + s) for s in (step, -step))
+        inside, outside = (table.to_frame()["p_value"].item() for table in tables)
+        assert inside > 0.1 >= outside
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: gk.feols("y ~ x | id * t", D), "cannot be absorbed"),
+        (lambda: gk.feols("y ~ x | id | t", D), "are not those of"),
+        (lambda: gk.feols("y ~ x | id[f]", D), "f is a factor"),
+        (lambda: gk.feols("y ~ x | id^t", D), "No row is left"),
+        (lambda: gk.feols("y ~ x | e ~ x", D), "both exogenous and an instrument"),
+        (lambda: gk.feols("y ~ x | e + e2 ~ z", D), "do not identify e.* 1 for 2"),
+        (lambda: gk.feols("y ~ x | id | e ~ g", D), "do not identify e.* 0 for 1"),
+        (lambda: gk.feglm("count ~ x | e ~ z", D, "poisson"), "Instruments are for feols"),
+        (lambda: gk.feols("y ~ z | id", D, cluster="x"), "x is missing in 1"),
+        (lambda: gk.feols("y ~ x | id", pl.from_pandas(D).lazy()), "must be in memory"),
+        (lambda: gk.feols("y ~ x | id", D).predict(se_fit=True), "effects have no errors"),
+        (lambda: gk.feols("y ~ x | id", D).robust("HC3"), "needs leverages"),
+        (lambda: gk.feols("y ~ x | id", D).bootstrap(), "Give cluster="),
+        (lambda: gk.feols("y ~ x + z | id[z]", D).margins("z"), "effects depend on z"),
+        (lambda: gk.feols("y ~ x | id", D).wild_bootstrap(), "one column as cluster="),
+        (lambda: gk.lm("y ~ x | id", D), r"feols\(\) and feglm\(\) absorb"),
+        (lambda: gk.lm("y ~ x | e ~ z", D), r"For instruments, use feols"),
+        (lambda: gk.lm("y ~ factor(y)", {"y": np.arange(6000)}), r"Absorb it, as in feols"),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises(gk.GlmkitError, match=message):
+        call()
