@@ -100,7 +100,9 @@ class PanelTerms(Terms):
         """On the instruments. A row is left out if it lacks any of the variables in `also`."""
         sides = self.sides
         assert sides.instruments
-        side = _sum(sides.instruments, sides.exogenous)
+        parts = [*summands(sides.instruments), *summands(sides.exogenous)]
+        unwanted = [("+", node) for node in (Number(1), *self.offsets)]
+        side = sum_of(part for part in parts if part not in unwanted)
         return _of_sides(Sides(response, side, sides.absorbed), tuple(also))
 
 

@@ -37,6 +37,8 @@ def test_margins_compare_its_levels():
 def test_bad_and_new_levels_are_named():
     with pytest.raises(gk.DataError, match="t has no level -1"):
         gk.lm("y ~ i(t, ref = -1)", D)
+    with pytest.raises(gk.FormulaError, match=r"I\(x\^2\)"):
+        gk.lm("y ~ i(x^2)", D)
     fit, new = gk.lm("y ~ i(t, x, ref = 1)", D), {"t": [9], "x": [1]}
     with pytest.raises(gk.DataError, match="did not have: '9'"):
         fit.predict(new)

@@ -101,6 +101,16 @@ def test_effects_add_up_to_the_fit():
     assert_close(total + fit.coefficients["x"] * rows["x"], fit.fitted_values)
 
 
+@pytest.mark.parametrize("effects", ["day + late + kind", "tenth^kind", "big", "cut(z, 3)"])
+def test_groups_of_every_type(effects):
+    day, kind = pd.to_datetime(KEPT["t"], unit="D"), pd.Categorical(KEPT["f"], list("cqba"))
+    data = KEPT.assign(day=day, kind=kind, late=KEPT["g"] > 2, tenth=KEPT["g"] / 10)
+    data["big"] = KEPT["id"].astype(int) * 2**20 + 2**60
+    fit = gk.feols(f"y ~ x | {effects}", data)
+    dummies = " + ".join(f"interaction({term.replace('^', ', ')})" for term in effects.split(" + "))
+    assert_close(reloaded(fit).predict(data), gk.lm(f"y ~ x + {dummies}", data).predict())
+
+
 def test_new_rows_that_the_data_do_not_determine():
     data = panel(0, "islands")
     fit = gk.feols("y ~ x | worker + firm", data)
@@ -163,7 +173,7 @@ def test_first_stages_are_fits(effects):
     direct = gk.feols(f"e ~ z + f + x {effects}", data.dropna(), cluster="g", weights="w")
     stage = fit.first_stages["e"]
     assert_close(stage.coef_table(), direct.coef_table(), 1e-6)
-    assert_close(stage.predict(KEPT), direct.predict(KEPT))
+    assert_close(reloaded(stage).predict(KEPT), direct.predict(KEPT))
     wald = fit.instrument_tests().to_frame()["statistic"]["Wald (1st stage), e"]
     assert_close(wald, direct.hypothesis(["z", "fb", "fc"]).joint.statistic)
     assert_close(fit.hypothesis("fit_e").to_frame()["estimate"], fit.coefficients["fit_e"])

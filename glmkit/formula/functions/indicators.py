@@ -44,6 +44,8 @@ def indicators(
     if var is None and (ref2 or keep2):
         raise site.error("ref2 and keep2 are for a second factor")
     if var is None and not (ref or keep):
+        if getattr(factor_var.node, "function", None) in ("^", "*", "/"):
+            raise site.error(f"arithmetic goes inside a capital I, as in I({factor_var.label})")
         # As a factor, it loses its first level only where the model has a constant.
         factor = to_factor(site, factor_var)
         return Factor(factor.codes, factor.levels, declared=factor.declared)

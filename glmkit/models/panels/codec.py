@@ -39,7 +39,7 @@ def estimate_facts(found: PanelEstimate, coefficients: Coefficients) -> Facts:
 
 
 def _grouping_facts(grouping: Grouping) -> Facts:
-    levels = [each.tolist() if each.dtype == object else each for each in grouping.levels]
+    levels = [each.tolist() if each.dtype == object else each * 1.0 for each in grouping.levels]
     return {"levels": levels, "cells": list(grouping.cells)}
 
 
@@ -76,7 +76,7 @@ def _read_grouping(record: Record, term: AbsorbedTerm) -> Grouping:
 def _read_levels(record: Record) -> np.ndarray:
     if isinstance(record.value, list):
         return np.array(record.levels(), dtype=object)
-    return record._array("i", "whole numbers", (None,))
+    return record.floats(None).astype(np.int64)
 
 
 def _read_values(record: Record, groupings: list[Grouping]) -> Values:

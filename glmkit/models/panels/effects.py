@@ -154,9 +154,8 @@ class PanelData(ModelData):
         values, index = super().map_new(data, function, unseen)
         if relation := self.effects.relation:
             moved = partial(_moved, self.layout, relation.mix)
-            plain = ModelData(
-                self.recipe, self.design, self.layout, self.source, self.learned, None, 0
-            )
+            parts = self.recipe, self.design, self.layout, self.source, self.learned
+            plain = ModelData(*parts, classes=None, incomplete=0)
             mixes, sizes = plain.map_new(data, moved, unseen)[0]
             factors = [g.on(self.scope(data), None) for g in self.effects.groupings]
             gaps = np.abs(mixes - sum_of_effects(factors, relation.values))

@@ -39,7 +39,7 @@ def fit_least_squares(request: Request) -> tuple[PanelEstimate, Stages | None]:
         projection = panel.absorption.weighted(weights) if panel.absorption else None
         left, stages = projected(projection, columns), None
         if terms.endogenous:
-            first = terms.first_stage(terms.response, terms.variables)
+            first = terms.first_stage(terms.response, terms.variables + terms.offsets)
             encoded = panel.beside(replace(request, terms=first).encode("numbers"))
             stages = Stages.of(panel.data, encoded, left[:-1], weights, projection)
             found = stages.second(left[:-1], left[-1])

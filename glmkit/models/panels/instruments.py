@@ -82,7 +82,6 @@ class Stages(NamedTuple):
         name = self.names[stage]
         nodes = dict(zip(terms.labels, terms.variables, strict=True))
         own = terms.first_stage(nodes.get(name, Name(name)), self.data.recipe.terms.variables)
-        own = replace(own, offsets=())
         y = main.source.gather(lambda block: main.layout.spelled_out(block.x)[:, at])
         data = with_vectors(self.data, y=y, offset=None)
         recipe, design = replace(data.recipe, terms=own, offset=None), data.design

@@ -44,6 +44,9 @@ def plot_event_study(
     ax.autoscale_view()
     if ratios:
         ax.set_yscale("log")
+        ax.yaxis.set_major_formatter("{x:g}")
+        if np.ptp(np.log10(ax.get_ylim())) < 1.2:
+            ax.yaxis.set_minor_formatter("{x:g}")
     if are_numbers:
         canvas.fit_ticks(ax.xaxis, x)
     else:
