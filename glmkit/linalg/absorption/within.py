@@ -1,7 +1,5 @@
 """Least squares on what the absorbed factors leave of the other columns."""
 
-from functools import partial
-
 import numpy as np
 
 from glmkit.arrays import Floats
@@ -11,7 +9,23 @@ from glmkit.linalg.matrix import Matrix
 from glmkit.linalg.root import factorise, stack_triangles
 
 _ALIASED = 1e-7  # what must be new in a column, as a share of its spread; R's tolerance
-_ROUNDING = 1e-12  # and as a share of its size
+_ROUNDING = 1e-13  # and as a share of its size
+
+
+def aliasing_floors(projection: Projection, x: Floats) -> Floats:
+    """For each column, the length of its residuals below which it counts as explained.
+
+    Measured against its whole length, a timestamp would go for its level alone.
+    """
+    absorption = projection.absorption
+    weights = absorption.ones if projection.weights is None else projection.weights
+
+    def sums(block: slice) -> tuple[Floats, Floats]:
+        return np.vecdot(x[:, block] * weights[block], x[:, block]), x[:, block] @ weights[block]
+
+    sizes, totals = np.sum(list(absorption.each(sums, absorption.blocks)), axis=0)
+    spreads = np.maximum(sizes - totals**2 / weights.sum(), 0)
+    return np.sqrt(np.maximum(_ALIASED**2 * spreads, _ROUNDING**2 * sizes))
 
 
 class Within:
@@ -22,20 +36,16 @@ class Within:
 
     def __init__(self, projection: Projection, x: Floats, tolerance: float = TOLERANCE) -> None:
         self.projection, self.x = projection, projection.residuals(x, tolerance)
-        absorption = projection.absorption
-        sums = absorption.each(partial(self._sums, x), absorption.blocks)
-        square, sizes, totals, weight = map(sum, zip(*sums, strict=True))
-        spreads = np.maximum(sizes - totals**2 / weight, 0)
-        self._floors = np.sqrt(_ALIASED**2 * spreads + _ROUNDING**2 * sizes)
-        gram = Gram(len(x), np.arange(len(x)), np.asarray(square))
+        self._floors, absorption = aliasing_floors(projection, x), projection.absorption
+        square = np.sum(list(absorption.each(self._square, absorption.blocks)), axis=0)
+        gram = Gram(len(x), np.arange(len(x)), square)
         self.root = factorise(gram, lambda: self, is_centred=True)
 
-    def _sums(self, x: Floats, block: slice) -> tuple[Floats, Floats, Floats, float]:
-        """The residuals' cross-products, and the weighted sums of x squared, of x and of 1."""
-        x, weights = x[:, block], self.projection.weights
-        weights = np.ones(x.shape[1]) if weights is None else weights[block]
-        square = Matrix(self.x[:, block]).cross_products(weights).square
-        return square, np.vecdot(x * weights, x), x @ weights, weights.sum()
+    def _square(self, block: slice) -> Floats:
+        weights = self.projection.weights
+        return Matrix(self.x[:, block]).cross_products(None if weights is None else weights[block])[
+            0
+        ]
 
     def coefficients(self, weighted: Floats) -> Floats:
         """Of a vector times the weights. It should be a residual too, or digits are lost."""
