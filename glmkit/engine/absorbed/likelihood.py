@@ -22,6 +22,7 @@ from glmkit.sources.source import Totals, extent
 
 _LOOSE = 0.03  # the tolerance for the columns' residuals, which only steer a step
 _STEP = 1e-4  # and for the effects' share of the step
+# The largest and the typical change in weights that residuals, or a projection, can outlast.
 _NEAR_X, _NEAR_EFFECTS = (0.5, 0.02), (0.01, 1e-4)
 
 
