@@ -49,6 +49,10 @@ from .models.negative_binomial.fit import NegativeBinomialFit as NegativeBinomia
 from .models.negative_binomial.fit import glm_nb as glm_nb
 from .models.ordinal.fit import PolrFit as PolrFit
 from .models.ordinal.fit import polr as polr
+from .models.panels.fit import FeglmFit as FeglmFit
+from .models.panels.fit import FeolsFit as FeolsFit
+from .models.panels.fit import feglm as feglm
+from .models.panels.fit import feols as feols
 from .models.ridge.fit import RidgeFit as RidgeFit
 from .models.ridge.fit import ridge as ridge
 from .models.robust_linear.fit import RobustLinearFit as RobustLinearFit
