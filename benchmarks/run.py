@@ -22,6 +22,7 @@ SUITES = [
     "inference",
     "lecture",
     "ordinal",
+    "panels",
     "resampling",
     "robust",
     "scale",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from data import Flights, Simulated
+from panel_data import Panel
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,17 @@ class Model:
         factors = map(self.coding.format, self.factors)
         return "y ~ " + " + ".join([*self.numbers, *factors, *self.terms])
 
+    @property
+    def panel_formula(self) -> str:
+        return f"y ~ {' + '.join(self.numbers)} | {self.options['absorbed']}"
+
 
 @dataclass(frozen=True)
 class Workload:
     """One row of the table. `task` names the function to call in each tool's file."""
 
     name: str
-    data: Simulated | Flights
+    data: Simulated | Flights | Panel
     peers: Sequence[str]
     task: str = "fit"
     model: dict[str, Any] = field(default_factory=dict)  # where it differs from y ~ every column

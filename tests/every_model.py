@@ -19,6 +19,8 @@ _CALLS = {
     "zeroinfl": ("events", {"dist": "negbin"}),
     "hurdle": ("events", {"dist": "negbin"}),
     "rlm": ("size", {}),
+    "feols": ("size", {}),
+    "feglm": ("count", {"family": "poisson", "exact_df": True}),
     "ridge": ("count", {"family": "poisson", "penalty": 3}),
     "bayes_lm": ("size", {"alpha": 2, "beta": 0.5}),
     "bayes_glm": ("count", {"family": "poisson", "alpha": 3}),

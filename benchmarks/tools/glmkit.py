@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -199,3 +200,8 @@ def arrow_dataset(folder: Path, model: Model) -> Iterator[Way]:
 def dask_cluster(folder: Path, model: Model) -> Iterator[Way]:
     with on_cluster(folder) as frame:
         yield Way(lambda: estimates(fitted(frame, model)))
+
+
+def panel(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    estimate = gk.feols if model.family == "gaussian" else partial(gk.feglm, family=model.family)
+    yield Way(lambda: estimates(estimate(model.panel_formula, frame, cluster="firm")))

@@ -25,3 +25,14 @@ def fit(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
         return Answer(coefficients, result.se(), coefficients.index)
 
     yield Way(run, note=ABSORBED if model.factors else "")
+
+
+def panel(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    estimate = pf.fepois if model.family == "poisson" else pf.feols
+    settings = {"vcov": {"CRV1": "firm"}, "copy_data": False, "store_data": False, "lean": True}
+
+    def run() -> Answer:
+        result = estimate(model.panel_formula, frame, **settings)
+        return Answer(result.coef(), result.se(), result.coef().index)
+
+    yield Way(run)

@@ -133,6 +133,16 @@ with_fixest <- function(operation, read = identity) function(data, model) {
   if (levels < 10 && model$coding == "{}") list(absorbed, as_columns) else list(absorbed)
 }
 
+panel <- function(data, model) {
+  fixest::setFixest_nthreads(length(parallel::mcaffinity()))
+  estimate <- if (model$family == "poisson") fixest::fepois else fixest::feols
+  formula <- as.formula(paste("y ~", paste(model$numbers, collapse = " + "), "|", model$options$absorbed))
+  list(way(function() {
+    fit <- estimate(formula, data, cluster = ~firm, notes = FALSE)
+    estimates(fit, fixest::se(fit))
+  }))
+}
+
 discriminant <- function(name) function(data, model) {
   estimate <- getExportedValue("MASS", name)
   list(way(function() estimate(as.formula(model$formula), data),
@@ -181,6 +191,7 @@ tasks <- list(
   fastglm = list(fit = fastglm_fit),
   fixest = list(
     fit = with_fixest(function(fit) estimates(fit, fixest::se(fit))),
+    panel = panel,
     summary = with_fixest(printed, nothing),
     fitted_values = with_fixest(fitted, first_rows),
     loglik = with_fixest(logLik, answer)

@@ -62,7 +62,8 @@ def irls(
             converged = decrement < NEAR**2 * unit + 1e-14 * scales.size
             return Optimum(*point[:3], root, point.coef, step, iteration, converged, unit)
 
-        following = root.solve(new.gradient)
+        # A search that ends by `is_last` needs no look ahead, unless it has run out of steps.
+        following = step if is_last and iteration < limit else root.solve(new.gradient)
         is_flat = abs(new.objective - point.objective) < R_TOLERANCE * (abs(new.objective) + 0.1)
         # Steps this small that no longer shrink are rounding.
         converged = previous <= decrement < 1e-24 * scales.size

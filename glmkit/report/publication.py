@@ -182,6 +182,8 @@ def _rounded(values: Sequence[float], error: float, digits: int) -> list[str]:
 def _statistic(value: float, digits: int) -> str:
     if math.isnan(value):
         return ""
+    if value is True:
+        return "Yes"
     return f"{value:,}" if isinstance(value, int) else _rounded([value], abs(value), digits)[0]
 
 

@@ -1,5 +1,6 @@
 """A formula as its expressions and terms. Its text alone would round numbers to 15 digits."""
 
+from glmkit.formula.panel_terms import PanelTerms, panel_terms_in
 from glmkit.formula.syntax import MAX_NESTING, Call, Name, Node, Number, Text, walk
 from glmkit.formula.terms import Term, Terms, joined
 from glmkit.storage.record import Facts, Record
@@ -42,6 +43,8 @@ def read_expression(record: Record) -> Node:
 
 
 def terms_facts(terms: Terms) -> Facts:
+    if isinstance(terms, PanelTerms):
+        return {"panel": expression_facts(terms.sides.tree), "since": 2}
     if terms.split:
         parts = [{"name": name, **terms_facts(part)} for name, part in terms.split]
         return {"parts": parts, "since": 2}
@@ -61,6 +64,8 @@ def terms_facts(terms: Terms) -> Facts:
 
 
 def read_terms(record: Record) -> Terms:
+    if tree := record.get("panel").maybe(read_expression):
+        return panel_terms_in(tree)
     if record.get("parts").value is None:
         return _read_part(record)
     return joined({part["name"].text(): _read_part(part) for part in record["parts"].each()})

@@ -421,7 +421,8 @@ class Fit(OtherNames, ABC):
         """The estimates with their Wald intervals; with `exponentiate`, as odds or rate ratios.
 
         The intercept is left out, unless it is asked for or is all there is. `keep`, `drop` and
-        `rename` choose, order and label the coefficients, as in `compare`.
+        `rename` choose, order and label the coefficients, as in `compare`. Keeping one `i()` term
+        draws an event study: along its levels, with a ring at the reference.
 
         >>> import glmkit as gk
         >>> fit = gk.glm("am ~ wt + hp", gk.dataset("mtcars"), family="binomial")

@@ -16,7 +16,7 @@ from glmkit.formula.syntax import Call
 from glmkit.inference.bins import rounded
 from glmkit.inference.effects.binned_means import Responses
 from glmkit.inference.effects.effect_curves import effect_curves, with_constant_offset
-from glmkit.report.plots import canvas, curves
+from glmkit.report.plots import canvas, curves, events
 from glmkit.sources.model_data import ModelData
 from glmkit.toolbox.coefficient_labels import (
     Entries,
@@ -25,6 +25,7 @@ from glmkit.toolbox.coefficient_labels import (
     entries,
     labelled,
 )
+from glmkit.toolbox.event_study import EventStudy
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,6 +57,17 @@ def plot_coefficients(
     table = labelled(fit.tidy(level, exponentiate), labels)
     if found.find_covariance:
         name += f", with {100 * level:g}% interval{_robust_note(fit)}"
+    if keep is not None and not rename and (study := EventStudy.of(fit._data, labels)):
+        rows = table.set_index("term").reindex(study.coefficients)
+        return events.plot_event_study(
+            study.periods,
+            rows[["estimate", "conf_low", "conf_high"]].to_numpy().T,
+            rows.index.isna(),
+            xlabel=study.name,
+            title=name,
+            ratios=exponentiate,
+            ax=ax,
+        )
     values = table[["estimate", "conf_low", "conf_high"]].to_numpy().T
     return curves.plot_coefficients(
         table["term"].tolist(), *values, xlabel=name, ratios=exponentiate, sort=keep is None, ax=ax

@@ -66,7 +66,7 @@ def by_hand(fit, model):
     penalty = {"ridge": 3, "bayes_lm": 2 / 0.5, "bayes_glm": 3}.get(model, 0)
     information = x.T * working @ x + penalty * np.diag(np.arange(x.shape[1]) > 0)
     spread = W @ (y - mu) ** 2 / (len(x) - x.shape[1])
-    noise = {"lm": spread, "rlm": spread, "bayes_lm": 1 / 0.5}.get(model, 1)
+    noise = {"lm": spread, "feols": spread, "rlm": spread, "bayes_lm": 1 / 0.5}.get(model, 1)
     return information, working, x * (W * (y - mu) * damping)[:, None], noise
 
 
@@ -85,7 +85,7 @@ def errors(fit, model):
 
 
 def reference(fit, model):
-    return stats.t(fit.df_residual) if model in ("lm", "rlm") else stats.norm()
+    return stats.t(fit.df_residual) if model in ("lm", "rlm", "feols") else stats.norm()
 
 
 def limits(fit, model, level):
@@ -107,10 +107,14 @@ def one_part(model, terms, name):
 
 def p_value(small, large, model):
     df = large.rank - small.rank
-    if model == "rlm":
+    if model in ("rlm", "feols", "feglm"):
         tested = ~large.coefficients.index.isin(small.coefficients.index)
         values, spread = estimates(large)[tested], covariance(large, model)[tested][:, tested]
-        return stats.f.sf(values @ np.linalg.solve(spread, values) / df, df, large.df_residual)
+        wald = values @ np.linalg.solve(spread, values)
+        is_normal = model == "feglm"
+        return (
+            stats.chi2.sf(wald, df) if is_normal else stats.f.sf(wald / df, df, large.df_residual)
+        )
     if model != "lm":
         return stats.chi2.sf(2 * (large.loglik - small.loglik), df)
     f = (small.deviance - large.deviance) / df / (large.deviance / large.df_residual)

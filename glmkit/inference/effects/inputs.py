@@ -20,7 +20,7 @@ from glmkit.sources.model_data import ModelData
 # These give each value of a column of numbers a level of its own.
 _MAKE_LEVELS = (
     *("factor", "as.factor", "ordered", "as.ordered", "pd.Categorical", "C", "interaction"),
-    *("as.character", "as.logical", "paste", "paste0", "reorder", "addNA"),
+    *("as.character", "as.logical", "paste", "paste0", "reorder", "addNA", "i"),
 )
 ROUNDING = ("round", "signif", "floor", "ceiling", "ceil", "trunc", "as.integer", "int")
 

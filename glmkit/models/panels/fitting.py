@@ -37,7 +37,7 @@ def fit_least_squares(request: Request) -> tuple[PanelEstimate, Stages | None]:
     columns = columns_of(panel.data, y if offset is None else y - offset)
     with single_threaded_blas():
         projection = panel.absorption.weighted(weights) if panel.absorption else None
-        left, stages = projected(projection, columns), None
+        left, stages = projected(projection, columns, overwrite=True), None
         if terms.endogenous:
             first = terms.first_stage(terms.response, terms.variables + terms.offsets)
             encoded = panel.beside(replace(request, terms=first).encode("numbers"))

@@ -11,12 +11,11 @@ from glmkit.engine.problem import LM_TOLERANCE, Problem
 from glmkit.families.distributions import GAUSSIAN
 from glmkit.immutable import immutable
 from glmkit.linalg.absorption import Projection
+from glmkit.linalg.absorption.within import aliasing_floors
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix
 from glmkit.linalg.root import PlainRoot
 from glmkit.sources.source import Block, MemorySource
-
-_ROUNDING = 1e-13  # of a column's length
 
 
 def squares(values: Floats, weights: Floats | None) -> Floats:
@@ -26,17 +25,13 @@ def squares(values: Floats, weights: Floats | None) -> Floats:
     return np.einsum("...i,...i,i->...", values, values, weights)
 
 
-def projected(projection: Projection | None, columns: Floats) -> Floats:
+def projected(projection: Projection | None, columns: Floats, overwrite: bool = False) -> Floats:
     """What the effects leave of (columns, rows). One that they absorb becomes exactly zero."""
     if projection is None:
         return columns
-    left, weights = projection.residuals(columns), projection.weights
-    lengths, remainders = squares(columns, weights), squares(left, weights)
-    for at in np.flatnonzero(remainders <= LM_TOLERANCE**2 * lengths):
-        # Measured against its whole length, a timestamp would go for its level alone.
-        spread = squares(columns[at] - np.average(columns[at], weights=weights), weights)
-        if remainders[at] <= max(LM_TOLERANCE**2 * spread, _ROUNDING**2 * lengths[at]):
-            left[at] = 0
+    floors = aliasing_floors(projection, columns)
+    left = projection.residuals(columns, overwrite=overwrite)
+    left[squares(left, projection.weights) <= floors**2] = 0
     return left
 
 

@@ -36,6 +36,10 @@ FITS = {
     ),
     "hurdle": lambda d: gk.hurdle("floor(9 * pmax(y, 0)) ~ x + year | 0 + hour", d),
     "polr": lambda d: gk.polr("round(y + x) ~ x + year + g + I(2 * x)", d, "probit"),
+    "feols": lambda d: gk.feols(
+        "y ~ i(year, x, 2003) | g[x] + year | I(x^2) ~ I(x^4)", d, cluster="g"
+    ),
+    "feglm": lambda d: gk.feglm("y^2 ~ x | g + year^hour", d, "quasipoisson"),
     "times": lambda d: gk.lda("hour ~ x", d),
 }
 
@@ -53,7 +57,7 @@ def predictions(fit):
         return np.ravel(fit.predict(new, "prob")).tolist()
     if hasattr(fit, "classes"):
         return [repr(label) for label in fit.predict(new)]
-    options = {"se_fit": True} if hasattr(fit, "r_squared") else {}
+    options = {"se_fit": True} if isinstance(fit, gk.LinearFit) else {}
     return np.ravel(fit.predict(new, **options)).tolist()
 
 
