@@ -1,0 +1,186 @@
+"""What is learned of the random terms: their groups' levels, and the columns of their effects."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from glmkit.arrays import Floats, Indices
+from glmkit.errors import LimitError
+from glmkit.formula.collation import level_label
+from glmkit.formula.deparse import deparse
+from glmkit.formula.design import Design
+from glmkit.formula.diagnosis import warn_of_lookalikes
+from glmkit.formula.memory import Levels
+from glmkit.formula.random_terms import RandomTerm
+from glmkit.formula.syntax import Node
+from glmkit.formula.terms import Terms, terms_of_side
+from glmkit.formula.values import Factor, Level, Value
+from glmkit.formula.variables import as_factor, level_places
+from glmkit.immutable import cached, immutable
+from glmkit.sources.learning import merged_by_key
+from glmkit.sources.used_rows import Pass, UsedRows
+
+MAX_EFFECTS = 20  # in one term, which then has 210 variances and covariances
+_EXAMPLE_ROWS = 1000
+
+
+@immutable
+class Grouping:
+    """A factor, or the combinations of several that occur."""
+
+    nodes: tuple[Node, ...]
+    factors: tuple[tuple[Level, ...], ...]  # each one's levels
+    cells: Indices | None = None  # of several: ascending, with the last varying fastest
+
+    @property
+    def label(self) -> str:
+        return ":".join(map(deparse, self.nodes))
+
+    @property
+    def count(self) -> int:
+        return len(self.factors[0] if self.cells is None else self.cells)
+
+    @cached
+    def index(self) -> pd.Index:
+        """The levels as R names them."""
+        if self.cells is None:
+            return pd.Index(list(map(level_label, self.factors[0])), name=self.label)
+        places = np.unravel_index(self.cells, [len(levels) for levels in self.factors])
+        pairs = zip(self.factors, places, strict=True)
+        words = (np.array(list(map(level_label, levels)), object)[at] for levels, at in pairs)
+        return pd.Index(list(map(":".join, zip(*words, strict=True))), name=self.label)
+
+    def keys(self, rows: UsedRows) -> Indices:
+        """Each row's place among all the combinations; negative if a level is unknown."""
+        keys: Any = 0
+        for node, levels in zip(self.nodes, self.factors, strict=True):
+            factor = rows.factor(node)
+            codes = factor.codes if factor.levels == levels else level_places(factor, levels)
+            keys = np.where(codes < 0, -1, keys * len(levels) + codes.astype(np.intp))
+        return np.asarray(keys)
+
+    def codes(self, rows: UsedRows) -> Indices:
+        """Each row's level; negative for one that the fit never saw."""
+        keys = self.keys(rows)
+        return keys if self.cells is None else np.asarray(pd.Index(self.cells).get_indexer(keys))
+
+
+@immutable
+class Effects:
+    """One random term: some columns, whose coefficients vary over the levels of a grouping."""
+
+    grouping: Grouping
+    design: Design
+    centre: Floats  # taken from the columns, so that their sums of squares keep their digits
+
+    @property
+    def width(self) -> int:
+        return self.design.size
+
+    @property
+    def to_user(self) -> Floats:
+        """The matrix that gives the user's effects from those of the centred columns."""
+        change = np.eye(self.width)
+        change[0] -= self.centre
+        return change
+
+    def columns(self, rows: UsedRows, count: int) -> Floats:
+        """Centred, as (columns, rows)."""
+        nodes = self.design.terms.variables
+        values = {at: rows.value(nodes[at]) for at in self.design.variables}
+        return _encoded(self.design, values, count) - self.centre[:, None]
+
+
+def _encoded(design: Design, values: Mapping[int, Value], count: int) -> Floats:
+    x = design.encode(design.conform(values, None), None, np.empty((design.floats_per_row, count)))
+    return design.layout().spelled_out(x).T if x.coded else x.dense
+
+
+class _Survey(NamedTuple):
+    levels: dict[Node, Levels]  # of the groups, and of the factors among the effects
+    examples: dict[Node, Value]  # the effects' variables in a few rows
+    from_text: frozenset[Node]
+
+    @staticmethod
+    def of(groups: Sequence[Node], variables: Sequence[Node], rows: UsedRows) -> "_Survey":
+        factors, examples = {node: rows.factor(node) for node in groups}, {}
+        for node in variables:
+            value = rows.value(node)
+            if isinstance(value, Factor) or (value.kind == "logical" and value.data.ndim == 1):
+                factors[node] = factor = as_factor(value, deparse(node))
+                examples[node] = factor.holding(factor.codes[:1])
+            else:
+                examples[node] = value.holding(value.data[:_EXAMPLE_ROWS])
+        levels = {node: Levels.of(factor) for node, factor in factors.items()}
+        return _Survey(levels, examples, frozenset(n for n in factors if factors[n].from_text))
+
+    def merge(self, other: "_Survey") -> "_Survey":
+        return self._replace(levels=merged_by_key(self.levels, other.levels))
+
+
+def learn_effects(terms: Sequence[RandomTerm], contrasts: Any, over_rows: Pass) -> list[Effects]:
+    """In lme4's order, which is from the most levels to the fewest."""
+    sides = [terms_of_side(term.effects) for term in terms]
+    groups = list(dict.fromkeys(node for term in terms for node in term.groups))
+    variables = list(dict.fromkeys(side.variables[at] for side in sides for at in side.in_terms))
+    survey = over_rows(partial(_Survey.of, groups, variables), _Survey.merge)
+    levels = {node: tuple(found.result(deparse(node))) for node, found in survey.levels.items()}
+    for node in filter(survey.from_text.__contains__, groups):
+        warn_of_lookalikes(Factor(np.zeros(1, np.intp), levels[node]), deparse(node))
+    distinct = dict.fromkeys(term.groups for term in terms)
+    groupings = {nodes: _grouping(nodes, levels, over_rows) for nodes in distinct}
+    found = [
+        _effects(groupings[term.groups], side, survey.examples, levels, contrasts or {})
+        for term, side in zip(terms, sides, strict=True)
+    ]
+    counts = [effects.grouping.count for effects in found]
+    if counts == sorted(counts, reverse=True):
+        return found
+    return sorted(found, key=lambda effects: effects.grouping.count)[::-1]
+
+
+def _grouping(
+    nodes: tuple[Node, ...], levels: Mapping[Node, tuple[Level, ...]], over_rows: Pass
+) -> Grouping:
+    grouping = Grouping(nodes, tuple(levels[node] for node in nodes))
+    if len(nodes) == 1:
+        return grouping
+    if prod(map(len, grouping.factors)) >= 2**63:
+        raise LimitError(f"The levels of {grouping.label} have more than 2^63 combinations.")
+    return replace(grouping, cells=over_rows(partial(_cells, grouping), np.union1d))
+
+
+def _cells(grouping: Grouping, rows: UsedRows) -> Indices:
+    return np.sort(pd.unique(grouping.keys(rows)))
+
+
+def _effects(
+    grouping: Grouping,
+    side: Terms,
+    examples: Mapping[Node, Value],
+    levels: Mapping[Node, tuple[Level, ...]],
+    contrasts: Mapping[str, Any],
+) -> Effects:
+    values = {at: examples[side.variables[at]] for at in side.in_terms}
+    count = max((len(v.data) for v in values.values() if not isinstance(v, Factor)), default=1)
+    for at, value in values.items():
+        if isinstance(value, Factor):
+            known = levels[side.variables[at]]
+            values[at] = replace(value, codes=np.arange(count) % len(known), levels=known)
+    own = {label: spec for label, spec in contrasts.items() if label in side.labels}
+    design = Design.learn(side, values, own, count)
+    if design.size > MAX_EFFECTS:
+        raise LimitError(
+            f"The term for {grouping.label} has {design.size:,} correlated effects, and the limit "
+            f"is {MAX_EFFECTS}. For a factor f with many levels, write (1 | {grouping.label}) + "
+            f"(1 | {grouping.label}:f), which has two variances."
+        )
+    centre = np.zeros(design.size)
+    if side.intercept and design.size > 1:
+        centre[1:] = _encoded(design, values, count)[1:].mean(axis=1)
+    return Effects(grouping, design, centre)
