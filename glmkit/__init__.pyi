@@ -54,6 +54,7 @@ from .models.robust_linear.fit import rlm as rlm
 from .models.svm.fit import SvmFit as SvmFit
 from .models.svm.fit import svm as svm
 from .toolbox.box_cox import boxcox as boxcox
+from .toolbox.cross_validation import cross_validate as cross_validate
 from .toolbox.fit import Fit as Fit
 from .toolbox.reporting import compare as compare
 from .toolbox.saving import load as load

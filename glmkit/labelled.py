@@ -25,6 +25,13 @@ def _index(names: tuple[str, ...]) -> pd.Index:
     return pd.Index(names, dtype=object)
 
 
+def level_index(levels: Sequence[Hashable]) -> pd.Index:
+    """A factor's levels, as integers if they are all whole numbers."""
+    labels = pd.Index(levels)
+    is_whole = labels.dtype.kind == "f" and all(x % 1 == 0 and abs(x) < 2**53 for x in labels)
+    return labels.astype("int64") if is_whole else labels
+
+
 def series_of(values: Floats, index: pd.Index, name: Hashable = None) -> pd.Series:
     """A Series that takes over `values`. Renaming its index leaves `index` as it is."""
     return pd.Series(values, index.view(), name=name, copy=False)

@@ -1,6 +1,5 @@
 """What the models of one linear predictor share: coefficients, and predictions with errors."""
 
-from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, overload
 
@@ -27,11 +26,6 @@ class RegressionFit(MeanFit):
     """A fit with a coefficient for each column."""
 
     _PARTS = frozenset(Part) - {Part.LIKELIHOOD, Part.SCORES}
-
-    @property
-    @abstractmethod
-    def _noise(self) -> float:
-        """The dispersion."""
 
     @property
     def coefficients(self) -> pd.Series:
@@ -174,6 +168,10 @@ class RegressionFit(MeanFit):
 
     def _eta(self, block: Block) -> Floats:
         return self._predictive.eta(block)[0]
+
+    @property
+    def _new_eta(self) -> Callable[[Block], Floats]:
+        return Predictor.of(self._coefficients, self.family, on_response_scale=False)
 
     def _effect_heights(self, rows: Any, interval: Any, level: float) -> Floats:
         totals, weights = self._data.source.totals, None

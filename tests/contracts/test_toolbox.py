@@ -357,6 +357,9 @@ def check_margins(fit, model):
     assert_close(fit.margins("x").to_frame()["estimate"], slope, 1e-4)
     gaps = [average(g=level) - average(g="a") for level in "bc"]
     assert_close(fit.margins("g").to_frame()["estimate"], np.concatenate(gaps), 1e-5)
+    ratios = [average(g=level, x=1) / average(g="a", x=1) for level in "bc"]
+    found = fit.margins("g", at={"x": 1}, newdata=DATA, by="n > 0", comparison="ratio")
+    assert_close(found.to_frame()["estimate"], np.concatenate(ratios), 1e-5)
 
 
 @checks
@@ -364,10 +367,80 @@ def check_emmeans(fit, model):
     found = fit.emmeans("g", at={"x": 1, "z": 0}, type="response").to_frame()["estimate"]
     wanted = means(fit, pd.DataFrame({"x": 1, "z": 0, "g": list("abc")}))
     assert_close(np.sort(found), np.sort(wanted, axis=None))
+    found = fit.emmeans("g", at={"x": 1, "z": 0}, type="response", trend="x").to_frame()["estimate"]
+    above = means(fit, pd.DataFrame({"x": 1 + 1e-6, "z": 0, "g": list("abc")}))
+    assert_close(np.sort(found), np.sort((above - wanted) / 1e-6, axis=None), 1e-4)
+
+
+def predicted(fit, data=DATA):
+    """As `means`, but a posterior's are averaged."""
+    return (
+        fit.predict(data, "response").to_numpy()[:, None]
+        if hasattr(fit, "family")
+        else means(fit, data)
+    )
+
+
+@checks
+def check_score(fit, model):
+    y, found = DATA[response(model)], fit.score(DATA)
+    assert_close(found, fit.score())
+    if hasattr(fit, "classes"):
+        assert found["accuracy"] == pytest.approx(np.average(fit.predict() == y, weights=W))
+    else:
+        assert found["mae"] == pytest.approx(np.average(abs(y - predicted(fit)[:, 0]), weights=W))
+    if hasattr(fit, "deviance") and model != "bayes_glm":
+        assert found["deviance"] == pytest.approx(fit.deviance)
+
+
+@checks
+def check_cross_validate(fit, model):
+    is_held = DATA.index % 2 == 0
+    wanted = predicted(fit_of(model, data=DATA[~is_held], weights="n"), DATA[is_held])
+    assert_close(gk.cross_validate(fit, is_held).predictions[is_held], wanted, 1e-5)
+
+
+@checks
+def check_bootstrap(fit, model):
+    refits = []
+    found = fit.bootstrap(2, statistic=lambda refit: refits.append(refit) or means(refit)[0])
+    direct = fit_of(model, data=DATA.loc[refits[-1].predict().index], **weights_for(model))
+    assert_close(found.draws.iloc[-1], means(direct)[0], 1e-4)
+
+
+@checks
+def check_simulate(fit, model):
+    if model == "kernel_lm":
+        with pytest.raises(gk.DataError, match="dispersion"):
+            fit.simulate()
+        return
+    drawn = fit.simulate(300, seed=1).to_numpy()
+    drawn = drawn == fit.classes[0] if hasattr(fit, "classes") else drawn
+    errors = (drawn.mean(axis=1) - predicted(fit)[:, 0]) / drawn.std(axis=1).clip(0.1) * 300**0.5
+    assert 0.7 < np.sqrt(np.mean(errors**2)) < 1.3
+
+
+@checks
+def check_plot_roc(fit, model):
+    if not hasattr(fit, "classes"):
+        with pytest.raises(gk.OptionError, match="for classes"):
+            fit.plot_roc()
+        return
+    areas = [np.trapezoid(*line.get_data()[::-1]) for line in fit.plot_roc().lines[:-1]]
+    assert np.mean(areas) == pytest.approx(fit.score()["auc"])
+
+
+@checks
+def check_plot_calibration(fit, model):
+    y, key = DATA[response(model)].to_numpy(), predicted(fit)[:, 0]
+    y, order = y == fit.classes[0] if hasattr(fit, "classes") else y, key.argsort()
+    halves = np.split(order, [np.searchsorted(W[order].cumsum(), W.sum() / 2) + 1])
+    wanted = [np.average(y[rows], weights=W[rows]) for rows in halves]
+    assert_close(fit.plot_calibration(groups=2).lines[0].get_ydata(), wanted)
 
 
 def test_every_method_has_a_check():
-    assert gk.anova and gk.boxcox and gk.compare  # which declare their needs as they load
+    assert all(getattr(gk, name) for name in gk.__all__)  # They declare their needs as they load.
     assert CHECKS.keys() == NEEDS.keys()
 
 

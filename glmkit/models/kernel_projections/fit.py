@@ -143,7 +143,8 @@ class KernelPcaFit(KernelMethod):
 
     _GLANCE = ("variance_explained",)
     _REFUSALS: ClassVar[Mapping[Part | str, str]] = dict.fromkeys(
-        [*Part, "compare"], "It has no response. predict() gives the scores."
+        [*Part, "compare", "score", "plot_roc", "cross_validate"],
+        "It has no response. predict() gives the scores.",
     )
     _CODEC = Codec(component_facts, read_components)
     _state: Components

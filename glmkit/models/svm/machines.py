@@ -1,5 +1,6 @@
 """Support vector machines: one for each pair of classes, which then vote."""
 
+import threading
 import warnings
 from itertools import combinations, count
 from math import inf
@@ -19,6 +20,7 @@ from glmkit.sources.source import Block
 
 MAX_CLASSES = 100
 THINNEST = 1e-6  # a margin below this share of the rows' length is lost in rounding
+_ONE_AT_A_TIME = threading.Lock()
 _MOST_STEPS, _MOST_SWEEPS = 5_000_000, 2_000  # of libsvm, and of liblinear
 _LARGEST = 1e30  # libsvm keeps the kernel in single precision
 _FREE_INTERCEPT = 1e4  # a constant feature this large makes its penalty negligible
@@ -116,8 +118,8 @@ def _solvers() -> Any:
 def _fitted(estimator: Any, x: Floats, signs: Floats, weights: Floats | None) -> Any:
     from sklearn.exceptions import ConvergenceWarning
 
-    # The fit gives glmkit's own warning.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    # The fit gives glmkit's own warning. All threads share the filters, and liblinear's generator.
+    with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return estimator.fit(x, signs, sample_weight=weights)
 
 
