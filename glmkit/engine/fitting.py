@@ -101,7 +101,7 @@ def working_model(
     return WorkingModel(data, coefficients_of(data, fitted), rows, root, *figures)
 
 
-def _saturated(family: Family, dispersion: float, block: Block) -> float:
+def saturated_loglik(family: Family, dispersion: float, block: Block) -> float:
     weights = np.ones(len(block.y)) if block.weights is None else block.weights
     trials = weights if block.trials is None else block.trials
     return float(family.saturated_loglik(block.y, weights, trials, dispersion).sum())
@@ -115,4 +115,6 @@ def log_likelihood(source: Source, family: Family, deviance: float) -> float:
     if dispersion <= 0:
         return inf
     with np.errstate(all="ignore"):
-        return source.reduce(partial(_saturated, family, dispersion)) - deviance / (2 * dispersion)
+        return source.reduce(partial(saturated_loglik, family, dispersion)) - deviance / (
+            2 * dispersion
+        )

@@ -47,8 +47,10 @@ class TermAlgebra:
             return self._leaf(node, adding)
         if node.function == "~":
             raise FormulaError("A formula has only one ~.")
-        if node.function in ("|", "||"):
+        if is_bar(node):
             raise _grouping(node)
+        if node.function == "(" and is_bar(node.args[0]):
+            return [self._variable(node.args[0])]
         if node.function not in OPERATORS:
             return [self._variable(node)]
         if is_sum(node):
@@ -153,6 +155,11 @@ class TermAlgebra:
             raise LimitError(
                 f"{_brief(node)} makes {count:,} terms or more; the limit is {MAX_TERMS:,}."
             )
+
+
+def is_bar(node: Node) -> bool:
+    """Whether it is a random term, once it stands in brackets."""
+    return isinstance(node, Call) and node.function in ("|", "||")
 
 
 def _size(terms: TermSet) -> int:

@@ -29,8 +29,9 @@ class RandomTerm(NamedTuple):
         return [*TermAlgebra(self.effects, ()).variables, *self.groups]
 
 
-def random_terms(bar: Call) -> Iterator[RandomTerm]:
+def random_terms(bar: Node) -> Iterator[RandomTerm]:
     """What a bar stands for, once any nesting and any double bar are written out."""
+    assert isinstance(bar, Call)
     effects, groups = (TermAlgebra(side, (DOT,)) for side in bar.args)
     for node in (*effects.variables, *groups.variables):
         if node == DOT or getattr(node, "function", None) in ("|", "||", "offset"):
@@ -38,7 +39,9 @@ def random_terms(bar: Call) -> Iterator[RandomTerm]:
     if not groups.terms:
         raise FormulaError(f"({deparse(bar)}) needs a column of groups after the bar.")
     if not (effects.terms or effects.intercept):
-        raise FormulaError(f"({deparse(bar)}) has no effect before the bar. Write 1 for an intercept.")
+        raise FormulaError(
+            f"({deparse(bar)}) has no effect before the bar. Write 1 for an intercept."
+        )
     sides = [bar.args[0]]
     if bar.function == "||":
         slopes = (sum_of([("+", Number(0)), ("+", _product(each))]) for each in _products(effects))

@@ -7,8 +7,9 @@ from itertools import accumulate, chain
 from operator import and_
 
 from glmkit.errors import FormulaError, InputTypeError
-from glmkit.formula.algebra import DOT, OPERATORS, TermAlgebra
+from glmkit.formula.algebra import DOT, OPERATORS, TermAlgebra, is_bar
 from glmkit.formula.deparse import deparse
+from glmkit.formula.random_terms import RandomTerm, random_terms
 from glmkit.formula.syntax import (
     CONSTANTS,
     Call,
@@ -52,6 +53,11 @@ class Terms:
     terms: tuple[Term, ...]
     intercept: bool
     offsets: tuple[Node, ...]  # the whole offset(...) calls
+    bars: tuple[Node, ...] = ()  # random terms, as they were written. `variables` has theirs.
+
+    @cached_property
+    def random(self) -> tuple[RandomTerm, ...]:
+        return tuple(dict.fromkeys(term for bar in self.bars for term in random_terms(bar)))
 
     @cached_property
     def in_terms(self) -> tuple[int, ...]:
@@ -76,7 +82,7 @@ class Terms:
         parts = [
             sorted(variables, key=order.__getitem__) for variables in sorted(products, key=len)
         ]
-        return formula_of(self.response, [*parts, *zip(self.offsets)], self.intercept)
+        return formula_of(self.response, [*parts, *zip(self.bars + self.offsets)], self.intercept)
 
     @cached_property
     def main_effects(self) -> dict[str, int]:
@@ -106,6 +112,13 @@ def terms_of(formula: str, columns: Callable[[], Sequence[str]]) -> Terms:
     return _terms(formula, tuple(columns()) if _has_dot(formula) else ())
 
 
+@lru_cache(maxsize=256)
+def terms_of_side(side: Node) -> Terms:
+    """Of a right-hand side alone."""
+    text = deparse(call("~", side))
+    return _assemble(text, text, None, TermAlgebra(side, ()))
+
+
 def formula_of(response: Node | None, products: Iterable[Sequence[Node]], intercept: bool) -> Terms:
     """The terms of a sum of products of variables."""
     operands = ([_bracketed(v, precedence("^", 2)) for v in variables] for variables in products)
@@ -126,7 +139,7 @@ def updated(old: Terms, new: str) -> Terms:
     old_side = _replace_dots(_sides(old.expanded)[1], Name("NULL"))
     terms = _assemble(new, new, response, TermAlgebra(side, old_side))
 
-    products = [*map(terms.product, terms.by_key), *zip(terms.offsets)]
+    products = [*map(terms.product, terms.by_key), *zip(terms.bars + terms.offsets)]
     filled = [[_replace_dots(v, old_side, in_functions=True) for v in each] for each in products]
     return formula_of(response, filled, terms.intercept)
 
@@ -178,7 +191,7 @@ def _assemble(text: str, expanded: str, response: Node | None, algebra: TermAlge
         place = found.index(response)
         if any(place in term for term in algebra.terms):
             raise FormulaError(f"The response {deparse(found[place])} is on both sides of the ~.")
-    kept = [i for i, node in enumerate(found) if not _is_offset(node) and node != response]
+    kept = [i for i, node in enumerate(found) if _is_variable(node) and node != response]
     position = {old: new for new, old in enumerate(kept)}
     labels = tuple(deparse(found[i]) for i in kept)
     by_order = sorted(algebra.terms, key=len)
@@ -186,7 +199,24 @@ def _assemble(text: str, expanded: str, response: Node | None, algebra: TermAlge
     coded = zip(members, _codings(members, len(kept)), strict=True)
     terms = tuple(Term(":".join(labels[i] for i in t), t, contrasted) for t, contrasted in coded)
     variables, offsets = tuple(found[i] for i in kept), tuple(filter(_is_offset, found))
-    return Terms(text, expanded, response, variables, labels, terms, algebra.intercept, offsets)
+    bars = _bars(found, algebra)
+    inside = (v for bar in bars for term in random_terms(bar) for v in term.variables)
+    more = tuple(dict.fromkeys(v for v in inside if v not in variables))
+    columns = variables + more, labels + tuple(map(deparse, more))
+    return Terms(text, expanded, response, *columns, terms, algebra.intercept, offsets, bars)
+
+
+def _bars(found: Sequence[Node], algebra: TermAlgebra) -> tuple[Node, ...]:
+    held = [term for term in algebra.terms if any(is_bar(found[at]) for at in term)]
+    for term in held:
+        if len(term) > 1:
+            bar = deparse(next(filter(is_bar, (found[at] for at in term))))
+            raise FormulaError(f"({bar}) cannot be in an interaction. Add it with +.")
+    return tuple(found[at] for (at,) in held)
+
+
+def _is_variable(node: Node) -> bool:
+    return not (_is_offset(node) or is_bar(node))
 
 
 def _is_offset(node: Node) -> bool:

@@ -105,7 +105,9 @@ def _filled(
     """The first `count` rows of the factor's pattern, and the nodes of each round."""
     low, high, diagonal = np.minimum(rows, columns), np.maximum(rows, columns), np.arange(count)
     places = (np.concatenate([diagonal, each[low < count]]) for each in (low, high))
-    upper = sparse.csr_array((np.ones(count + np.sum(low < count), bool), tuple(places)), (count, size))
+    upper = sparse.csr_array(
+        (np.ones(count + np.sum(low < count), bool), tuple(places)), (count, size)
+    )
     waiting, stages = diagonal, []
     while len(waiting):
         # A node waits for every earlier neighbour, and its own row counts it once.
@@ -152,7 +154,11 @@ class SparseCholesky:
     def solve(self, right: Floats) -> Floats:
         """For a vector, or for each column of a matrix."""
         edge, x = self._pattern.first_dense, right.copy()
-        stages = [pair for pair in zip(self._pattern.rounds, self._multipliers, strict=True) if pair[1].nnz]
+        stages = [
+            pair
+            for pair in zip(self._pattern.rounds, self._multipliers, strict=True)
+            if pair[1].nnz
+        ]
         for stage, multipliers in stages:
             x -= multipliers.T @ x[stage.nodes]
         np.divide(x[:edge].T, self._pivots, out=x[:edge].T)

@@ -83,11 +83,15 @@ def _merge_partials(
     return _Partial([reduce(merge, results)] if results else [], first[1] + second[1])
 
 
+def _of_blocks(function: Callable[[Block], Any], reader: Reader, data: Data) -> list[Any]:
+    return reader.map(function, data)
+
+
 def _reduce_batch(
-    reader: Reader, function: Callable[[Block], Any], merge: Any, data: Data
+    reader: Reader, function: Callable[[Reader, Data], list[Any]], merge: Any, data: Data
 ) -> _Partial:
     try:
-        results = reader.map(function, data)
+        results = function(reader, data)
     except DataError as error:
         # The survey accepted every row, so only other rows can be refused.
         raise DataError(f"{CHANGED}: {error}") from None
@@ -137,11 +141,19 @@ class BatchSource(Source):
         gap = max(SAMPLE_SHARE, self.totals.rows * len(columns) // MAX_SAMPLE_CELLS)
         if not (thinned := self.batches.thinned(columns, gap)):
             return self.known_sample
-        work = partial(_reduce_batch, self.reader, Totals.of_block, Totals.merge)
+        work = partial(
+            _reduce_batch, self.reader, partial(_of_blocks, Totals.of_block), Totals.merge
+        )
         totals, found = thinned.reduce(columns, work, partial(_merge_partials, Totals.merge))
         return BatchSource(thinned, self.reader, self.context, found, *totals) if totals else None
 
     def reduce(self, function: Callable[[Block], Result], merge: Merge[Result] = add) -> Result:
+        return self.reduce_batches(partial(_of_blocks, function), merge)
+
+    def reduce_batches(
+        self, function: Callable[[Reader, Data], list[Result]], merge: Merge[Result]
+    ) -> Result:
+        """As `reduce`, for a function that gives any number of results for a whole batch."""
         work = partial(_reduce_batch, self.reader, function, merge)
         results, found = self.batches.reduce(
             self.reader.columns, work, partial(_merge_partials, merge)

@@ -63,7 +63,10 @@ class LaplaceCriterion:
         square = mode.square
         if slopes.curvature is not slopes.weight:
             system = System(self.structure, packed, square := z.square(slopes.weight))
-        variances, rates = z.quadratic_forms(system.covariance_blocks()), responses.rates(eta, slopes)
+        variances, rates = (
+            z.quadratic_forms(system.covariance_blocks()),
+            responses.rates(eta, slopes),
+        )
 
         def corrected(at: Responses, slopes: RowSlopes) -> Correction:
             return correction(self.nodes, z, at, eta, slopes, rates, system)

@@ -72,7 +72,9 @@ class LinearCriterion:
         sums = over_rows(partial(Sums.of, basis, terms), Sums.merge)
         square = basis.directions[:, basis.directions.any(axis=0)]
         volume = -2 * np.linalg.slogdet(square)[1]
-        return LinearCriterion(Structure(terms, sums.keys, sums.random), sums, rows, is_reml, volume)
+        return LinearCriterion(
+            Structure(terms, sums.keys, sums.random), sums, rows, is_reml, volume
+        )
 
     def __call__(self, parameters: Floats) -> Point:
         """The coefficients and the noise are profiled out, unless the parameters end with them.
@@ -107,7 +109,9 @@ class LinearCriterion:
         if not len(free):
             return point
         lower, size = factor[:-1, :-1], len(noise_ties)
-        gradient = np.concatenate([slopes.gradient, 2 * lower @ gap / noise, [df - squares / noise]])
+        gradient = np.concatenate(
+            [slopes.gradient, 2 * lower @ gap / noise, [df - squares / noise]]
+        )
         information = np.zeros((len(gradient),) * 2)
         information[size:-1, size:-1] = 2 * lower @ lower.T / noise
         tied = np.concatenate([noise_ties / squares, np.zeros(len(coef)), [1]])

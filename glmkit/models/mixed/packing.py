@@ -47,7 +47,9 @@ class Packing:
 
     def __init__(self, widths: Sequence[int]) -> None:
         self.units = [units(width) for width in widths]
-        self.spans = [slice(*ends) for ends in pairwise(accumulate(map(len, self.units), initial=0))]
+        self.spans = [
+            slice(*ends) for ends in pairwise(accumulate(map(len, self.units), initial=0))
+        ]
         self.size = self.spans[-1].stop
 
     def pack(self, matrices: Sequence[Floats]) -> Floats:

@@ -70,7 +70,9 @@ class FixedBasis:
         units = np.zeros((len(lead), len(fitted.coef)))
         units[np.arange(len(lead)), lead] = np.sqrt(inverse.diagonal[lead])
         directions, inflation = np.vstack([inverse.factor, units]), fitted.root.inflation
-        return FixedBasis(fitted.problem.layout, fitted.coef, directions, inflation > _MOST_INFLATION)
+        return FixedBasis(
+            fitted.problem.layout, fitted.coef, directions, inflation > _MOST_INFLATION
+        )
 
     def rows(self, block: Block) -> "FixedRows":
         x, stored = self.layout.view(block.x), self.layout.expand(self.directions)
