@@ -61,6 +61,8 @@ def assert_same(found, expected):
 def result_of(fit, name):
     value = getattr(fit, name)
     is_method = callable(value) and name != "kernel"
+    if name == "hypothesis":
+        return value(fit.p_values.index[-1] if hasattr(fit, "p_values") else "")
     return value(*ARGUMENTS.get(name, [])) if is_method else value
 
 
