@@ -60,9 +60,8 @@ class LaplaceCriterion:
             return Point(parameters, inf)
         self._last = mode.eta, mode.slopes, mode.square
         eta, slopes, system = mode.eta, mode.slopes, mode.system
-        square = mode.square
         if slopes.curvature is not slopes.weight:
-            system = System(self.structure, packed, square := z.square(slopes.weight))
+            system = System(self.structure, packed, z.square(slopes.weight))
         variances, rates = (
             z.quadratic_forms(system.covariance_blocks()),
             responses.rates(eta, slopes),
@@ -131,7 +130,7 @@ class LaplaceCriterion:
                 step = step / 2
             else:
                 return None
-            u, value = ahead, slopes.deviance + ahead @ ahead
+            u, value = ahead, slopes.deviance + float(ahead @ ahead)
             system = System(self.structure, packed, square := z.square(slopes.curvature))
             step = system.solve(gradient := system.scaled(z.sums(slopes.score)) - u)
             if step @ gradient < _SETTLED**2 * len(u):

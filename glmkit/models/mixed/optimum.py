@@ -10,7 +10,6 @@ import numpy as np
 
 from glmkit.arrays import Floats
 from glmkit.engine.estimate import Estimate
-from glmkit.families.family import Family
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.variance import Covariance
 from glmkit.models.mixed.design import Effects
@@ -68,7 +67,7 @@ class MixedOptimum:
         for term, root, values, at in zip(
             self.terms, self.roots, effects, system.structure.own, strict=True
         ):
-            change = term.to_user * root.any(axis=1)[:, None]
+            change = term.to_user * np.any(root, axis=1, keepdims=True)
             variances = np.array([np.kron(row, row) for row in change]) @ blocks[at]
             found.append(Modes(change @ values, np.sqrt(self.unit * variances)))
         return found

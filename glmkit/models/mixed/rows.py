@@ -4,7 +4,9 @@ A vector of random effects holds each term's in turn, as (columns, levels).
 """
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import accumulate, combinations_with_replacement, pairwise
+from operator import iadd
 
 import numpy as np
 import pandas as pd
@@ -154,7 +156,8 @@ class RandomRows:
 
     def times(self, effects: Floats) -> Floats:
         terms = zip(self.columns, self.codes, self.shape.by_term(effects), strict=True)
-        return sum(z * b[codes] for zs, codes, bs in terms for z, b in zip(zs, bs, strict=True))
+        parts = (z * b[codes] for zs, codes, bs in terms for z, b in zip(zs, bs, strict=True))
+        return reduce(iadd, parts)
 
     def sums(self, values: Floats) -> Floats:
         terms = zip(self.columns, self.codes, self.shape.counts, strict=True)

@@ -55,8 +55,8 @@ def minimise(criterion: Criterion, packing: Packing, point: Point) -> tuple[Poin
 
 def _to_scale(criterion: Criterion, packing: Packing, point: Point) -> tuple[Point, int]:
     """Newton's steps would gain only half of a variance each, and it may be a million times off."""
-    size = packing.size
-    for iterations in range(_ITERATIONS):
+    size, iterations = packing.size, 0
+    while iterations < _ITERATIONS:
         old, new = (
             np.concatenate([matrix.diagonal() + 1 for matrix in packing.unpack(packed)])
             for packed in (point.parameters, point.rescaled)
@@ -67,7 +67,7 @@ def _to_scale(criterion: Criterion, packing: Packing, point: Point) -> tuple[Poi
         trial = criterion(np.concatenate([point.rescaled, point.parameters[size:] - free]))
         if not trial.value < point.value:
             break
-        point = trial
+        point, iterations = trial, iterations + 1
     return point, iterations
 
 

@@ -4,7 +4,7 @@ As in Bates, Maechler, Bolker and Walker (2015), the effects are b = Lu for a ro
 covariance, and the matrix is A = L'Z'WZL + I.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -67,8 +67,8 @@ class Structure:
 def _standardiser(term: Effects, square: Floats) -> Floats:
     """The mixtures of a term's columns whose cross-products, in the average level, are I."""
     mean = square.mean(axis=1).reshape(term.width, term.width)
-    sizes = np.sqrt(mean.diagonal())
-    values, vectors = np.linalg.eigh(mean / np.outer(sizes, sizes)) if sizes.all() else ([0], None)
+    sizes = np.sqrt(mean.diagonal()) + 1e-150
+    values, vectors = np.linalg.eigh(mean / sizes / sizes[:, None])
     if not values[0] > 1e-12:
         raise DataError(
             f"The random effects {listing(term.design.names)} of {term.grouping.label} cannot be "
@@ -77,7 +77,7 @@ def _standardiser(term: Effects, square: Floats) -> Floats:
     return vectors / np.sqrt(values) @ vectors.T / sizes[:, None]
 
 
-def _local_terms(shape: Shape, meetings: dict[tuple[int, int], Sequence[Indices]]) -> list[int]:
+def _local_terms(shape: Shape, meetings: Mapping[tuple[int, int], Sequence[Indices]]) -> list[int]:
     """The widest term, and those that join it without linking many of their own levels."""
     if shape.size <= _FEW:
         return []
@@ -140,7 +140,8 @@ class System:
 
     @cached
     def _inverse(self) -> list[Floats]:
-        inverse, blocks = self._factor.inverse(), zip(self.structure.block_slots, self._mixes)
+        inverse = self._factor.inverse()
+        blocks = zip(self.structure.block_slots, self._mixes, strict=True)
         return [inverse[slots].reshape(len(mix), -1) for slots, mix in blocks]
 
     def covariance_blocks(self) -> list[Floats]:
