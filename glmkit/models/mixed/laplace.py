@@ -1,6 +1,5 @@
 """The Laplace approximation to a generalised linear mixed model's likelihood, with its gradient."""
 
-from collections.abc import Callable, Sequence
 from math import inf
 from typing import NamedTuple
 
@@ -8,16 +7,16 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from glmkit.arrays import Floats
-from glmkit.models.mixed.design import Effects
+from glmkit.immutable import immutable
 from glmkit.models.mixed.quadrature import Correction, correction
-from glmkit.models.mixed.responses import Responses, RowSlopes
+from glmkit.models.mixed.responses import ResponseModel, Responses, RowSlopes
 from glmkit.models.mixed.rows import FixedRows, RandomRows
 from glmkit.models.mixed.search import Point
 from glmkit.models.mixed.system import Structure, System
 
 _STEPS = 100
 _SETTLED = 1e-6  # a step's length in the posterior's deviations, for the average effect
-_NUDGE = 1e-4  # of the log of a family's own parameter
+_NUDGE = 1e-4  # of a family's own parameter
 
 
 class _Mode(NamedTuple):
@@ -31,34 +30,36 @@ class _Mode(NamedTuple):
     step: Floats  # what is left of the way, in u
 
 
+class _Quadratic(NamedTuple):
+    """The deviance about some linear predictors. A search for the modes starts at its least."""
+
+    eta: Floats
+    score: Floats
+    curvature: Floats
+    square: list[Floats]
+
+
+@immutable
 class LaplaceCriterion:
-    """Its free numbers are the coefficients, and then the log of any parameter of the family.
+    """Its free numbers are the coefficients, and then any parameter of the family.
 
     As in lme4, the determinant is of the expected information. With more than one of `nodes`, the
     approximation is corrected by adaptive Gauss-Hermite quadrature.
     """
 
-    def __init__(
-        self,
-        terms: Sequence[Effects],
-        x: FixedRows,
-        z: RandomRows,
-        responses_at: Callable[[Floats], Responses],
-        shape: Floats,
-        nodes: int,
-    ) -> None:
-        self.x, self.z, self.responses_at, self.nodes = x, z, responses_at, nodes
-        slopes = responses_at(shape).slopes(x.origin)
-        self.structure = Structure(terms, z.keys, z.square(slopes.weight))
-        # Each search for the modes starts from the quadratic that the last one ended with.
-        self._last = x.origin, slopes, z.square(slopes.curvature)
+    structure: Structure
+    x: FixedRows
+    z: RandomRows
+    responses_at: ResponseModel
+    nodes: int
 
-    def __call__(self, parameters: Floats, is_gradient_enough: bool = False) -> Point:
+    def __call__(
+        self, parameters: Floats, near: Point | None = None, is_gradient_enough: bool = False
+    ) -> Point:
         x, z, (packed, coef, shape) = self.x, self.z, self._split(parameters)
         responses = self.responses_at(shape)
-        if (mode := self._mode(packed, x.eta(coef), responses)) is None:
+        if (mode := self._mode(packed, x.eta(coef), responses, near)) is None:
             return Point(parameters, inf)
-        self._last = mode.eta, mode.slopes, mode.square
         eta, slopes, system = mode.eta, mode.slopes, mode.system
         if slopes.curvature is not slopes.weight:
             system = System(self.structure, packed, z.square(slopes.weight))
@@ -101,12 +102,13 @@ class LaplaceCriterion:
         found = system.slopes(traces, squares, variates.T @ (variates - system.solve(variates)))
         bends = [abs(low - 2 * mid + high) / _NUDGE**2 + 1e-3 for low, mid, high in around]
         information = block_diag(found.information, 2 * fixed, np.diag(bends))
-        return Point(parameters, value, gradient, information, found.rescaled)
+        quadratic = _Quadratic(eta, slopes.score, slopes.curvature, mode.square)
+        return Point(parameters, value, gradient, information, found.rescaled, quadratic)
 
     def modes(self, point: Point) -> tuple[System, Floats]:
         """The equations at a point, and u."""
         packed, coef, shape = self._split(point.parameters)
-        mode = self._mode(packed, self.x.eta(coef), self.responses_at(shape))
+        mode = self._mode(packed, self.x.eta(coef), self.responses_at(shape), point)
         assert mode
         system = System(self.structure, packed, self.z.square(mode.slopes.weight))
         return system, mode.spherical + mode.step
@@ -115,11 +117,17 @@ class LaplaceCriterion:
         size = self.structure.packing.size
         return np.split(parameters, [size, size + len(self.x.mixtures)])
 
-    def _mode(self, packed: Floats, fixed: Floats, responses: Responses) -> _Mode | None:
+    def _mode(
+        self, packed: Floats, fixed: Floats, responses: Responses, near: Point | None
+    ) -> _Mode | None:
         """Newton's method on the penalised deviance; None if no effects give valid means."""
-        z, (eta, slopes, square) = self.z, self._last
-        system = System(self.structure, packed, square)
-        step = system.solve(system.scaled(z.sums(slopes.score + slopes.curvature * (eta - fixed))))
+        z, step = self.z, np.zeros(self.z.shape.size)
+        if near:
+            eta, score, curvature, square = near.solution
+            system = System(self.structure, packed, square)
+            step = system.solve(system.scaled(z.sums(score + curvature * (eta - fixed))))
+        else:
+            system = System(self.structure, packed, z.square(np.zeros(len(fixed))))
         u, value = np.zeros(len(step)), inf
         for _ in range(_STEPS):
             for _ in range(30):

@@ -12,9 +12,10 @@ from scipy.linalg import lapack
 from glmkit.arrays import Floats, Indices
 from glmkit.immutable import immutable
 from glmkit.models.mixed.design import Effects
-from glmkit.models.mixed.rows import FixedBasis, RandomRows
+from glmkit.models.mixed.rows import FixedBasis, FixedRows, RandomRows
 from glmkit.models.mixed.search import Point
 from glmkit.models.mixed.system import Structure, System
+from glmkit.sources.source import Block
 from glmkit.sources.used_rows import Pass, UsedRows
 
 
@@ -29,8 +30,11 @@ class Sums(NamedTuple):
 
     @staticmethod
     def of(basis: FixedBasis, terms: Sequence[Effects], rows: UsedRows) -> "Sums":
-        block, z = rows.block, RandomRows.of(terms, rows)
-        x, weights = basis.rows(block), block.weighted(np.ones(len(block.y)))
+        return Sums.of_rows(rows.block, basis.rows(rows.block), RandomRows.of(terms, rows))
+
+    @staticmethod
+    def of_rows(block: Block, x: FixedRows, z: RandomRows) -> "Sums":
+        weights = block.weighted(np.ones(len(block.y)))
         weighted = block.weighted(residuals := block.y - x.origin)
         fixed = np.empty((len(x.mixtures) + 1,) * 2)
         fixed[:-1, :-1], fixed[-1, -1] = x.square(weights), weighted @ residuals
@@ -76,7 +80,7 @@ class LinearCriterion:
             Structure(terms, sums.keys, sums.random), sums, rows, is_reml, volume
         )
 
-    def __call__(self, parameters: Floats) -> Point:
+    def __call__(self, parameters: Floats, near: Point | None = None) -> Point:
         """The coefficients and the noise are profiled out, unless the parameters end with them.
 
         The noise is then given by its log.

@@ -1,25 +1,29 @@
 """From encoded rows to the optimum of a mixed model's criterion."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from math import exp, log, sqrt
+from math import inf, log, nan, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, Indices
 from glmkit.engine.estimate import Estimate
+from glmkit.errors import DataError
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.variance import Covariance
 from glmkit.models.mixed.design import Effects
 from glmkit.models.mixed.laplace import LaplaceCriterion
-from glmkit.models.mixed.linear import LinearCriterion
-from glmkit.models.mixed.responses import Responses
+from glmkit.models.mixed.linear import LinearCriterion, Sums
+from glmkit.models.mixed.profile import Profile, Quantity
+from glmkit.models.mixed.responses import ResponseModel, Responses
 from glmkit.models.mixed.rows import FixedBasis, RandomRows
 from glmkit.models.mixed.satterthwaite import Satterthwaite, Uncertainty
-from glmkit.models.mixed.search import Point, curvature_at, minimise
-from glmkit.models.negative_binomial.theta import ThetaLikelihood
+from glmkit.models.mixed.search import Criterion, Point, curvature_at, minimise
+from glmkit.models.mixed.system import Structure
+from glmkit.progress import progress
 from glmkit.results.likelihood import Convergence
 from glmkit.sources.used_rows import Pass, UsedRows
 
@@ -72,12 +76,64 @@ class MixedOptimum:
             found.append(Modes(change @ values, np.sqrt(self.unit * variances)))
         return found
 
+    def component_limits(self, level: float) -> Floats:
+        """By profile likelihood, a row for each term's standard deviations and then correlations.
+
+        A last row is for any residual standard deviation, root of a dispersion, or theta.
+        """
+        rows: list[list[float]] = []
+        with self._profiled(level) as profile:
+            last = np.eye(len(profile.optimum.parameters))[-1]
+            noise = last * isinstance(self.criterion, LinearCriterion)
+            for at, standardiser in enumerate(self.criterion.structure.standardisers):
+                rows += profile.of_term(at, self.terms[at].to_user @ standardiser, noise)
+            if len(last) > profile.packing.size + len(self.departure):
+                rows.append(profile.limits(self._spread(last)))
+        return np.array(rows)
+
+    def coefficient_limits(self, places: Indices, level: float) -> Floats:
+        """By profile likelihood, for some of the user's coefficients. NaN for an aliased one."""
+        layout, limits = self.basis.layout, np.full((len(places), 2), nan)
+        origin = layout.to_user(self.basis.origin)
+        moves = layout.to_user(self.basis.directions)
+        with self._profiled(level) as profile:
+            for row, place in enumerate(progress(places, "confint")):
+                if size := np.linalg.norm(moves[:, place]):
+                    weights = np.zeros(len(profile.optimum.parameters))
+                    weights[profile.packing.size :][: len(moves)] = moves[:, place] / size
+                    found = profile.limits(Quantity.linear(weights, float))
+                    limits[row] = origin[place] + size * np.array(found)
+        return limits
+
+    @contextmanager
+    def _profiled(self, level: float) -> Iterator[Profile]:
+        if not self.convergence.converged:
+            raise DataError('The fit did not converge, so it has no profile. Try method="wald".')
+        with self.criterion.structure.working():
+            criterion, point = self._likelihood()
+            yield Profile(criterion, self.criterion.structure.packing, point, level)
+
+    def _likelihood(self) -> tuple[Criterion, Point]:
+        """The likelihood in all its parameters, and its maximum."""
+        return self.criterion, self.point
+
+    def _spread(self, last: Floats) -> Quantity:
+        """The rows' own spread, which is the last parameter."""
+        return Quantity.linear(last, lambda value: np.exp(value / 2))
+
 
 def _start(criterion: LinearCriterion | LaplaceCriterion, rows: int) -> Floats:
     """Each effect's variance is the noise of one row."""
     shape = criterion.structure.shape
     variances = [np.eye(d) * rows / n for d, n in zip(shape.widths, shape.counts, strict=True)]
     return criterion.structure.packing.pack(variances)
+
+
+def _least(
+    criterion: LinearCriterion | LaplaceCriterion, start: Floats
+) -> tuple[Point, Convergence]:
+    with criterion.structure.working():
+        return minimise(criterion, criterion.structure.packing, criterion(start))
 
 
 class LinearOptimum(MixedOptimum):
@@ -96,14 +152,34 @@ class LinearOptimum(MixedOptimum):
     def _found(
         basis: FixedBasis, terms: Sequence[Effects], criterion: LinearCriterion, start: Floats
     ) -> "LinearOptimum":
-        point, ending = minimise(criterion, criterion.structure.packing, criterion(start))
+        point, ending = _least(criterion, start)
         coef, _, noise = point.solution
         return LinearOptimum(basis, terms, criterion, point, ending, coef, noise)
 
     def by_maximum_likelihood(self) -> "LinearOptimum":
         """No row is read again."""
+        if not self.criterion.is_reml:
+            return self
         criterion = replace(self.criterion, is_reml=False)
         return self._found(self.basis, self.terms, criterion, self.point.parameters)
+
+    def refitter(self, rows: UsedRows) -> Callable[[Floats], "LinearOptimum"]:
+        """From another response on all the fit's rows to its optimum."""
+        x, z = self.basis.rows(rows.block), RandomRows.of(self.terms, rows)
+        # The order of the levels that meet depends on how the rows were batched.
+        structure = Structure(self.terms, z.keys, Sums.of_rows(rows.block, x, z).random)
+
+        def refitted(y: Floats) -> LinearOptimum:
+            sums = Sums.of_rows(replace(rows.block, y=y), x, z)
+            criterion = replace(self.criterion, structure=structure, sums=sums)
+            return self._found(self.basis, self.terms, criterion, self.point.parameters)
+
+        return refitted
+
+    def _likelihood(self) -> tuple[Criterion, Point]:
+        best = self.by_maximum_likelihood()
+        parameters = np.concatenate([best.point.parameters, best.departure, [log(best.unit)]])
+        return best.criterion, best.criterion(parameters)
 
     def covariance(self) -> Covariance:
         factor = sqrt(self.unit) * self.point.solution.root @ self.basis.directions
@@ -124,21 +200,49 @@ class LaplaceOptimum(MixedOptimum):
         """With a first `theta`, a negative binomial's is estimated; else any dispersion is."""
         rows: UsedRows = over_rows(lambda rows: rows, max)
         basis, family, count = FixedBasis.of(plain), plain.problem.family, len(rows.block.y)
-        responses: Callable[[Floats], Responses]
-        if theta:
-            responses, shape = partial(_with_theta, Responses(rows.block, family)), [log(theta)]
-        elif family.likelihood_has_dispersion:
-            responses = partial(_with_dispersion, Responses(rows.block, family))
-            shape = [log(plain.deviance / count)]
-        else:
-            responses, shape = partial(_as_they_are, Responses(rows.block, family)), []
+        responses = ResponseModel(rows.block, family, bool(theta))
+        shape = [log(plain.deviance / count)] if family.likelihood_has_dispersion else []
+        shape = [responses.shape_at(theta)] if theta else shape
         x, z = basis.rows(rows.block), RandomRows.of(terms, rows)
-        criterion = LaplaceCriterion(terms, x, z, responses, np.array(shape), nodes)
-        packing, rank = criterion.structure.packing, len(basis.directions)
-        start = np.concatenate([_start(criterion, count), np.zeros(rank), shape])
-        point, ending = minimise(criterion, packing, criterion(start))
-        departure = point.parameters[packing.size :][:rank]
+        weights = responses(np.array(shape)).slopes(x.origin).weight
+        structure = Structure(terms, z.keys, z.square(weights))
+        criterion = LaplaceCriterion(structure, x, z, responses, nodes)
+        start = np.concatenate([_start(criterion, count), np.zeros(len(basis.directions)), shape])
+        return LaplaceOptimum._found(basis, terms, criterion, start)
+
+    @staticmethod
+    def _found(
+        basis: FixedBasis, terms: Sequence[Effects], criterion: LaplaceCriterion, start: Floats
+    ) -> "LaplaceOptimum":
+        point, ending = _least(criterion, start)
+        departure = point.parameters[criterion.structure.packing.size :][: len(basis.directions)]
         return LaplaceOptimum(basis, terms, criterion, point, ending, departure, 1.0)
+
+    def refitter(self, rows: UsedRows) -> Callable[[Floats], "LaplaceOptimum"]:
+        """From another response on all the fit's rows to its optimum."""
+        responses, start = self.criterion.responses_at, self.point.parameters.copy()
+        if responses.has_theta:
+            start[-1] = responses.shape_at(self.theta)
+
+        def refitted(y: Floats) -> LaplaceOptimum:
+            other = replace(responses, block=replace(rows.block, y=y))
+            criterion = replace(self.criterion, responses_at=other)
+            return self._found(self.basis, self.terms, criterion, start)
+
+        return refitted
+
+    @property
+    def theta(self) -> float:
+        """A negative binomial's. If it is infinite, this is the Poisson fit."""
+        return self.responses.family.parameter or inf
+
+    def _spread(self, last: Floats) -> Quantity:
+        responses = self.criterion.responses_at
+        if not responses.has_theta:
+            return super()._spread(last)
+        # The likelihood is even in this parameter.
+        sign = np.copysign(1, self.point.parameters[-1])
+        return Quantity.linear(sign * last, responses.theta)._replace(bounds=(0, inf))
 
     @property
     def responses(self) -> Responses:
@@ -149,7 +253,7 @@ class LaplaceOptimum(MixedOptimum):
     def covariance(self) -> Covariance:
         """From the Hessian in all the parameters, so that it allows for the variances' errors."""
         packing = self.criterion.structure.packing
-        with np.errstate(all="ignore"):
+        with self.criterion.structure.working():
             gradient = partial(self.criterion, is_gradient_enough=True)
             hessian = curvature_at(gradient, packing, self.point)[0]
         is_fixed = np.isin(np.arange(len(hessian)) - packing.size, range(len(self.departure)))
@@ -161,16 +265,3 @@ class LaplaceOptimum(MixedOptimum):
         values, vectors = np.linalg.eigh(information)
         factor = (vectors / np.sqrt(values)).T @ self.basis.directions
         return Covariance(factor, np.zeros(factor.shape[1]))
-
-
-def _as_they_are(responses: Responses, shape: Floats) -> Responses:
-    return responses
-
-
-def _with_dispersion(responses: Responses, shape: Floats) -> Responses:
-    return replace(responses, dispersion=exp(shape.clip(-600, 600).item()))
-
-
-def _with_theta(responses: Responses, shape: Floats) -> Responses:
-    theta = exp(shape.clip(-30, 30).item())
-    return replace(responses, family=ThetaLikelihood.family_at(theta, responses.family.link))

@@ -1,6 +1,6 @@
 """The response's distribution given the random effects, row by row."""
 
-from math import inf
+from math import asinh, exp, inf, sinh, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,10 @@ from glmkit.arrays import Floats, greatest, least
 from glmkit.engine.fitting import saturated_loglik
 from glmkit.families.family import Family
 from glmkit.immutable import cached, immutable
+from glmkit.models.negative_binomial.theta import ThetaLikelihood
 from glmkit.sources.source import Block
+
+_POISSON = 1e-9  # an extra variance, relative to the mean count, that is as good as none
 
 
 class RowSlopes(NamedTuple):
@@ -57,3 +60,40 @@ class Responses:
         ahead = self.family.terms(self.block.y, eta + step).weight
         assert ahead is not None
         return (self._scaled(ahead) - slopes.weight) / step
+
+
+@immutable
+class ResponseModel:
+    """The distributions that a family's own parameter, if it has one, chooses among.
+
+    A dispersion is given by its log. Theta is given by s, where the variance at the mean count is
+    cosh(s)^2 times the Poisson's: an infinite theta is then a smooth optimum at zero.
+    """
+
+    block: Block
+    family: Family
+    has_theta: bool
+
+    def __call__(self, shape: Floats) -> Responses:
+        if not len(shape):
+            return self._plain
+        if self.has_theta:
+            family = ThetaLikelihood.family_at(self.theta(shape.item()), self.family.link)
+            return Responses(self.block, family)
+        return Responses(self.block, self.family, exp(shape.clip(-600, 600).item()))
+
+    @cached
+    def _plain(self) -> Responses:
+        return Responses(self.block, self.family)
+
+    @cached
+    def _mean(self) -> float:
+        return float(self.block.y.mean()) or 1.0
+
+    def theta(self, shape: float) -> float:
+        excess = sinh(min(abs(shape), 100)) ** 2
+        return inf if excess < _POISSON else self._mean / excess
+
+    def shape_at(self, theta: float) -> float:
+        """Not too near zero, where the slope vanishes whatever the data."""
+        return max(asinh(sqrt(self._mean / theta)), 0.3)

@@ -21,7 +21,8 @@ class Uncertainty(NamedTuple):
 
     @staticmethod
     def of(criterion: LinearCriterion, optimum: Point, factor: Floats) -> "Uncertainty":
-        hessian, nudges = curvature_at(criterion, criterion.structure.packing, optimum)
+        with criterion.structure.working():
+            hessian, nudges = curvature_at(criterion, criterion.structure.packing, optimum)
         _, root, noise = optimum.solution
 
         def relative(point: Point) -> Floats:

@@ -27,7 +27,8 @@ class Point(NamedTuple):
     solution: Any = None  # whatever else the criterion found
 
 
-Criterion = Callable[[Floats], Point]
+# Of some parameters, and of a point near them from which any inner search may start.
+Criterion = Callable[[Floats, Point], Point]
 
 
 def minimise(criterion: Criterion, packing: Packing, point: Point) -> tuple[Point, Convergence]:
@@ -64,7 +65,7 @@ def _to_scale(criterion: Criterion, packing: Packing, point: Point) -> tuple[Poi
         if not np.abs(np.log(new / old)).max() > 0.5:
             break
         free = descent_solve(point.information[size:, size:], point.gradient[size:])
-        trial = criterion(np.concatenate([point.rescaled, point.parameters[size:] - free]))
+        trial = criterion(np.concatenate([point.rescaled, point.parameters[size:] - free]), point)
         if not trial.value < point.value:
             break
         point, iterations = trial, iterations + 1
@@ -97,7 +98,7 @@ def _step(packing: Packing, point: Point, curvature: Floats) -> Floats:
 
 def _halved(criterion: Criterion, point: Point, step: Floats) -> Point | None:
     for _ in range(25):
-        trial, slope = criterion(point.parameters + step), point.gradient @ step
+        trial, slope = criterion(point.parameters + step, point), point.gradient @ step
         if trial.value < point.value + 1e-4 * slope:
             return trial
         # Near the optimum the slopes still show a fall that rounding hides in the values.
@@ -135,7 +136,7 @@ def curvature_at(
         roots = [each.root() + (change.T @ shift[span]).T for each, change, span in moved]
         free = optimum.parameters[size:] + shift[size:]
         covariances = packing.pack([root @ root.T for root in roots])
-        point = criterion(np.concatenate([covariances, free])) if shift.any() else optimum
+        point = criterion(np.concatenate([covariances, free]), optimum) if shift.any() else optimum
         gradient = point.gradient.copy()
         for root, change, span in zip(roots, changes, packing.spans, strict=True):
             halves = change @ root.T

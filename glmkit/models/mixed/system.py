@@ -5,6 +5,7 @@ covariance, and the matrix is A = L'Z'WZL + I.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from glmkit.linalg.sparse_cholesky import SparseCholesky, SparsePattern
 from glmkit.models.mixed.design import Effects
 from glmkit.models.mixed.packing import Packing
 from glmkit.models.mixed.rows import Shape
+from glmkit.sources.threads import blas_for
 
 MAX_CROSSED = 12_000  # effects of the terms that are not nested with the widest
 _FEW = 100  # effects, for which one dense matrix is the quickest
@@ -62,6 +64,12 @@ class Structure:
         self.slots = self.pattern.slots(rows, columns)
         self.block_slots = np.split(self.slots, np.cumsum([end[0].size for end in ends[:-1]]))
         self.diagonal = self.pattern.slots(self.places, self.places)
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """A trial point may overflow, and only a large dense block gains from BLAS's threads."""
+        with np.errstate(all="ignore"), blas_for(self.shape.size, self.pattern.dense_size + 100):
+            yield
 
 
 def _standardiser(term: Effects, square: Floats) -> Floats:
