@@ -4,7 +4,8 @@ As in Bates, Maechler, Bolker and Walker (2015), the effects are b = Lu for a ro
 covariance, and the matrix is A = L'Z'WZL + I.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from glmkit.linalg.sparse_cholesky import SparseCholesky, SparsePattern
 from glmkit.models.mixed.design import Effects
 from glmkit.models.mixed.packing import Packing
 from glmkit.models.mixed.rows import Shape
+from glmkit.sources.threads import blas_for
 
 MAX_CROSSED = 12_000  # effects of the terms that are not nested with the widest
 _FEW = 100  # effects, for which one dense matrix is the quickest
@@ -63,12 +65,18 @@ class Structure:
         self.block_slots = np.split(self.slots, np.cumsum([end[0].size for end in ends[:-1]]))
         self.diagonal = self.pattern.slots(self.places, self.places)
 
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """A trial point may overflow, and only a large dense block gains from BLAS's threads."""
+        with np.errstate(all="ignore"), blas_for(self.shape.size, self.pattern.dense_size + 100):
+            yield
+
 
 def _standardiser(term: Effects, square: Floats) -> Floats:
     """The mixtures of a term's columns whose cross-products, in the average level, are I."""
     mean = square.mean(axis=1).reshape(term.width, term.width)
-    sizes = np.sqrt(mean.diagonal())
-    values, vectors = np.linalg.eigh(mean / np.outer(sizes, sizes)) if sizes.all() else ([0], None)
+    sizes = np.sqrt(mean.diagonal()) + 1e-150
+    values, vectors = np.linalg.eigh(mean / sizes / sizes[:, None])
     if not values[0] > 1e-12:
         raise DataError(
             f"The random effects {listing(term.design.names)} of {term.grouping.label} cannot be "
@@ -77,7 +85,7 @@ def _standardiser(term: Effects, square: Floats) -> Floats:
     return vectors / np.sqrt(values) @ vectors.T / sizes[:, None]
 
 
-def _local_terms(shape: Shape, meetings: dict[tuple[int, int], Sequence[Indices]]) -> list[int]:
+def _local_terms(shape: Shape, meetings: Mapping[tuple[int, int], Sequence[Indices]]) -> list[int]:
     """The widest term, and those that join it without linking many of their own levels."""
     if shape.size <= _FEW:
         return []
@@ -140,7 +148,8 @@ class System:
 
     @cached
     def _inverse(self) -> list[Floats]:
-        inverse, blocks = self._factor.inverse(), zip(self.structure.block_slots, self._mixes)
+        inverse = self._factor.inverse()
+        blocks = zip(self.structure.block_slots, self._mixes, strict=True)
         return [inverse[slots].reshape(len(mix), -1) for slots, mix in blocks]
 
     def covariance_blocks(self) -> list[Floats]:
