@@ -41,6 +41,12 @@ from .models.linear_classifiers.fit import PerceptronFit as PerceptronFit
 from .models.linear_classifiers.fit import ScoreFit as ScoreFit
 from .models.linear_classifiers.fit import ls_classifier as ls_classifier
 from .models.linear_classifiers.fit import perceptron as perceptron
+from .models.mixed.glmer import GlmMixedFit as GlmMixedFit
+from .models.mixed.glmer import NegativeBinomialMixedFit as NegativeBinomialMixedFit
+from .models.mixed.glmer import glmer as glmer
+from .models.mixed.glmer import glmer_nb as glmer_nb
+from .models.mixed.lmer import LinearMixedFit as LinearMixedFit
+from .models.mixed.lmer import lmer as lmer
 from .models.multinomial.fit import MultinomFit as MultinomFit
 from .models.multinomial.fit import multinom as multinom
 from .models.naive_bayes.fit import NaiveBayesFit as NaiveBayesFit

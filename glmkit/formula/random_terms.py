@@ -1,6 +1,6 @@
 """lme4's notation, as in (x | g): effects that vary between the levels of a grouping."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from glmkit.errors import FormulaError
@@ -22,7 +22,7 @@ class RandomTerm(NamedTuple):
     @property
     def node(self) -> Call:
         """As it is written, but for its brackets."""
-        return call("|", self.effects, _product(self.groups))
+        return call("|", self.effects, product_of(self.groups))
 
     @property
     def variables(self) -> list[Node]:
@@ -44,7 +44,9 @@ def random_terms(bar: Node) -> Iterator[RandomTerm]:
         )
     sides = [bar.args[0]]
     if bar.function == "||":
-        slopes = (sum_of([("+", Number(0)), ("+", _product(each))]) for each in _products(effects))
+        slopes = (
+            sum_of([("+", Number(0)), ("+", product_of(each))]) for each in _products(effects)
+        )
         sides = [*[Number(1)] * effects.intercept, *slopes]
     is_nested = isinstance(bar.args[1], Call) and bar.args[1].function == "/"
     # As in lme4, a/b is b:a and then a.
@@ -53,10 +55,19 @@ def random_terms(bar: Node) -> Iterator[RandomTerm]:
         yield from (RandomTerm(side, factors[order]) for side in sides)
 
 
+def refuse_bars(model: str, bars: Sequence[Node]) -> None:
+    """For a model that has no random effects."""
+    if bars:
+        raise FormulaError(
+            f"({deparse(bars[0])}) is a random term, which {model} cannot fit. Use lmer(), or "
+            "glmer() or glmer_nb() for other families. A logical 'or' goes inside I()."
+        )
+
+
 def _products(algebra: TermAlgebra) -> list[tuple[Node, ...]]:
     variables = list(algebra.variables)
     return [tuple(variables[at] for at in term) for term in algebra.terms]
 
 
-def _product(factors: tuple[Node, ...]) -> Node:
-    return factors[0] if len(factors) == 1 else call(":", _product(factors[:-1]), factors[-1])
+def product_of(factors: Sequence[Node]) -> Node:
+    return factors[0] if len(factors) == 1 else call(":", product_of(factors[:-1]), factors[-1])

@@ -9,8 +9,8 @@ from glmkit.formula.deparse import deparse
 from glmkit.formula.evaluate import Scope
 from glmkit.formula.frames import Data
 from glmkit.formula.memory import Memory
-from glmkit.formula.syntax import Node
-from glmkit.formula.values import Factor, Value
+from glmkit.formula.syntax import Node, call
+from glmkit.formula.values import Factor, Numeric, Value
 from glmkit.formula.variables import as_factor
 from glmkit.immutable import cached
 from glmkit.sources.model_data import ModelData
@@ -39,9 +39,12 @@ class UsedRows:
         return value.holding(value.data[self._used])
 
     def factor(self, node: Node) -> Factor:
-        """The value with a level for each distinct number."""
+        """The value with a level for each distinct number or date."""
         if node not in self._factors:
-            self._factors[node] = as_factor(self.value(node), deparse(node))
+            value = self.value(node)
+            if isinstance(value, Numeric) and value.kind in ("date", "datetime"):
+                value = self.value(call("as.character", node))
+            self._factors[node] = as_factor(value, deparse(node))
         return self._factors[node]
 
     @cached
@@ -55,8 +58,12 @@ def passes_over(data: ModelData) -> Pass:
     source = data.source
     if isinstance(source, BatchSource):
         return lambda function, merge: source.reduce_batches(partial(_of_batch, function), merge)
-    rows = UsedRows(data.scope(data.table), data.used, partial(source.map, _itself))
+    rows = rows_in_memory(data)
     return lambda function, merge: function(rows)
+
+
+def rows_in_memory(data: ModelData) -> UsedRows:
+    return UsedRows(data.scope(data.table), data.used, partial(data.source.map, _itself))
 
 
 def _of_batch(function: Callable[[UsedRows], Any], reader: Reader, data: Data) -> list[Any]:

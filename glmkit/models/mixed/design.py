@@ -91,9 +91,12 @@ class Effects:
 
     def columns(self, rows: UsedRows, count: int) -> Floats:
         """Centred, as (columns, rows)."""
+        return self.user_columns(rows, count) - self.centre[:, None]
+
+    def user_columns(self, rows: UsedRows, count: int) -> Floats:
         nodes = self.design.terms.variables
         values = {at: rows.value(nodes[at]) for at in self.design.variables}
-        return _encoded(self.design, values, count) - self.centre[:, None]
+        return _encoded(self.design, values, count)
 
 
 def _encoded(design: Design, values: Mapping[int, Value], count: int) -> Floats:

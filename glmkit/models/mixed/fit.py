@@ -1,0 +1,434 @@
+"""What the fits of lmer, glmer and glmer_nb share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from math import inf, sqrt
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from glmkit.arrays import Floats
+from glmkit.engine.concerns import separated, unconverged
+from glmkit.errors import (
+    BoundaryWarning,
+    Concerns,
+    ConvergenceWarning,
+    OptionError,
+    check_choice,
+    check_flag,
+    check_level,
+)
+from glmkit.families.family import Family
+from glmkit.immutable import cached
+from glmkit.models.mixed import summary
+from glmkit.models.mixed.analysis import MixedAnalysis
+from glmkit.models.mixed.codec import mixed_facts, read_mixed
+from glmkit.models.mixed.components import Shares, bounds_reached, component_frame, components
+from glmkit.models.mixed.conditional import GroupedData, Shifts, Spreads
+from glmkit.models.mixed.likelihood import MixedLikelihood
+from glmkit.models.mixed.method import Method
+from glmkit.models.mixed.term_tests import random_effect_tests
+from glmkit.report.findings import Finding
+from glmkit.report.summary import Summary
+from glmkit.report.table import Table
+from glmkit.sources.model_data import ModelData
+from glmkit.sources.source import Block
+from glmkit.sources.unseen import Unseen
+from glmkit.storage.record import Codec, Facts, Record
+from glmkit.toolbox.call import ModelCall
+from glmkit.toolbox.likelihood_fit import LikelihoodFit
+from glmkit.toolbox.mean_fit import MeanFit
+from glmkit.toolbox.new_weights import new_weights
+from glmkit.toolbox.predictions import predicted
+from glmkit.toolbox.regression_fit import Interval, RegressionFit, Scale
+from glmkit.toolbox.support import Part
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from glmkit.inference.diagnostics.verdicts import Verdict
+    from glmkit.inference.resampling.bootstrap_table import Bootstrap
+
+
+class MixedFit(LikelihoodFit, RegressionFit):
+    """A fit with random effects. Its `coefficients` are the fixed ones."""
+
+    _PARTS = frozenset(Part) - {Part.SCORES, Part.WORKING_MODEL}
+    _REFUSALS: ClassVar[Mapping[Part | str, str]] = {
+        Part.SCORES: (
+            "Its rows have no independent scores, and its errors already allow for the groups. "
+            "Add random slopes, or use lm() or glm() with robust(cluster=)."
+        ),
+        Part.WORKING_MODEL: (
+            "That is for one regression on independent rows. Use plot(), plot_random_effects() "
+            "and check(), or refit without a row or a group with update(subset=)."
+        ),
+    }
+    _GLANCE: ClassVar[tuple[str, ...]] = (
+        *("r_squared_marginal", "r_squared_conditional", "icc"),
+        *LikelihoodFit._GLANCE,
+    )
+    _ANALYSIS: ClassVar[type[MixedAnalysis]] = MixedAnalysis
+    _TESTS: ClassVar[Mapping[str, Callable[..., Verdict]]] = {
+        "random-effects": lambda fit: random_effect_tests(fit._likelihood)
+    }
+    _CODEC = Codec(mixed_facts, read_mixed)
+    _likelihood: MixedLikelihood
+    _refitted = None  # type: ignore[assignment]
+
+    @classmethod
+    def _of(cls, call: ModelCall, data: ModelData, method: Method) -> Self:
+        with np.errstate(all="ignore"):
+            return cls(call, data, MixedLikelihood.of(data, method, method.effects(data)))._warned()
+
+    def _facts(self) -> Facts:
+        figures = {"shares": list(self._shares), "residuals": self._quantiles}
+        return {"estimate": super()._facts()["estimate"] | figures | {"deviance": self.deviance}}
+
+    @classmethod
+    def _read(cls, record: Record, call: ModelCall, data: ModelData) -> Self:
+        fit, facts = super()._read(record, call, data), record["estimate"]
+        fit._shares = Shares(*map(Record.number, facts["shares"].each(3)))
+        fit._quantiles = facts["residuals"].maybe(Record.floats, 5)
+        fit._deviance = facts["deviance"].number()
+        return fit
+
+    @property
+    def family(self) -> Family:
+        """The response's distribution given the random effects, and its link."""
+        return self._likelihood.family
+
+    @property
+    def sigma(self) -> float:
+        """The residual standard deviation, or the root of the family's dispersion."""
+        return sqrt(self._noise)
+
+    @property
+    def df_residual(self) -> int:
+        """As in lme4, the rows used less all the parameters. No test uses it."""
+        return self.nobs - self._likelihood.parameters
+
+    @property
+    def deviance(self) -> float:
+        """As in lme4: lmer's criterion, or the deviance of glmer given its random effects."""
+        return self._deviance
+
+    @property
+    def variance_components(self) -> pd.DataFrame:
+        """R's `as.data.frame(VarCorr(fit))`: each variance or covariance, and its `sdcor`.
+
+        >>> import glmkit as gk
+        >>> fit = gk.lmer("yield ~ N + (1 | block)", gk.dataset("npk"))
+        >>> fit.variance_components["sdcor"].round(2).tolist()
+        [3.47, 4.51]
+        """
+        return component_frame(self._likelihood)
+
+    def variance_intervals(self, level: float = 0.95) -> pd.DataFrame:
+        """The standard deviations and correlations, with intervals by profile likelihood.
+
+        As in lme4, the profile is of the full likelihood, even for a fit by REML. `bootstrap`
+        gives intervals too.
+
+        >>> import glmkit as gk
+        >>> gk.lmer("yield ~ N + (1 | block)", gk.dataset("npk")).variance_intervals().round(2)
+                                 estimate  conf_low  conf_high
+        sd((Intercept) | block)      3.47      0.00       7.29
+        sd(Residual)                 4.51      3.26       6.32
+        """
+        with np.errstate(all="ignore"):
+            limits = self._likelihood.search.optimum.component_limits(check_level(level))
+        frame = self._variance_parameters.to_frame("estimate")
+        return frame.assign(conf_low=limits[:, 0], conf_high=limits[:, 1])
+
+    @property
+    def singular(self) -> bool:
+        """Whether a variance is zero or a correlation is perfect. The summary says which."""
+        return any(bounds_reached(self._likelihood))
+
+    @property
+    def random_effects(self) -> dict[str, pd.DataFrame]:
+        """For each grouping, its levels' likeliest effects given the data: R's `ranef`.
+
+        >>> import glmkit as gk
+        >>> fit = gk.lmer("yield ~ N + (1 | block)", gk.dataset("npk"))
+        >>> fit.random_effects["block"].head(2).round(2)
+               (Intercept)
+        block
+        1            -0.60
+        2             1.81
+        """
+        return self._by_level([modes.values for modes in self._likelihood.origin.modes])
+
+    @property
+    def random_effect_errors(self) -> dict[str, pd.DataFrame]:
+        """Their conditional standard deviations, with the other parameters taken as known."""
+        return self._by_level([modes.errors for modes in self._likelihood.origin.modes])
+
+    @property
+    def icc(self) -> float:
+        """The groups' share of the variance that the fixed effects leave, on the link scale."""
+        return self._shares.random / (self._shares.random + self._shares.residual)
+
+    @property
+    def r_squared_marginal(self) -> float:
+        """The fixed effects' share of the variance on the link scale, as Nakagawa defines it."""
+        return self._shares.fixed / sum(self._shares)
+
+    @property
+    def r_squared_conditional(self) -> float:
+        """The share of the fixed and the random effects together."""
+        return 1 - self._shares.residual / sum(self._shares)
+
+    def summary(self) -> Summary:
+        """lme4's `summary(fit)` with lmerTest's tests, followed by any notes of glmkit's.
+
+        >>> import glmkit as gk
+        >>> print(gk.lmer("yield ~ N + (1 | block)", gk.dataset("npk")).summary())
+        Linear mixed model fit by REML. t-tests use Satterthwaite's method
+        ...
+        Number of obs: 24, groups:  block, 6
+        ...
+        """
+        found = self._likelihood
+        sections = [
+            *summary.heading_sections(found, self._call.data_name),
+            *summary.residual_sections(self._quantiles),
+            *summary.random_sections(found),
+            *summary.fixed_sections(self.coef_table(), int(self._coefficients.aliased.sum())),
+            *summary.correlation_sections(found),
+        ]
+        notes = [message for message, kind in self._concerns() if kind is not ConvergenceWarning]
+        return Summary(sections, alerts=self._alerts, notes=notes + self._success_notes())
+
+    def predict(  # type: ignore[override]
+        self,
+        newdata: Any = None,
+        type: Scale | Literal["terms"] = "link",
+        interval: Interval | None = None,
+        level: float = 0.95,
+        se_fit: bool = False,
+        *,
+        random: bool = True,
+        weights: Any = None,
+        offset: Any = None,
+        unseen: Unseen = "error",
+    ) -> Any:
+        """As an lm's or a glm's, with each row's random effects or, if not `random`, with none.
+
+        - `unseen`: for a new group, "average" is random effects of zero.
+        - `interval`, `se_fit`: need `random=False`. A "confidence" interval is for a group whose
+          effects are zero, and a "prediction" interval for a row of a new group.
+        - `type="terms"` has the fixed terms alone.
+
+        >>> import glmkit as gk
+        >>> fit = gk.lmer("yield ~ N + (1 | block)", gk.dataset("npk"))
+        >>> fit.predict({"N": "1", "block": ["3", "new"]}, unseen="average").round(1).tolist()
+        [61.8, 57.7]
+        >>> fit.predict({"N": ["1"]}, random=False, interval="confidence").round(1)
+            fit   lwr   upr
+        0  57.7  53.2  62.1
+        """
+        random = check_flag("random", random)
+        if type == "terms":
+            if interval:
+                raise OptionError('A mixed model\'s type="terms" takes se_fit, but no interval.')
+            return super().predict(newdata, type, None, level, se_fit, offset=offset, unseen=unseen)
+        found, data = self._likelihood, self._data
+        if random and (interval or se_fit):
+            raise OptionError(
+                "Errors and intervals are for predictions with random=False: those of the fixed "
+                "effects alone would be wrong for a known group. random_effect_errors has the "
+                "errors of each group's own effects."
+            )
+        predictor = self._predictor(self._coefficients, type, interval, level, se_fit)
+        if random:
+            data = self._given_groups
+        elif interval == "prediction":
+            data = GroupedData.of(data, Spreads(found.terms, [r / self.sigma for r in found.roots]))
+            # A new row's variance is known no better than that between the fewest levels.
+            predictor = replace(predictor, df=min(t.grouping.count for t in found.terms) - 1)
+        columns = predictor.columns if predictor.variance else self._scale_name(type)
+        function = self._for_new_levels(predictor, unseen)
+        weights = new_weights(data, newdata, interval, weights)
+        return predicted(data, newdata, function, columns, weights, offset, unseen)
+
+    def plot(self) -> Figure:
+        """The residuals given the random effects, and the quantiles of the first of those effects.
+
+        >>> import glmkit as gk
+        >>> figure = gk.lmer("yield ~ N + (1 | block)", gk.dataset("npk")).plot()
+        >>> [ax.get_title() for ax in figure.axes]
+        ['Residuals vs fitted', 'Q-Q residuals', 'Scale-location', 'Q-Q random effects']
+        """
+        from glmkit.models.mixed.plots import plot_residuals
+
+        kinds: list[Any] = ["response", "pearson", "deviance"]
+        residuals = {kind: self.resid(kind).to_numpy() for kind in kinds}
+        effects = next(iter(self.random_effects.values())).iloc[:, 0]
+        return plot_residuals(self._likelihood, self.predict().to_numpy(), residuals, effects)
+
+    def plot_random_effects(self, group: str | None = None, *, level: float = 0.95) -> Figure:
+        """A caterpillar plot of one grouping's effects; by default, the one with most levels.
+
+        >>> import glmkit as gk
+        >>> fit = gk.lmer("yield ~ N + (1 | block)", gk.dataset("npk"))
+        >>> fit.plot_random_effects().axes[0].get_ylabel()
+        'block'
+        """
+        from glmkit.models.mixed.plots import plot_caterpillar
+
+        effects = self.random_effects
+        check_choice("group", group, (None, *effects))
+        group = group or next(iter(effects))
+        return plot_caterpillar(
+            effects[group], self.random_effect_errors[group], check_level(level)
+        )
+
+    def simulate(self, n: int = 1, seed: Any = None, *, conditional: bool = False) -> pd.DataFrame:
+        """`n` columns of new responses, each with new random effects unless it is `conditional`.
+
+        >>> import glmkit as gk
+        >>> gk.lmer("yield ~ N + (1 | block)", gk.dataset("npk")).simulate(3, seed=1).shape
+        (24, 3)
+        """
+        from glmkit.models.mixed.draws import NewGroups
+        from glmkit.toolbox.simulation import simulate
+
+        if check_flag("conditional", conditional):
+            return simulate(self._given_groups, self._distribution, n, seed)
+        return simulate(self._data, NewGroups.of(self._likelihood, self._distribution), n, seed)
+
+    def bootstrap(
+        self,
+        n: int = 1000,
+        seed: Any = 0,
+        *,
+        cluster: Any = None,
+        statistic: Callable[[Self], Any] | None = None,
+    ) -> Bootstrap:
+        """The coefficients and variance parameters of `n` refits to responses from `simulate`.
+
+        This is lme4's parametric `bootMer`, since drawing rows would break up the groups.
+        `statistic` is a function from a refit to numbers, to draw in their place.
+
+        >>> import glmkit as gk
+        >>> fit = gk.lmer("yield ~ N + (1 | block)", gk.dataset("npk"))
+        >>> fit.bootstrap(20).draws.columns.tolist()
+        ['(Intercept)', 'N1', 'sd((Intercept) | block)', 'sd(Residual)']
+        """
+        from glmkit.models.mixed.draws import Replicator
+        from glmkit.toolbox.bootstrapping import parametric_bootstrap
+
+        if cluster is not None:
+            raise OptionError("A mixed model's bootstrap draws new groups, so it takes no cluster.")
+        replicate = Replicator(self._likelihood, self._distribution)
+
+        def refit(rng: np.random.Generator) -> Self:
+            found = replicate(rng)
+            return type(self)(self._call, found.data, found)._warned()
+
+        return parametric_bootstrap(
+            self, refit, n, seed, statistic, attrgetter("_variance_parameters")
+        )
+
+    def __repr__(self) -> str:
+        found, estimates = self._likelihood, self.coefficients.head(30).to_frame("Estimate")
+        sections = [
+            *summary.heading_sections(found, self._call.data_name),
+            *summary.random_sections(found),
+            Table(estimates, heading="Fixed effects:", digits=4),
+            *[f"... and {len(self._names) - 30:,} more"] * (len(self._names) > 30),
+        ]
+        return str(Summary(sections, alerts=self._alerts))
+
+    def _by_level(self, values: Sequence[Floats]) -> dict[str, pd.DataFrame]:
+        frames: dict[str, list[pd.DataFrame]] = {}
+        for term, each in zip(self._likelihood.terms, values, strict=True):
+            frame = pd.DataFrame(each.T, term.grouping.index.view(), term.design.names, copy=True)
+            frames.setdefault(term.grouping.label, []).append(frame)
+        return {label: pd.concat(each, axis=1) for label, each in frames.items()}
+
+    @cached
+    def _shifts(self) -> Shifts:
+        found = self._likelihood
+        return Shifts(found.terms, [modes.values for modes in found.origin.modes])
+
+    @cached
+    def _given_groups(self) -> ModelData:
+        return GroupedData.of(self._data, self._shifts)
+
+    @property
+    def _scored(self) -> ModelData:
+        """A group that the fit never saw is judged by the best guess for it, an average group."""
+        return replace(self._given_groups, addition=replace(self._shifts, takes_new_groups=True))
+
+    def _by_row(self, function: Callable[[Block], Floats], name: str) -> pd.Series:
+        return predicted(self._given_groups, None, lambda block: function(block)[None], name)
+
+    def _augmented(self, newdata: Any, unseen: Unseen) -> Mapping[str, pd.Series]:
+        fixed = self.predict(newdata, "response", random=False, unseen=unseen)
+        return {**MeanFit._augmented(self, newdata, unseen), "fixed": fixed}
+
+    @property
+    def _noise(self) -> float:
+        return self._likelihood.noise
+
+    @cached
+    def _shares(self) -> Shares:
+        return Shares.of(self._likelihood)
+
+    @cached
+    def _quantiles(self) -> Floats | None:
+        """Of the scaled residuals; None if the rows were read in batches."""
+        if not self._data.source.in_memory:
+            return None
+        return np.quantile(self.resid("pearson").to_numpy() / self.sigma, [0, 0.25, 0.5, 0.75, 1])
+
+    @cached
+    def _deviance(self) -> float:
+        if self.family.linear:
+            return self._likelihood.minimum
+        return float((self.resid("deviance") ** 2).sum())
+
+    @property
+    def _variance_parameters(self) -> pd.Series:
+        found = self._likelihood
+        values = {f"{'cor' if c.var2 else 'sd'}({c.label})": c.sdcor for c in components(found)}
+        theta = {"theta": found.family.parameter or inf} if found.method.has_theta else {}
+        return pd.Series(values | theta)
+
+    def _concerns(self) -> Concerns:
+        ending, own = self._likelihood.convergence, self._coefficients
+        concerns = unconverged(ending, " Try fewer random effects.")
+        if own.recession:
+            cause, remedy = "fit some responses exactly", "Merging levels, or a random term,"
+            concerns += separated(own, cause, "any other coefficients", remedy)
+        if bounds := "; ".join(bounds_reached(self._likelihood)):
+            message = (
+                f"Singular fit: {bounds}. That is the optimum, but the data do not support so many "
+                "random effects. Drop one, or write || for effects that are not correlated."
+            )
+            concerns.append((message, BoundaryWarning))
+        return concerns
+
+    @property
+    def _alerts(self) -> list[str]:
+        return [message for message, kind in self._concerns() if kind is ConvergenceWarning]
+
+    def _findings(self) -> list[Finding]:
+        from glmkit.models.mixed.checks import findings
+
+        return list(findings(self._likelihood, self._given_groups.source, self._new_eta))
+
+    @property
+    def _figures(self) -> dict[str, float]:
+        found = self._likelihood
+        groups = {f"Groups: {t.grouping.label}": t.grouping.count for t in found.terms}
+        variances = {f"{'Cov' if c.var2 else 'Var'}: {c.label}": c.vcov for c in components(found)}
+        criteria = {"Log-likelihood": self.loglik, "AIC": self.aic, "BIC": self.bic}
+        return {**groups, **variances, **criteria}
