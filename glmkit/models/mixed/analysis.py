@@ -1,7 +1,7 @@
 """lme4's likelihood ratio tests, and lmerTest's table of terms."""
 
 from collections.abc import Sequence
-from math import log
+from math import inf, log
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,8 @@ from glmkit.errors import OptionError
 from glmkit.inference.hypotheses.analysis import Analysis
 from glmkit.inference.hypotheses.nested import is_wald
 from glmkit.inference.hypotheses.significance import Columns, Test, chi_square_p, padded
-from glmkit.models.mixed.likelihood import NO_SCORE_TEST, MixedLikelihood
+from glmkit.models.mixed.likelihood import NO_SCORE_TEST, MixedLikelihood, theta_distribution
+from glmkit.models.negative_binomial.theta import ThetaLikelihood
 from glmkit.report import comparisons
 from glmkit.report.table import Table
 from glmkit.results.likelihood import Likelihood
@@ -49,33 +50,42 @@ class MixedAnalysis(Analysis):
 
     def is_comparable(self, other: Likelihood) -> bool:
         """The Poisson is a negative binomial whose theta is infinite."""
-        own, family = self.likelihood.family, getattr(other, "family", None)
-        if family is None or family.link.name != own.link.name:
-            return False
-        kinds = {each.distribution.partition("(")[0] for each in (self.likelihood, other)}
-        return super().is_comparable(other) or kinds == {"poisson", "negative binomial "}
+        link = self.likelihood.family.link
+        counts = {
+            ThetaLikelihood.family_at(inf, link).r_call,
+            theta_distribution(link),
+        }
+        return (
+            super().is_comparable(other)
+            or {self.likelihood.distribution, other.distribution} == counts
+        )
 
     def between(self, analyses: Sequence[Analysis], test: Test) -> Table | None:
         fits = [analysis.likelihood for analysis in analyses]
-        is_alike = len({(frozenset(f.data.recipe.terms.random), f.distribution) for f in fits}) == 1
-        if test == "Wald" and is_alike:
+        structures = {frozenset(fit.data.recipe.terms.random) for fit in fits}
+        distributions = {fit.distribution for fit in fits}
+        if test == "Wald" and len(structures) == len(distributions) == 1:
             return None
         if is_wald(analyses, test):
             raise OptionError(
-                "Fits with different random terms are compared by their likelihoods, so not by a "
-                'Wald test. Give anova the plain fits of lm() or glm(), without test="Wald".'
+                "Fits with different random terms or families are compared by their likelihoods. "
+                'Give anova the plain fits of lm() or glm(), without test="Wald".'
             )
         self.check_test(test)
         if len({fit.method.nodes for fit in fits if isinstance(fit, MixedLikelihood)}) > 1:
             raise OptionError("The fits approximate the likelihood with different quadrature=.")
-        notes = list(dict.fromkeys(note for a in analyses for note in _refit_notes(a.likelihood)))
-        if not is_alike:
+        notes = [_REFITTED] * any(isinstance(f, MixedLikelihood) and f.method.is_reml for f in fits)
+        if len(distributions) > 1:
+            notes.append("An infinite theta is on the boundary, so a test of it is conservative.")
+        if len(structures) > 1:
             notes.append(
                 "A variance of zero is on the boundary, so a test of one is conservative. The "
                 'larger fit\'s test("random-effects") allows for that.'
             )
         frame = _ratios(fits)
         formulas = [fit.data.recipe.terms.expanded for fit in fits]
+        if len(distributions) > 1:
+            formulas = [f"{text}, {f.distribution}" for text, f in zip(formulas, fits, strict=True)]
         heading = ["Likelihood ratio tests", "", *comparisons.model_lines(formulas)]
         shown = frame.iloc[:, :-1] if test is False else frame
         return Table(shown, heading=heading, notes=notes, style="anova")
@@ -90,10 +100,6 @@ class LinearMixedAnalysis(MixedAnalysis):
         if test in (None, "F", "Wald"):
             return f_table(self.likelihood, type)
         return super().within(test, type)
-
-
-def _refit_notes(fit: Likelihood) -> list[str]:
-    return [_REFITTED] * (isinstance(fit, MixedLikelihood) and fit.method.is_reml)
 
 
 def _ratios(fits: Sequence[Likelihood]) -> pd.DataFrame:

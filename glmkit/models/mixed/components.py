@@ -32,11 +32,6 @@ class Component(NamedTuple):
     vcov: float
     sdcor: float  # the standard deviation, or the correlation
 
-    @property
-    def label(self) -> str:
-        effects = ", ".join(filter(None, (self.var1, self.var2)))
-        return f"{effects} | {self.grp}" if effects else self.grp
-
 
 def term_names(terms: Sequence[Effects]) -> Iterator[str]:
     """As in lme4, the second term of a grouping g is g.1."""
@@ -64,8 +59,21 @@ def components(found: MixedLikelihood) -> Iterator[Component]:
         yield Component(RESIDUAL, None, None, found.noise, sqrt(found.noise))
 
 
+def labelled_components(found: MixedLikelihood) -> dict[str, Component]:
+    """As "x | g", whichever of the terms of g has x, so that the labels of two fits line up."""
+    groupings = dict(zip(term_names(found.terms), found.terms, strict=True))
+    labelled: dict[str, Component] = {}
+    for each in components(found):
+        label = RESIDUAL
+        if effects := ", ".join(filter(None, (each.var1, each.var2))):
+            label = f"{effects} | {groupings[each.grp].grouping.label}"
+        labelled[f"{effects} | {each.grp}" if label in labelled else label] = each
+    return labelled
+
+
 def component_frame(found: MixedLikelihood) -> pd.DataFrame:
-    return pd.DataFrame(components(found), columns=Component._fields)
+    frame = pd.DataFrame(components(found), columns=Component._fields, dtype=object)
+    return frame.astype({"vcov": float, "sdcor": float})
 
 
 def bounds_reached(found: MixedLikelihood) -> Iterator[str]:

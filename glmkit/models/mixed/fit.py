@@ -27,7 +27,12 @@ from glmkit.immutable import cached
 from glmkit.models.mixed import summary
 from glmkit.models.mixed.analysis import MixedAnalysis
 from glmkit.models.mixed.codec import mixed_facts, read_mixed
-from glmkit.models.mixed.components import Shares, bounds_reached, component_frame, components
+from glmkit.models.mixed.components import (
+    Shares,
+    bounds_reached,
+    component_frame,
+    labelled_components,
+)
 from glmkit.models.mixed.conditional import GroupedData, Shifts, Spreads
 from glmkit.models.mixed.likelihood import MixedLikelihood
 from glmkit.models.mixed.method import Method
@@ -374,6 +379,12 @@ class MixedFit(LikelihoodFit, RegressionFit):
         fixed = self.predict(newdata, "response", random=False, unseen=unseen)
         return {**MeanFit._augmented(self, newdata, unseen), "fixed": fixed}
 
+    def _effect_heights(self, rows: Any, interval: Any, level: float) -> Floats:
+        """For a typical group, or for a row of a new one."""
+        weights = self._mean_weight(interval)
+        found = self.predict(rows, "response", interval, level, random=False, weights=weights)
+        return np.atleast_2d(found.to_numpy().T)[None]
+
     @property
     def _noise(self) -> float:
         return self._likelihood.noise
@@ -398,7 +409,10 @@ class MixedFit(LikelihoodFit, RegressionFit):
     @property
     def _variance_parameters(self) -> pd.Series:
         found = self._likelihood
-        values = {f"{'cor' if c.var2 else 'sd'}({c.label})": c.sdcor for c in components(found)}
+        values = {
+            f"{'cor' if c.var2 else 'sd'}({label})": c.sdcor
+            for label, c in labelled_components(found).items()
+        }
         theta = {"theta": found.family.parameter or inf} if found.method.has_theta else {}
         return pd.Series(values | theta)
 
@@ -410,8 +424,8 @@ class MixedFit(LikelihoodFit, RegressionFit):
             concerns += separated(own, cause, "any other coefficients", remedy)
         if bounds := "; ".join(bounds_reached(self._likelihood)):
             message = (
-                f"Singular fit: {bounds}. That is the optimum, but the data do not support so many "
-                "random effects. Drop one, or write || for effects that are not correlated."
+                f"Singular fit: {bounds}. That is the optimum, so the data give no reason for so "
+                "many random effects or correlations. See variance_intervals(), or simplify."
             )
             concerns.append((message, BoundaryWarning))
         return concerns
@@ -429,6 +443,9 @@ class MixedFit(LikelihoodFit, RegressionFit):
     def _figures(self) -> dict[str, float]:
         found = self._likelihood
         groups = {f"Groups: {t.grouping.label}": t.grouping.count for t in found.terms}
-        variances = {f"{'Cov' if c.var2 else 'Var'}: {c.label}": c.vcov for c in components(found)}
+        variances = {
+            f"{'Cov' if c.var2 else 'Var'}: {label}": c.vcov
+            for label, c in labelled_components(found).items()
+        }
         criteria = {"Log-likelihood": self.loglik, "AIC": self.aic, "BIC": self.bic}
         return {**groups, **variances, **criteria}

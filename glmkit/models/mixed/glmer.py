@@ -135,7 +135,7 @@ def glmer(
     [3.413, -0.206]
     """
     options = weights, offset, subset, contrasts, context
-    request = request_of(glmer, formula, data, *options, streams=False)
+    request = request_of(glmer, formula, data, *options, streams=False, random=True)
     return GlmMixedFit._fit(request, family, link, quadrature)
 
 
@@ -161,5 +161,5 @@ def glmer_nb(
     [3.41, -0.19]
     """
     options = weights, offset, subset, contrasts, context
-    request = request_of(glmer_nb, formula, data, *options, streams=False)
+    request = request_of(glmer_nb, formula, data, *options, streams=False, random=True)
     return NegativeBinomialMixedFit._fit(request, link, quadrature)

@@ -11,6 +11,7 @@ from glmkit.arrays import Floats, Indices
 from glmkit.engine.estimate import Estimate
 from glmkit.errors import OptionError
 from glmkit.families.family import Family
+from glmkit.families.links import Link
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.root import Root
 from glmkit.models.mixed.design import Effects
@@ -100,9 +101,7 @@ class MixedLikelihood(Likelihood):
 
     @property
     def distribution(self) -> str:
-        if self.method.has_theta:
-            return f"negative binomial (theta estimated, {self.family.link.name} link)"
-        return self.family.r_call
+        return theta_distribution(self.family.link) if self.method.has_theta else self.family.r_call
 
     @property
     def loglik(self) -> float:
@@ -148,6 +147,11 @@ class MixedLikelihood(Likelihood):
         limits = self.search.optimum.coefficient_limits(places, level)
         limits[self.coefficients.infinite[places]] = -inf, inf
         return limits
+
+
+def theta_distribution(link: Link) -> str:
+    """As the likelihood of `glm_nb` names itself."""
+    return f"negative binomial (theta estimated, {link.name} link)"
 
 
 def covariance_count(terms: Sequence[Effects]) -> int:

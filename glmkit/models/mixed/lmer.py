@@ -62,4 +62,4 @@ def lmer(
     N1               5.62        1.84  17.00     3.06      0.01
     """
     options = weights, offset, subset, contrasts, context
-    return LinearMixedFit._fit(request_of(lmer, formula, data, *options), reml)
+    return LinearMixedFit._fit(request_of(lmer, formula, data, *options, random=True), reml)

@@ -57,6 +57,8 @@ class Method:
                 f"{data.recipe.terms.text} has no random term. Add one, as in (1 | group), or use "
                 f"{plain}()."
             )
+        if any(data.recipe.terms.response in term.variables for term in random):
+            raise FormulaError(f"The response {data.response_label} is on both sides of the ~.")
         terms = learn_effects(random, None, passes_over(data))
         if self.nodes > 1 and sum(term.width for term in terms) > 1:
             raise OptionError(

@@ -1,6 +1,7 @@
 """The summary in lme4's layout."""
 
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
@@ -79,7 +80,7 @@ def _variances(found: MixedLikelihood) -> Table:
             [group * (not at), name, *triangle[at]] for at, name in enumerate(term.design.names)
         ]
     lines += [[RESIDUAL, ""]] * found.has_dispersion
-    groups, names, *scaled = pd.DataFrame(lines).fillna("").T.to_numpy().tolist()
+    groups, names, *scaled = zip_longest(*lines, fillvalue="")
     variances = frame[frame["var2"].isna()]
     numbers = [format_numbers(variances[name].tolist(), DIGITS) for name in ("vcov", "sdcor")]
     headers = ["Groups", "Name", "Variance", "Std.Dev.", "Corr", *[""] * len(scaled)]
@@ -91,7 +92,7 @@ def _variances(found: MixedLikelihood) -> Table:
 def _triangle(matrix: Floats, decimals: int) -> list[list[str]]:
     """The entries left of the diagonal, all of one width."""
     texts = [
-        [f"{x:.{decimals}f}".replace("nan", "NaN") for x in row[:at]]
+        [f"{x:z.{decimals}f}".replace("nan", "NaN") for x in row[:at]]
         for at, row in enumerate(matrix)
     ]
     width = max((len(text) for row in texts for text in row), default=0)
@@ -120,8 +121,8 @@ def correlation_sections(found: MixedLikelihood) -> list[Section]:
         return []
     names, errors = [own.names[at] for at in kept], own.std_errors[kept]
     matrix = own.vcov()[np.ix_(kept, kept)] / np.outer(errors, errors)
-    cells = pd.DataFrame(_triangle(matrix.round(3) + 0.0, 3)[1:]).fillna("")
-    shown = _left_aligned(abbreviated(names, 6)[:-1], cells.T.to_numpy().tolist())
+    columns = list(zip_longest(*_triangle(matrix, 3)[1:], fillvalue=""))
+    shown = _left_aligned(abbreviated(names, 6)[:-1], columns)
     shown.index = pd.Index(abbreviated(names, 11)[1:])
     frame = pd.DataFrame(matrix, names, names)
     return ["", Table(frame, heading="Correlation of Fixed Effects:", shown=shown)]
