@@ -126,7 +126,7 @@ class _Survey(NamedTuple):
         return self._replace(levels=merged_by_key(self.levels, other.levels))
 
 
-def learn_effects(terms: Sequence[RandomTerm], contrasts: Any, over_rows: Pass) -> list[Effects]:
+def learn_effects(terms: Sequence[RandomTerm], over_rows: Pass) -> list[Effects]:
     """In lme4's order, which is from the most levels to the fewest."""
     sides = [terms_of_side(term.effects) for term in terms]
     groups = list(dict.fromkeys(node for term in terms for node in term.groups))
@@ -138,7 +138,7 @@ def learn_effects(terms: Sequence[RandomTerm], contrasts: Any, over_rows: Pass) 
     distinct = dict.fromkeys(term.groups for term in terms)
     groupings = {nodes: _grouping(nodes, levels, over_rows) for nodes in distinct}
     found = [
-        _effects(groupings[term.groups], side, survey.examples, levels, contrasts or {})
+        _effects(groupings[term.groups], side, survey.examples, levels)
         for term, side in zip(terms, sides, strict=True)
     ]
     counts = [effects.grouping.count for effects in found]
@@ -167,7 +167,6 @@ def _effects(
     side: Terms,
     examples: Mapping[Node, Value],
     levels: Mapping[Node, tuple[Level, ...]],
-    contrasts: Mapping[str, Any],
 ) -> Effects:
     values = {at: examples[side.variables[at]] for at in side.in_terms}
     count = max((len(v.data) for v in values.values() if not isinstance(v, Factor)), default=1)
@@ -175,8 +174,7 @@ def _effects(
         if isinstance(value, Factor):
             known = levels[side.variables[at]]
             values[at] = replace(value, codes=np.arange(count) % len(known), levels=known)
-    own = {label: spec for label, spec in contrasts.items() if label in side.labels}
-    design = Design.learn(side, values, own, count)
+    design = Design.learn(side, values, None, count)
     if design.size > MAX_EFFECTS:
         raise LimitError(
             f"The term for {grouping.label} has {design.size:,} correlated effects, and the limit "

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
+from math import exp
 from typing import Self
 
 import numpy as np
 
 from glmkit.engine.estimate import Estimate, estimate
-from glmkit.engine.fitting import log_likelihood, problem_of
+from glmkit.engine.fitting import log_likelihood, problem_of, saturated_loglik
 from glmkit.engine.problem import GLM_TOLERANCE, LM_TOLERANCE
 from glmkit.errors import DataError, FormulaError, OptionError, check_whole
 from glmkit.families.family import Family
@@ -59,7 +61,7 @@ class Method:
             )
         if any(data.recipe.terms.response in term.variables for term in random):
             raise FormulaError(f"The response {data.response_label} is on both sides of the ~.")
-        terms = learn_effects(random, None, passes_over(data))
+        terms = learn_effects(random, passes_over(data))
         if self.nodes > 1 and sum(term.width for term in terms) > 1:
             raise OptionError(
                 "quadrature is for a model with one random effect to each level of one grouping, "
@@ -115,4 +117,14 @@ class Method:
             return optimum.criterion(np.zeros_like(optimum.point.parameters)).value
         if self.has_theta:
             return -2 * ThetaLikelihood.maximised(data, plain.problem).loglik
-        return -2 * log_likelihood(data.source, self.family, plain.deviance)
+        if not self.family.likelihood_has_dispersion:
+            return -2 * log_likelihood(data.source, self.family, plain.deviance)
+        from scipy.optimize import minimize_scalar
+
+        # A glm's likelihood only approximates its best dispersion, which would inflate a ratio.
+        def misfit(shift: float) -> float:
+            dispersion = exp(shift) * plain.deviance / data.rows
+            saturated = data.source.reduce(partial(saturated_loglik, self.family, dispersion))
+            return plain.deviance / dispersion - 2 * saturated
+
+        return float(minimize_scalar(misfit, (-0.1, 0.1)).fun)

@@ -53,7 +53,7 @@ def _without(found: MixedLikelihood, random: list[RandomTerm]) -> tuple[float, i
     data, method, (plain, optimum) = found.data, found.method, found.search
     if not random:
         return method.without_effects(data, plain, optimum), covariance_count(found.terms)
-    terms = learn_effects(random, None, passes_over(data))
+    terms = learn_effects(random, passes_over(data))
     refit = method.optimum(data, plain, terms)
     if not refit.convergence.converged:
         warn("A refit did not converge, so its test is not reliable.", ConvergenceWarning)
