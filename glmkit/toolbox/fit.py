@@ -19,7 +19,6 @@ from glmkit.errors import (
     OptionError,
     check_choice,
     check_level,
-    suggestion,
     warn,
 )
 from glmkit.formula.containers import in_memory
@@ -47,7 +46,7 @@ from glmkit.toolbox import effects, hypotheses, pictures, reporting, scopes
 from glmkit.toolbox.alignment import Alignment
 from glmkit.toolbox.arguments import header
 from glmkit.toolbox.call import ModelCall
-from glmkit.toolbox.coefficient_labels import Entries, Renaming
+from glmkit.toolbox.coefficient_labels import Entries, Renaming, coefficient_places
 from glmkit.toolbox.covariances import CovarianceRequest
 from glmkit.toolbox.other_names import OtherNames
 from glmkit.toolbox.predictions import model_rows, predicted
@@ -78,7 +77,7 @@ class Fit(OtherNames, ABC):
     # What a model's class supplies. It has the attribute for each of its `_PARTS`.
 
     _PARTS: ClassVar[frozenset[Part]] = frozenset()
-    _REFUSALS: ClassVar[Mapping[Part | str, str]] = {}  # its own reasons, by part or by method
+    _REFUSALS: ClassVar[Mapping[Part | str, str]] = {}  # its own reasons, by part, method or call
     _GLANCE: ClassVar[tuple[str, ...]] = ()  # the attributes that describe the whole fit
     _ANALYSIS: ClassVar[type[Analysis]] = Analysis
     _SANDWICHES: ClassVar[tuple[str, str]] = "HC3", "HC0"  # the defaults; the second for clusters
@@ -89,6 +88,7 @@ class Fit(OtherNames, ABC):
     _coefficients: Coefficients
     _likelihood: Likelihood
     _sandwich: CovarianceRequest | None = None
+    _saved_means: Floats | None = None  # of a loaded fit's columns, from which terms are measured
     # A quick fit to other rows of the same design. Only for a model whose predictions depend on
     # the columns through their span alone, and whose weights can stand for copies of a row.
     _refitted: Callable[[ModelData], Fit] | None = None
@@ -138,9 +138,10 @@ class Fit(OtherNames, ABC):
 
     def _ratio_name(self) -> str:
         """Of an exponentiated coefficient."""
-        raise OptionError(
-            f"A fit of {self._kind} has no coefficients whose exponential is a ratio."
-        )
+        raise self._lacks("coefficients whose exponential is a ratio.")
+
+    def _lacks(self, what: str) -> OptionError:
+        return OptionError(f"A fit of {self._call.function.__name__} has no {what}")
 
     @property
     def _method_notes(self) -> Sequence[str]:
@@ -154,6 +155,7 @@ class Fit(OtherNames, ABC):
 
     @property
     def _kind(self) -> str:
+        """The model, as `compare` names it."""
         return self._call.function.__name__
 
     @property
@@ -371,18 +373,12 @@ class Fit(OtherNames, ABC):
             search = self._likelihood.wald_limits if method == "wald" else self._likelihood.profile
             limits = search(places, level)
         if limits is None and method == "profile" and not found.robust:
-            raise OptionError(f'A fit of {self._kind} has no profile. Leave out method="profile".')
+            raise self._lacks('profile. Leave out method="profile".')
         limits = found.each.intervals(level)[places] if limits is None else limits
         return pd.DataFrame(limits, self._coefficient_names[places], percent_labels(level))
 
     def _places(self, parm: str | Sequence[str]) -> Indices:
-        found, names = self._coefficients, scopes.texts(parm, "parm")
-        known = {term.label: found.places(term.span) for term in found.design.columns}
-        known |= {name: np.array([at]) for at, name in enumerate(found.names)}
-        for name in names:
-            if name not in known:
-                raise OptionError(f"The fit has no {name!r}.{suggestion(name, known)}")
-        return np.array([at for name in names for at in known[name]], dtype=np.intp)
+        return coefficient_places(self._coefficients, scopes.texts(parm, "parm"))
 
     @needs(Part.COVARIANCE)
     def ratios(
@@ -490,7 +486,7 @@ class Fit(OtherNames, ABC):
           one degree of freedom less than there are clusters, in the way that has fewest. Under
           "CR2", each test has Satterthwaite's.
         - `lags`, `order`: for "HAC". By default the data chooses the lags, and the rows are in
-          order of time. Rows with the same value of `order` are one period.
+          order of time. Rows with the same `order`, of one column or a list, are one period.
         - `vcov`: your own matrix, as an array or a labelled frame.
         - `df`: your own degrees of freedom for t and F; `math.inf` gives z and chi-square.
         - `frequencies`: whether the weights count rows, so that results are those of a fit to the
@@ -754,16 +750,19 @@ class Fit(OtherNames, ABC):
     def _effect_heights(self, rows: Any, interval: Any, level: float) -> Floats:
         """For `plot_effect`: (outcomes, the fit and the two ends of any interval, new rows)."""
         if interval == "prediction":
-            raise OptionError(f"A fit of {self._kind} has no prediction interval.")
+            raise self._lacks("prediction interval.")
         return effect_curves.outcome_heights(self._predictive, Data(rows), interval and level)
 
     @needs()
-    def score(self, newdata: Any = None, *, weights: Any = None) -> pd.Series:
+    def score(
+        self, newdata: Any = None, *, weights: Any = None, unseen: Unseen = "error"
+    ) -> pd.Series:
         """How well the fit predicts the responses of `newdata`, or of the rows used.
 
         It has the total `deviance` and, as they apply, `rmse`, `mae`, `gini`, `auc`, `brier`,
         `log_loss` and `accuracy`. `weights` are the new rows': an array, an R expression, or 1 for
-        none. By default a weighted fit evaluates its own expression on them.
+        none. By default a weighted fit evaluates its own expression on them. `unseen` is as in
+        `predict`; rows with no prediction are left out, with a warning.
 
         >>> import glmkit as gk
         >>> cars = gk.dataset("cars")
@@ -772,13 +771,20 @@ class Fit(OtherNames, ABC):
         """
         from glmkit.toolbox.scoring import judged
 
-        return judged(self, newdata, weights).scores()
+        return judged(self, newdata, weights, unseen).scores()
 
     @needs()
-    def plot_roc(self, newdata: Any = None, *, weights: Any = None, ax: Axes | None = None) -> Axes:
+    def plot_roc(
+        self,
+        newdata: Any = None,
+        *,
+        weights: Any = None,
+        unseen: Unseen = "error",
+        ax: Axes | None = None,
+    ) -> Axes:
         """The ROC curve of a binary response, or of each class against the rest.
 
-        `newdata` and `weights` are as in `score`.
+        `newdata`, `weights` and `unseen` are as in `score`.
 
         >>> import glmkit as gk
         >>> gk.glm("am ~ wt", gk.dataset("mtcars"), family="binomial").plot_roc().get_title()
@@ -786,16 +792,22 @@ class Fit(OtherNames, ABC):
         """
         from glmkit.toolbox.scoring import judged
 
-        return judged(self, newdata, weights).plot_roc(ax)
+        return judged(self, newdata, weights, unseen).plot_roc(ax)
 
     @needs(Part.PREDICTIONS)
     def plot_calibration(
-        self, newdata: Any = None, *, groups: int = 10, weights: Any = None, ax: Axes | None = None
+        self,
+        newdata: Any = None,
+        *,
+        groups: int = 10,
+        weights: Any = None,
+        unseen: Unseen = "error",
+        ax: Axes | None = None,
     ) -> Axes:
         """Observed against predicted proportions, in groups of rows with similar predictions.
 
         For counts, amounts and other numbers it is a lift chart of each group's two means.
-        `newdata` and `weights` are as in `score`.
+        `newdata`, `weights` and `unseen` are as in `score`.
 
         >>> import glmkit as gk
         >>> fit = gk.glm("count ~ spray", gk.dataset("InsectSprays"), family="poisson")
@@ -804,7 +816,7 @@ class Fit(OtherNames, ABC):
         """
         from glmkit.toolbox.scoring import judged
 
-        return judged(self, newdata, weights).plot_calibration(groups, ax)
+        return judged(self, newdata, weights, unseen).plot_calibration(groups, ax)
 
     @needs()
     def bootstrap(

@@ -36,7 +36,6 @@ MOST_INFLATION = 10.0
 MOST_VARIATION = 0.25  # the standard deviation of the variance, as a share of its mean
 MOST_CORRELATION = 0.2  # of neighbouring residuals
 _SORTED = 0.9  # the share of steps that go one way, in rows that count as sorted
-_RUNS = 10  # few and long, so that they are nearly independent
 _SPARSEST = 4  # cells to a row, in a table that lacks some
 
 _KINDS = {
@@ -246,7 +245,7 @@ def _autocorrelation(model: WorkingModel) -> Iterator[Finding]:
     """The Durbin-Watson test of the Pearson residuals, in the data's order."""
     if model.coefficients.recession:
         return
-    source, rows, neighbours = model.data.source, model.data.rows, Neighbours.of(model)
+    neighbours = Neighbours.of(model)
     correlation = neighbours.correlation
     # In skewed residuals, one pair of rare events can make all of a correlation.
     by_pairs = -special.ndtri(CHANCE) * sqrt(neighbours.squared_products / 3) / neighbours.squares
@@ -261,10 +260,10 @@ def _autocorrelation(model: WorkingModel) -> Iterator[Finding]:
         f"Autocorrelation: each residual has a correlation of {correlation:.2f} with the next. If "
         "the rows are in order of time or of groups, the standard errors are too "
         f"{'small' if correlation > 0 else 'large'}. Look for a missing trend, curve or group "
-        "first. Otherwise give robust(cluster=) the groups or, in one series, long runs of rows"
+        "first. Otherwise give robust(cluster=) the groups"
     )
-    runs = f":\nrobust(cluster=[row * {_RUNS} // {rows} for row in range({rows})])"
-    yield Finding("autocorrelation", message + (runs if source.in_memory else "."))
+    series = ' or, for one series, use Newey-West errors:\nrobust("HAC")'
+    yield Finding("autocorrelation", message + (series if model.data.source.in_memory else "."))
 
 
 def _is_sorted(model: WorkingModel) -> bool:

@@ -1,11 +1,11 @@
 """Rows in the order of their predictions: ROC curves, the Gini index and calibration groups."""
 
 from math import nan
-from typing import NamedTuple
 
 import numpy as np
 
 from glmkit.arrays import Floats
+from glmkit.inference.bins import Bins, rounded
 from glmkit.results.distribution import Forecast, Scale
 
 # Equal rows can get predictions that differ in the last digits, and are still tied.
@@ -66,25 +66,9 @@ def gini(forecast: Forecast) -> float:
     return gain / best if best > _TIED else nan
 
 
-class Groups(NamedTuple):
-    """The means of groups of rows, from the lowest predictions to the highest."""
-
-    observed: Floats
-    predicted: Floats
-    weights: Floats
-
-
-def calibration(forecast: Forecast, place: int, count: int) -> Groups:
-    """At most `count` groups of about equal weight. Tied rows are never parted."""
+def calibration(forecast: Forecast, place: int, count: int) -> tuple[Floats, Floats, Floats]:
+    """The observed and predicted means and the weights of groups, from the lowest predictions."""
     observed, predicted, weights = _rates(forecast, place)
-    totals = _running_totals(-predicted, weights * observed, weights * predicted, weights)
-    shares = np.linspace(0, 1, min(count, len(weights)) + 1) - _TIED
-    sums = np.diff(totals[:, np.unique(np.searchsorted(totals[2] / totals[2, -1], shares))])
-    return Groups(sums[0] / sums[2], sums[1] / sums[2], sums[2])
-
-
-def wilson_limits(groups: Groups) -> Floats:
-    """Of 95% intervals for the observed proportions, taking the weights for trials."""
-    shares, prior = groups.observed.clip(0, 1), 1.96**2 / groups.weights
-    half_width = np.sqrt(prior * shares * (1 - shares) + prior**2 / 4)
-    return (shares + prior / 2 + np.outer([-1, 1], half_width)) / (1 + prior)
+    bins = Bins.along(rounded(predicted), weights, np.arange(len(weights)), count)
+    means = bins.mean(np.array([observed, predicted]))
+    return means[0], means[1], bins.totals
