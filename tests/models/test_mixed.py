@@ -245,7 +245,7 @@ def test_the_bootstrap_refits_simulated_responses():
 def test_groups_that_are_held_out_are_predicted_as_average():
     fit, folds = gk.lmer("y ~ x + (1 | g)", d), d["g"] % 2
     wanted = fit.update(data=d[folds == 0]).predict(d[folds == 1], random=False)
-    assert_close(gk.cross_validate(fit, folds).predictions[folds == 1], wanted)
+    assert_close(gk.cross_validate(fit, folds, unseen="average").predictions[folds == 1], wanted)
 
 
 def test_random_effects_are_no_exposure():

@@ -68,7 +68,7 @@ class _NewRows:
         encoder = term_data(self.data, term)
         return encoder.map_new(self.frame, partial(model_columns, encoder.layout), self.unseen)[0]
 
-    def effects(self, grouping: Grouping, values: Floats, unseen: Unseen) -> Floats:
+    def effects(self, grouping: Grouping, values: Floats) -> Floats:
         """Each row's, from its level's. The average of the effects' distribution is zero."""
         memory = LenientMemory(self.data.learned)
         rows = UsedRows(Scope(self.frame, memory, self.data.recipe.context), None, list)
@@ -82,10 +82,10 @@ class _NewRows:
             is_replaced = memory.unseen_rows(node, factor.codes < 0)
             codes = np.where(is_replaced, -1, codes)
             is_missing |= (factor.codes < 0) & ~is_replaced
-        if (is_new := (codes < 0) & ~is_missing).any() and unseen == "error":
+        if (is_new := (codes < 0) & ~is_missing).any() and self.unseen == "error":
             raise _unseen(grouping, [] if memory.replaced else factors, is_new)
         found = values[:, codes.clip(0)]
-        found[:, is_new] = 0 if unseen == "average" else np.nan
+        found[:, is_new] = 0 if self.unseen == "average" else np.nan
         found[:, is_missing] = np.nan
         return found
 
@@ -126,7 +126,6 @@ class Shifts(Addition):
     """Zb, which makes predictions conditional on the random effects."""
 
     effects: Sequence[Floats]  # for each term, as (columns, levels)
-    takes_new_groups: bool = False  # as average ones, whatever is asked of other new levels
 
     def of_used(self, rows: UsedRows) -> Floats:
         total: Any = 0
@@ -137,9 +136,8 @@ class Shifts(Addition):
 
     def of_new(self, rows: _NewRows) -> Floats:
         total: Any = 0
-        unseen = "average" if self.takes_new_groups else rows.unseen
         for term, effects in zip(self.terms, self.effects, strict=True):
-            total += (rows.columns(term) * rows.effects(term.grouping, effects, unseen)).sum(axis=0)
+            total += (rows.columns(term) * rows.effects(term.grouping, effects)).sum(axis=0)
         return total
 
     def added(self, values: Floats, block: Block) -> Block:
@@ -154,9 +152,9 @@ class Spreads(Addition):
 
     def _variances(self, columns: Callable[[Effects], Floats]) -> Any:
         pairs = zip(self.terms, self.roots, strict=True)
-        return sum(
-            np.vecdot(root @ root.T @ (z := columns(term)), z, axis=0) for term, root in pairs
-        )
+        # Unlike its root, a covariance of zero passes on the NaN of a missing value.
+        forms = ((z := columns(term)) * (root @ root.T @ z) for term, root in pairs)
+        return sum(form.sum(axis=0) for form in forms)
 
     def of_used(self, rows: UsedRows) -> Floats:
         return self._variances(lambda term: term.user_columns(rows, len(rows.block.y)))
@@ -216,8 +214,8 @@ class GroupedData(ModelData):
 
     @staticmethod
     def of(data: ModelData, addition: Addition) -> "GroupedData":
-        source = _AddingSource(data, addition)
-        return GroupedData(**_fields(data) | {"source": source}, addition=addition)
+        grouped = GroupedData(**_fields(data), addition=addition)
+        return replace(grouped, source=_AddingSource(data, addition))
 
     def map_new(
         self, data: Data, function: Callable[[Block], Floats], unseen: Unseen = "error"

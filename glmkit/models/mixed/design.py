@@ -111,7 +111,8 @@ class _Survey(NamedTuple):
 
     @staticmethod
     def of(groups: Sequence[Node], variables: Sequence[Node], rows: UsedRows) -> "_Survey":
-        factors, examples = {node: rows.factor(node) for node in groups}, {}
+        factors = {node: rows.factor(node) for node in groups}
+        examples: dict[Node, Value] = {}
         for node in variables:
             value = rows.value(node)
             if isinstance(value, Factor) or (value.kind == "logical" and value.data.ndim == 1):

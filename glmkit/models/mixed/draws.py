@@ -41,7 +41,7 @@ class NewGroups(FamilyDistribution):
         if not (low < eta.min() and eta.max() < high):
             raise DataError(
                 f"Under the {self.family.link.name} link, new random effects give means that the "
-                f"{self.family.name} family rules out. Use the log link, or conditional=True."
+                f"{self.family.name} family rules out. Use the log link."
             )
         return super().draw(eta, response, rng)
 
@@ -51,6 +51,12 @@ class Replicator:
 
     def __init__(self, found: MixedLikelihood, given: Distribution) -> None:
         data, optimum = found.data, found.search.optimum
+        has_shape = found.method.has_theta or (found.has_dispersion and not found.family.linear)
+        if has_shape and data.recipe.weights is not None:
+            raise DataError(
+                "With weights, a drawn response is the mean of several, which would bias theta or "
+                "the dispersion. Use variance_intervals(), or fit a frame that repeats the rows."
+            )
         assert isinstance(optimum, LinearOptimum | LaplaceOptimum)
         self._found, self._groups = found, NewGroups.of(found, given)
         self._blocks = data.source.map(lambda block: block)

@@ -76,7 +76,7 @@ def _adjusted(found: MixedLikelihood, is_sequential: bool) -> Iterator[Floats]:
         rows = np.zeros((len(columns), own.design.size))
         if later or is_sequential:
             first = np.setdiff1d(own.free, last)
-            triangle = np.linalg.qr(root[:, [*first, *last]], mode="r")[len(first) :, len(first) :]
+            triangle = np.linalg.qr(root[:, [*first, *last]]).R[len(first) :, len(first) :]
             rows[:, last] = (triangle / triangle.diagonal()[:, None])[: len(columns)]
         else:
             rows[:, columns] = np.eye(len(columns))

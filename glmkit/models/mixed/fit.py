@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from math import inf, sqrt
 from operator import attrgetter
@@ -47,7 +48,6 @@ from glmkit.storage.record import Codec, Facts, Record
 from glmkit.toolbox.call import ModelCall
 from glmkit.toolbox.likelihood_fit import LikelihoodFit
 from glmkit.toolbox.mean_fit import MeanFit
-from glmkit.toolbox.new_weights import new_weights
 from glmkit.toolbox.predictions import predicted
 from glmkit.toolbox.regression_fit import Interval, RegressionFit, Scale
 from glmkit.toolbox.support import Part
@@ -210,7 +210,7 @@ class MixedFit(LikelihoodFit, RegressionFit):
         notes = [message for message, kind in self._concerns() if kind is not ConvergenceWarning]
         return Summary(sections, alerts=self._alerts, notes=notes + self._success_notes())
 
-    def predict(  # type: ignore[override]
+    def predict(
         self,
         newdata: Any = None,
         type: Scale | Literal["terms"] = "link",
@@ -238,29 +238,23 @@ class MixedFit(LikelihoodFit, RegressionFit):
             fit   lwr   upr
         0  57.7  53.2  62.1
         """
-        random = check_flag("random", random)
-        if type == "terms":
-            if interval:
-                raise OptionError('A mixed model\'s type="terms" takes se_fit, but no interval.')
-            return super().predict(newdata, type, None, level, se_fit, offset=offset, unseen=unseen)
-        found, data = self._likelihood, self._data
-        if random and (interval or se_fit):
-            raise OptionError(
-                "Errors and intervals are for predictions with random=False: those of the fixed "
-                "effects alone would be wrong for a known group. random_effect_errors has the "
-                "errors of each group's own effects."
-            )
-        predictor = self._predictor(self._coefficients, type, interval, level, se_fit)
-        if random:
-            data = self._given_groups
+        found, twin = self._likelihood, copy(self)
+        if check_flag("random", random) and type != "terms":
+            if interval or se_fit:
+                raise OptionError(
+                    "Errors and intervals are for predictions with random=False: those of the "
+                    "fixed effects alone would be wrong for a known group. random_effect_errors "
+                    "has the errors of each group's own effects."
+                )
+            twin._data = self._scored
         elif interval == "prediction":
-            data = GroupedData.of(data, Spreads(found.terms, [r / self.sigma for r in found.roots]))
+            spreads = Spreads(found.terms, [root / self.sigma for root in found.roots])
+            twin._data = GroupedData.of(self._data, spreads)
             # A new row's variance is known no better than that between the fewest levels.
-            predictor = replace(predictor, df=min(t.grouping.count for t in found.terms) - 1)
-        columns = predictor.columns if predictor.variance else self._scale_name(type)
-        function = self._for_new_levels(predictor, unseen)
-        weights = new_weights(data, newdata, interval, weights)
-        return predicted(data, newdata, function, columns, weights, offset, unseen)
+            df = min(term.grouping.count for term in found.terms) - 1
+            twin._coefficients = replace(self._coefficients, df=df)
+        options = {"weights": weights, "offset": offset, "unseen": unseen}
+        return RegressionFit.predict(twin, newdata, type, interval, level, se_fit, **options)
 
     def plot(self) -> Figure:
         """The residuals given the random effects, and the quantiles of the first of those effects.
@@ -305,7 +299,7 @@ class MixedFit(LikelihoodFit, RegressionFit):
         from glmkit.toolbox.simulation import simulate
 
         if check_flag("conditional", conditional):
-            return simulate(self._given_groups, self._distribution, n, seed)
+            return simulate(self._scored, self._distribution, n, seed)
         return simulate(self._data, NewGroups.of(self._likelihood, self._distribution), n, seed)
 
     def bootstrap(
@@ -333,7 +327,7 @@ class MixedFit(LikelihoodFit, RegressionFit):
             raise OptionError("A mixed model's bootstrap draws new groups, so it takes no cluster.")
         replicate = Replicator(self._likelihood, self._distribution)
 
-        def refit(rng: np.random.Generator) -> Self:
+        def refit(rng: np.random.Generator) -> MixedFit:
             found = replicate(rng)
             return type(self)(self._call, found.data, found)._warned()
 
@@ -359,21 +353,12 @@ class MixedFit(LikelihoodFit, RegressionFit):
         return {label: pd.concat(each, axis=1) for label, each in frames.items()}
 
     @cached
-    def _shifts(self) -> Shifts:
-        found = self._likelihood
-        return Shifts(found.terms, [modes.values for modes in found.origin.modes])
-
-    @cached
-    def _given_groups(self) -> ModelData:
-        return GroupedData.of(self._data, self._shifts)
-
-    @property
     def _scored(self) -> ModelData:
-        """A group that the fit never saw is judged by the best guess for it, an average group."""
-        return replace(self._given_groups, addition=replace(self._shifts, takes_new_groups=True))
+        effects = [modes.values for modes in self._likelihood.origin.modes]
+        return GroupedData.of(self._data, Shifts(self._likelihood.terms, effects))
 
     def _by_row(self, function: Callable[[Block], Floats], name: str) -> pd.Series:
-        return predicted(self._given_groups, None, lambda block: function(block)[None], name)
+        return predicted(self._scored, None, lambda block: function(block)[None], name)
 
     def _augmented(self, newdata: Any, unseen: Unseen) -> Mapping[str, pd.Series]:
         fixed = self.predict(newdata, "response", random=False, unseen=unseen)
@@ -437,7 +422,7 @@ class MixedFit(LikelihoodFit, RegressionFit):
     def _findings(self) -> list[Finding]:
         from glmkit.models.mixed.checks import findings
 
-        return list(findings(self._likelihood, self._given_groups.source, self._new_eta))
+        return list(findings(self._likelihood, self._scored.source, self._new_eta))
 
     @property
     def _figures(self) -> dict[str, float]:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def _dispersion(fit: GlmMixedFit) -> Verdict:
     from glmkit.models.mixed.checks import dispersion_test
 
-    return dispersion_test(fit._likelihood, fit._given_groups.source, fit._new_eta)
+    return dispersion_test(fit._likelihood, fit._scored.source, fit._new_eta)
 
 
 class GlmMixedFit(MixedFit):

@@ -108,7 +108,7 @@ class MixedLikelihood(Likelihood):
         return -self.minimum / 2
 
     @cached
-    def deviance(self) -> float:  # type: ignore[override]
+    def deviance(self) -> float:
         if not self.method.is_reml:
             return self.minimum
         optimum = self.search.optimum
