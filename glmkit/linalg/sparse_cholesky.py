@@ -4,6 +4,7 @@ Columns that do not touch each other are eliminated together, in a round of arra
 inverse follows from the rounds in reverse, by the recurrence of Takahashi, Fagan and Chen (1973).
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ _BLAS_GAIN = 1000  # about how many entries of a dense product cost as much as o
 class _Round(NamedTuple):
     """Some pivots, and the entries beside them as a compressed matrix with a row for each."""
 
-    nodes: Indices
+    nodes: Indices | slice
     pivots: Indices  # their slots
     entries: Indices  # their slots
     owners: Indices  # each entry's row
@@ -90,7 +91,9 @@ class SparsePattern:
         partners, partner_starts = _runs(np.arange(len(entries)), pairs)
         targets = self.slots(np.repeat(columns, pairs), columns[partners])
         updates = partners, targets, partner_starts
-        return _Round(nodes, pivots, entries, owners, columns, starts, *updates, bulk)
+        is_run = nodes[-1] - nodes[0] < len(nodes)
+        held = slice(nodes[0], nodes[-1] + 1) if is_run else nodes
+        return _Round(held, pivots, entries, owners, columns, starts, *updates, bulk)
 
 
 def _runs(firsts: Indices, counts: Indices) -> tuple[Indices, Indices]:
@@ -127,10 +130,12 @@ class SparseCholesky:
     def __init__(self, pattern: SparsePattern, values: Floats) -> None:
         self._pattern = pattern
         self._pivots, dense = np.empty(pattern.first_dense), pattern.dense_block(values)
-        self._multipliers: list[sparse.csr_array] = []
+        self._multipliers: list[sparse.csr_array | None] = []
         for stage in pattern.rounds:
             self._pivots[stage.nodes] = pivots = values[stage.pivots]
-            entries = values[stage.entries]
+            if not len(entries := values[stage.entries]):
+                self._multipliers.append(None)
+                continue
             ratios = entries / pivots[stage.owners]
             updates = np.repeat(entries, np.diff(stage.partner_starts))
             updates *= ratios[stage.partners]
@@ -138,7 +143,7 @@ class SparseCholesky:
             if len(stage.bulk):
                 rooted = self._spread(stage, ratios)[0] * np.sqrt(pivots)[:, None]
                 dense -= (rooted.T @ rooted).T
-            shape = len(stage.nodes), pattern.size
+            shape = len(pivots), pattern.size
             self._multipliers.append(sparse.csr_array((ratios, stage.columns, stage.starts), shape))
         self._dense, failed = lapack.dpotrf(dense, lower=1, clean=0, overwrite_a=1)
         logs = np.log(self._pivots).sum() + 2 * np.log(self._dense.diagonal()).sum()
@@ -147,26 +152,43 @@ class SparseCholesky:
     def _spread(self, stage: _Round, values: Floats) -> tuple[Floats, tuple[Indices, Indices]]:
         """The bulk entries as (nodes, dense columns), and their places there."""
         places = stage.owners[stage.bulk], stage.columns[stage.bulk] - self._pattern.first_dense
-        spread = np.zeros((len(stage.nodes), self._pattern.dense_size))
+        spread = np.zeros((len(stage.pivots), self._pattern.dense_size))
         spread[places] = values[stage.bulk]
         return spread, places
 
+    def _forward(self, right: Floats) -> Floats:
+        """The sparse columns' part of a solve with L."""
+        x = right.copy()
+        for stage, multipliers in zip(self._pattern.rounds, self._multipliers, strict=True):
+            if multipliers is not None:
+                x -= multipliers.T @ x[stage.nodes]
+        return x
+
     def solve(self, right: Floats) -> Floats:
         """For a vector, or for each column of a matrix."""
-        edge, x = self._pattern.first_dense, right.copy()
-        stages = [
-            pair
-            for pair in zip(self._pattern.rounds, self._multipliers, strict=True)
-            if pair[1].nnz
-        ]
-        for stage, multipliers in stages:
-            x -= multipliers.T @ x[stage.nodes]
+        if not (edge := self._pattern.first_dense):
+            return lapack.dpotrs(self._dense, right, lower=1)[0]
+        x = self._forward(right)
         np.divide(x[:edge].T, self._pivots, out=x[:edge].T)
         if edge < len(x):
             x[edge:] = lapack.dpotrs(self._dense, x[edge:], lower=1)[0]
-        for stage, multipliers in stages[::-1]:
-            x[stage.nodes] -= multipliers @ x
+        for stage, multipliers in self._backward:
+            if multipliers is not None:
+                x[stage.nodes] -= multipliers @ x
         return x
+
+    def quadratic(self, right: Floats) -> Floats:
+        """R' A^-1 R for a matrix R, at half the cost of a solve."""
+        edge, x = self._pattern.first_dense, self._forward(right)
+        if edge:
+            x[:edge] /= np.sqrt(self._pivots)[:, None]
+        if x[edge:].size:
+            x[edge:] = blas.dtrsm(1.0, self._dense, x[edge:], lower=1)
+        return x.T @ x
+
+    @property
+    def _backward(self) -> Iterator[tuple[_Round, sparse.csr_array | None]]:
+        return zip(self._pattern.rounds[::-1], self._multipliers[::-1], strict=True)
 
     def inverse(self) -> Floats:
         """The inverse's entries in the slots."""
@@ -175,15 +197,17 @@ class SparseCholesky:
         if (dense := pattern.dense_block(values)).size:
             dense[:] = self._dense
             lapack.dpotri(dense, lower=1, overwrite_c=1)
-        for stage, multipliers in zip(pattern.rounds[::-1], self._multipliers[::-1], strict=True):
+        for stage, multipliers in self._backward:
+            values[stage.pivots] = 1 / self._pivots[stage.nodes]
+            if multipliers is None:
+                continue
             ratios = multipliers.data
             sums = _paired_sums(stage, values[stage.targets], ratios)
             if len(stage.bulk):
                 spread, places = self._spread(stage, ratios)
                 sums[stage.bulk] += blas.dsymm(1.0, dense, spread.T, lower=1).T[places]
             values[stage.entries] = -sums
-            explained = np.bincount(stage.owners, ratios * sums, len(stage.nodes))
-            values[stage.pivots] = 1 / self._pivots[stage.nodes] + explained
+            values[stage.pivots] += np.bincount(stage.owners, ratios * sums, len(stage.pivots))
         return values
 
 

@@ -4,7 +4,6 @@ from math import inf
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from glmkit.arrays import Floats
 from glmkit.immutable import immutable
@@ -14,7 +13,7 @@ from glmkit.models.mixed.rows import FixedRows, RandomRows
 from glmkit.models.mixed.search import Point
 from glmkit.models.mixed.system import Structure, System
 
-_STEPS = 100
+_STEPS = 70
 _SETTLED = 1e-6  # a step's length in the posterior's deviations, for the average effect
 _NUDGE = 1e-4  # of a family's own parameter
 
@@ -98,12 +97,18 @@ class LaplaceCriterion:
             return Point(parameters, value if np.isfinite(gradient.sum()) else inf, gradient)
 
         sums, variates = system.scaled(z.cross(x, slopes.weight)), system.variates(u)
-        fixed = x.square(slopes.weight) - sums.T @ system.solve(sums)
-        found = system.slopes(traces, squares, variates.T @ (variates - system.solve(variates)))
+        fixed = x.square(slopes.weight) - system.quadratic(sums)
+        found = system.slopes(traces, squares, variates.T @ variates - system.quadratic(variates))
         bends = [abs(low - 2 * mid + high) / _NUDGE**2 + 1e-3 for low, mid, high in around]
-        information = block_diag(found.information, 2 * fixed, np.diag(bends))
+        information, size = np.diag([0.0] * (len(packed) + len(coef)) + bends), len(packed)
+        information[:size, :size] = found.information
+        information[size:, size:][: len(coef), : len(coef)] = 2 * fixed
         quadratic = _Quadratic(eta, slopes.score, slopes.curvature, mode.square)
         return Point(parameters, value, gradient, information, found.rescaled, quadratic)
+
+    @property
+    def rows(self) -> int:
+        return len(self.x.origin)
 
     def modes(self, point: Point) -> tuple[System, Floats]:
         """The equations at a point, and u."""
@@ -121,26 +126,29 @@ class LaplaceCriterion:
         self, packed: Floats, fixed: Floats, responses: Responses, near: Point | None
     ) -> _Mode | None:
         """Newton's method on the penalised deviance; None if no effects give valid means."""
-        z, step = self.z, np.zeros(self.z.shape.size)
-        if near:
-            eta, score, curvature, square = near.solution
-            system = System(self.structure, packed, square)
-            step = system.solve(system.scaled(z.sums(score + curvature * (eta - fixed))))
-        else:
-            system = System(self.structure, packed, z.square(np.zeros(len(fixed))))
-        u, value = np.zeros(len(step)), inf
+        z, u = self.z, np.zeros(self.z.shape.size)
+        # The first step is to the least of the last quadratic, or else nowhere.
+        eta, score, curvature, square = near.solution if near else self._flat(fixed)
+        system = System(self.structure, packed, square)
+        step = system.solve(system.scaled(z.sums(score + curvature * (eta - fixed))))
+        step, value = u if np.isnan(system.log_determinant) else step, inf
         for _ in range(_STEPS):
-            for _ in range(30):
-                eta = fixed + z.times(system.effects(ahead := u + step))
-                slopes = responses.slopes(eta)
-                if slopes.deviance + ahead @ ahead < value + 1e-12 * abs(value):
-                    break
-                step = step / 2
-            else:
-                return None
+            eta = fixed + z.times(system.effects(ahead := u + step))
+            slopes = responses.slopes(eta)
+            if not slopes.deviance + ahead @ ahead < value + 1e-12 * abs(value) + 1e-13 * len(eta):
+                step = step / 3
+                continue
             u, value = ahead, slopes.deviance + float(ahead @ ahead)
             system = System(self.structure, packed, square := z.square(slopes.curvature))
+            if is_concave := np.isnan(system.log_determinant):
+                upward = np.maximum(slopes.curvature, slopes.weight)
+                system = System(self.structure, packed, z.square(upward))
             step = system.solve(gradient := system.scaled(z.sums(slopes.score)) - u)
-            if step @ gradient < _SETTLED**2 * len(u):
-                return _Mode(u, eta, slopes, square, system, step)
+            if not step @ gradient >= _SETTLED**2 * len(u):
+                is_found = step @ gradient > -_SETTLED and not is_concave
+                return _Mode(u, eta, slopes, square, system, step) if is_found else None
         return None
+
+    def _flat(self, eta: Floats) -> _Quadratic:
+        zeros = np.zeros(len(eta))
+        return _Quadratic(eta, zeros, zeros, self.z.square(zeros))

@@ -12,6 +12,7 @@ from scipy.linalg import lapack
 from glmkit.arrays import Floats, Indices
 from glmkit.immutable import immutable
 from glmkit.models.mixed.design import Effects
+from glmkit.models.mixed.identification import check_identified
 from glmkit.models.mixed.rows import FixedBasis, FixedRows, RandomRows
 from glmkit.models.mixed.search import Point
 from glmkit.models.mixed.system import Structure, System
@@ -76,9 +77,10 @@ class LinearCriterion:
         sums = over_rows(partial(Sums.of, basis, terms), Sums.merge)
         square = basis.directions[:, basis.directions.any(axis=0)]
         volume = -2 * np.linalg.slogdet(square)[1]
-        return LinearCriterion(
-            Structure(terms, sums.keys, sums.random), sums, rows, is_reml, volume
-        )
+        structure = Structure(terms, sums.keys, sums.random)
+        products = sums.fixed[:-1, :-1], sums.cross[:, :-1]
+        check_identified(terms, structure, sums.random, len(square), lambda: products)
+        return LinearCriterion(structure, sums, rows, is_reml, volume)
 
     def __call__(self, parameters: Floats, near: Point | None = None) -> Point:
         """The coefficients and the noise are profiled out, unless the parameters end with them.
@@ -106,8 +108,8 @@ class LinearCriterion:
 
         variates = system.variates(spherical)
         fixed_ties, noise_ties = whitened.T @ variates, spherical @ variates
-        average = variates.T @ (variates - system.solve(variates)) - fixed_ties.T @ fixed_ties
-        average -= np.outer(noise_ties, noise_ties) / squares
+        average = variates.T @ variates - system.quadratic(variates) - fixed_ties.T @ fixed_ties
+        average -= noise_ties[:, None] * (noise_ties / squares)
         slopes = system.slopes(traces, system.outer(spherical, spherical / noise), average / noise)
         point = Point(parameters, value, *slopes, LinearSolution(coef, root, noise))
         if not len(free):

@@ -9,23 +9,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmkit.arrays import Floats, Indices
+from glmkit.arrays import Floats, Indices, Mask
 from glmkit.engine.estimate import Estimate
 from glmkit.errors import DataError
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.variance import Covariance
 from glmkit.models.mixed.design import Effects
+from glmkit.models.mixed.identification import check_identified, warn_of_separated_levels
 from glmkit.models.mixed.laplace import LaplaceCriterion
 from glmkit.models.mixed.linear import LinearCriterion, Sums
 from glmkit.models.mixed.profile import Profile, Quantity
 from glmkit.models.mixed.responses import ResponseModel, Responses
 from glmkit.models.mixed.rows import FixedBasis, RandomRows
 from glmkit.models.mixed.satterthwaite import Satterthwaite, Uncertainty
-from glmkit.models.mixed.search import Criterion, Point, curvature_at, minimise
+from glmkit.models.mixed.search import Criterion, Point, Roots
+from glmkit.models.mixed.starts import first_variances, least
 from glmkit.models.mixed.system import Structure
 from glmkit.progress import progress
 from glmkit.results.likelihood import Convergence
 from glmkit.sources.used_rows import Pass, UsedRows
+
+# The share of the squares of least squares below which the residual variance is lost in rounding.
+_EXACT = 1e-11
 
 
 class Modes(NamedTuple):
@@ -122,20 +127,6 @@ class MixedOptimum:
         return Quantity.linear(last, lambda value: np.exp(value / 2))
 
 
-def _start(criterion: LinearCriterion | LaplaceCriterion, rows: int) -> Floats:
-    """Each effect's variance is the noise of one row."""
-    shape = criterion.structure.shape
-    variances = [np.eye(d) * rows / n for d, n in zip(shape.widths, shape.counts, strict=True)]
-    return criterion.structure.packing.pack(variances)
-
-
-def _least(
-    criterion: LinearCriterion | LaplaceCriterion, start: Floats
-) -> tuple[Point, Convergence]:
-    with criterion.structure.working():
-        return minimise(criterion, criterion.structure.packing, criterion(start))
-
-
 class LinearOptimum(MixedOptimum):
     criterion: LinearCriterion
 
@@ -146,14 +137,18 @@ class LinearOptimum(MixedOptimum):
         """`plain` is the fit with no random effects."""
         basis, rows = FixedBasis.of(plain), plain.problem.source.totals.rows
         criterion = LinearCriterion.of(basis, terms, over_rows, rows, is_reml)
-        return LinearOptimum._found(basis, terms, criterion, _start(criterion, rows))
+        return LinearOptimum._found(
+            basis, terms, criterion, first_variances(criterion.structure, rows)
+        )
 
     @staticmethod
     def _found(
         basis: FixedBasis, terms: Sequence[Effects], criterion: LinearCriterion, start: Floats
     ) -> "LinearOptimum":
-        point, ending = _least(criterion, start)
+        criterion, point, ending = least(criterion, start)
         coef, _, noise = point.solution
+        if noise * criterion.rows < _EXACT * criterion.sums.fixed[-1, -1]:
+            ending = ending._replace(converged=False, on_boundary=True)
         return LinearOptimum(basis, terms, criterion, point, ending, coef, noise)
 
     def by_maximum_likelihood(self) -> "LinearOptimum":
@@ -172,7 +167,9 @@ class LinearOptimum(MixedOptimum):
         def refitted(y: Floats) -> LinearOptimum:
             sums = Sums.of_rows(replace(rows.block, y=y), x, z)
             criterion = replace(self.criterion, structure=structure, sums=sums)
-            return self._found(self.basis, self.terms, criterion, self.point.parameters)
+            return self._found(
+                self.basis, self.terms, criterion, first_variances(structure, len(y))
+            )
 
         return refitted
 
@@ -205,16 +202,27 @@ class LaplaceOptimum(MixedOptimum):
         shape = [responses.shape_at(theta)] if theta else shape
         x, z = basis.rows(rows.block), RandomRows.of(terms, rows)
         weights = responses(np.array(shape)).slopes(x.origin).weight
-        structure = Structure(terms, z.keys, z.square(weights))
+        structure = Structure(terms, z.keys, square := z.square(weights))
+        check_identified(
+            terms,
+            structure,
+            square,
+            len(x.mixtures),
+            lambda: (x.square(weights), z.cross(x, weights)),
+        )
+        if family.counts_trials:
+            warn_of_separated_levels(terms, z, rows.block.y)
         criterion = LaplaceCriterion(structure, x, z, responses, nodes)
-        start = np.concatenate([_start(criterion, count), np.zeros(len(basis.directions)), shape])
+        start = np.concatenate(
+            [first_variances(structure, count), np.zeros(len(basis.directions)), shape]
+        )
         return LaplaceOptimum._found(basis, terms, criterion, start)
 
     @staticmethod
     def _found(
         basis: FixedBasis, terms: Sequence[Effects], criterion: LaplaceCriterion, start: Floats
     ) -> "LaplaceOptimum":
-        point, ending = _least(criterion, start)
+        criterion, point, ending = least(criterion, start)
         departure = point.parameters[criterion.structure.packing.size :][: len(basis.directions)]
         return LaplaceOptimum(basis, terms, criterion, point, ending, departure, 1.0)
 
@@ -250,18 +258,29 @@ class LaplaceOptimum(MixedOptimum):
         first = self.criterion.structure.packing.size + len(self.departure)
         return self.criterion.responses_at(self.point.parameters[first:])
 
-    def covariance(self) -> Covariance:
-        """From the Hessian in all the parameters, so that it allows for the variances' errors."""
-        packing = self.criterion.structure.packing
-        with self.criterion.structure.working():
-            gradient = partial(self.criterion, is_gradient_enough=True)
-            hessian = curvature_at(gradient, packing, self.point)[0]
-        is_fixed = np.isin(np.arange(len(hessian)) - packing.size, range(len(self.departure)))
+    def covariance(self, given_variances: bool = False) -> Covariance:
+        """From the Hessian in all the parameters, so that it allows for the variances' errors.
+
+        Short of a minimum there is only the other kind, which lme4 also gives for a singular fit.
+        """
+        size = self.criterion.structure.packing.size
+        is_fixed = np.isin(np.arange(len(self.point.parameters)) - size, range(len(self.departure)))
+        values, vectors = np.linalg.eigh(self.point.information[is_fixed][:, is_fixed])
+        if not given_variances and len(values) and self.convergence.converged:
+            full = np.linalg.eigh(self._profiled_hessian(is_fixed))
+            values, vectors = full if full.eigenvalues[0] > 0 else (values, vectors)
+        factor = (vectors * np.sqrt(2 / np.abs(values))).T @ self.basis.directions
+        return Covariance(factor, np.zeros(factor.shape[1]))
+
+    def _profiled_hessian(self, is_fixed: Mask) -> Floats:
+        gradient, structure = (
+            partial(self.criterion, is_gradient_enough=True),
+            self.criterion.structure,
+        )
+        with structure.working():
+            hessian = Roots(gradient, structure.packing, self.point).curvature()[0]
         ties, others = hessian[is_fixed][:, ~is_fixed], hessian[~is_fixed][:, ~is_fixed]
         # A variance about which the data say nothing has no bearing on the coefficients.
         values, vectors = np.linalg.eigh(others)
         explained = ties @ vectors[:, values > 1e-6] / np.sqrt(values[values > 1e-6])
-        information = (hessian[is_fixed][:, is_fixed] - explained @ explained.T) / 2
-        values, vectors = np.linalg.eigh(information)
-        factor = (vectors / np.sqrt(values)).T @ self.basis.directions
-        return Covariance(factor, np.zeros(factor.shape[1]))
+        return hessian[is_fixed][:, is_fixed] - explained @ explained.T

@@ -16,8 +16,10 @@ from glmkit.arrays import Floats
 from glmkit.immutable import immutable
 from glmkit.models.mixed.packing import Packing, descent_solve
 from glmkit.models.mixed.search import Criterion, Point, minimise
+from glmkit.results.likelihood import Convergence
 
-_STEPS = 50
+_STEPS = 40
+_ITERATIONS = 30  # for one point of a profile
 _STIFFNESS = 20.0  # of the penalty, over the curvature that the profile seems to have
 _FARTHEST = 1e5  # standard errors; a profile that is still low there is taken to stay so
 
@@ -31,7 +33,7 @@ class Quantity(NamedTuple):
 
     @staticmethod
     def linear(weights: Floats, to_user: Callable[[float], float]) -> "Quantity":
-        return Quantity(lambda parameters: (weights @ parameters, weights), to_user)
+        return Quantity(lambda parameters: (float(weights @ parameters), weights), to_user)
 
 
 @immutable
@@ -70,20 +72,25 @@ class Profile:
                 yield self.limits(_correlation(entries[both], typical))
 
     def _limit(self, quantity: Quantity, side: int) -> float:
-        """Newton's method on the signed root of the rise, in the distance from the estimate."""
+        """Newton's method on the signed root of the rise, in the distance from the estimate.
+
+        NaN if the profile cannot be followed that far.
+        """
         wanted, point = float(special.ndtri((1 + self.level) / 2)), self.optimum
         estimate, gradient = quantity.at(point.parameters)
         error = sqrt(2 * gradient @ descent_solve(point.information, gradient))
         bound = quantity.bounds[side > 0]
         room, close = side * (bound - estimate), 1e-6 * min(error, 1)
         inside, outside, aim, stiffness = 0.0, inf, wanted * min(error, room), _STIFFNESS
-        slope = 2 * aim / error**2
+        slope, failures = 2 * aim / error**2, 0
         for _ in range(_STEPS):
             if inside > min(room - close, _FARTHEST * error):
                 return bound
             weight = stiffness * (wanted / aim) ** 2
             target = estimate + side * (aim + slope / (2 * weight))
-            point = self._pulled(quantity, target, weight, point)
+            point, ending = self._pulled(quantity, target, weight, point)
+            if (failures := failures + (not ending.converged)) > 1 or stiffness > 1e12:
+                break
             value = quantity.at(point.parameters)[0]
             distance, slope = side * (value - estimate), side * 2 * weight * (target - value)
             root = sqrt(max(point.value - self.optimum.value, 0))
@@ -94,7 +101,11 @@ class Profile:
             else:
                 outside = min(outside, distance)
             aim = distance + (wanted - root) * 2 * root / slope if slope > 0 else inf
-            if abs(root - wanted) < 1e-3 and abs(aim - distance) < 0.01 * distance:
+            if (
+                ending.converged
+                and abs(root - wanted) < 1e-3
+                and abs(aim - distance) < 0.01 * distance
+            ):
                 return estimate + side * aim if aim < room else bound
             if outside - inside < 1e-5 * inside:
                 return estimate + side * inside
@@ -105,7 +116,9 @@ class Profile:
                 stiffness *= 4
         return nan
 
-    def _pulled(self, quantity: Quantity, target: float, weight: float, near: Point) -> Point:
+    def _pulled(
+        self, quantity: Quantity, target: float, weight: float, near: Point
+    ) -> tuple[Point, Convergence]:
         """The point of the profile at which the penalised criterion is least."""
 
         def penalised(point: Point) -> Point:
@@ -124,7 +137,8 @@ class Profile:
         def criterion(parameters: Floats, near: Point) -> Point:
             return penalised(self.criterion(parameters, near.solution))
 
-        return minimise(criterion, self.packing, penalised(near))[0].solution
+        point, ending = minimise(criterion, self.packing, penalised(near), _ITERATIONS)
+        return point.solution, ending
 
 
 def _deviation(entry: Floats, noise: Floats, floor: float) -> Quantity:

@@ -47,7 +47,7 @@ class Responses:
         deviances, score, weight = map(self._scaled, (terms.deviance, terms.score, terms.weight))
         curvature = weight
         if not family.canonical:
-            curvature = self._scaled(family.observed_weight(y, eta, terms))
+            curvature = self._scaled(family.curvature(y, eta, terms))
         low, high = family.eta_range
         is_valid = not family.bounded or (low < least(eta) and greatest(eta) < high)
         total = float(deviances.sum()) if is_valid else inf
@@ -55,9 +55,15 @@ class Responses:
 
     def rates(self, eta: Floats, slopes: RowSlopes) -> Floats:
         """The derivative of the weights in eta."""
+        family, power = self.family, self.family.link.power
+        if family.counts_trials and family.canonical:
+            return np.tanh(eta / -2) * slopes.weight
+        if power is not None and family.variance_power is not None:
+            growth = 2 - 2 * power - family.variance_power
+            return growth * slopes.weight / (power * eta) if power else growth * slopes.weight
         # A power of the mean has the response's units, where a log or a logit has none.
-        step = 1e-7 * (np.abs(eta) if self.family.link.power else 1.0)
-        ahead = self.family.terms(self.block.y, eta + step).weight
+        step = 1e-7 * (np.abs(eta) if power else 1.0)
+        ahead = family.terms(self.block.y, eta + step).weight
         assert ahead is not None
         return (self._scaled(ahead) - slopes.weight) / step
 

@@ -10,7 +10,6 @@ from operator import iadd
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from glmkit.arrays import Floats, Indices
 from glmkit.engine.estimate import Estimate
@@ -98,6 +97,16 @@ class FixedRows:
     def sums(self, values: Floats) -> Floats:
         return self.mixtures @ self.stored.transposed_times(values)
 
+    def level_sums(self, values: Floats, codes: Indices, count: int) -> Floats:
+        """Of each stored column times some values, within each of `count` levels."""
+        sums = [np.bincount(codes, values * column, count)[:, None] for column in self.stored.dense]
+        for part in self.stored.coded:
+            cells = np.bincount(
+                codes * part.cells + part.codes, part.scaled(values), count * part.cells
+            )
+            sums.append(cells.reshape(count, -1))
+        return np.hstack([np.empty((count, 0)), *sums])
+
     def square(self, weights: Floats) -> Floats:
         square, cross, diagonal, _ = self.stored.cross_products(weights)
         if len(diagonal):
@@ -166,11 +175,11 @@ class RandomRows:
     def cross(self, x: FixedRows, weights: Floats) -> Floats:
         """Z'WX."""
         check_cross_products(self.shape.size, x.stored.width)
-        dense, starts = np.ascontiguousarray(x.stored.dense.T), np.arange(len(weights) + 1)
-        strips = []
-        for columns, codes, count in zip(self.columns, self.codes, self.shape.counts, strict=True):
-            for z in columns:
-                members = sparse.csc_array((z * weights, codes, starts), (count, len(codes)))
-                tables = ((members @ part.transposed.T).toarray() for part in x.stored.coded)
-                strips.append(np.hstack([members @ dense, *tables]))
+        strips = [
+            x.level_sums(z * weights, codes, count)
+            for columns, codes, count in zip(
+                self.columns, self.codes, self.shape.counts, strict=True
+            )
+            for z in columns
+        ]
         return np.vstack(strips) @ x.mixtures.T

@@ -10,7 +10,7 @@ from scipy import sparse
 from glmkit.arrays import Floats
 from glmkit.immutable import cached, immutable
 from glmkit.models.mixed.linear import LinearCriterion
-from glmkit.models.mixed.search import Point, curvature_at
+from glmkit.models.mixed.search import Point, Roots
 
 
 class Uncertainty(NamedTuple):
@@ -22,7 +22,7 @@ class Uncertainty(NamedTuple):
     @staticmethod
     def of(criterion: LinearCriterion, optimum: Point, factor: Floats) -> "Uncertainty":
         with criterion.structure.working():
-            hessian, nudges = curvature_at(criterion, criterion.structure.packing, optimum)
+            hessian, nudges = Roots(criterion, criterion.structure.packing, optimum).curvature()
         _, root, noise = optimum.solution
 
         def relative(point: Point) -> Floats:

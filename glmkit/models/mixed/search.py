@@ -1,19 +1,22 @@
 """The least of a criterion over covariance matrices and free numbers, and its curvature there."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from glmkit.arrays import Floats
-from glmkit.models.mixed.packing import Packing, descent_solve, units
+from glmkit.models.mixed.packing import Packing, descent_solve, lower, units
 from glmkit.results.likelihood import Convergence
 
-_ITERATIONS = 200
+_ITERATIONS = 100
 _DONE = 1e-9  # the fall that is left, in units of deviance
 _NEAR = 1e-4  # as much is forgiven where rounding hides any further fall
 _MEMORY = 5
+_PATIENCE = 12  # iterations, after which the information is too far from the Hessian to serve alone
+_MANY_FREE = 100  # past this many free numbers, their own block of the Hessian is the information's
 
 
 class Point(NamedTuple):
@@ -31,27 +34,48 @@ class Point(NamedTuple):
 Criterion = Callable[[Floats, Point], Point]
 
 
-def minimise(criterion: Criterion, packing: Packing, point: Point) -> tuple[Point, Convergence]:
+def minimise(
+    criterion: Criterion, packing: Packing, point: Point, most: int = _ITERATIONS
+) -> tuple[Point, Convergence]:
     """Newton's method, whose every step is the best of a quadratic among valid covariances.
 
     So a variance or a correlation reaches its bound exactly, and can leave it again.
     """
     point, iterations = _to_scale(criterion, packing, point)
     secants: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
-    while iterations < _ITERATIONS:
+    while iterations < most:
         step = _step(packing, point, _corrected(point.information, secants))
-        if (fall := -(point.gradient @ step)) < _DONE:
+        if abs(fall := -(point.gradient @ step)) < _DONE:
             return point, Convergence(iterations, True)
-        if trial := _halved(criterion, point, step):
+        if trial := _halved(criterion, point, step) if fall > 0 else None:
             step = trial.parameters - point.parameters
             expected = (point.information + trial.information) @ step / 2
             secants.append((step, trial.gradient - point.gradient - expected))
-            point, iterations = trial, iterations + 1
+            point = trial
         elif secants:
             secants.clear()
-        else:
-            return point, Convergence(iterations, bool(fall < _NEAR))
+            continue
+        elif abs(fall) < _NEAR:
+            return point, Convergence(iterations, True)
+        iterations += 1
+        if not trial or iterations > _PATIENCE:
+            point, left = _by_roots(criterion, packing, start := point)
+            if point is start and not trial:
+                return point, Convergence(iterations, left < _NEAR)
     return point, Convergence(iterations, False)
+
+
+def _by_roots(criterion: Criterion, packing: Packing, point: Point) -> tuple[Point, float]:
+    """A step with the true Hessian, which can turn a singular covariance, and the fall expected."""
+    roots = Roots(criterion, packing, point)
+    gradient = roots.gradient(np.zeros(len(point.parameters)), point)
+    step = -descent_solve(roots.curvature()[0], gradient)
+    fall = -float(gradient @ step)
+    for _ in range(20 * (fall > _DONE)):
+        if (trial := roots.at(step)).value < point.value + 1e-4 * (gradient @ step):
+            return trial, fall
+        step /= 3
+    return point, fall
 
 
 def _to_scale(criterion: Criterion, packing: Packing, point: Point) -> tuple[Point, int]:
@@ -77,9 +101,12 @@ def _corrected(information: Floats, secants: Iterable[tuple[Floats, Floats]]) ->
     curvature = information
     for step, missed in secants:
         change, expected = information @ step + missed, curvature @ step
-        if change @ step > 0.05 * (expected @ step) > 0:
-            gained = np.outer(change, change) / (change @ step)
-            curvature = curvature + gained - np.outer(expected, expected) / (expected @ step)
+        if (seen := change @ step) > 0.05 * (foreseen := expected @ step) > 0:
+            gained, lost = (
+                change[:, None] * (change / seen),
+                expected[:, None] * (expected / foreseen),
+            )
+            curvature = curvature + gained - lost
     return curvature
 
 
@@ -119,41 +146,56 @@ class Nudge(NamedTuple):
     length: float
 
 
-def curvature_at(
-    criterion: Criterion, packing: Packing, optimum: Point
-) -> tuple[Floats, list[Nudge]]:
-    """The Hessian, by differences of the gradient, and the points that gave it.
+class Roots:
+    """Coordinates about a point: entries of triangular roots of the covariances, then the rest.
 
-    Its coordinates are entries of triangular roots of the covariances, and then the free numbers.
-    In those the optimum is a smooth minimum even where a matrix is singular.
+    In those an optimum is a smooth minimum even where a matrix is singular.
     """
-    spectra, size = packing.spectra(optimum.parameters), packing.size
-    # Each coordinate's change of its term's root, on the scale of that root.
-    changes = [each.root(1.0) @ np.tril(units(len(each.axes))) for each in spectra]
 
-    def at(shift: Floats) -> tuple[Point, Floats]:
-        moved = zip(spectra, changes, packing.spans, strict=True)
-        roots = [each.root() + (change.T @ shift[span]).T for each, change, span in moved]
-        free = optimum.parameters[size:] + shift[size:]
-        covariances = packing.pack([root @ root.T for root in roots])
-        point = criterion(np.concatenate([covariances, free]), optimum) if shift.any() else optimum
+    def __init__(self, criterion: Criterion, packing: Packing, origin: Point) -> None:
+        self._criterion, self._packing, self._origin = criterion, packing, origin
+        self._spectra = packing.spectra(origin.parameters)
+        # Each coordinate's change of its term's root, on the scale of that root.
+        self._changes = [each.root(1.0) @ np.tril(units(len(each.axes))) for each in self._spectra]
+
+    def _roots(self, shift: Floats) -> list[Floats]:
+        terms = zip(self._spectra, self._changes, self._packing.spans, strict=True)
+        return [each.root() + (change.T @ shift[span]).T for each, change, span in terms]
+
+    def at(self, shift: Floats) -> Point:
+        parameters, packing = self._origin.parameters + shift, self._packing
+        parameters[: packing.size] = packing.pack([root @ root.T for root in self._roots(shift)])
+        return self._criterion(parameters, self._origin)
+
+    def gradient(self, shift: Floats, point: Point) -> Floats:
+        """In these coordinates, of the point that is at `shift`."""
         gradient = point.gradient.copy()
-        for root, change, span in zip(roots, changes, packing.spans, strict=True):
+        terms = zip(self._roots(shift), self._changes, self._packing.spans, strict=True)
+        for root, change, span in terms:
             halves = change @ root.T
-            gradient[span] = (halves + halves.mT)[:, np.tri(len(root), dtype=bool)] @ gradient[span]
-        return point, gradient
+            gradient[span] = (halves + halves.mT)[:, lower(len(root))] @ gradient[span]
+        return gradient
 
-    def shifts() -> Iterator[tuple[Floats, Floats]]:
-        for place, unit in enumerate(np.eye(len(optimum.parameters))):
+    def curvature(self) -> tuple[Floats, list[Nudge]]:
+        """The Hessian, by differences of the gradient, and the covariances' points that gave it."""
+        origin, size = self._origin, self._packing.size
+        count, nudges = len(origin.parameters), []
+        hessian, is_taken = origin.information.copy(), np.zeros(count, bool)
+        for place, unit in enumerate(np.eye(size if count > size + _MANY_FREE else count, count)):
             if place < size:
-                yield -1e-3 * unit, 1e-3 * unit
+                low, high = -1e-3 * unit, 1e-3 * unit
             else:
-                yield 0 * unit, 1e-3 * unit / np.sqrt(optimum.information[place, place])
-
-    columns, nudges = [], []
-    for low, high in shifts():
-        (below, first), (above, second), length = at(low), at(high), (high - low).sum()
-        columns.append((second - first) / length)
-        nudges.append(Nudge(below, above, length))
-    hessian = np.array(columns)
-    return (hessian + hessian.T) / 2, nudges
+                low, high = 0 * unit, 1e-3 * unit / np.sqrt(origin.information[place, place])
+            ends = [self.at(shift) if shift.any() else origin for shift in (low, high)]
+            # Beside a bound of the link, one end may not be valid.
+            if ends[0].value == inf:
+                ends[0], low = origin, 0 * unit
+            if ends[1].value == inf:
+                ends[1], high = origin, 0 * unit
+            if length := (high - low).sum():
+                change = self.gradient(high, ends[1]) - self.gradient(low, ends[0])
+                hessian[:, place], is_taken[place] = change / length, True
+            if place < size:
+                nudges.append(Nudge(ends[0], ends[1], length or 1.0))
+        hessian[np.ix_(is_taken, ~is_taken)] = hessian[np.ix_(~is_taken, is_taken)].T
+        return (hessian + hessian.T) / 2, nudges

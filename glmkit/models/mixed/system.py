@@ -6,6 +6,7 @@ covariance, and the matrix is A = L'Z'WZL + I.
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from glmkit.errors import DataError, LimitError, listing
 from glmkit.immutable import cached
 from glmkit.linalg.sparse_cholesky import SparseCholesky, SparsePattern
 from glmkit.models.mixed.design import Effects
-from glmkit.models.mixed.packing import Packing
+from glmkit.models.mixed.packing import Packing, eigen, identity
 from glmkit.models.mixed.rows import Shape
 from glmkit.sources.threads import blas_for
 
@@ -44,8 +45,9 @@ class Structure:
         local = _local_terms(shape, meetings)
         crossed = [at for at in range(len(terms)) if at not in local]
         nodes = [np.arange(span.start, span.stop) for span in shape.spans]
-        self.order = np.concatenate([nodes[at] for at in local + crossed])
-        self.places = np.argsort(self.order)
+        order = np.concatenate([nodes[at] for at in local + crossed])
+        self.order = None if local + crossed == sorted(local + crossed) else order
+        self.places = order if self.order is None else np.argsort(order)
         first_dense = sum(len(nodes[at]) for at in local)
         if shape.size - first_dense > MAX_CROSSED:
             raise LimitError(
@@ -65,6 +67,12 @@ class Structure:
         self.block_slots = np.split(self.slots, np.cumsum([end[0].size for end in ends[:-1]]))
         self.diagonal = self.pattern.slots(self.places, self.places)
 
+    def turned(self, axes: Sequence[Floats]) -> "Structure":
+        """The same, with each term's standardised effects along other axes."""
+        other = copy(self)
+        other.standardisers = list(map(np.matmul, self.standardisers, axes))
+        return other
+
     @contextmanager
     def working(self) -> Iterator[None]:
         """A trial point may overflow, and only a large dense block gains from BLAS's threads."""
@@ -76,7 +84,7 @@ def _standardiser(term: Effects, square: Floats) -> Floats:
     """The mixtures of a term's columns whose cross-products, in the average level, are I."""
     mean = square.mean(axis=1).reshape(term.width, term.width)
     sizes = np.sqrt(mean.diagonal()) + 1e-150
-    values, vectors = np.linalg.eigh(mean / sizes / sizes[:, None])
+    values, vectors = eigen(mean / sizes / sizes[:, None])
     if not values[0] > 1e-12:
         raise DataError(
             f"The random effects {listing(term.design.names)} of {term.grouping.label} cannot be "
@@ -144,7 +152,15 @@ class System:
         return self.shape.mixed(self.roots, spherical)
 
     def solve(self, right: Floats) -> Floats:
-        return self._factor.solve(right[self.structure.order])[self.structure.places]
+        solved = self._factor.solve(self._ordered(right))
+        return solved if self.structure.order is None else solved.take(self.structure.places, 0)
+
+    def quadratic(self, right: Floats) -> Floats:
+        """R' A^-1 R."""
+        return self._factor.quadratic(self._ordered(right))
+
+    def _ordered(self, right: Floats) -> Floats:
+        return right if self.structure.order is None else right.take(self.structure.order, 0)
 
     @cached
     def _inverse(self) -> list[Floats]:
@@ -160,7 +176,7 @@ class System:
         """For each term, the sum over its levels of L'Z'V^-1 ZL, which is I - A^-1."""
         terms = zip(self.structure.own, self.shape.widths, strict=True)
         return [
-            (np.eye(d).reshape(-1, 1) - self._inverse[at]).sum(axis=1).reshape(d, d)
+            (identity(d).reshape(-1, 1) - self._inverse[at]).sum(axis=1).reshape(d, d)
             for at, d in terms
         ]
 
