@@ -41,6 +41,12 @@ from .models.linear_classifiers.fit import PerceptronFit as PerceptronFit
 from .models.linear_classifiers.fit import ScoreFit as ScoreFit
 from .models.linear_classifiers.fit import ls_classifier as ls_classifier
 from .models.linear_classifiers.fit import perceptron as perceptron
+from .models.mixed.glmer import GlmMixedFit as GlmMixedFit
+from .models.mixed.glmer import NegativeBinomialMixedFit as NegativeBinomialMixedFit
+from .models.mixed.glmer import glmer as glmer
+from .models.mixed.glmer import glmer_nb as glmer_nb
+from .models.mixed.lmer import LinearMixedFit as LinearMixedFit
+from .models.mixed.lmer import lmer as lmer
 from .models.multinomial.fit import MultinomFit as MultinomFit
 from .models.multinomial.fit import multinom as multinom
 from .models.naive_bayes.fit import NaiveBayesFit as NaiveBayesFit
@@ -56,6 +62,7 @@ from .models.svm.fit import svm as svm
 from .toolbox.box_cox import boxcox as boxcox
 from .toolbox.cross_validation import cross_validate as cross_validate
 from .toolbox.fit import Fit as Fit
+from .toolbox.hypotheses import HypothesisTable as HypothesisTable
 from .toolbox.reporting import compare as compare
 from .toolbox.saving import load as load
 from .toolbox.selection import anova as anova

@@ -19,7 +19,6 @@ from glmkit.errors import (
     OptionError,
     check_choice,
     check_level,
-    suggestion,
     warn,
 )
 from glmkit.formula.containers import in_memory
@@ -29,7 +28,6 @@ from glmkit.immutable import cached
 from glmkit.inference.diagnostics import collinearity, influence
 from glmkit.inference.effects import effect_curves
 from glmkit.inference.hypotheses.analysis import Analysis
-from glmkit.inference.robust.sandwich import TYPES
 from glmkit.labelled import index_of, series_of
 from glmkit.report.comparisons import percent_labels
 from glmkit.report.findings import Finding, Findings
@@ -44,12 +42,12 @@ from glmkit.results.working_model import WorkingModel
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 from glmkit.sources.unseen import Unseen
-from glmkit.toolbox import effects, pictures, reporting, scopes
+from glmkit.toolbox import effects, hypotheses, pictures, reporting, scopes
 from glmkit.toolbox.alignment import Alignment
 from glmkit.toolbox.arguments import header
 from glmkit.toolbox.call import ModelCall
-from glmkit.toolbox.clustering import Sandwich, clusterings
-from glmkit.toolbox.coefficient_labels import Entries, Renaming
+from glmkit.toolbox.coefficient_labels import Entries, Renaming, coefficient_places
+from glmkit.toolbox.covariances import CovarianceRequest
 from glmkit.toolbox.other_names import OtherNames
 from glmkit.toolbox.predictions import model_rows, predicted
 from glmkit.toolbox.refitting import refit
@@ -79,7 +77,7 @@ class Fit(OtherNames, ABC):
     # What a model's class supplies. It has the attribute for each of its `_PARTS`.
 
     _PARTS: ClassVar[frozenset[Part]] = frozenset()
-    _REFUSALS: ClassVar[Mapping[Part | str, str]] = {}  # its own reasons, by part or by method
+    _REFUSALS: ClassVar[Mapping[Part | str, str]] = {}  # its own reasons, by part, method or call
     _GLANCE: ClassVar[tuple[str, ...]] = ()  # the attributes that describe the whole fit
     _ANALYSIS: ClassVar[type[Analysis]] = Analysis
     _SANDWICHES: ClassVar[tuple[str, str]] = "HC3", "HC0"  # the defaults; the second for clusters
@@ -89,7 +87,8 @@ class Fit(OtherNames, ABC):
     _fit: ClassVar[Callable[..., Any]]  # from a Request and the model's own options
     _coefficients: Coefficients
     _likelihood: Likelihood
-    _sandwich: Sandwich | None = None
+    _sandwich: CovarianceRequest | None = None
+    _saved_means: Floats | None = None  # of a loaded fit's columns, from which terms are measured
     # A quick fit to other rows of the same design. Only for a model whose predictions depend on
     # the columns through their span alone, and whose weights can stand for copies of a row.
     _refitted: Callable[[ModelData], Fit] | None = None
@@ -139,9 +138,10 @@ class Fit(OtherNames, ABC):
 
     def _ratio_name(self) -> str:
         """Of an exponentiated coefficient."""
-        raise OptionError(
-            f"A fit of {self._kind} has no coefficients whose exponential is a ratio."
-        )
+        raise self._lacks("coefficients whose exponential is a ratio.")
+
+    def _lacks(self, what: str) -> OptionError:
+        return OptionError(f"A fit of {self._call.function.__name__} has no {what}")
 
     @property
     def _method_notes(self) -> Sequence[str]:
@@ -155,6 +155,7 @@ class Fit(OtherNames, ABC):
 
     @property
     def _kind(self) -> str:
+        """The model, as `compare` names it."""
         return self._call.function.__name__
 
     @property
@@ -233,7 +234,7 @@ class Fit(OtherNames, ABC):
                 f"This fit's robust errors, {self._robust.label}, cannot be carried to other rows. "
                 "Fit the new data, then call robust()."
             )
-        asked = asked.carried(alignment) if asked and alignment else asked
+        asked = asked.carried(alignment) if asked else None
         new = refit(self, terms, options, data, alignment)
         return new._with_sandwich(asked) if asked else new
 
@@ -294,7 +295,7 @@ class Fit(OtherNames, ABC):
 
     @needs(Part.COVARIANCE)
     def coef_table(self) -> pd.DataFrame:
-        """The four columns of R's coefficient table.
+        """The four columns of R's coefficient table, with `df` between them if each has its own.
 
         >>> import glmkit as gk
         >>> gk.lm("dist ~ speed", gk.dataset("cars")).coef_table().round(3)
@@ -306,7 +307,37 @@ class Fit(OtherNames, ABC):
         letter = "z" if found.df == np.inf else "t"
         values = np.array([found.values, found.std_errors, *found.each.tests()])
         columns = ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
-        return pd.DataFrame(values.T, self._coefficient_names.view(), columns, copy=False)
+        table = pd.DataFrame(values.T, self._coefficient_names.view(), columns, copy=False)
+        if found.small_sample:
+            table.insert(2, "df", found.each.df)
+        return table
+
+    @property
+    @needs(Part.COVARIANCE)
+    def p_values(self) -> pd.Series:
+        """The last column of `coef_table`: NaN where aliased or infinite, and for a posterior."""
+        return series_of(self._coefficients.each.tests()[1], self._coefficient_names, None)
+
+    @needs(Part.COVARIANCE)
+    def hypothesis(
+        self, equations: str | Sequence[str], level: float = 0.95
+    ) -> hypotheses.HypothesisTable:
+        """Wald tests of R expressions or equations in the coefficients, each and all at once.
+
+        Names are as the summary prints them, with or without backticks. A row is an equation's left
+        side minus its right. A nonlinear one has its error by the delta method. The result's
+        `joint` has `statistic`, `df` and `p_value`: F where the summary has t, else chi-square.
+
+        >>> import glmkit as gk
+        >>> fit = gk.lm("mpg ~ wt + qsec", gk.dataset("mtcars"))
+        >>> round(fit.hypothesis(["wt = -5", "qsec = 1"]).joint.p_value, 3)
+        0.964
+        >>> fit.hypothesis("-wt / qsec").to_frame().round(2).iloc[:, :2]
+                    estimate  std_error
+        hypothesis
+        -wt / qsec      5.43       1.72
+        """
+        return hypotheses.hypothesis(self, equations, level)
 
     @property
     @needs(Part.COVARIANCE)
@@ -342,18 +373,12 @@ class Fit(OtherNames, ABC):
             search = self._likelihood.wald_limits if method == "wald" else self._likelihood.profile
             limits = search(places, level)
         if limits is None and method == "profile" and not found.robust:
-            raise OptionError(f'A fit of {self._kind} has no profile. Leave out method="profile".')
+            raise self._lacks('profile. Leave out method="profile".')
         limits = found.each.intervals(level)[places] if limits is None else limits
         return pd.DataFrame(limits, self._coefficient_names[places], percent_labels(level))
 
     def _places(self, parm: str | Sequence[str]) -> Indices:
-        found, names = self._coefficients, scopes.texts(parm, "parm")
-        known = {term.label: found.places(term.span) for term in found.design.columns}
-        known |= {name: np.array([at]) for at, name in enumerate(found.names)}
-        for name in names:
-            if name not in known:
-                raise OptionError(f"The fit has no {name!r}.{suggestion(name, known)}")
-        return np.array([at for name in names for at in known[name]], dtype=np.intp)
+        return coefficient_places(self._coefficients, scopes.texts(parm, "parm"))
 
     @needs(Part.COVARIANCE)
     def ratios(
@@ -442,15 +467,30 @@ class Fit(OtherNames, ABC):
 
     @needs(Part.SCORES)
     def robust(
-        self, type: Literal["HC0", "HC1", "HC2", "HC3"] | None = None, *, cluster: Any = None
+        self,
+        type: Literal["HC0", "HC1", "HC2", "HC3", "HAC", "CR2", "CR3"] | None = None,
+        *,
+        cluster: Any = None,
+        lags: int | None = None,
+        order: Any = None,
+        vcov: Any = None,
+        df: float | None = None,
+        frequencies: bool = False,
     ) -> Self:
-        """The same fit with a sandwich covariance behind every table, interval and plot.
+        """The same fit with another covariance behind every table, interval and plot.
 
         - `type`: as in R's sandwich package, by default "HC3". With clusters it is "HC1" for an
-          lm and "HC0" for a glm.
+          lm and "HC0" for a glm; "CR2" and "CR3" are for few clusters. "HAC" is Newey-West's.
         - `cluster`: a column's name, an R expression, an array or a Series; or, to cluster
           several ways, a list or a DataFrame of them. Tests and intervals then use t and F with
-          one degree of freedom less than there are clusters, in the way that has fewest.
+          one degree of freedom less than there are clusters, in the way that has fewest. Under
+          "CR2", each test has Satterthwaite's.
+        - `lags`, `order`: for "HAC". By default the data chooses the lags, and the rows are in
+          order of time. Rows with the same `order`, of one column or a list, are one period.
+        - `vcov`: your own matrix, as an array or a labelled frame.
+        - `df`: your own degrees of freedom for t and F; `math.inf` gives z and chi-square.
+        - `frequencies`: whether the weights count rows, so that results are those of a fit to the
+          repeated rows. Without other options, this and `df` keep the fit's kind of covariance.
 
         >>> import glmkit as gk
         >>> fit = gk.lm("mpg ~ wt", gk.dataset("mtcars"))
@@ -459,15 +499,14 @@ class Fit(OtherNames, ABC):
         >>> fit.robust(cluster="carb").std_errors.round(3).tolist()
         [3.136, 0.848]
         """
-        check_choice("type", type, (None, *TYPES))
-        has_data = self._call.data_name is not None
-        ways = () if cluster is None else clusterings(self._data, has_data, cluster)
-        return self._with_sandwich(Sandwich(type or self._SANDWICHES[bool(ways)], ways))
+        asked = CovarianceRequest.of(self, type, cluster, lags, order, vcov, df, frequencies)
+        return self._with_sandwich(asked)
 
-    def _with_sandwich(self, asked: Sandwich) -> Self:
+    def _with_sandwich(self, asked: CovarianceRequest) -> Self:
         fit = copy(self)
-        fit._coefficients = asked.applied(self._scores, self._likelihood.coefficients)
-        fit._sandwich = asked
+        fit._coefficients = asked.applied(self)
+        # A loaded fit's robust covariance may live on, and how that was made is not known.
+        fit._sandwich = None if self._likelihood.coefficients.robust else asked
         return fit
 
     @needs(Part.WORKING_MODEL)
@@ -595,7 +634,8 @@ class Fit(OtherNames, ABC):
         """What the rows show to be wrong with the model."""
         from glmkit.inference.diagnostics import checks
 
-        return checks.check_residuals(self._working, self._likelihood, self._robust)
+        sandwich = self._robust if self._robust and self._robust.is_sandwich else None
+        return checks.check_residuals(self._working, self._likelihood, sandwich)
 
     @needs(Part.PREDICTIONS)
     def margins(
@@ -710,16 +750,19 @@ class Fit(OtherNames, ABC):
     def _effect_heights(self, rows: Any, interval: Any, level: float) -> Floats:
         """For `plot_effect`: (outcomes, the fit and the two ends of any interval, new rows)."""
         if interval == "prediction":
-            raise OptionError(f"A fit of {self._kind} has no prediction interval.")
+            raise self._lacks("prediction interval.")
         return effect_curves.outcome_heights(self._predictive, Data(rows), interval and level)
 
     @needs()
-    def score(self, newdata: Any = None, *, weights: Any = None) -> pd.Series:
+    def score(
+        self, newdata: Any = None, *, weights: Any = None, unseen: Unseen = "error"
+    ) -> pd.Series:
         """How well the fit predicts the responses of `newdata`, or of the rows used.
 
         It has the total `deviance` and, as they apply, `rmse`, `mae`, `gini`, `auc`, `brier`,
         `log_loss` and `accuracy`. `weights` are the new rows': an array, an R expression, or 1 for
-        none. By default a weighted fit evaluates its own expression on them.
+        none. By default a weighted fit evaluates its own expression on them. `unseen` is as in
+        `predict`; rows with no prediction are left out, with a warning.
 
         >>> import glmkit as gk
         >>> cars = gk.dataset("cars")
@@ -728,13 +771,20 @@ class Fit(OtherNames, ABC):
         """
         from glmkit.toolbox.scoring import judged
 
-        return judged(self, newdata, weights).scores()
+        return judged(self, newdata, weights, unseen).scores()
 
     @needs()
-    def plot_roc(self, newdata: Any = None, *, weights: Any = None, ax: Axes | None = None) -> Axes:
+    def plot_roc(
+        self,
+        newdata: Any = None,
+        *,
+        weights: Any = None,
+        unseen: Unseen = "error",
+        ax: Axes | None = None,
+    ) -> Axes:
         """The ROC curve of a binary response, or of each class against the rest.
 
-        `newdata` and `weights` are as in `score`.
+        `newdata`, `weights` and `unseen` are as in `score`.
 
         >>> import glmkit as gk
         >>> gk.glm("am ~ wt", gk.dataset("mtcars"), family="binomial").plot_roc().get_title()
@@ -742,16 +792,22 @@ class Fit(OtherNames, ABC):
         """
         from glmkit.toolbox.scoring import judged
 
-        return judged(self, newdata, weights).plot_roc(ax)
+        return judged(self, newdata, weights, unseen).plot_roc(ax)
 
     @needs(Part.PREDICTIONS)
     def plot_calibration(
-        self, newdata: Any = None, *, groups: int = 10, weights: Any = None, ax: Axes | None = None
+        self,
+        newdata: Any = None,
+        *,
+        groups: int = 10,
+        weights: Any = None,
+        unseen: Unseen = "error",
+        ax: Axes | None = None,
     ) -> Axes:
         """Observed against predicted proportions, in groups of rows with similar predictions.
 
         For counts, amounts and other numbers it is a lift chart of each group's two means.
-        `newdata` and `weights` are as in `score`.
+        `newdata`, `weights` and `unseen` are as in `score`.
 
         >>> import glmkit as gk
         >>> fit = gk.glm("count ~ spray", gk.dataset("InsectSprays"), family="poisson")
@@ -760,7 +816,7 @@ class Fit(OtherNames, ABC):
         """
         from glmkit.toolbox.scoring import judged
 
-        return judged(self, newdata, weights).plot_calibration(groups, ax)
+        return judged(self, newdata, weights, unseen).plot_calibration(groups, ax)
 
     @needs()
     def bootstrap(
@@ -830,6 +886,11 @@ class Fit(OtherNames, ABC):
     @property
     def _robust(self) -> Robust | None:
         return self._coefficients.robust if Part.SCORES in self._PARTS else None
+
+    @property
+    def _repeats(self) -> int | None:
+        """The rows that weights add, if they count rows."""
+        return self._robust.repeats if self._robust else None
 
     @property
     def _analysis(self) -> Analysis:

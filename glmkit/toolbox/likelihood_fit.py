@@ -26,6 +26,11 @@ class LikelihoodFit(Fit):
         return {"estimate": self._CODEC.write(self._likelihood, self._coefficients)}
 
     @property
+    def _reported(self) -> Likelihood:
+        """For the figures: if weights count rows, the likelihood of the repeated rows."""
+        return self._likelihood.repeated(self._repeats) if self._repeats else self._likelihood
+
+    @property
     def rank(self) -> int:
         """The number of coefficients that are not aliased."""
         return self._likelihood.rank
@@ -33,7 +38,7 @@ class LikelihoodFit(Fit):
     @property
     def df_residual(self) -> int:
         """The rows used, once for each linear predictor, less the rank."""
-        return self._likelihood.df_residual
+        return self._reported.df_residual
 
     @property
     def iterations(self) -> int:
@@ -48,17 +53,17 @@ class LikelihoodFit(Fit):
     @property
     def loglik(self) -> float:
         """The log-likelihood; NaN for a quasi family."""
-        return self._likelihood.loglik
+        return self._reported.loglik
 
     @property
     def aic(self) -> float:
         """Akaike's information criterion, as R's `AIC`."""
-        return self._likelihood.aic
+        return self._reported.aic
 
     @property
     def bic(self) -> float:
         """The Bayesian information criterion, as R's `BIC`."""
-        return self._likelihood.bic
+        return self._reported.bic
 
     @property
     def deviance(self) -> float:

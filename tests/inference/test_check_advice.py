@@ -42,7 +42,7 @@ def test_autocorrelation_and_its_remedy(correlation):
     fit = gk.lm("y ~ t", {"t": np.arange(150), "y": np.arange(150) / 9 + noise})
     assert ("too small" if correlation > 0 else "too large") in dict(fit.check())["autocorrelation"]
     assert "autocorrelation" in dict(fit.robust().check())
-    assert "10 clusters" in str(pasted(fit, "autocorrelation").summary())
+    assert "Newey-West" in str(pasted(fit, "autocorrelation").summary())
     assert not pasted(fit, "autocorrelation").check()
 
 

@@ -45,7 +45,7 @@ def test_a_weight_divides_the_noise_variance():
 )
 def test_unknown_weights_are_asked_for(options):
     fit = gk.lm("mpg ~ disp", CARS, **options)
-    with pytest.raises(gk.GlmkitError, match="give weights="):
+    with pytest.raises(gk.GlmkitError, match="Give weights="):
         fit.predict(CARS[["disp"]], interval="prediction")
     assert "mean weight" in fit.plot_effect("disp", interval="prediction").get_title()
 

@@ -27,6 +27,7 @@ from glmkit.formula.design import Design
 
 CARS = frame()
 ARGUMENTS = {"add1": ["~ . + disp"], "emmeans": ["group"], "plot_effect": ["wt"], "sample": [3, 0]}
+ARGUMENTS |= {"test": ["reset"], "plot_added": ["wt"]}
 
 
 @pytest.fixture
@@ -61,6 +62,8 @@ def assert_same(found, expected):
 def result_of(fit, name):
     value = getattr(fit, name)
     is_method = callable(value) and name != "kernel"
+    if name == "hypothesis":
+        return value(fit.p_values.index[-1] if hasattr(fit, "p_values") else "")
     return value(*ARGUMENTS.get(name, [])) if is_method else value
 
 
@@ -101,6 +104,7 @@ def test_every_public_name_gives_the_same_or_asks_for_the_rows(kind, reloaded, p
     needed |= {"add1", "drop1", "confint", "update", "robust", "monte_carlo_evidence"}
     needed |= {"augment", "check", "emmeans", "influence", "margins", "vif"}
     needed |= {"score", "bootstrap", "simulate", "plot_roc", "plot_calibration"}
+    needed |= {"test", "dfbetas", "plot_terms", "plot_added"}
     assert refused <= needed | {"plot", "plot_effect", "plot_fitted"}
     first = path.read_bytes()
     loaded.save(path)
@@ -390,3 +394,12 @@ def test_a_file_object_holds_the_whole_fit_before_it_is_closed(tmp_path):
     with (tmp_path / "fit").open("wb") as file:
         fit.save(file)
         assert gk.load(tmp_path / "fit").coefficients.equals(fit.coefficients)
+
+
+@pytest.mark.parametrize("model", [gk.lm, gk.ridge])
+def test_a_loaded_fit_predicts_terms(model, reloaded):
+    fit = model("mpg ~ log(wt) + factor(cyl) + I(qsec + 1000)", gk.dataset("mtcars"))
+    new = gk.dataset("mtcars").head()
+    found, wanted = (one.predict(new, "terms") for one in (reloaded(reloaded(fit)), fit))
+    pd.testing.assert_frame_equal(found, wanted)
+    assert found.attrs == pytest.approx(wanted.attrs)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from math import nan
+from math import log, nan, pi
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -126,6 +126,15 @@ class GlmLikelihood(Likelihood):
         with np.errstate(all="ignore"):
             refit = estimate(problem, _near_optimum(own, problem) if problem.large else own.coef)
         return refit if refit.converged and not refit.recession else None
+
+    def repeated(self, repeats: int) -> Self:
+        counted, dispersion, loglik = super().repeated(repeats), self.dispersion, self.loglik
+        if self.known_dispersion is None:
+            dispersion *= self.df_residual / counted.df_residual
+        # In every other family, R's likelihood already takes the weights as counts.
+        if self.family.name == "gaussian" and self.deviance:
+            loglik = -(rows := counted.data.rows) / 2 * (log(2 * pi * self.deviance / rows) + 1)
+        return replace(counted, origin=Figures(dispersion, self.null_deviance, loglik))
 
     def score_test(self, coefficients: Floats) -> tuple[float, float]:
         return self.estimate.problem.score_test(coefficients)

@@ -91,9 +91,12 @@ class Effects:
 
     def columns(self, rows: UsedRows, count: int) -> Floats:
         """Centred, as (columns, rows)."""
+        return self.user_columns(rows, count) - self.centre[:, None]
+
+    def user_columns(self, rows: UsedRows, count: int) -> Floats:
         nodes = self.design.terms.variables
         values = {at: rows.value(nodes[at]) for at in self.design.variables}
-        return _encoded(self.design, values, count) - self.centre[:, None]
+        return _encoded(self.design, values, count)
 
 
 def _encoded(design: Design, values: Mapping[int, Value], count: int) -> Floats:
@@ -108,7 +111,8 @@ class _Survey(NamedTuple):
 
     @staticmethod
     def of(groups: Sequence[Node], variables: Sequence[Node], rows: UsedRows) -> "_Survey":
-        factors, examples = {node: rows.factor(node) for node in groups}, {}
+        factors = {node: rows.factor(node) for node in groups}
+        examples: dict[Node, Value] = {}
         for node in variables:
             value = rows.value(node)
             if isinstance(value, Factor) or (value.kind == "logical" and value.data.ndim == 1):
@@ -123,7 +127,7 @@ class _Survey(NamedTuple):
         return self._replace(levels=merged_by_key(self.levels, other.levels))
 
 
-def learn_effects(terms: Sequence[RandomTerm], contrasts: Any, over_rows: Pass) -> list[Effects]:
+def learn_effects(terms: Sequence[RandomTerm], over_rows: Pass) -> list[Effects]:
     """In lme4's order, which is from the most levels to the fewest."""
     sides = [terms_of_side(term.effects) for term in terms]
     groups = list(dict.fromkeys(node for term in terms for node in term.groups))
@@ -135,7 +139,7 @@ def learn_effects(terms: Sequence[RandomTerm], contrasts: Any, over_rows: Pass) 
     distinct = dict.fromkeys(term.groups for term in terms)
     groupings = {nodes: _grouping(nodes, levels, over_rows) for nodes in distinct}
     found = [
-        _effects(groupings[term.groups], side, survey.examples, levels, contrasts or {})
+        _effects(groupings[term.groups], side, survey.examples, levels)
         for term, side in zip(terms, sides, strict=True)
     ]
     counts = [effects.grouping.count for effects in found]
@@ -164,7 +168,6 @@ def _effects(
     side: Terms,
     examples: Mapping[Node, Value],
     levels: Mapping[Node, tuple[Level, ...]],
-    contrasts: Mapping[str, Any],
 ) -> Effects:
     values = {at: examples[side.variables[at]] for at in side.in_terms}
     count = max((len(v.data) for v in values.values() if not isinstance(v, Factor)), default=1)
@@ -172,8 +175,7 @@ def _effects(
         if isinstance(value, Factor):
             known = levels[side.variables[at]]
             values[at] = replace(value, codes=np.arange(count) % len(known), levels=known)
-    own = {label: spec for label, spec in contrasts.items() if label in side.labels}
-    design = Design.learn(side, values, own, count)
+    design = Design.learn(side, values, None, count)
     if design.size > MAX_EFFECTS:
         raise LimitError(
             f"The term for {grouping.label} has {design.size:,} correlated effects, and the limit "

@@ -131,7 +131,7 @@ class MultinomFit(LinearClassifier, LikelihoodFit):
     def _findings(self) -> list[Finding]:
         span = Span.of(self._data, GLM_TOLERANCE)
         found = list(collinearity(self._data, self._coefficients, span.root))
-        if self.converged and not self._robust:
+        if self.converged and not (self._robust and self._robust.is_sandwich):
             found += lack_of_fit(self._likelihood, partial(softmax, self._scorer))
         return found
 
