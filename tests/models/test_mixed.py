@@ -277,6 +277,13 @@ def test_the_caterpillar_plot_is_in_order():
     assert_close(fit.plot().axes[0].collections[0].get_offsets()[:, 1], fit.residuals)
 
 
+def test_a_doubt_of_the_structure_stays_with_the_fit():
+    with pytest.warns(gk.SeparationWarning, match="never varies within a level of g"):
+        fit = gk.glmer("I(g > 8) ~ x + (1 | g)", d, "binomial")
+    assert "never varies" in str(reloaded(fit).summary())
+    assert "separation" in [finding.kind for finding in fit.check()]
+
+
 def test_update_changes_random_terms():
     assert fitted("slopes").update(". ~ . - (1 | h) - a:b").formula == "y ~ a + b + x + (x | g)"
 
@@ -294,6 +301,8 @@ def test_update_changes_random_terms():
         (lambda: gk.lmer("y ~ (1 | b)", d, subset="b == 'u'"), "b has one level, 'u'"),
         (lambda: gk.lmer("y ~ (1 | row)", d.assign(row=d.index)), "row has a level for each"),
         (lambda: gk.lmer("y ~ (x | two)", d.assign(two=d.index // 2)), "160 random effects"),
+        (lambda: gk.lmer("y ~ h + (1 | h)", d), "already give each level of h"),
+        (lambda: gk.lmer("y ~ (1 | g) + (1 | factor(g))", d), "same variation"),
         (lambda: gk.lmer("I(2 * x) ~ x + (1 | g)", d), "exactly"),
         (lambda: gk.glmer("y ~ (1 | g)", d), r"for lmer\(\)"),
         (lambda: gk.glmer("count ~ (1 | g)", d, "quasipoisson"), "no likelihood"),

@@ -6,6 +6,7 @@ from math import prod
 
 import numpy as np
 
+from glmkit.errors import GlmkitWarning, SeparationWarning
 from glmkit.models.generalised.codec import read_own_coefficients
 from glmkit.models.mixed.conditional import term_data
 from glmkit.models.mixed.design import Effects, Grouping
@@ -47,6 +48,7 @@ def mixed_facts(found: MixedLikelihood, coefficients: Coefficients) -> Facts:
         **coefficient_facts(coefficients),
         "satterthwaite": rule.uncertainty.changes if isinstance(rule, Satterthwaite) else None,
         "directions": found.origin.directions,
+        "doubts": [[text, kind is SeparationWarning] for text, kind in found.origin.doubts],
         "groupings": list(map(_grouping_facts, groupings)),
         "terms": terms,
         "noise": found.noise,
@@ -74,10 +76,16 @@ def read_mixed(record: Record, data: ModelData) -> MixedLikelihood:
         modes.append(
             Modes(*(entry[key].floats(design.size, grouping.count) for key in Modes._fields))
         )
-    saved = Saved(modes, record["directions"].floats(len(coefficients.free), data.design.size))
+    directions = record["directions"].floats(len(coefficients.free), data.design.size)
+    saved = Saved(modes, directions, list(map(_read_doubt, record["doubts"].each())))
     figures = record["noise"].number(), record["minimum"].number(), read_convergence(record)
     method = Method(family, *flags)
     return MixedLikelihood(data, method, family, coefficients, terms, roots, *figures, saved)
+
+
+def _read_doubt(record: Record) -> tuple[str, type[GlmkitWarning]]:
+    text, is_separation = record.each(2)
+    return text.text(), SeparationWarning if is_separation.flag() else GlmkitWarning
 
 
 def _grouping_facts(grouping: Grouping) -> Facts:

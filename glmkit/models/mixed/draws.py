@@ -71,6 +71,6 @@ class Replicator:
         data, method = replace(found.data, source=MemorySource(blocks)), found.method
         # A draw may be separated where the data are not, and the quick refit would not tell.
         plain = method.plain(data)
-        is_usual = not (plain.recession or found.coefficients.recession)
-        optimum = self._refitted(y) if is_usual else method.optimum(data, plain, found.terms)
-        return found.at(data, method, Search(plain, optimum))
+        if plain.recession or found.coefficients.recession:
+            return found.at(data, method, Search.of(data, method, plain, found.terms))
+        return found.at(data, method, Search(plain, self._refitted(y), []))

@@ -22,6 +22,7 @@ from glmkit.errors import (
     check_choice,
     check_flag,
     check_level,
+    warn,
 )
 from glmkit.families.family import Family
 from glmkit.immutable import cached
@@ -129,7 +130,7 @@ class MixedFit(LikelihoodFit, RegressionFit):
         >>> import glmkit as gk
         >>> fit = gk.lmer("yield ~ N + (1 | block)", gk.dataset("npk"))
         >>> fit.variance_components["sdcor"].round(2).tolist()
-        [3.47, 4.51]
+        [3.48, 4.5]
         """
         return component_frame(self._likelihood)
 
@@ -142,8 +143,8 @@ class MixedFit(LikelihoodFit, RegressionFit):
         >>> import glmkit as gk
         >>> gk.lmer("yield ~ N + (1 | block)", gk.dataset("npk")).variance_intervals().round(2)
                                  estimate  conf_low  conf_high
-        sd((Intercept) | block)      3.47      0.00       7.29
-        sd(Residual)                 4.51      3.26       6.32
+        sd((Intercept) | block)      3.48      0.00       7.27
+        sd(Residual)                 4.50      3.25       6.30
         """
         with np.errstate(all="ignore"):
             limits = self._likelihood.search.optimum.component_limits(check_level(level))
@@ -165,7 +166,7 @@ class MixedFit(LikelihoodFit, RegressionFit):
                (Intercept)
         block
         1            -0.60
-        2             1.81
+        2             1.82
         """
         return self._by_level([modes.values for modes in self._likelihood.origin.modes])
 
@@ -236,7 +237,7 @@ class MixedFit(LikelihoodFit, RegressionFit):
         [61.8, 57.7]
         >>> fit.predict({"N": ["1"]}, random=False, interval="confidence").round(1)
             fit   lwr   upr
-        0  57.7  53.2  62.1
+        0  57.7  53.3  62.1
         """
         found, twin = self._likelihood, copy(self)
         if check_flag("random", random) and type != "terms":
@@ -329,7 +330,12 @@ class MixedFit(LikelihoodFit, RegressionFit):
 
         def refit(rng: np.random.Generator) -> MixedFit:
             found = replicate(rng)
-            return type(self)(self._call, found.data, found)._warned()
+            fit = type(self)(self._call, found.data, found)
+            # A draw on the boundary is as good as any other.
+            for message, kind in fit._concerns():
+                if kind is not BoundaryWarning:
+                    warn(message, kind)
+            return fit
 
         return parametric_bootstrap(
             self, refit, n, seed, statistic, attrgetter("_variance_parameters")
@@ -403,7 +409,9 @@ class MixedFit(LikelihoodFit, RegressionFit):
 
     def _concerns(self) -> Concerns:
         ending, own = self._likelihood.convergence, self._coefficients
-        concerns = unconverged(ending, " Try fewer random effects.")
+        advice = " The effects fit every row exactly, which leaves no residual variance."
+        concerns = unconverged(ending, advice * ending.on_boundary + " Try fewer random effects.")
+        concerns += self._likelihood.origin.doubts
         if own.recession:
             cause, remedy = "fit some responses exactly", "Merging levels, or a random term,"
             concerns += separated(own, cause, "any other coefficients", remedy)

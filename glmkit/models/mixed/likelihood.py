@@ -9,7 +9,7 @@ import numpy as np
 
 from glmkit.arrays import Floats, Indices
 from glmkit.engine.estimate import Estimate
-from glmkit.errors import OptionError
+from glmkit.errors import Concerns, OptionError, collected_warnings
 from glmkit.families.family import Family
 from glmkit.families.links import Link
 from glmkit.immutable import cached, immutable
@@ -30,6 +30,12 @@ class Search(NamedTuple):
 
     plain: Estimate  # with no random effects
     optimum: MixedOptimum
+    doubts: Concerns  # of the model's structure, which a refit need not repeat
+
+    @staticmethod
+    def of(data: ModelData, method: Method, plain: Estimate, terms: Sequence[Effects]) -> "Search":
+        with collected_warnings() as doubts:
+            return Search(plain, method.optimum(data, plain, terms), doubts)
 
     @property
     def modes(self) -> list[Modes]:
@@ -46,6 +52,7 @@ class Saved(NamedTuple):
 
     modes: list[Modes]
     directions: Floats  # as in `FixedBasis`
+    doubts: Concerns
 
 
 @immutable
@@ -74,12 +81,11 @@ class MixedLikelihood(Likelihood):
         terms: Sequence[Effects],
         columns: Iterable[int] | None = None,
     ) -> Self:
-        plain = method.plain(data, columns)
-        return cls.at(data, method, Search(plain, method.optimum(data, plain, terms)))
+        return cls.at(data, method, Search.of(data, method, method.plain(data, columns), terms))
 
     @classmethod
     def at(cls, data: ModelData, method: Method, search: Search) -> Self:
-        (plain, found), family = search, method.family
+        (plain, found, _), family = search, method.family
         assert isinstance(found, LinearOptimum | LaplaceOptimum)
         estimates = plain.problem.layout, found.coef, plain.problem.free, found.covariance
         coefficients = Coefficients(data.design, *estimates, inf, plain.aliasing, plain.recession)

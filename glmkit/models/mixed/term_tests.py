@@ -15,7 +15,7 @@ from glmkit.formula.variables import FactorVariable
 from glmkit.inference.diagnostics.verdicts import Verdict
 from glmkit.inference.hypotheses.single_terms import droppable
 from glmkit.models.mixed.design import Effects, learn_effects
-from glmkit.models.mixed.likelihood import MixedLikelihood, covariance_count
+from glmkit.models.mixed.likelihood import MixedLikelihood, Search, covariance_count
 from glmkit.progress import progress
 from glmkit.sources.used_rows import passes_over
 
@@ -50,11 +50,11 @@ def random_effect_tests(found: MixedLikelihood) -> Verdict:
 
 def _without(found: MixedLikelihood, random: list[RandomTerm]) -> tuple[float, int]:
     """The criterion of a model with these terms, and how many parameters it saves."""
-    data, method, (plain, optimum) = found.data, found.method, found.search
+    data, method, (plain, optimum, _) = found.data, found.method, found.search
     if not random:
         return method.without_effects(data, plain, optimum), covariance_count(found.terms)
     terms = learn_effects(random, passes_over(data))
-    refit = method.optimum(data, plain, terms)
+    refit = Search.of(data, method, plain, terms).optimum
     if not refit.convergence.converged:
         warn("A refit did not converge, so its test is not reliable.", ConvergenceWarning)
     return refit.point.value, covariance_count(found.terms) - covariance_count(terms)
