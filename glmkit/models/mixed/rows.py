@@ -14,6 +14,7 @@ import pandas as pd
 from glmkit.arrays import Floats, Indices
 from glmkit.engine.estimate import Estimate
 from glmkit.immutable import cached, immutable
+from glmkit.linalg.aliasing import moves
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix, check_cross_products
 from glmkit.linalg.variance import Covariance
@@ -63,6 +64,7 @@ class FixedBasis:
     origin: Floats  # the engine's coefficients
     directions: Floats  # (rank, the engine's coefficients)
     whitens_rows: bool
+    recession: Floats | None  # directions that move the separated rows, and no others
 
     @staticmethod
     def of(fitted: Estimate) -> "FixedBasis":
@@ -71,13 +73,16 @@ class FixedBasis:
         units = np.zeros((len(lead), len(fitted.coef)))
         units[np.arange(len(lead)), lead] = np.sqrt(inverse.diagonal[lead])
         directions, inflation = np.vstack([inverse.factor, units]), fitted.root.inflation
-        return FixedBasis(
-            fitted.problem.layout, fitted.coef, directions, inflation > _MOST_INFLATION
-        )
+        layout, space = fitted.problem.layout, fitted.recession
+        recession = space.generic_directions(layout.magnitudes) if space else None
+        return FixedBasis(layout, fitted.coef, directions, inflation > _MOST_INFLATION, recession)
 
     def rows(self, block: Block) -> "FixedRows":
         x, stored = self.layout.view(block.x), self.layout.expand(self.directions)
         eta = block.linear_predictor(self.layout, self.layout.expand(self.origin))
+        if self.recession is not None:
+            # They are at infinity, from which no random effect may bring them back.
+            eta[moves(self.recession, self.layout, x)] *= 15
         if self.whitens_rows:
             return FixedRows(Matrix(x.times(stored)), np.eye(len(stored)), eta)
         return FixedRows(x, stored, eta)
