@@ -11,7 +11,7 @@ from glmkit.arrays import Floats
 from glmkit.errors import DataError
 from glmkit.models.mixed.laplace import LaplaceCriterion
 from glmkit.models.mixed.linear import LinearCriterion
-from glmkit.models.mixed.packing import identity
+from glmkit.models.mixed.packing import Packing, identity
 from glmkit.models.mixed.search import Point, minimise
 from glmkit.models.mixed.system import Structure
 from glmkit.results.likelihood import Convergence
@@ -34,7 +34,7 @@ def least(criterion: Either, start: Floats) -> tuple[Either, Point, Convergence]
     """The optimum, and the criterion in whose coordinates it is."""
     with criterion.structure.working():
         best = _descended(criterion, _valid(criterion, start))
-        for other in _other_starts(criterion, start):
+        for other in _other_starts(criterion.structure.packing, criterion.rows, start):
             found = _, point, ending = _descended(criterion, _valid(criterion, other))
             is_peak = ending.converged and point.parameters.max() < _UNBOUNDED
             if is_peak and point.value < best[1].value - 1e-6:
@@ -42,10 +42,9 @@ def least(criterion: Either, start: Floats) -> tuple[Either, Point, Convergence]
         return best
 
 
-def _other_starts(criterion: Either, start: Floats) -> Iterator[Floats]:
+def _other_starts(packing: Packing, rows: int, start: Floats) -> Iterator[Floats]:
     """With few rows to a variance, there may be a peak for each term that could explain them."""
-    packing = criterion.structure.packing
-    if packing.size > 1 and criterion.rows <= _FEW_ROWS * packing.size:
+    if packing.size > 1 and rows <= _FEW_ROWS * packing.size:
         for span in dict.fromkeys([(0, packing.size), *((s.start, s.stop) for s in packing.spans)]):
             other = start.copy()
             other[: packing.size] /= 100

@@ -35,7 +35,7 @@ class Structure:
     def __init__(self, terms: Sequence[Effects], keys: Sequence[Indices], square: Sequence[Floats]):
         """`square` is Z'WZ under some weights, by which each term's columns are standardised."""
         self.shape = shape = Shape.of(terms)
-        self.packing: Packing = Packing(shape.widths)
+        self.packing = Packing(shape.widths)
         self.own = [at for at, (first, second) in enumerate(shape.pairs) if first == second]
         self.standardisers = [
             _standardiser(term, square[at]) for term, at in zip(terms, self.own, strict=True)
