@@ -29,6 +29,7 @@ class Simulated:
     separated: bool = False  # the rarest level of f1 has only zeros
     unused: int = 0
     parquet: bool = False
+    classes: int = CLASSES  # of an ordered response
 
     @property
     def number_names(self) -> list[str]:
@@ -94,11 +95,18 @@ class Simulated:
                 return rng.gamma(3, np.exp(eta[0]) / 3)
             case "negative_binomial":
                 return rng.poisson(rng.gamma(2, np.exp(0.8 + eta[0]) / 2)).astype(float)
+            case "zero_inflated":  # a third of the counts are excess zeros
+                counts = rng.poisson(rng.gamma(2, np.exp(1.2 + eta[0]) / 2))
+                return 1.0 * counts * (rng.logistic(0.8 + 0.7 * eta[0]) > 0)
             case "heavy_tailed":
                 return 1 + eta[0] + rng.standard_t(3, self.rows)
             case "tweedie":  # a power of 1.5 and a dispersion of 2
                 root = np.exp(eta[0] / 2)
                 return rng.gamma(rng.poisson(root), root)
+            case "ordered":
+                latent = rng.logistic(eta[0])
+                cuts = np.quantile(latent, np.arange(1, self.classes) / self.classes)
+                return cuts.searchsorted(latent).astype(float)
             case "classes":
                 return categorical(rng.gumbel(eta).argmax(axis=0), CLASSES)
         raise ValueError(f"unknown family {self.family!r}")

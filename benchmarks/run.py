@@ -17,7 +17,17 @@ import storage
 import table
 from workload import Workload
 
-SUITES = ["core", "inference", "lecture", "resampling", "robust", "scale", "wide"]
+SUITES = [
+    "core",
+    "inference",
+    "lecture",
+    "ordinal",
+    "resampling",
+    "robust",
+    "scale",
+    "wide",
+    "zeros",
+]
 
 
 def parse_arguments() -> argparse.Namespace:

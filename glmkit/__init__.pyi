@@ -53,12 +53,17 @@ from .models.naive_bayes.fit import NaiveBayesFit as NaiveBayesFit
 from .models.naive_bayes.fit import naive_bayes as naive_bayes
 from .models.negative_binomial.fit import NegativeBinomialFit as NegativeBinomialFit
 from .models.negative_binomial.fit import glm_nb as glm_nb
+from .models.ordinal.fit import PolrFit as PolrFit
+from .models.ordinal.fit import polr as polr
 from .models.ridge.fit import RidgeFit as RidgeFit
 from .models.ridge.fit import ridge as ridge
 from .models.robust_linear.fit import RobustLinearFit as RobustLinearFit
 from .models.robust_linear.fit import rlm as rlm
 from .models.svm.fit import SvmFit as SvmFit
 from .models.svm.fit import svm as svm
+from .models.two_part.fit import TwoPartFit as TwoPartFit
+from .models.two_part.functions import hurdle as hurdle
+from .models.two_part.functions import zeroinfl as zeroinfl
 from .toolbox.box_cox import boxcox as boxcox
 from .toolbox.cross_validation import cross_validate as cross_validate
 from .toolbox.fit import Fit as Fit

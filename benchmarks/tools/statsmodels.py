@@ -3,10 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from statsmodels.discrete.count_model import ZeroInflatedNegativeBinomialP, ZeroInflatedPoisson
 from statsmodels.discrete.discrete_model import Logit, Poisson
+from statsmodels.discrete.truncated_model import TruncatedLFNegativeBinomialP, TruncatedLFPoisson
 from statsmodels.genmod.families import Tweedie
 from statsmodels.genmod.generalized_linear_model import GLM
+from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.regression.linear_model import OLS
 from statsmodels.robust.norms import HuberT, TukeyBiweight
 from statsmodels.robust.robust_linear_model import RLM
@@ -47,8 +51,46 @@ def rlm(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
     yield from _on_a_matrix(frame, model, RLM, M=norm())
 
 
+def two_parts(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    """Its own hurdle has no logit for the zeros, so the two parts are fitted in turn."""
+    has_theta = model.options["dist"] == "negbin"
+
+    def inflated(y: Any, x: Any, z: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+        kind = ZeroInflatedNegativeBinomialP if has_theta else ZeroInflatedPoisson
+        result = kind(y, x, z).fit(**options)
+        return np.split(np.array([result.params, result.bse]), [z.shape[1]], axis=1)[::-1]
+
+    def hurdle(y: Any, x: Any, z: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+        kind = TruncatedLFNegativeBinomialP if has_theta else TruncatedLFPoisson
+        results = kind(y, x).fit(**options), Logit(1.0 * (y > 0), z).fit(disp=False, tol=1e-4)
+        return tuple(np.array([result.params, result.bse]) for result in results)
+
+    def run() -> Answer:
+        x, names = encode(frame, model, intercept=True)
+        width = 1 + len(model.numbers) if model.options["zero"] else len(names)
+        fit = hurdle if model.options["function"] == "hurdle" else inflated
+        options = {"disp": False, "maxiter": 1000, "gtol": 1e-6}
+        count, zero = fit(frame["y"].to_numpy(), x, x[:, :width], options)
+        names = ["(Intercept)", *names[1:]]
+        labels = [f"count_{name}" for name in names] + [f"zero_{name}" for name in names[:width]]
+        return Answer(*np.hstack([count[:, : len(names)], zero]), labels)
+
+    yield Way(run)
+
+
 def tweedie(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
     yield from _on_a_matrix(frame, model, GLM, family=Tweedie(var_power=1.5))
+
+
+def polr(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    def run(method: str, **tolerance: float) -> Answer:
+        x, names = encode(frame, model)
+        ordered = OrderedModel(frame["y"].to_numpy(), x, distr=model.link)
+        result = ordered.fit(method=method, disp=False, maxiter=500, **tolerance)
+        return Answer(result.params[: len(names)], result.bse[: len(names)])
+
+    yield Way(lambda: run("bfgs", gtol=1e-6), label="bfgs")
+    yield Way(lambda: run("lbfgs", factr=1e4), label="lbfgs")
 
 
 def margins(frame: pd.DataFrame, model: Model) -> Iterator[Way]:

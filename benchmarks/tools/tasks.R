@@ -146,6 +146,14 @@ multinom <- function(data, model) {
   list(way(run, function(fit) answer(t(coef(fit))), note = "no standard errors"))
 }
 
+polr <- function(data, model) {
+  data$y <- ordered(data$y)
+  list(way(function() {
+    fit <- ordinal::clm(as.formula(model$formula), data = data, link = model$link)
+    answer(fit$beta, sqrt(diag(vcov(fit)))[names(fit$beta)])
+  }))
+}
+
 rlm <- function(data, model) {
   psi <- getExportedValue("MASS", paste0("psi.", model$options$psi))
   list(way(function() estimates(MASS::rlm(as.formula(model$formula), data, psi = psi, acc = 1e-6, maxit = 100))))
@@ -161,6 +169,12 @@ tweedie_power <- function(data, model) {
            function(fit) answer(c(fit$family$getTheta(TRUE), -fit$gcv.ubre))))
 }
 
+two_parts <- function(data, model) {
+  fit <- getExportedValue("pscl", model$options[["function"]])
+  formula <- as.formula(paste(model$formula, model$options$zero))
+  list(way(function() estimates(fit(formula, data, dist = model$options$dist))))
+}
+
 tasks <- list(
   R = c(base_tasks, tweedie = tweedie),
   mgcv = list(tweedie_power = tweedie_power),
@@ -172,5 +186,7 @@ tasks <- list(
     loglik = with_fixest(logLik, answer)
   ),
   MASS = list(lda = discriminant("lda"), qda = discriminant("qda"), rlm = rlm),
-  nnet = list(multinom = multinom)
+  pscl = list(two_parts = two_parts),
+  nnet = list(multinom = multinom),
+  ordinal = list(polr = polr)
 )

@@ -87,7 +87,7 @@ def _descend(problem: Objective, coef: Floats, fall: float, earlier: int = 0) ->
     """Newton's steps, halved as needed. `earlier` iterations are counted too."""
     is_last = partial(_is_last, problem, fall)
     optimum = irls(problem, problem.evaluate(coef), _ITERATIONS, is_last)
-    coef = np.zeros(len(coef))
+    coef = problem.origin
     # A step can overshoot to where the weights underflow. A fading penalty keeps the steps short.
     for strength in problem.scales.information * _FADING:
         if _is_stationary(problem, optimum):

@@ -32,7 +32,9 @@ def from_polars(column: Any, name: str) -> Value:
     if dtype.is_float():
         return from_array(column.to_numpy(), name)
     if dtype == pl.Enum:
-        return declared_factor(_codes(column), dtype.categories.to_list())
+        factor = declared_factor(_codes(column), dtype.categories.to_list())
+        factor.ranked = True
+        return factor
     if dtype == pl.String:
         if len(column) <= SHORT:
             return short_factor(column.to_list(), from_text=True)
@@ -42,7 +44,7 @@ def from_polars(column: Any, name: str) -> Value:
         factor = _from_categorical(column)
         if are_bands(factor.levels):  # from `qcut`, which gives them no order
             factor = recoded(factor, by_bounds(factor.levels), name, None)
-            factor.declared = True
+            factor.declared = factor.ranked = True
         return factor
     if type(dtype) in _WIDE:
         numbers = Numeric(column.cast(pl.Float64).to_numpy(), integer=True)

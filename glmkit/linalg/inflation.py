@@ -42,13 +42,13 @@ def _inverted(triangle: Floats) -> Floats:
 
 
 def log_inflations(
-    root: Root, intercept: bool, groups: Sequence[Sequence[int]]
+    root: Root, intercepts: Sequence[int], groups: Sequence[Sequence[int]]
 ) -> tuple[Floats, Floats]:
     """Each group's log GVIF in the model of just these groups, and its count of free columns."""
     root = root.plain()
     slopes = root.slopes.reshape(len(root.lead), len(root.kept))
     whole = _Information(root.kept, _inverted(root.inverse), root.lead, root.diagonal, slopes)
-    base = np.arange(intercept, dtype=np.intp)
+    base = np.array(intercepts, dtype=np.intp)
     model = whole.among(np.concatenate([base, *groups]).astype(np.intp))
     inverse, free = _inverted(model.triangle), np.concatenate([model.kept, model.lead])
     logs, counts, baseline = [], [], model.among(base).log_determinant

@@ -68,9 +68,11 @@ class Covariance:
         if basis := self.basis:
             factor = basis.to_model(self.factor).T
             variances = np.vecdot(factor, factor) + basis.variances(self.diagonal)
-            if centring.centre is not None:  # which moves only the intercept
-                first = centring.centred_rows(sparse.eye_array(1, len(variances), format="csr"))
-                variances[0] = self.along(first).item()
+            if centring.centre is not None:  # which moves only the intercepts
+                units = sparse.eye_array(len(variances), format="csr")
+                rows = centring.centred_rows(units)
+                moved = np.unique((rows - units).nonzero()[0])
+                variances[moved] = self.along(rows[moved])
             return variances
         factor = self.factor if centring.centre is None else centring.to_user(self.factor)
         variances = np.vecdot(self._signed(factor).T, factor.T) + self.diagonal
@@ -116,6 +118,12 @@ class Covariance:
         lead = np.flatnonzero(self.diagonal)
         draws[:, lead] += random.standard_normal((count, len(lead))) * np.sqrt(self.diagonal[lead])
         return self.basis.to_model(draws) if self.basis else draws
+
+    def leading(self, count: int) -> "Covariance":
+        """Of the first so many coefficients. Any basis must leave the others as they are."""
+        basis = self.basis and Basis.of(self.basis.matrix[:count, :count])
+        floor = self.floor and self.floor.leading(count)
+        return Covariance(self.factor[:, :count], self.diagonal[:count], self.signs, floor, basis)
 
     def plus(self, other: "Covariance") -> "Covariance":
         """The sum of two plain ones, with no floor."""

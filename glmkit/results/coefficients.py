@@ -1,6 +1,6 @@
 """Estimates with their covariance, and the Wald tests and intervals that follow from those."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from math import inf, isnan, nan
@@ -119,7 +119,7 @@ class Coefficients:
     def centring(self) -> Centring:
         return self.loadings.centring(self.layout) if self.loadings else self.layout
 
-    def places(self, columns: Indices | range) -> Indices:
+    def places(self, columns: Indices | Sequence[int]) -> Indices:
         """The coefficients of some of the design's columns: for each predictor, in that order."""
         columns = np.asarray(columns, dtype=np.intp)
         return self.loadings.places(columns) if self.loadings else columns

@@ -22,7 +22,9 @@ def finite_averages(
     """
     if not found.recession:
         return function
-    directions = found.recession.generic_directions(found.magnitudes).reshape(-1, found.design.size)
+    directions = found.recession.generic_directions(found.magnitudes)
+    if found.loadings:
+        directions = np.vstack(list(map(found.loadings.by_predictor, directions)))
     return partial(_if_finite, function, directions, found.layout)
 
 

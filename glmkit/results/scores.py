@@ -5,7 +5,7 @@ is only ever taken between Z and D, so a factor with many levels needs no square
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import field
+from dataclasses import field, replace
 from functools import partial
 from math import sqrt
 from typing import NamedTuple
@@ -66,15 +66,18 @@ class Scores:
 
     @staticmethod
     def of(model: WorkingModel) -> "Scores":
-        root, layout = model.information.plain(), model.rows.layout
-        is_whitened, last = root.inflation > _MOST_INFLATION, sum(layout.cells[-1:])
-        factor = layout.expand(root.whitener) if is_whitened else None
-        rows, lead = partial(_working_scores, model.rows, factor), layout.picks[root.lead]
-        stored = None if is_whitened else layout
-        figures = model.deviance, model.size
-        return Scores(
-            model.data, root, rows, *figures, model, stored, last, lead - layout.width + last
-        )
+        rows, root = partial(_working_scores, model.rows), model.information.plain()
+        stored = Scores(model.data, root, rows, model.deviance, model.size, model)
+        return stored.in_layout(model.rows.layout)
+
+    def in_layout(self, layout: Layout) -> "Scores":
+        """For `rows` that are a layout's stored columns."""
+        last = sum(layout.cells[-1:])
+        lead = layout.picks[self.root.lead] - layout.width + last
+        if self.root.inflation <= _MOST_INFLATION:
+            return replace(self, layout=layout, last_cells=last, lead=lead)
+        rows = partial(_whitened, self.rows, layout.expand(self.root.whitener))
+        return replace(self, rows=rows, last_cells=last, lead=lead)
 
     @property
     def count(self) -> int:
@@ -183,12 +186,13 @@ class Scores:
         return Covariance(np.vstack(factors), diagonal, np.concatenate(signs), floor)
 
 
-def _working_scores(
-    rows: WorkingRows, whitener: Floats | None, block: Block
-) -> tuple[Matrix, Floats]:
-    x = rows.layout.view(block.x)
-    x = x if whitener is None else Matrix(x.times(whitener), x.coded[-1:])
-    return x, rows.scores(block, rows.weights(block))
+def _working_scores(rows: WorkingRows, block: Block) -> tuple[Matrix, Floats]:
+    return rows.layout.view(block.x), rows.scores(block, rows.weights(block))
+
+
+def _whitened(rows: ScoreRows, whitener: Floats, block: Block) -> tuple[Matrix, Floats]:
+    x, factors = rows(block)
+    return Matrix(x.times(whitener), x.coded[-1:]), factors
 
 
 def row_counts(block: Block) -> Floats:

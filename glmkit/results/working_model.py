@@ -102,4 +102,4 @@ class WorkingModel:
 
     def log_inflations(self, groups: Sequence[Sequence[int]]) -> tuple[Floats, Floats]:
         """Each group's log GVIF in the model of just these groups, and its free columns."""
-        return log_inflations(self.information, self.data.design.terms.intercept, groups)
+        return log_inflations(self.information, self.data.design.intercepts, groups)

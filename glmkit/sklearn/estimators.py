@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from inspect import signature
-from typing import Any, Self
+from typing import Any, Self, get_type_hints
 
 import numpy as np
 import pandas as pd
@@ -81,14 +81,16 @@ class FormulaEstimator(BaseEstimator):
     def _fitted(
         self, X: Any, y: Any, y_name: Any, sample_weight: Any, options: dict[str, Any]
     ) -> Any:
-        formula, data = with_response(self.formula, X, y, y_name, options)
+        function = self._function()
+        sides = get_type_hints(function)["return"]._SIDES
+        formula, data = with_response(self.formula, X, y, y_name, options, sides)
         if sample_weight is not None:
             if options.get("weights") is not None:
                 raise OptionError("Give the option weights or fit's sample_weight, not both.")
             # As everywhere in scikit-learn, rows are matched by position and not by label.
             weights = np.asarray(sample_weight)
             options = options | {"weights": weights if weights.ndim else np.full(len(y), weights)}
-        fit = self._function()(formula, data, **options)
+        fit = function(formula, data, **options)
         check_complete(fit)
         return fit
 
@@ -139,8 +141,8 @@ class FormulaRegressor(RegressorMixin, FormulaEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model, with `sample_weight` as its `weights`."""
-        self._function()
-        if not self._model_is(MeanFit):
+        kind = get_type_hints(self._function())["return"]
+        if self._model_is(Classifier) or Part.PREDICTIONS not in kind._PARTS:
             raise OptionError(f"{self.model} predicts no mean. For classes, use FormulaClassifier.")
         X, name = self._columns(X, reset=True), getattr(y, "name", None)
         self.fit_ = self._fitted(X, _response(y, "numeric"), name, sample_weight, self._options)
@@ -173,6 +175,7 @@ class FormulaClassifier(ClassifierMixin, FormulaEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model, with `sample_weight` as its `weights`."""
         takes_family, options = "family" in signature(self._function()).parameters, self._options
+        dtype = getattr(y, "dtype", None)
         X, name, y = self._columns(X, reset=True), getattr(y, "name", None), _response(y, None)
         codes, classes = pd.factorize(y, sort=True)
         # All of y would be sorted again, and each label only once would look like a measurement.
@@ -190,6 +193,8 @@ class FormulaClassifier(ClassifierMixin, FormulaEstimator):
                     f'{len(classes):,} classes. Give model="multinom".'
                 )
         labels = pd.Categorical.from_codes(codes, pd.Index(classes.tolist()))
+        if self._model_is(Classifier) and getattr(dtype, "ordered", False):
+            labels = pd.Categorical(y, dtype=dtype)
         self.fit_ = self._fitted(X, labels, name, sample_weight, options)
         self.classes_ = classes
         return self

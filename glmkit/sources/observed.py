@@ -52,7 +52,9 @@ def new_response(
         data.response_label,
     )
     frame = training_frame(recipe, data.scope(new))
-    settle_response(recipe, frame, new)
+    # The fit knows the classes' order, so new rows need not give it.
+    is_ordered = recipe.response == "ordered"
+    settle_response(replace(recipe, response="classes") if is_ordered else recipe, frame, new)
     assert frame.response
     if data.classes and array_of(frame.response).ndim == 1:
         frame.response = as_factor(frame.response, label)

@@ -1,5 +1,6 @@
 """The response as the numbers that a model fits: amounts, proportions or class codes."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -46,8 +47,10 @@ def settle_response(recipe: Recipe, frame: ModelFrame, data: Data) -> None:
             raise DataError(
                 f"The response {label} is text or categories, such as "
                 f"{listing(map(repr, value.levels[:3]))}, and this model needs numbers. "
-                'For two classes use glm(family="binomial"); for more, multinom.'
+                'For two classes use glm(family="binomial"); for more, multinom or polr.'
             )
+        if recipe.response == "ordered":
+            frame.response = _in_order(value, label)
     elif value is not None and value.data.ndim == 2:
         is_pair = recipe.response == "proportions" and value.data.shape[1] == 2
         if not (is_pair or recipe.response == "classes"):
@@ -61,8 +64,22 @@ def settle_response(recipe: Recipe, frame: ModelFrame, data: Data) -> None:
             raise DataError(f"{label} has negative counts in {describe_rows(negative, data)}.")
         if not (tried := value.data.any(axis=1)).all():
             frame.used = used & tried
-    elif value is not None and recipe.response == "classes":
+    elif value is not None and recipe.response in ("classes", "ordered"):
         frame.response = as_factor(value, label)
+
+
+def _in_order(value: Factor, label: str) -> Factor:
+    """The classes in the order that the user gave them or, if they are numbers, by value."""
+    if value.ranked or (value.ordered and value.declared):
+        return replace(value, ordered=True)
+    if not any(isinstance(level, str) for level in value.levels):
+        return replace(value, declared=False)
+    raise DataError(
+        f"The response {label} has labels with no order: {listing(map(repr, value.levels))}. List "
+        'them from lowest to highest, as in ordered(y, levels = c("low", "high")) ~ x in the '
+        'formula, pd.Categorical(y, ["low", "high"], ordered=True) in pandas, or '
+        'y.cast(pl.Enum(["low", "high"])) in polars. If they have no order, use multinom.'
+    )
 
 
 def check_classes(recipe: Recipe, levels: tuple[Level, ...]) -> None:

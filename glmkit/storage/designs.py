@@ -20,7 +20,7 @@ from glmkit.storage.context import KINDS, context_facts, read_context
 from glmkit.storage.formulas import expression_facts, read_expression, read_terms, terms_facts
 from glmkit.storage.record import Facts, Record, sparse_facts
 
-_RESPONSES = ("numbers", "proportions", "classes", "none")
+_RESPONSES = ("numbers", "proportions", "classes", "ordered", "none")
 _MOMENTS = ("count", "sum", "mean", "squares", "min", "max")
 
 

@@ -28,6 +28,7 @@ from glmkit.inference.diagnostics.outliers import outliers
 from glmkit.inference.diagnostics.rows import reordered
 from glmkit.inference.diagnostics.variance import breusch_pagan
 from glmkit.inference.diagnostics.verdicts import Verdict
+from glmkit.inference.diagnostics.zeros import zeros_test
 from glmkit.report.table import Table
 from glmkit.results.working_model import WorkingModel
 from glmkit.toolbox.clustering import ordering, periods_of
@@ -135,6 +136,10 @@ def _dispersion(
     return dispersion_test(with_residuals(fit), fit._likelihood, method, trafo, alternative)
 
 
+def _zero_inflation(fit: Fit, *, alternative: str = "greater") -> Verdict:
+    return zeros_test(with_residuals(fit), fit._likelihood, alternative)
+
+
 def _lack_of_fit(fit: Fit) -> Verdict:
     return lack_of_fit.lack_of_fit(with_residuals(fit), fit._likelihood)
 
@@ -151,6 +156,7 @@ _TESTS: dict[str, Callable[..., Verdict]] = {
     "reset": _reset,
     "outlier": _outlier,
     "dispersion": _dispersion,
+    "zero-inflation": _zero_inflation,
     "lack-of-fit": _lack_of_fit,
     "hosmer-lemeshow": _hosmer_lemeshow,
 }

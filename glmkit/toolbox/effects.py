@@ -74,13 +74,15 @@ def emmeans(
             raise OptionError(f"{term!r} names a contrast already. Give only one.")
         term, contrast = right, left.strip()
     compared, within = _sides(term, columns)
+    within += [] if by is None else _names(by, columns)
+    is_latent = model.is_latent and model.data.response_label not in (*compared, *within)
     asked = marginal_means.Question(
         compared=compared,
-        by=within + ([] if by is None else _names(by, columns)),
+        by=within,
         at=_checked_at(at),
         weights=weights,
         trend=trend,
-        on_response_scale=type == "response" if type else not model.family,
+        on_response_scale=type == "response" if type else not (model.family or is_latent),
         contrast=_checked_contrast(contrast, pairwise, ref),
         ref=ref,
         adjust=adjust,

@@ -83,6 +83,7 @@ class Fit(OtherNames, ABC):
     _SANDWICHES: ClassVar[tuple[str, str]] = "HC3", "HC0"  # the defaults; the second for clusters
     _TESTS: ClassVar[Mapping[str, Callable[..., Verdict]]] = {}  # its own, for `test`, by name
     _STREAMS: ClassVar[bool] = True  # whether it can read its rows in batches
+    _SIDES: ClassVar[tuple[str, ...]] = ("",)  # the names of the parts that | splits a formula into
     _CODEC: ClassVar[Codec]  # of `_state`
     _fit: ClassVar[Callable[..., Any]]  # from a Request and the model's own options
     _coefficients: Coefficients
@@ -152,6 +153,11 @@ class Fit(OtherNames, ABC):
     def _figures(self) -> dict[str, float]:
         """Those of the whole fit that `compare` shows."""
         return {name.replace("_", " ").capitalize(): getattr(self, name) for name in self._GLANCE}
+
+    @property
+    def _main_places(self) -> Indices:
+        """Of the estimates that `coefficients` holds. Any others are like a threshold."""
+        return np.arange(len(self._coefficients.names))
 
     @property
     def _kind(self) -> str:
@@ -226,7 +232,7 @@ class Fit(OtherNames, ABC):
         if formula is not None:
             terms = updated(terms, formula)
         elif alignment and terms.text != terms.expanded:
-            terms = terms_of(terms.text, lambda: alignment.new.names)
+            terms = terms_of(terms.text, lambda: alignment.new.names, terms.parts)
         asked = self._sandwich
         # A loaded fit has its robust covariance, but not how that was made.
         if self._robust and not asked:
@@ -353,7 +359,7 @@ class Fit(OtherNames, ABC):
         method: Literal["profile", "wald"] | None = None,
         parm: str | Sequence[str] | None = None,
     ) -> pd.DataFrame:
-        """Confidence intervals for all coefficients, or for the coefficients or terms in `parm`.
+        """Confidence intervals for the `coefficients`, or for the coefficients or terms in `parm`.
 
         A glm's are by profile likelihood, or with `method="wald"` those of R's `confint.default`.
         An lm's are exact t intervals, and a robust fit's are Wald intervals, by either method.
@@ -367,7 +373,7 @@ class Fit(OtherNames, ABC):
         """
         level, found = check_level(level), self._coefficients
         check_choice("method", method, (None, "profile", "wald"))
-        places = np.arange(len(found.names)) if parm is None else self._places(parm)
+        places = self._main_places if parm is None else self._places(parm)
         limits = None
         if Part.LIKELIHOOD in self._PARTS and not found.robust:
             search = self._likelihood.wald_limits if method == "wald" else self._likelihood.profile
@@ -616,8 +622,10 @@ class Fit(OtherNames, ABC):
         - "reset": no curvature is left. `power`, `type`.
         - "outlier": no row is an outlier, by Bonferroni's bound. `cutoff`, `n_max`.
         - "dispersion": counts vary as their family says. `method`, `trafo`, `alternative`.
+        - "zero-inflation": counts have as many zeros as their family says. `alternative`.
         - "lack-of-fit": rows with the same predictors have the fitted mean.
         - "hosmer-lemeshow": fitted probabilities are calibrated. `groups`.
+        - "proportional-odds": the slopes of `polr` are the same at every threshold.
 
         >>> import glmkit as gk
         >>> gk.lm("dist ~ speed", gk.dataset("cars")).test("breusch-pagan")
@@ -705,7 +713,8 @@ class Fit(OtherNames, ABC):
         - `trend`: a numeric variable, whose slopes take the place of the means.
 
         A model of several classes gives each one's probability by default, and contrasts within
-        each class; name the response in `term` to compare the classes instead.
+        each class; name the response in `term` to compare the classes instead. Ordered classes
+        have means on their latent scale, unless the response is named or `type` is "response".
 
         >>> import glmkit as gk
         >>> fit = gk.lm("breaks ~ wool * tension", gk.dataset("warpbreaks"))

@@ -12,7 +12,6 @@ from glmkit.arrays import Floats
 from glmkit.errors import OptionError, check_choice, check_level, check_whole
 from glmkit.formula.collation import level_label
 from glmkit.formula.deparse import deparse
-from glmkit.formula.design import INTERCEPT
 from glmkit.formula.syntax import Call
 from glmkit.inference.bins import rounded
 from glmkit.inference.effects.binned_means import Responses
@@ -46,9 +45,9 @@ def plot_coefficients(
 ) -> Axes:
     name = fit._ratio_name() if exponentiate else "Estimate"
     found = fit._coefficients
-    intercepts = {found.names[at] for at in found.places(range(found.design.terms.intercept))}
+    intercepts = {found.names[at] for at in found.places(found.design.intercepts)}
     if keep is not None and intercept and intercepts:
-        keep = [INTERCEPT, *entries(keep, "keep")]
+        keep = [*(found.design.names[at] for at in found.design.intercepts), *entries(keep, "keep")]
     labels = coefficient_labels([found], keep, drop, rename)
     if keep is None and not intercept:
         labels = {key: label for key, label in labels.items() if key not in intercepts} or labels

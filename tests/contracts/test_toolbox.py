@@ -9,9 +9,11 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from every_model import DATA, MODELS, fit_of, response, weighted, weights_for
+from every_model import DATA, MODELS, TERMS, fit_of, response, weighted, weights_for
 from oracle import assert_close
+from ordinal_cases import information_and_scores
 from scipy import stats
+from two_parts import ByHand
 
 import glmkit as gk
 from glmkit.toolbox.support import NEEDS, refusal
@@ -29,7 +31,7 @@ def means(fit, data=DATA):
     """As rows by outcomes: the mean, each class's probability, or failing those the scores."""
     if isinstance(fit, gk.BayesFit):
         return fit.predict(data, "response", plug_in=True).to_numpy()[:, None]
-    if hasattr(fit, "family"):
+    if hasattr(fit, "family") or isinstance(fit, gk.TwoPartFit):
         return fit.predict(data, "response").to_numpy()[:, None]
     if isinstance(fit, gk.ScoreFit | gk.SvmFit):
         return fit.predict(data, "score").to_numpy()
@@ -39,12 +41,18 @@ def means(fit, data=DATA):
 def by_hand(fit, model):
     """The information, its share from each row of one predictor, the scores, the dispersion."""
     x, mu, y = fit.model_matrix().to_numpy(), means(fit), DATA[response(model)].to_numpy()
+    if response(model) == "events":
+        information, scores = ByHand(fit, y, W).profiled()
+        return information, None, scores, 1
     if model == "multinom":
         chances, gaps = mu[:, 1:], ((y[:, None] == fit.classes) - mu)[:, 1:]
         rows = zip(W, chances, x, strict=True)
         parts = (w * np.kron(np.diag(p) - np.outer(p, p), np.outer(r, r)) for w, p, r in rows)
         scores = np.einsum("i,ik,ij->ikj", W, gaps, x).reshape(len(x), -1)
         return sum(parts), None, scores, 1
+    if model == "polr":
+        information, scores = information_and_scores(fit, y, W)
+        return information, None, scores, 1
     mu, is_normal = mu[:, 0], response(model) == "size"
     if model == "rlm":
         # Least squares on Huber's pseudo-residuals.
@@ -72,7 +80,8 @@ def estimates(fit):
 
 
 def errors(fit, model):
-    return np.sqrt(covariance(fit, model).diagonal())
+    """Of the `estimates`, which any thresholds follow."""
+    return np.sqrt(covariance(fit, model).diagonal())[: fit.coefficients.size]
 
 
 def reference(fit, model):
@@ -89,6 +98,11 @@ def refit(fit, model, terms):
     if model == "glm_nb":
         return gk.glm(f"count ~ {terms}", DATA, fit.family, weights="n")
     return fit_of(model, terms, weights="n")
+
+
+def one_part(model, terms, name):
+    """A smaller or larger model, and its row in a table. Of two parts, only the last changes."""
+    return (f"{TERMS} | {terms}", f"zero_{name}") if response(model) == "events" else (terms, name)
 
 
 def p_value(small, large, model):
@@ -137,6 +151,9 @@ def check_glance(fit, model):
     elif model == "multinom":
         own = means(fit)[y.to_numpy()[:, None] == fit.classes]
         assert row["loglik"] == pytest.approx(W @ np.log(own))
+    elif response(model) == "events":
+        hand = ByHand(fit, y, W)
+        assert row["loglik"] == pytest.approx(hand.rows(hand.estimates).sum())
     elif model == "kernel_pca":
         numbers = fit.model_matrix().to_numpy()
         gram = np.exp(-((numbers[:, None] - numbers) ** 2).sum(axis=2) / (2 * 2**2))
@@ -159,7 +176,7 @@ def check_glance(fit, model):
 def check_augment(fit, model):
     for found, rows in ((fit.augment(), DATA), (fit.augment(DATA.tail(5)), DATA.tail(5))):
         assert found["x"].equals(rows["x"])
-        if hasattr(fit, "family"):
+        if hasattr(fit, "fitted_values") and not hasattr(fit, "classes"):
             assert_close(found[".fitted"], fit.predict(rows, "response"))
         elif hasattr(fit, "classes"):
             assert found[".class"].tolist() == fit.predict(rows).tolist()
@@ -170,11 +187,16 @@ def check_augment(fit, model):
 @checks
 def check_tidy(fit, model):
     table, x = fit.tidy(0.9), fit.model_matrix().to_numpy()
-    linear = x @ table["estimate"].to_numpy().reshape(-1, x.shape[1]).T
-    if hasattr(fit, "family"):
-        assert_close(linear, fit.predict())
+    if response(model) == "events":
+        assert_close(x @ table["estimate"].to_numpy(), fit.predict(type="link").sum(axis=1))
+    elif model == "polr":
+        table, thresholds = table[: x.shape[1] - 1], table["estimate"][x.shape[1] - 1 :].to_numpy()
+        below = stats.logistic.cdf(thresholds - x[:, 1:] @ table[["estimate"]].to_numpy())
+        assert_close(below, means(fit).cumsum(axis=1)[:, :-1])
     else:
-        assert_close(linear, fit.predict(type="score").iloc[:, -linear.shape[1] :])
+        linear = x @ table["estimate"].to_numpy().reshape(-1, x.shape[1]).T
+        wanted = fit.predict().to_frame() if hasattr(fit, "family") else fit.predict(type="score")
+        assert_close(linear, wanted.iloc[:, -linear.shape[1] :])
     if refusal(type(fit), "vcov"):
         assert table.drop(columns=["term", "estimate"]).isna().all(axis=None)
     else:
@@ -184,7 +206,7 @@ def check_tidy(fit, model):
 @checks
 def check_coef_table(fit, model):
     table = fit.coef_table().to_numpy()
-    assert_close(table[:, 1], errors(fit, model), 1e-4)
+    assert_close(table[:, 1], np.sqrt(covariance(fit, model).diagonal()), 1e-4)
     p_values = 2 * reference(fit, model).sf(abs(table[:, 0] / table[:, 1]))
     is_posterior = isinstance(fit, gk.RidgeFit | gk.BayesFit)
     assert_close(table[:, 3], p_values * (np.nan if is_posterior else 1))
@@ -257,27 +279,32 @@ def check_compare(fit, model):
 @checks
 def check_drop1(fit, model):
     table = fit.drop1("F" if response(model) == "size" else "Chisq").to_frame()
-    assert_close(table.loc["g"].iloc[-1], p_value(refit(fit, model, "x + z"), fit, model), 1e-4)
+    terms, row = one_part(model, "x + z", "g")
+    assert_close(table.loc[row].iloc[-1], p_value(refit(fit, model, terms), fit, model), 1e-4)
 
 
 @checks
 def check_add1(fit, model):
     table = fit.add1("~ . + spare", "F" if model == "lm" else "Chisq").to_frame()
-    large = refit(fit, model, "x + z + g + spare")
-    assert_close(table.loc["spare"].iloc[-1], p_value(fit, large, model), 1e-4)
+    terms, row = one_part(model, "x + z + g + spare", "spare")
+    assert_close(table.loc[row].iloc[-1], p_value(fit, refit(fit, model, terms), model), 1e-4)
 
 
 @checks
 def check_anova(fit, model):
     small = fit_of(model, "x + g", weights="n")
     assert_close(gk.anova(small, fit).to_frame().iloc[1, -1], p_value(small, fit, model), 1e-4)
-    partial = gk.anova(fit, type=2).to_frame().loc["z"].iloc[-1]
-    assert_close(partial, p_value(refit(fit, model, "x + g"), fit, model), 1e-4)
+    terms, row = one_part(model, "x + g", "z")
+    partial = gk.anova(fit, type=2).to_frame().loc[row].iloc[-1]
+    assert_close(partial, p_value(refit(fit, model, terms), fit, model), 1e-4)
 
 
 @checks
 def check_step(fit, model):
-    fits = [fit_of(model, terms, weights="n") for terms in ("x + z + g", "x + g", "x + z", "x")]
+    sides = ["x + z + g", "x + g", "x + z", "x"]
+    if response(model) == "events":
+        sides = [f"{count} | {zero}" for count in sides for zero in sides]
+    fits = [fit_of(model, terms, weights="n") for terms in sides]
     best = min(fits, key=lambda each: 8 * each.rank - 2 * each.loglik)
     assert gk.step(fit, k=8, trace=False).formula == best.formula
 
@@ -328,6 +355,13 @@ def check_test(fit, model):
         residuals = by_hand(fit, model)[2][:, 0] / np.sqrt(W)
         wanted = (np.diff(residuals) ** 2).sum() / (residuals**2).sum()
         assert_close(fit.test("durbin-watson").to_frame()["statistic"].iloc[0], wanted)
+    elif response(model) == "events":
+        wanted = 2 * (fit.loglik - fit.update(dist="poisson").loglik)
+        assert_close(fit.test("dispersion").to_frame()["statistic"], wanted)
+    elif model == "polr":
+        wanted = fit.update("~ g").deviance - gk.multinom("grade ~ g", DATA, weights="n").deviance
+        found = fit.update("~ g").test("proportional-odds").to_frame()["statistic"]
+        assert_close(found, [wanted, wanted], 0.1)
     else:
         largest = fit.influence()["rstudent"].abs().max()
         assert_close(fit.test("outlier").to_frame()["statistic"].abs().iloc[0], largest)

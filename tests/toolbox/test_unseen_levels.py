@@ -33,9 +33,14 @@ def linear(fit, new, **options):
     """Rows by whatever is averaged: linear predictors, decision values, scores or components."""
     if isinstance(fit, gk.SvmFit):
         return fit.decision_values(new, **options).to_numpy()
+    if isinstance(fit, gk.PolrFit):
+        below = fit.predict(new, "prob", **options).to_numpy().cumsum(axis=1)[:, :-1]
+        return np.log(below / (1 - below))
     if hasattr(fit, "classes"):
         scores = fit.predict(new, "score", **options).to_numpy()
         return scores[:, 1:] - scores[:, :1]
+    if isinstance(fit, gk.TwoPartFit):
+        return fit.predict(new, "link", **options).to_numpy()
     return fit.predict(new, **options).to_numpy().reshape(len(new), -1)
 
 

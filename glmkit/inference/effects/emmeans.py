@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from glmkit.errors import OptionError, listing
 from glmkit.inference.effects.adjustments import Families, adjusted
@@ -103,8 +104,17 @@ def _means(
     means = link_means(model, grid, trend)
     if trend and not on_response_scale:  # As in R, these are the slopes of a rate.
         means = means._replace(offsets=np.where(np.isnan(means.offsets), nan, 0))
-    means = means.repeated(axis, model.coefficients.predictors, axis in asked.compared)
+    if model.is_latent and axis not in (*asked.compared, *asked.by):
+        return _pooled(means, len(model.predictors)), _Scale(words)
+    means = means.repeated(axis, model.predictors, axis in asked.compared)
     return means, _Scale(words, way_back)
+
+
+def _pooled(means: Means, predictors: int) -> Means:
+    """Averaged over the predictors. As in R, a latent scale's zero is the thresholds' mean."""
+    cells = sparse.eye_array(len(means.offsets) // predictors)
+    shares = sparse.hstack([cells / predictors] * predictors, format="csr")
+    return means._replace(rows=shares @ means.rows, offsets=shares @ means.offsets)
 
 
 def _tested(

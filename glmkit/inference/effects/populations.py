@@ -17,7 +17,7 @@ from glmkit.formula.memory import Levels, Memory
 from glmkit.formula.syntax import Call, Name, Node, parse, sum_of
 from glmkit.formula.values import Factor, Numeric, Value, array_of
 from glmkit.formula.variables import as_factor, recoded
-from glmkit.inference.effects.inputs import Changes, Inputs, offsets_of, taken
+from glmkit.inference.effects.inputs import Changes, Inputs, taken
 from glmkit.inference.effects.settings import Labels, Settings, shown
 from glmkit.linalg.tallies import Groups
 from glmkit.progress import progress
@@ -98,8 +98,14 @@ def is_defined(array: Any) -> bool:
 
 def offset_of(inputs: Inputs, keys: Sequence[Any], changes: Changes) -> Any:
     """The part of the offset that depends on some columns or expressions; zero if none does."""
-    nodes = [n for n in offsets_of(inputs.data) if any(inputs.holds(n, key) for key in keys)]
-    return sum((np.ravel(array_of(inputs.evaluate(node, changes))) for node in nodes), 0.0)
+    recipe = inputs.data.recipe
+    values: list[Any] = [
+        np.ravel(array_of(inputs.evaluate(offset, changes)))
+        if not isinstance(offset, Numeric) and any(inputs.holds(offset, key) for key in keys)
+        else 0.0
+        for offset in recipe.offsets
+    ]
+    return recipe.total_offset(values) if any(map(np.ndim, values)) else 0.0
 
 
 def offset_shift(inputs: Inputs, changes: Changes) -> Any:
@@ -112,13 +118,13 @@ def encoded_again(
     data: ModelData, arrays: Mapping[int, Any], shift: Any
 ) -> Callable[[Block], Block]:
     """From a block to the same rows with these variables, and with the offset shifted."""
-    shifts = np.broadcast_to(shift, data.rows)
+    shifts = np.broadcast_to(shift, (*np.shape(shift)[:-1], data.rows))
 
     def encode(block: Block) -> Block:
         rows = slice(block.start, block.start + block.x.rows)
         space = np.empty((data.design.floats_per_row, block.x.rows))
         x = data.layout.subtract_centre(data.design.encode(arrays, rows, space))
-        offset = None if block.offset is None else block.offset + shifts[rows]
+        offset = None if block.offset is None else block.offset + shifts[..., rows]
         return replace(block, x=x, offset=offset)
 
     return encode

@@ -147,7 +147,8 @@ def _score(first: Likelihood, second: Likelihood) -> float:
     if first.rank > second.rank:
         return -_score(second, first)
     coefficients = np.zeros(len(second.coefficients.names))
-    coefficients[second.coefficients.places(places(first, second))] = first.coefficients.multipliers
+    known = first.coefficients.multipliers[first.coefficients.places(range(first.data.design.size))]
+    coefficients[second.coefficients.places(places(first, second))] = known
     statistic, deviance = second.score_test(coefficients)
     if not isclose(deviance, first.deviance, rel_tol=1e-6, abs_tol=1e-6):
         raise DataError("Rao's test needs models whose shared columns hold the same values.")

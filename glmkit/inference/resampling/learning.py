@@ -34,7 +34,8 @@ def learns_from_rows(data: ModelData) -> bool:
     for at, variable in data.design.variables.items():
         node = terms.variables[at]
         nodes = [node]
-        if isinstance(node, Call) and node.function in _SAME_SPAN and _has_margins(terms, at):
+        margins = (_has_margins(part, variable.label) for part in terms.parts.values())
+        if isinstance(node, Call) and node.function in _SAME_SPAN and all(margins):
             nodes = [
                 arg for arg, key in zip(node.args, node.keywords, strict=True) if key != "coefs"
             ]
@@ -54,7 +55,7 @@ def _learns(data: ModelData, node: Node, is_factor: bool = False) -> bool:
     return bool(statistics) or any(map(callable, scope.borrowed.values()))
 
 
-def _has_margins(terms: Terms, at: int) -> bool:
+def _has_margins(terms: Terms, label: str) -> bool:
     """Whether each term with this variable is also in the model without it."""
     present = {*terms.by_key, *([frozenset()] if terms.intercept else [])}
-    return all(key - {terms.labels[at]} in present for key in terms.by_key)
+    return all(key - {label} in present for key in terms.by_key)

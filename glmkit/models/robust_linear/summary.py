@@ -5,7 +5,7 @@ from math import floor, log10
 import numpy as np
 import pandas as pd
 
-from glmkit.models.linear.residuals import _QUANTILES, DIGITS, ResidualDigest
+from glmkit.models.linear.residuals import DIGITS, QUANTILES, ResidualDigest
 from glmkit.models.robust_linear.estimate import MEstimate
 from glmkit.report.call import call_lines
 from glmkit.report.numbers import format_number, format_numbers, round_decimals, round_significant
@@ -17,7 +17,7 @@ def summary_sections(
     call: str, digest: ResidualDigest, table: pd.DataFrame, found: MEstimate
 ) -> list[Section]:
     values, df = digest.values, found.df_residual
-    names = list(map(str, values.index)) if isinstance(values, pd.Series) else _QUANTILES
+    names = list(map(str, values.index)) if isinstance(values, pd.Series) else QUANTILES
     sigma = format_number(round_significant(found.sigma, DIGITS))
     return [
         "",

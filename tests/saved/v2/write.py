@@ -31,6 +31,11 @@ FITS = {
     "rlm": lambda d: gk.rlm("tan(2 * y) ~ x + year", d, "bisquare", tuning=4),
     "quasi": lambda d: gk.glm("pmax(y, 0) ~ x", d, 'quasi(link = "log", variance = "mu^2")'),
     "tweedie_power": lambda d: gk.glm("pmax(y, 0) ~ x", d, "tweedie"),
+    "zeroinfl": lambda d: gk.zeroinfl(
+        "floor(9 * pmax(y, 0)^3) ~ year | x + offset(x)", d, "negbin"
+    ),
+    "hurdle": lambda d: gk.hurdle("floor(9 * pmax(y, 0)) ~ x + year | 0 + hour", d),
+    "polr": lambda d: gk.polr("round(y + x) ~ x + year + g + I(2 * x)", d, "probit"),
     "times": lambda d: gk.lda("hour ~ x", d),
 }
 
@@ -44,6 +49,8 @@ def frame():
 
 def predictions(fit):
     new = frame().iloc[[0, 1, 2, 159]]
+    if hasattr(fit, "thresholds"):
+        return np.ravel(fit.predict(new, "prob")).tolist()
     if hasattr(fit, "classes"):
         return [repr(label) for label in fit.predict(new)]
     options = {"se_fit": True} if hasattr(fit, "r_squared") else {}
