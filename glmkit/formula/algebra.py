@@ -173,11 +173,9 @@ def _brief(node: Node) -> str:
 
 def _grouping(node: Call) -> FormulaError:
     return FormulaError(
-        f"Cannot fit {_brief(node)}: random and absorbed effects are not fitted yet. For errors "
-        "that allow for dependence within groups, leave that part out and call robust(cluster=) "
-        "with the group; the coefficients are then averages over the groups, not a mixed model's. "
-        "A logical 'or' goes inside I(), and y ~ count terms | zero terms is for zeroinfl() and "
-        "hurdle()."
+        f"Cannot fit {_brief(node)}. A random term goes in brackets, as in y ~ x + (1 | g), and is "
+        "for lmer() or glmer(). Absorbed effects are not fitted yet. A logical 'or' goes inside "
+        "I(), and y ~ count terms | zero terms is for zeroinfl() and hurdle()."
     )
 
 

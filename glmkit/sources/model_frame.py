@@ -70,6 +70,7 @@ class Recipe:
     def inputs(self) -> list[Node]:
         """All that is evaluated to predict."""
         nodes = [self.terms.variables[at] for at in self.terms.in_terms]
+        nodes += [node for term in self.terms.random for node in term.variables]
         return nodes + [n for n in (*self.offsets, self.new_weights) if isinstance(n, Node)]
 
     @cached
@@ -176,6 +177,8 @@ def prediction_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
         predictors[at] = scope.evaluate(terms.variables[at])
         entries.append(Entry(terms.labels[at], terms.variables[at], predictors[at]))
     sized = entries or [e for o in recipe.offsets if (e := _entry(scope, o, "offset")).array.ndim]
+    if not sized and scope.data.rows is None:  # A mapping may hold only the groups.
+        sized = [Entry(n, None, scope.data.read(n)) for n in recipe.input_names if n in scope.data]
     rows = _common_length(sized, scope.data.rows)
     offsets = [_offset(scope, offset, rows) for offset in recipe.offsets]
     frame = ModelFrame(rows, predictors, _summed(recipe, offsets), None)

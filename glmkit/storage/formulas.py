@@ -57,7 +57,7 @@ def terms_facts(terms: Terms) -> Facts:
         ],
         "intercept": terms.intercept,
         "offsets": [expression_facts(offset) for offset in terms.offsets],
-    }
+    } | ({"bars": list(map(expression_facts, terms.bars))} if terms.bars else {})
 
 
 def read_terms(record: Record) -> Terms:
@@ -77,6 +77,7 @@ def _read_part(record: Record) -> Terms:
         terms=tuple(_read_term(term, len(variables)) for term in record["terms"].each()),
         intercept=record["intercept"].flag(),
         offsets=tuple(map(read_expression, record["offsets"].each())),
+        bars=tuple(map(read_expression, record.get("bars").maybe(Record.each) or ())),
     )
 
 

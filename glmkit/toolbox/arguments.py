@@ -11,6 +11,7 @@ import pandas as pd
 
 from glmkit.errors import DataError, InputTypeError, OptionError, caller
 from glmkit.formula.frames import Data
+from glmkit.formula.random_terms import refuse_bars
 from glmkit.formula.syntax import Node, names_in, parse
 from glmkit.formula.terms import Terms, check_is_text, members_in, terms_of
 from glmkit.formula.values import Factor, Numeric, array_of
@@ -34,10 +35,12 @@ def request_of(
     context: Mapping[str, Any] | None = None,
     streams: bool = True,
     parts: Sequence[str] = ("",),
+    random: bool = False,
 ) -> Request:
     """The arguments that all models share. Unless the model `streams`, lazy data is read whole.
 
-    `parts` name the right-hand sides, for a model that splits its formula by |.
+    `parts` name the right-hand sides, for a model that splits its formula by |. Only a model that
+    has `random` effects takes a term such as (1 | g).
     """
     if not isinstance(formula, Terms):
         check_is_text(formula)
@@ -58,6 +61,8 @@ def request_of(
             'columns, such as weights="n", and not arrays.'
         )
     terms = _terms(formula, lambda: table.names, parts)
+    if not random:
+        refuse_bars(function.__name__, terms.bars)
     has_options = weights is not None or offset is not None or subset is not None
     if terms.members or (has_options and members_in(given)):
         context = with_members(context, [*nodes_of(terms), *given], data, table)

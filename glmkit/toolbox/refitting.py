@@ -68,7 +68,8 @@ def _request(fit: Fit, terms: Terms, changes: Mapping[str, Any], data: Any = Non
         table = with_callers_variables(
             header(table), [*nodes_of(terms), *given], options["context"]
         )
-    request = request_of(fit._call.function, terms, table, **options, streams=fit._STREAMS)
+    options |= {"streams": fit._STREAMS, "random": bool(fit._terms.bars)}
+    request = request_of(fit._call.function, terms, table, **options)
     return replace(request, data_name=name)
 
 

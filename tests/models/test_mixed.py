@@ -292,6 +292,7 @@ def test_update_changes_random_terms():
     ("call", "message"),
     [
         (lambda: gk.lm("y ~ x + (1 | g)", d), r"\(1 \| g\) is a random term.*lmer"),
+        (lambda: gk.zeroinfl("count ~ x | (1 | g)", d), "zeroinfl cannot fit"),
         (lambda: gk.lda("a ~ x", d).update("~ . + (1 | g)"), "lda cannot fit"),
         (lambda: gk.lm("y ~ x", d).add1("~ . + (1 | g)"), "scope is of fixed terms"),
         (lambda: fitted("slopes").drop1(scope="(1 | h)"), "scope is of fixed terms"),

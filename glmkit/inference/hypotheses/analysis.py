@@ -34,6 +34,7 @@ class Analysis:
     coefficients: Coefficients  # with the covariance that Wald tests use
 
     precedence: ClassVar[int] = 1  # the highest among several fits lays out their comparison
+    default_type: ClassVar[int] = 1  # of the table of one fit's terms
     measure: ClassVar[str] = "Deviance"
     nested_columns: ClassVar[Sequence[str]] = ("Resid. Df", "Resid. Dev", "Df", "Deviance")
 
@@ -189,6 +190,10 @@ class Analysis:
     def is_comparable(self, other: Likelihood) -> bool:
         """Whether the distributions allow it."""
         return other.distribution == self.likelihood.distribution
+
+    def within(self, test: Test, type: int) -> Table | None:
+        """A table of the fit's terms, if this model has one of its own."""
+        return None
 
     def between(self, analyses: Sequence["Analysis"], test: Test) -> Table | None:
         """A table of several fits, if this model has one of its own."""

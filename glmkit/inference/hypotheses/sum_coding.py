@@ -27,18 +27,24 @@ def off_centre(design: Design, tests_intercept: bool) -> dict[int, str]:
     return {piece.position: piece.variable.label for piece in pieces if _is_off_centre(piece)}
 
 
-def sum_coded(analysis: Analysis) -> Analysis:
-    """The same model in other columns."""
-    data, own = analysis.data, analysis.coefficients
-    factors = set(off_centre(data.design, tests_intercept=False))
+def sum_coding(own: Coefficients) -> sparse.csc_array | None:
+    """The change of columns that type 3 tests of the terms need, if they need one."""
+    factors = set(off_centre(own.design, tests_intercept=False))
     if not factors:
-        return analysis
+        return None
     if own.aliasing:
         raise DataError(
             "Type 3 tests are not defined with aliased coefficients "
             f"({listing(np.array(own.names)[own.aliased])}), as from an empty cell. Use type=2."
         )
-    change = _change_of_basis(data.design, factors)
+    return _change_of_basis(own.design, factors)
+
+
+def sum_coded(analysis: Analysis) -> Analysis:
+    """The same model in other columns."""
+    data, own = analysis.data, analysis.coefficients
+    if (change := sum_coding(own)) is None:
+        return analysis
     recoded = analysis.of(analysis.likelihood.on(data.mixed(change), range(data.design.size)))
     if not own.robust:
         return recoded

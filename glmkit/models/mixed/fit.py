@@ -363,6 +363,10 @@ class MixedFit(LikelihoodFit, RegressionFit):
         effects = [modes.values for modes in self._likelihood.origin.modes]
         return GroupedData.of(self._data, Shifts(self._likelihood.terms, effects))
 
+    def _eta(self, block: Block) -> Floats:
+        """With any random effects that the block carries, which `_predictive` leaves out."""
+        return self._new_eta(block)[0]
+
     def _by_row(self, function: Callable[[Block], Floats], name: str) -> pd.Series:
         return predicted(self._scored, None, lambda block: function(block)[None], name)
 

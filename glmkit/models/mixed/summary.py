@@ -9,7 +9,7 @@ import pandas as pd
 from glmkit.arrays import Floats
 from glmkit.formula.deparse import deparse
 from glmkit.formula.values import Numeric
-from glmkit.models.linear.residuals import _QUANTILES, DIGITS
+from glmkit.models.linear.residuals import DIGITS, QUANTILES
 from glmkit.models.mixed.components import RESIDUAL, component_frame, correlations, term_names
 from glmkit.models.mixed.likelihood import MixedLikelihood
 from glmkit.report.call import call_lines
@@ -57,7 +57,7 @@ def residual_sections(quantiles: Floats | None) -> list[Section]:
     if quantiles is None:
         return []
     cells = format_numbers(zap_small(quantiles.tolist(), DIGITS + 1), DIGITS)
-    return ["Scaled residuals: ", NamedVector(_QUANTILES, cells), ""]
+    return ["Scaled residuals: ", NamedVector(QUANTILES, cells), ""]
 
 
 def random_sections(found: MixedLikelihood) -> list[Section]:
