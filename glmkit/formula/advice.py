@@ -21,7 +21,7 @@ _ADVICE = {
     "rcs cr nsk": "The natural cubic spline is ns(x, df = 4), with knots of its own choosing.",
     "pol": "Write poly(x, 2, raw = TRUE).",
     "Surv strata frailty tt": "Survival models and conditional likelihoods are not fitted.",
-    "Error": f"Error strata are not fitted. {_CLUSTERS}",
+    "Error": "Error strata are not fitted. In lmer(), write Error(a/b) as (1 | a/b).",
     "cluster": f"Leave the term out. {_CLUSTERS}",
     "lag lead shift L": (
         "Make it a column first, with the frame's own shift(), in time order and within any groups."
@@ -31,7 +31,7 @@ _ADVICE = {
     "expit invlogit inv.logit": "Write plogis(x).",
     "ln": "The natural logarithm is log(x).",
     "exp2 exp10": "Write the power with ^, as in I(10^x).",
-    "re random": f"Random effects are not fitted yet. {_CLUSTERS}",
+    "re random": "Write a random intercept as (1 | group), in lmer() or glmer().",
     # These are not slips, though each is spelled much like a function that does something else.
     "dnorm colMeans colSums rowsum rollmean ntile qcut order nlevels rescale mi se": (
         "Make it a column of the data first, or pass a function of your own in context=."

@@ -47,8 +47,10 @@ class TermAlgebra:
             return self._leaf(node, adding)
         if node.function == "~":
             raise FormulaError("A formula has only one ~.")
-        if node.function in ("|", "||"):
+        if is_bar(node):
             raise _grouping(node)
+        if node.function == "(" and is_bar(node.args[0]):
+            return [self._variable(node.args[0])]
         if node.function not in OPERATORS:
             return [self._variable(node)]
         if is_sum(node):
@@ -155,6 +157,11 @@ class TermAlgebra:
             )
 
 
+def is_bar(node: Node) -> bool:
+    """Whether it is a random term, once it stands in brackets."""
+    return isinstance(node, Call) and node.function in ("|", "||")
+
+
 def _size(terms: TermSet) -> int:
     return sum(map(len, terms))
 
@@ -166,11 +173,9 @@ def _brief(node: Node) -> str:
 
 def _grouping(node: Call) -> FormulaError:
     return FormulaError(
-        f"Cannot fit {_brief(node)}: random and absorbed effects are not fitted yet. For errors "
-        "that allow for dependence within groups, leave that part out and call robust(cluster=) "
-        "with the group; the coefficients are then averages over the groups, not a mixed model's. "
-        "A logical 'or' goes inside I(), and y ~ count terms | zero terms is for zeroinfl() and "
-        "hurdle()."
+        f"Cannot fit {_brief(node)}. A random term goes in brackets, as in y ~ x + (1 | g), and is "
+        "for lmer() or glmer(). Absorbed effects are not fitted yet. A logical 'or' goes inside "
+        "I(), and y ~ count terms | zero terms is for zeroinfl() and hurdle()."
     )
 
 

@@ -1,9 +1,11 @@
 """What is remembered of each variable, so that new data is read as the training data was."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from glmkit.arrays import Floats, Indices, Mask, least
 from glmkit.errors import DataError, UnseenLevelError, listing
@@ -12,7 +14,10 @@ from glmkit.formula.diagnosis import check_not_measurements
 from glmkit.formula.values import DAY, Factor, Kind, Level, Numeric, Value
 from glmkit.immutable import immutable
 
+Codes = NDArray[np.signedinteger[Any]]
+
 UNSEEN = -2  # in place of a code, beside the -1 of a missing value
+_COUNTING_SPAN = 1 << 16  # whole numbers within this span are counted rather than hashed
 _MOMENTS = ("date", "datetime")
 _SECONDS_PER_DAY = {("datetime", "date"): 86400.0, ("date", "datetime"): 1 / 86400}
 
@@ -74,6 +79,26 @@ class FactorVariable:
 Variable = NumericVariable | FactorVariable
 
 
+def recode(codes: Codes, targets: Sequence[int] | Codes) -> Codes:
+    """`targets[code]` for each code, with missing kept missing, in a type no larger than needed."""
+    table = np.append(np.asarray(targets, dtype=np.intp), -1)
+    return np.asarray(table.astype(np.min_scalar_type(-2 - table.max())).take(codes))
+
+
+def distinct(data: Floats) -> tuple[Codes, Floats]:
+    """Codes and sorted distinct values, without sorting the rows."""
+    least, greatest = (data.min(), data.max()) if data.size else (np.nan, np.nan)
+    if greatest - least < _COUNTING_SPAN and max(-least, greatest) < 2**31:
+        whole = data.astype(np.intp)
+        if (whole == data).all():
+            whole -= int(least)
+            occurs = np.bincount(whole) > 0
+            return recode(whole, np.cumsum(occurs) - 1), np.flatnonzero(occurs) + least
+    codes, values = pd.factorize(data)
+    order = np.argsort(values)
+    return recode(codes, np.argsort(order)), values[order]
+
+
 def as_factor(value: Value, label: str) -> Factor:
     """A logical as the factor FALSE, TRUE; other numbers with a level for each value."""
     if isinstance(value, Factor):
@@ -82,7 +107,7 @@ def as_factor(value: Value, label: str) -> Factor:
         raise DataError(f"{label} is a matrix, and cannot be used as a factor.")
     if value.kind == "logical":
         return Factor(np.fmax(value.data, -1).astype(np.int8), (False, True), declared=True)
-    codes, levels = pd.factorize(value.data, sort=True)
+    codes, levels = distinct(value.data)
     return Factor(codes, tuple(originals_at(value, levels)))
 
 

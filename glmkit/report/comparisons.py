@@ -27,15 +27,19 @@ def marginal_table(
     return Table(frame, heading=heading, notes=notes, style="anova")
 
 
-def nested_table(
-    frame: pd.DataFrame, formulas: Sequence[str], measure: str, notes: Sequence[str]
-) -> Table:
+def model_lines(formulas: Sequence[str]) -> list[str]:
     width = len(str(len(formulas)))
-    models = [
+    return [
         f"Model {number:{width}}: " + "\n".join(call_lines(formula))
         for number, formula in enumerate(formulas, 1)
     ]
-    return Table(frame, heading=[title(measure), "", *models], notes=notes, style="anova")
+
+
+def nested_table(
+    frame: pd.DataFrame, formulas: Sequence[str], measure: str, notes: Sequence[str]
+) -> Table:
+    heading = [title(measure), "", *model_lines(formulas)]
+    return Table(frame, heading=heading, notes=notes, style="anova")
 
 
 def single_term_table(frame: pd.DataFrame, what: str, formula: str, notes: Sequence[str]) -> Table:

@@ -56,7 +56,7 @@ class Predictor:
             recession.generic_directions(layout.magnitudes) if recession else None,
             level,
             coefficients.df,
-            coefficients.small_sample,
+            coefficients.small_sample if level else None,
             noise,
             not coefficients.robust or coefficients.robust.repeats is None,
             se_fit,

@@ -75,8 +75,8 @@ def _named(fit: Fit, name: str) -> Callable[..., Verdict]:
     offered = f"The fit has {listing(map(repr, tests), 20) or 'none'}."
     if name in _TESTS:
         raise UnsupportedError(
-            f"The {name} test needs one residual for each row, which a fit of "
-            f"{fit._call.function.__name__} lacks. {offered}"
+            f"The {name} test needs one residual for each row, independent of the others, which a "
+            f"fit of {fit._call.function.__name__} lacks. {offered}"
         )
     raise OptionError(f"There is no test {name!r}.{suggestion(name, tests)} {offered}")
 

@@ -37,29 +37,67 @@ def bootstrap(
         own_clusters(fit, "cluster") if cluster is None else units_of(fit, cluster, "cluster")
     )
     resampler = _Resampler(fit, clusters, keeps_copies=statistic is not None)
+    measure: Callable[[Fit], Floats]
     if statistic is None:
         estimates, measure = _own_coefficients(fit), partial(_coefficients, fit._coefficients)
-    elif callable(statistic):
-        # A refit has the model's own covariance, and so must the estimate that it is compared with.
-        estimates = _numbers(statistic(resampler.whole() if fit._robust else fit))
-        measure = partial(_statistic, statistic, estimates.index)
     else:
+        # A refit has the model's own covariance, and so must the estimate that it is compared with.
+        estimates, measure = _measured(resampler.whole() if fit._robust else fit, statistic)
+    size, units, notes = resampler.size, "rows", []
+    if clusters:
+        units = "clusters" + f" by {clusters.name}" * (clusters.name != "cluster")
+    if size < _FEW_UNITS:
+        notes.append(f"With only {size} {units}, the intervals tend to be too narrow.")
+    what = f"resamples of {size:,} {units}"
+    return _drawn(fit, resampler.refit, n, seed, estimates, measure, what, notes)
+
+
+def parametric_bootstrap(
+    fit: Fit,
+    refit: Callable[[np.random.Generator], Fit],
+    n: int,
+    seed: Any,
+    statistic: Callable[[Any], Any] | None,
+    others: Callable[[Any], pd.Series],
+) -> Bootstrap:
+    """`refit` draws its own responses. `others` gives the parameters beside the coefficients."""
+
+    def parameters(each: Fit) -> pd.Series:
+        values = pd.Series(_coefficients(fit._coefficients, each), fit._coefficient_names)
+        return pd.concat([values, others(each)])
+
+    estimates, measure = _measured(fit, parameters if statistic is None else statistic)
+    what = "refits to responses drawn from the model"
+    return _drawn(fit, partial(attempt, refit), n, seed, estimates, measure, what, [])
+
+
+def _measured(fit: Fit, statistic: Any) -> tuple[pd.Series, Callable[[Fit], Floats]]:
+    if not callable(statistic):
         raise InputTypeError(f"statistic must be a function of a fit, not {as_typed(statistic)}.")
-    count, size = check_count("n", n, 2, MAX_DRAWN_VALUES // len(estimates)), resampler.size
-    attempts = []
+    estimates = _numbers(statistic(fit))
+    return estimates, partial(_statistic, statistic, estimates.index)
+
+
+def _drawn(
+    fit: Fit,
+    resample: Callable[[np.random.Generator], Attempt[Fit]],
+    n: int,
+    seed: Any,
+    estimates: pd.Series,
+    measure: Callable[[Fit], Floats],
+    what: str,
+    cautions: list[str],
+) -> Bootstrap:
+    count, attempts = check_count("n", n, 2, MAX_DRAWN_VALUES // len(estimates)), []
     # The user's function runs on the user's thread, in order, so it need not be thread-safe.
-    for refit in each(resampler.refit, streams(seed, count), "resamples", count):
+    for refit in each(resample, streams(seed, count), "resamples", count):
         found = attempt(measure, refit.result) if refit.result else Attempt(None, [])
         attempts.append(Attempt(found.result, refit.problems + found.problems))
     problems, notes = account(attempts, range(count), "resample")
     nothing = np.full(len(estimates), np.nan)
     draws = np.array([nothing if one.result is None else one.result for one in attempts])
-    units = "rows"
-    if clusters:
-        units = "clusters" + f" by {clusters.name}" * (clusters.name != "cluster")
-    heading = f"Bootstrap of {fit._terms.text}: {count:,} resamples of {size:,} {units}"
-    if size < _FEW_UNITS:
-        notes.append(f"With only {size} {units}, the intervals tend to be too narrow.")
+    heading = f"Bootstrap of {fit._terms.text}: {count:,} {what}"
+    notes += cautions
     if count < _FEW_DRAWS:
         notes.append("So few resamples give only rough intervals.")
     return Bootstrap(estimates, draws, problems, heading, notes)

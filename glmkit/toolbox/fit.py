@@ -150,6 +150,16 @@ class Fit(OtherNames, ABC):
         return ()
 
     @property
+    def _effect_notes(self) -> Sequence[str]:
+        """For `margins` and `emmeans`, of what their predictions mean."""
+        return ()
+
+    @property
+    def _scored(self) -> ModelData:
+        """The rows, with all that `_distribution` needs of them."""
+        return self._data
+
+    @property
     def _figures(self) -> dict[str, float]:
         """Those of the whole fit that `compare` shows."""
         return {name.replace("_", " ").capitalize(): getattr(self, name) for name in self._GLANCE}
@@ -626,6 +636,7 @@ class Fit(OtherNames, ABC):
         - "lack-of-fit": rows with the same predictors have the fitted mean.
         - "hosmer-lemeshow": fitted probabilities are calibrated. `groups`.
         - "proportional-odds": the slopes of `polr` are the same at every threshold.
+        - "random-effects": each random effect of a mixed model has no variance.
 
         >>> import glmkit as gk
         >>> gk.lm("dist ~ speed", gk.dataset("cars")).test("breusch-pagan")
@@ -871,7 +882,7 @@ class Fit(OtherNames, ABC):
         """
         from glmkit.toolbox.simulation import simulate
 
-        return simulate(self, n, seed)
+        return simulate(self._data, self._distribution, n, seed, bool(self._repeats))
 
     def __repr__(self) -> str:
         dropped = self._data.incomplete

@@ -14,7 +14,7 @@ def _by_name(spellings: dict[str, str]) -> dict[str, str]:
 # Each of ours, with the names that it has elsewhere.
 _OF_A_FIT = _by_name(
     {
-        "fit.coefficients": "params coef coefs coef_",
+        "fit.coefficients": "params coef coefs coef_ fe_params fixef",
         'fit.coefficients["(Intercept)"]': "intercept intercept_",
         "fit.std_errors": "bse se stderr",
         "fit.p_values": "pvalues pvalue pvals",
@@ -38,6 +38,8 @@ _OF_A_FIT = _by_name(
         'fit.resid("working")': "resid_working",
         'fit.predict(new, "response", interval="confidence")': "get_prediction",
         'fit.predict(new, type=...), with "prob" or a glm\'s "response"': "predict_proba",
+        "fit.random_effects": "ranef",
+        "fit.variance_components": "cov_re VarCorr",
         "fit.classes": "classes_",
         "fit.confusion()": "pred_table",
         "fit.model_matrix()": "exog",
@@ -65,6 +67,10 @@ _OF_THE_PACKAGE = _by_name(
         "gk.zeroinfl(formula, data)": "ZeroInflatedPoisson",
         'gk.zeroinfl(formula, data, "negbin")': "ZeroInflatedNegativeBinomialP",
         "gk.hurdle(formula, data)": "HurdleCountModel",
+        "gk.lmer(formula, data)": "mixedlm MixedLM lme",
+        'fit.test("random-effects")': "ranova",
+        "fit.random_effects": "ranef",
+        "fit.variance_components": "VarCorr",
         "gk.multinom(formula, data)": "mnlogit MNLogit",
         "gk.polr(formula, data)": "clm OrderedModel",
         "gk.anova(gk.lm(formula, data))": "aov",
@@ -74,7 +80,7 @@ _OF_THE_PACKAGE = _by_name(
         "gk.compare(fit, other)": "summary_col",
         "fit.summary()": "summary",
         "fit.predict(new)": "predict",
-        "fit.coefficients": "coef",
+        "fit.coefficients": "coef fixef",
         "fit.confint()": "confint",
         "fit.vif()": "vif variance_inflation_factor",
         "from glmkit.sklearn import FormulaRegressor": "sklearn FormulaRegressor",

@@ -180,11 +180,14 @@ class RegressionFit(MeanFit):
         return Predictor.of(self._coefficients, self.family, on_response_scale=False)
 
     def _effect_heights(self, rows: Any, interval: Any, level: float) -> Floats:
-        totals, weights = self._data.source.totals, None
-        if interval == "prediction" and self._data.recipe.weights is not None:
-            weights = totals.weight / totals.rows
-        found = self.predict(rows, "response", interval, level, weights=weights)
+        found = self.predict(rows, "response", interval, level, weights=self._mean_weight(interval))
         return np.atleast_2d(found.to_numpy().T)[None]
+
+    def _mean_weight(self, interval: Any) -> float | None:
+        """Of the rows used, if the interval needs a weight."""
+        if interval != "prediction" or self._data.recipe.weights is None:
+            return None
+        return self._data.source.totals.weight / self.nobs
 
     def _ratio_name(self) -> str:
         return ratio_name(self.family)

@@ -21,7 +21,7 @@ from glmkit.storage.kernels import kernel_facts, read_kernel
 from glmkit.storage.record import Facts, Record
 from glmkit.toolbox.call import ModelCall
 from glmkit.toolbox.fit import Fit
-from glmkit.toolbox.support import Part
+from glmkit.toolbox.regression_fit import RegressionFit
 
 _ARRAY = object()
 
@@ -44,7 +44,7 @@ def save(fit: Fit, path: str | os.PathLike[str] | IO[bytes]) -> None:
 
 def _column_means(fit: Fit) -> Floats | None:
     """For predictions by term. Saving never reads batches again for these alone."""
-    if Part.WORKING_MODEL in fit._PARTS and fit._data.source.in_memory:
+    if isinstance(fit, RegressionFit) and fit._data.source.in_memory:
         return TermValues.of(fit._data, fit._coefficients).means
     return fit._saved_means
 

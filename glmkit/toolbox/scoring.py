@@ -124,7 +124,7 @@ def confusion(fit: Fit, newdata: Any, threshold: float, weights: Any, unseen: Un
 
 def _judged(fit: Fit, newdata: Any, weights: Any, unseen: Unseen) -> Judged:
     check_choice("unseen", unseen, UNSEEN_CHOICES)
-    data, distribution = fit._data, fit._distribution
+    data, distribution = fit._scored, fit._distribution
     if newdata is None:
         if weights is not None:
             raise OptionError("weights= is for newdata. The training rows have the fit's own.")
@@ -150,7 +150,7 @@ def _judged(fit: Fit, newdata: Any, weights: Any, unseen: Unseen) -> Judged:
 def own_forecast(fit: Fit) -> Forecast:
     """Of the rows used, which may be read in batches."""
     function = partial(_block_forecast, fit._distribution)
-    return Forecast.concatenate(fit._data.source.reduce(function, operator.add))
+    return Forecast.concatenate(fit._scored.source.reduce(function, operator.add))
 
 
 def _block_forecast(distribution: Distribution, block: Block) -> list[Forecast]:

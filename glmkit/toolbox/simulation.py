@@ -1,9 +1,7 @@
 """New responses for a fit's rows, drawn from the model."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,20 +10,19 @@ from glmkit.errors import check_count
 from glmkit.formula.values import Numeric
 from glmkit.inference.resampling.attempts import each
 from glmkit.inference.resampling.samples import MAX_DRAWN_VALUES, streams
+from glmkit.results.distribution import Distribution
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.observed import own_response
 
-if TYPE_CHECKING:
-    from glmkit.toolbox.fit import Fit
 
-
-def simulate(fit: Fit, n: int, seed: Any) -> pd.DataFrame:
-    data, distribution = fit._data, fit._distribution
+def simulate(
+    data: ModelData, distribution: Distribution, n: int, seed: Any, counts_rows: bool = False
+) -> pd.DataFrame:
     response, counted = own_response(data), _counted_columns(data)
     count = check_count("n", n, 1, MAX_DRAWN_VALUES // (data.rows * (len(counted) or 1)))
     if counted and response.trials is None:
         response = response._replace(trials=response.weights)
-    elif data.classes or fit._repeats:
+    elif data.classes or counts_rows:
         # A label is no mean of several draws, and neither is a row whose weight counts its copies.
         response = response._replace(weights=None)
     with np.errstate(all="ignore"):

@@ -2,14 +2,17 @@
 
 import inspect
 import io
+import warnings
+from functools import cache
 
+import laplace_by_hand
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from every_model import DATA, MODELS, TERMS, fit_of, response, weighted, weights_for
+from every_model import DATA, MIXED, MODELS, TERMS, fit_of, response, weighted, weights_for
 from oracle import assert_close
 from ordinal_cases import information_and_scores
 from scipy import stats
@@ -31,6 +34,8 @@ def means(fit, data=DATA):
     """As rows by outcomes: the mean, each class's probability, or failing those the scores."""
     if isinstance(fit, gk.BayesFit):
         return fit.predict(data, "response", plug_in=True).to_numpy()[:, None]
+    if hasattr(fit, "random_effects"):
+        return fit.predict(data, "response", random=False).to_numpy()[:, None]
     if hasattr(fit, "family") or isinstance(fit, gk.TwoPartFit):
         return fit.predict(data, "response").to_numpy()[:, None]
     if isinstance(fit, gk.ScoreFit | gk.SvmFit):
@@ -70,7 +75,10 @@ def by_hand(fit, model):
     return information, working, x * (W * (y - mu) * damping)[:, None], noise
 
 
+@cache
 def covariance(fit, model):
+    if model in MIXED:
+        return laplace_by_hand.covariance(fit, model)
     information, _, _, dispersion = by_hand(fit, model)
     return np.linalg.inv(information) * dispersion
 
@@ -85,6 +93,8 @@ def errors(fit, model):
 
 
 def reference(fit, model):
+    if model == "lmer":
+        return stats.t(fit.coef_table()["df"].to_numpy())
     return stats.t(fit.df_residual) if model in ("lm", "rlm") else stats.norm()
 
 
@@ -159,6 +169,11 @@ def check_glance(fit, model):
         gram = np.exp(-((numbers[:, None] - numbers) ** 2).sum(axis=2) / (2 * 2**2))
         sizes = np.linalg.eigvalsh(gram - gram.mean(axis=0) - gram.mean(1)[:, None] + gram.mean())
         assert row["variance_explained"] == pytest.approx(sizes[-2:].sum() / sizes.sum())
+    elif model in MIXED:
+        best = laplace_by_hand.parameters(fit)
+        assert row["loglik"] == pytest.approx(laplace_by_hand.loglik(fit, model, best))
+        nudged = [*(best + 0.01 * np.eye(len(best))), *(best - 0.01 * np.eye(len(best)))]
+        assert max(laplace_by_hand.loglik(fit, model, each) for each in nudged) < row["loglik"]
     elif model == "rlm":
         sizes = abs(y - means(fit)[:, 0]) * np.sqrt(W)
         assert row["sigma"] == pytest.approx(np.median(sizes) / 0.6745)
@@ -189,6 +204,8 @@ def check_tidy(fit, model):
     table, x = fit.tidy(0.9), fit.model_matrix().to_numpy()
     if response(model) == "events":
         assert_close(x @ table["estimate"].to_numpy(), fit.predict(type="link").sum(axis=1))
+    elif model in MIXED:
+        assert_close(x @ table["estimate"].to_numpy(), fit.predict(random=False))
     elif model == "polr":
         table, thresholds = table[: x.shape[1] - 1], table["estimate"][x.shape[1] - 1 :].to_numpy()
         below = stats.logistic.cdf(thresholds - x[:, 1:] @ table[["estimate"]].to_numpy())
@@ -209,12 +226,12 @@ def check_coef_table(fit, model):
     assert_close(table[:, 1], np.sqrt(covariance(fit, model).diagonal()), 1e-4)
     p_values = 2 * reference(fit, model).sf(abs(table[:, 0] / table[:, 1]))
     is_posterior = isinstance(fit, gk.RidgeFit | gk.BayesFit)
-    assert_close(table[:, 3], p_values * (np.nan if is_posterior else 1))
+    assert_close(table[:, -1], p_values * (np.nan if is_posterior else 1))
 
 
 @checks
 def check_p_values(fit, model):
-    assert_close(fit.p_values, fit.coef_table().iloc[:, 3])
+    assert_close(fit.p_values, fit.coef_table().iloc[:, -1])
 
 
 @checks
@@ -258,12 +275,14 @@ def check_plot_coefficients(fit, model):
 
 @checks
 def check_plot_effect(fit, model):
-    simple = fit.update("~ x")
+    simple = fit.update("~ . - z - g")
     along, height = simple.plot_effect("x").lines[0].get_data()
     new = pd.DataFrame({"x": along})
     assert_close(
         height,
-        simple.predict(new, "response") if hasattr(fit, "family") else means(simple, new)[:, 0],
+        simple.predict(new, "response")
+        if isinstance(fit, gk.BayesFit)
+        else means(simple, new)[:, 0],
     )
 
 
@@ -278,7 +297,7 @@ def check_compare(fit, model):
 
 @checks
 def check_drop1(fit, model):
-    table = fit.drop1("F" if response(model) == "size" else "Chisq").to_frame()
+    table = fit.drop1("F" if model in ("lm", "rlm") else "Chisq").to_frame()
     terms, row = one_part(model, "x + z", "g")
     assert_close(table.loc[row].iloc[-1], p_value(refit(fit, model, terms), fit, model), 1e-4)
 
@@ -295,7 +314,8 @@ def check_anova(fit, model):
     small = fit_of(model, "x + g", weights="n")
     assert_close(gk.anova(small, fit).to_frame().iloc[1, -1], p_value(small, fit, model), 1e-4)
     terms, row = one_part(model, "x + g", "z")
-    partial = gk.anova(fit, type=2).to_frame().loc[row].iloc[-1]
+    test = "Chisq" if model == "lmer" else None
+    partial = gk.anova(fit, type=2, test=test).to_frame().loc[row].iloc[-1]
     assert_close(partial, p_value(refit(fit, model, terms), fit, model), 1e-4)
 
 
@@ -362,6 +382,12 @@ def check_test(fit, model):
         wanted = fit.update("~ g").deviance - gk.multinom("grade ~ g", DATA, weights="n").deviance
         found = fit.update("~ g").test("proportional-odds").to_frame()["statistic"]
         assert_close(found, [wanted, wanted], 0.1)
+    elif model in MIXED:
+        plain = getattr(gk, model.replace("mer", "m"))
+        family = {"family": "poisson"} if model == "glmer" else {}
+        without = plain(f"{response(model)} ~ x + z + g", DATA, weights="n", **family).loglik
+        found = fit.test("random-effects").to_frame()["statistic"]
+        assert_close(found, 2 * (fit.loglik - without), 1e-6)
     else:
         largest = fit.influence()["rstudent"].abs().max()
         assert_close(fit.test("outlier").to_frame()["statistic"].abs().iloc[0], largest)
@@ -442,7 +468,7 @@ def check_score(fit, model):
         assert found["accuracy"] == pytest.approx(np.average(fit.predict() == y, weights=W))
     else:
         assert found["mae"] == pytest.approx(np.average(abs(y - predicted(fit)[:, 0]), weights=W))
-    if hasattr(fit, "deviance") and model != "bayes_glm":
+    if hasattr(fit, "deviance") and model not in ("bayes_glm", "lmer"):
         assert found["deviance"] == pytest.approx(fit.deviance)
 
 
@@ -455,9 +481,17 @@ def check_cross_validate(fit, model):
 
 @checks
 def check_bootstrap(fit, model):
+    if model == "glmer_nb":
+        with pytest.raises(gk.DataError, match="With weights"):
+            fit.bootstrap()
+        return
     refits = []
     found = fit.bootstrap(2, statistic=lambda refit: refits.append(refit) or means(refit)[0])
-    direct = fit_of(model, data=DATA.loc[refits[-1].predict().index], **weights_for(model))
+    rows = DATA.loc[refits[-1].predict().index]
+    if model in MIXED:
+        rows = DATA.assign(**{response(model): fit.simulate(2, seed=0)["sim_2"]})
+    with warnings.catch_warnings(action="ignore", category=gk.NonIntegerWarning):
+        direct = fit_of(model, data=rows, **weights_for(model))
     assert_close(found.draws.iloc[-1], means(direct)[0], 1e-4)
 
 
@@ -467,7 +501,7 @@ def check_simulate(fit, model):
         with pytest.raises(gk.DataError, match="dispersion"):
             fit.simulate()
         return
-    drawn = fit.simulate(300, seed=1).to_numpy()
+    drawn = fit.simulate(300, seed=1, **{"conditional": True} if model in MIXED else {}).to_numpy()
     drawn = drawn == fit.classes[0] if hasattr(fit, "classes") else drawn
     errors = (drawn.mean(axis=1) - predicted(fit)[:, 0]) / drawn.std(axis=1).clip(0.1) * 300**0.5
     assert 0.7 < np.sqrt(np.mean(errors**2)) < 1.3
@@ -510,8 +544,10 @@ def test_a_method_is_right_or_refused(model, method):
         plt.close("all")
 
 
-# Those of rlm are precisions, which a median does not count.
-@pytest.mark.parametrize("model", [m for m in MODELS if weights_for(m) and m != "rlm"])
+# Those of rlm and lmer are precisions, and a median or a variance would count the copies.
+@pytest.mark.parametrize(
+    "model", [m for m in MODELS if weights_for(m) and m not in ("rlm", "lmer")]
+)
 def test_weights_repeat_rows(model):
     repeated = fit_of(model, data=DATA.loc[DATA.index.repeat(DATA["n"])])
     # The solver of an svm stops at a gap of about this size.

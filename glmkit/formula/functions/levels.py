@@ -1,31 +1,20 @@
 """Making and rearranging the levels of factors, for the functions that need to."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from glmkit.errors import UnseenLevelError, listing
 from glmkit.formula.collation import WORTH_SORTING, level_label, sort_levels
 from glmkit.formula.functions.arguments import Argument, Array, Site, Strings
 from glmkit.formula.memory import LenientMemory, Levels
 from glmkit.formula.values import DAY, Factor, Level, Numeric
-from glmkit.formula.variables import originals_at
-
-Codes = NDArray[np.signedinteger[Any]]
+from glmkit.formula.variables import Codes, distinct, originals_at, recode
 
 MAX_FRACTIONS = 100_000  # distinct fractional values that can become levels
-_COUNTING_SPAN = 1 << 16  # whole numbers within this span are counted rather than hashed
 _DATES = {"date": "D", "datetime": "s"}
 _YEARS_1_TO_9999 = (-719_162 * DAY, 2_932_897 * DAY)
-
-
-def recode(codes: Codes, targets: Sequence[int] | Codes) -> Codes:
-    """`targets[code]` for each code, with missing kept missing, in a type no larger than needed."""
-    table = np.append(np.asarray(targets, dtype=np.intp), -1)
-    return np.asarray(table.astype(np.min_scalar_type(-2 - table.max())).take(codes))
 
 
 def from_labels(codes: Codes, labels: Sequence[Level], sort: bool = True) -> Factor:
@@ -46,7 +35,7 @@ def to_factor(site: Site, x: Argument) -> Factor:
     """A factor as it is, and numbers as a factor with their sorted values for levels."""
     if isinstance(x.value, Factor):
         return x.value
-    codes, values = _distinct(clock_seconds(site, x) if x.kind in _DATES else site.vector(x))
+    codes, values = distinct(clock_seconds(site, x) if x.kind in _DATES else site.vector(x))
     codes = codes if x.value.data.ndim else codes.reshape(())
     if x.value.period or x.value.exact is not None:
         numbers = values / DAY if x.kind == "date" else values
@@ -62,20 +51,6 @@ def to_factor(site: Site, x: Argument) -> Factor:
     # R tells numbers apart by their 15 digits, so 0.1 + 0.2 and 0.3 are one level.
     site.limit(len(values), MAX_FRACTIONS, "levels made from fractions")
     return from_labels(codes, [float(f"{value + 0.0:.15g}") for value in values.tolist()])
-
-
-def _distinct(data: Array) -> tuple[Codes, Array]:
-    """Codes and sorted distinct values, without sorting the rows."""
-    least, greatest = (data.min(), data.max()) if data.size else (np.nan, np.nan)
-    if greatest - least < _COUNTING_SPAN and max(-least, greatest) < 2**31:
-        whole = data.astype(np.intp)
-        if (whole == data).all():
-            whole -= int(least)
-            occurs = np.bincount(whole) > 0
-            return recode(whole, np.cumsum(occurs) - 1), np.flatnonzero(occurs) + least
-    codes, values = pd.factorize(data)
-    order = np.argsort(values)
-    return recode(codes, np.argsort(order)), values[order]
 
 
 def clock_seconds(site: Site, x: Argument) -> Array:

@@ -12,7 +12,14 @@ import numpy as np
 from scipy import special
 
 from glmkit.arrays import Floats, Indices
-from glmkit.errors import BoundaryWarning, Concerns, ConvergenceWarning, SeparationWarning, listing
+from glmkit.errors import (
+    BoundaryWarning,
+    Concerns,
+    ConvergenceWarning,
+    GlmkitWarning,
+    SeparationWarning,
+    listing,
+)
 from glmkit.families.family import Family
 from glmkit.formula.syntax import Call, Name, names_in
 from glmkit.formula.variables import FactorVariable
@@ -44,6 +51,7 @@ _KINDS = {
     ConvergenceWarning: "convergence",
     SeparationWarning: "separation",
     BoundaryWarning: "boundary",
+    GlmkitWarning: "caution",
 }
 
 

@@ -25,25 +25,39 @@ def panels(
     If the errors are taken to be normal, the residuals are plain ones, and are signed throughout.
     """
     hat = influence["hat"].to_numpy()
-    # Robust passes would take one of a binary response's two values for outliers.
-    passes = 3 if is_normal else 0
     with np.errstate(all="ignore"):
         scaled = pearson / np.sqrt(model.dispersion * (1 - hat))
     scaled[(hat > 1 - 1e-10) | ~np.isfinite(scaled)] = np.nan
     raw = model.data.source.gather(lambda block: block.y) - eta if is_normal else pearson
-    fit = "Fitted values" if is_normal else "Linear predictor"
-    kind = "Residuals" if is_normal else "Pearson residuals"
-    standard, size = f"Standardised {'residuals' if is_normal else kind}", np.sqrt(np.abs(scaled))
-    trend, spread = lowess(eta, raw, passes), lowess(eta, size, passes)
     deviances = np.where(np.isnan(scaled), np.nan, influence["rstandard"].to_numpy())
     worst = greatest_rows(
         np.where(np.isnan(scaled), np.nan, influence["cooks_distance"].to_numpy())
     )
+    last = _leverage(model, hat, scaled, _standard(is_normal), worst, _passes(is_normal))
+    return [*residual_panels(eta, raw, scaled, deviances, is_normal), last]
+
+
+def _standard(is_normal: bool) -> str:
+    return f"Standardised {'residuals' if is_normal else 'Pearson residuals'}"
+
+
+def _passes(is_normal: bool) -> int:
+    """Robust passes would take one of a binary response's two values for outliers."""
+    return 3 if is_normal else 0
+
+
+def residual_panels(
+    eta: Floats, raw: Floats, scaled: Floats, deviances: Floats, is_normal: bool
+) -> list[Panel]:
+    """The first three. `scaled` and `deviances` are standardised residuals of those two kinds."""
+    fit = "Fitted values" if is_normal else "Linear predictor"
+    kind = "Residuals" if is_normal else "Pearson residuals"
+    standard, size = _standard(is_normal), np.sqrt(np.abs(scaled))
+    trend, spread = (lowess(eta, values, _passes(is_normal)) for values in (raw, size))
     return [
         Panel("Residuals vs fitted", fit, kind, eta, raw, greatest_rows(raw), trend, (0, 0)),
         quantile_panel(deviances, half=not is_normal),
         Panel("Scale-location", fit, f"√|{standard}|", eta, size, greatest_rows(size), spread),
-        _leverage(model, hat, scaled, standard, worst, passes),
     ]
 
 

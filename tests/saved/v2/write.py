@@ -36,6 +36,9 @@ FITS = {
     ),
     "hurdle": lambda d: gk.hurdle("floor(9 * pmax(y, 0)) ~ x + year | 0 + hour", d),
     "polr": lambda d: gk.polr("round(y + x) ~ x + year + g + I(2 * x)", d, "probit"),
+    "lmer": lambda d: gk.lmer("I(y + sin(year) + x * cos(year)) ~ x + (x | year)", d),
+    "glmer": lambda d: gk.glmer("I(y > sin(year)) ~ x + (1 | year:hour)", d, "binomial"),
+    "glmer_nb": lambda d: gk.glmer_nb("round(exp(2 * y + sin(year))) ~ x + (1 | year)", d),
     "times": lambda d: gk.lda("hour ~ x", d),
 }
 
