@@ -9,6 +9,7 @@ import glmkit as gk
 from glmkit.toolbox.saving import model_named
 
 MODELS = [name for name in gk.__all__ if model_named(name)]
+MIXED = ("lmer", "glmer", "glmer_nb")
 TERMS = "x + z + g"
 _KERNEL = {"kernel": gk.kernels.Gaussian(2), "scale": False}
 # Each response, and options that leave nothing to be chosen from the data.
@@ -21,6 +22,9 @@ _CALLS = {
     "rlm": ("size", {}),
     "feols": ("size", {}),
     "feglm": ("count", {"family": "poisson", "exact_df": True}),
+    "lmer": ("size", {"reml": False}),
+    "glmer": ("count", {"family": "poisson"}),
+    "glmer_nb": ("count", {}),
     "ridge": ("count", {"family": "poisson", "penalty": 3}),
     "bayes_lm": ("size", {"alpha": 2, "beta": 0.5}),
     "bayes_glm": ("count", {"family": "poisson", "alpha": 3}),
@@ -59,7 +63,10 @@ def _rows(count=150):
     }
     columns["grade"] = np.digitize(columns["size"], [-0.5, 0.5, 1.5])
     events = rng.poisson(np.exp(1.5 + eta) * rng.gamma(4, 1 / 4, count))
-    return pd.DataFrame(columns).assign(events=events * (rng.logistic(size=count) < 0.5 + x / 2))
+    columns["events"] = events * (rng.logistic(size=count) < 0.5 + x / 2)
+    # Rows of one unit have like errors.
+    likeness = columns["size"] + np.log1p(columns["count"]) - 2 * eta + 1.5 * rng.normal(size=count)
+    return pd.DataFrame(columns).assign(unit=likeness.argsort().argsort() * 10 // count)
 
 
 DATA = _rows()
@@ -70,6 +77,7 @@ def response(model):
 
 
 def fit_of(model, terms=TERMS, data=DATA, **options):
+    terms += " + (1 | unit)" * (model in MIXED)
     return getattr(gk, model)(f"{response(model)} ~ {terms}", data, **_CALLS[model][1] | options)
 
 

@@ -43,5 +43,5 @@ print(*ThreadPoolExecutor(2).map(lambda term: gk.lm(f"breaks ~ {term}", data).ra
 def test_every_public_name_is_listed_and_found():
     assert set(gk.__all__) <= set(dir(gk))
     assert [getattr(gk, name).__name__.rpartition(".")[2] for name in gk.__all__] == gk.__all__
-    with pytest.raises(AttributeError, match="lmer"):
-        _ = gk.lmer
+    with pytest.raises(AttributeError, match="coxph"):
+        _ = gk.coxph

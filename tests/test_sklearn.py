@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import sklearn
-from every_model import DATA, MODELS, fit_of, response
+from every_model import DATA, MIXED, MODELS, fit_of, response
 from oracle import assert_close
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
@@ -57,7 +57,8 @@ def test_every_model_predicts_as_its_fit_does(model):
     fit, y = fit_of(model, weights="n"), DATA[response(model)]
     kind = FormulaClassifier if hasattr(fit, "classes") else FormulaRegressor
     options = {name: value for name, value in fit._call.options.items() if value is not None}
-    found = clone(kind("~ .", model, **options)).fit(X, y, DATA["n"])
+    formula, X = (fit.formula, DATA) if model in MIXED else ("~ .", DATA[["x", "z", "g"]])
+    found = clone(kind(formula, model, **options)).fit(X, y, DATA["n"])
     found = pickle.loads(pickle.dumps(found))
     assert type(found.fit_) is type(fit)
     if kind is FormulaRegressor:

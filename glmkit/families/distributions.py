@@ -271,7 +271,7 @@ def _deviance_from_one(power: float, y: Floats) -> Floats:
 
 def _tweedie_log_density(power: float, y: Floats, mu: Floats, dispersion: Floats | float) -> Floats:
     deviance = _gamma_deviance(y, mu) if power == 2 else _tweedie_deviance(power, y, mu)
-    densities, logs = -deviance / (2 * dispersion), np.log(y[y > 0])
+    densities, logs = np.where(y == mu, 0, -deviance / (2 * dispersion)), np.log(y[y > 0])
     precisions = (2 - power) * logs - np.log(np.broadcast_to(dispersion, y.shape)[y > 0])
     densities[y > 0] += log_height(power, precisions)[0] - logs
     return densities

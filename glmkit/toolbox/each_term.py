@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from glmkit.arrays import Floats
 from glmkit.errors import (
     InputTypeError,
     LimitError,
@@ -32,7 +31,6 @@ from glmkit.report.plots import terms as pictures
 from glmkit.report.plots.diagnostics import draw_panel
 from glmkit.results.coefficients import Coefficients
 from glmkit.results.working_model import WorkingModel
-from glmkit.sources.source import Block
 from glmkit.toolbox.predictions import predicted
 from glmkit.toolbox.scopes import TermScope, own_terms
 from glmkit.toolbox.support import Part
@@ -42,6 +40,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from glmkit.toolbox.fit import Fit
+    from glmkit.toolbox.mean_fit import MeanFit
 
 MAX_PANELS = 24
 
@@ -84,20 +83,16 @@ def predict_terms(
     return frame
 
 
-def partial_residuals(fit: Fit) -> pd.DataFrame:
+def partial_residuals(fit: MeanFit) -> pd.DataFrame:
     """Each term plus the working residuals."""
-    if Part.WORKING_MODEL not in fit._PARTS:
+    if Part.COVARIANCE not in fit._PARTS:
         raise UnsupportedError(
             f"A fit of {fit._call.function.__name__} is no sum of terms, so it has no partial "
             "residuals. plot_effect() shows what a variable does."
         )
-    terms, working = _terms(fit), fit._working.rows
-    values = TermValues.of(fit._data, fit._coefficients)
-
-    def residuals(block: Block) -> Floats:
-        return values(terms, block) + working.residuals("working", block)
-
-    frame = fit._predicted(None, residuals, [term.label for term in terms])
+    terms, values = _terms(fit), TermValues.of(fit._data, fit._coefficients)
+    frame = fit._predicted(None, partial(values, terms), [term.label for term in terms])
+    frame += fit.resid("working").to_numpy()[:, None]
     frame.attrs["constant"] = values.constant
     return frame
 

@@ -99,7 +99,7 @@ def emmeans(
 
 
 def _table(fit: Fit, frame: pd.DataFrame, heading: str, level: float, notes: list[str]) -> Table:
-    model = fit._predictive
+    model, notes = fit._predictive, [*notes, *fit._effect_notes]
     if not isinstance(model, LinearPredictive):
         return Table(frame, heading=heading, notes=notes, digits=4, shown=frame[["estimate"]])
     if model.coefficients.is_posterior and not (model.family and model.family.linear):

@@ -100,7 +100,7 @@ class HeldOut:
         subset = Numeric(is_kept.cumsum()[training] - 1.0)
         table = self._columns.at(np.flatnonzero(is_kept))
         trained = self._refitter.on_table(table, subset=subset, **self._columns.options)
-        data, held = trained._data, self._columns.at(places[rows])
+        data, held = trained._scored, self._columns.at(places[rows])
         function = trained._for_new_levels(trained._distribution.parameters, self._unseen)
         parameters = data.map_new(held, function, self._unseen)[0]
         if self._fit._data.classes:

@@ -12,7 +12,7 @@ import numpy as np
 
 from glmkit.errors import InputTypeError, OptionError, check_choice, suggestion
 from glmkit.formula.deparse import deparse
-from glmkit.formula.syntax import Call, call, parse
+from glmkit.formula.syntax import Call, Node, call, parse
 from glmkit.formula.terms import TermKey, Terms, prefixed, terms_of, updated
 from glmkit.inference.hypotheses import single_terms
 from glmkit.inference.hypotheses.analysis import Submodels
@@ -33,6 +33,8 @@ def deletions(fit: Fit, test: TermTest, scope: TermScope | None, k: float) -> Ta
     _check_test(fit, test, k)
     analysis, terms = fit._analysis, fit._data.design.terms
     dropped = single_terms.droppable(terms.by_key) if scope is None else own_terms(fit, scope)
+    if scope is not None and not dropped and (bars := _within(fit, scope).bars):
+        raise _not_fixed(bars[0])
     changes = single_terms.deletions(Submodels(analysis), terms, dropped, test == "Rao")
     frame = single_terms.change_table(analysis, changes, test, k)
     return single_term_table(frame, "deletions", fit.formula, analysis.notes(frame))
@@ -88,10 +90,25 @@ def _formula(fit: Fit, scope: TermScope) -> str:
     return f"~ {' | '.join(map(' + '.join, sides.values()))}"
 
 
+def _within(fit: Fit, scope: TermScope) -> Terms:
+    terms = fit._data.design.terms
+    found = updated(terms, _formula(fit, scope))
+    if others := [bar for bar in found.bars if bar not in terms.bars]:
+        raise _not_fixed(others[0])
+    return found
+
+
+def _not_fixed(bar: Node) -> OptionError:
+    return OptionError(
+        f"A scope is of fixed terms, and ({deparse(bar)}) is random. Compare fits of lmer() or "
+        'glmer() with anova(), or use their test("random-effects").'
+    )
+
+
 def offered_terms(fit: Fit, scope: TermScope) -> Terms:
     """Of a formula, a fit or a list of labels. `.` is the fit's terms or, if none, all columns."""
     terms = fit._data.design.terms
-    offered = updated(terms, _formula(fit, scope))
+    offered = _within(fit, scope)
     if offered.terms or terms.terms or fit._call.data_name is None:
         return offered
     tree = parse(_formula(fit, scope))
@@ -103,7 +120,7 @@ def offered_terms(fit: Fit, scope: TermScope) -> Terms:
 def own_terms(fit: Fit, scope: TermScope) -> list[TermKey]:
     """Of a scope that must lie within the model. A term named for every part may be in only one."""
     terms = fit._data.design.terms
-    named = updated(terms, _formula(fit, scope))
+    named = _within(fit, scope)
     shared = set.intersection(*(set(part.by_key) for part in named.parts.values()))
     shared &= {key for part in terms.parts.values() for key in part.by_key}
     for key, term in named.by_key.items():

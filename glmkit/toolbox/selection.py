@@ -25,7 +25,7 @@ def anova(
     fit: Fit,
     *others: Fit,
     test: Literal["F", "Chisq", "LRT", "Rao", "Cp", "Wald", False] | None = None,
-    type: Literal[1, 2, 3, "I", "II", "III"] = 1,
+    type: Literal[1, 2, 3, "I", "II", "III"] | None = None,
 ) -> Table:
     """Test the terms of one fit, or each of several nested fits against the one before.
 
@@ -33,6 +33,7 @@ def anova(
       False gives no test. A Poisson fit against one of `glm_nb` is a test on the boundary.
     - `type`: 1 adds the terms in order. As in `car::Anova`, 2 tests each after all terms that do
       not contain it, and 3 after all others, with sum-to-zero contrasts whatever the fit's are.
+      The default is 1, but 3 for `lmer`, whose F tests are lmerTest's.
 
     >>> import glmkit as gk
     >>> gk.anova(gk.lm("mpg ~ drat", gk.dataset("mtcars"))).to_frame().round(1)
@@ -43,14 +44,16 @@ def anova(
     for other in others:
         require(other, "anova")
     check_choice("test", test, (None, "F", "Chisq", "LRT", "Rao", "Cp", "Wald", False))
-    check_choice("type", type, _TYPES)
-    if others and _TYPES[type] != 1:
+    check_choice("type", type, (None, *_TYPES))
+    if others and _TYPES[type or 1] != 1:
         raise OptionError(f"type={type!r} tests the terms of one fit, but several were given.")
     if others:
         return nested([each._analysis for each in (fit, *others)], test)
-    if _TYPES[type] == 1:
-        return sequential(fit._analysis, test)
-    return marginal(fit._analysis, test, _TYPES[type])
+    analysis = fit._analysis
+    kind = _TYPES[type or analysis.default_type]
+    if (own := analysis.within(test, kind)) is not None:
+        return own
+    return sequential(analysis, test) if kind == 1 else marginal(analysis, test, kind)
 
 
 @needs(Part.LIKELIHOOD)

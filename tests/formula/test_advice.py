@@ -12,12 +12,12 @@ CARS = gk.dataset("mtcars")
 @pytest.mark.parametrize(
     ("term", "advice"),
     [
-        ("(1 | cyl)", r"not fitted yet.*robust\(cluster="),
+        ("(1 | cyl)", r"random term.*lmer\(\)"),
         ("strata(cyl)", "Survival"),
         ("s(wt)", "smooths"),
         ("mgcv::te(wt, hp)", "smooths"),
         ("lag(wt)", "shift"),
-        ("Error(cyl)", "cluster="),
+        ("Error(cyl)", "lmer"),
         ("rcs(wt, 4)", r"ns\("),
         ("wt.shift(1)", "make it a column"),
         ("wt.diff()", "make it a column"),

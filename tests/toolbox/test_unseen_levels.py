@@ -85,7 +85,7 @@ def test_every_model_averages_refuses_or_gives_nan(model):
     data = DATA.assign(h=np.where(DATA["spare"] > 0, "u", "v"), z=DATA["z"] + 1000)
     is_additive = model in ("naive_bayes", "qda")
     fit = fit_of(model, "x + z + g + h" + " + x:g" * (not is_additive), data)
-    new = data[["x", "z"]].head(4).assign(g=["a", "new", "b", "other"], h=["u", "v", "w", "w"])
+    new = data.head(4).assign(g=["a", "new", "b", "other"], h=["u", "v", "w", "w"])
     wanted = [linear(fit, grid).mean(axis=0) for grid in grids(new, data, "gh")]
     for each in (fit, reloaded(fit)):
         assert_close(linear(each, new, unseen="average"), wanted)

@@ -40,6 +40,9 @@ FITS = {
         "y ~ i(year, x, 2003) | g[x] + year | I(x^2) ~ I(x^4)", d, cluster="g"
     ),
     "feglm": lambda d: gk.feglm("y^2 ~ x | g + year^hour", d, "quasipoisson"),
+    "lmer": lambda d: gk.lmer("I(y + sin(year) + x * cos(year)) ~ x + (x | year)", d),
+    "glmer": lambda d: gk.glmer("I(y > sin(year)) ~ x + (1 | year:hour)", d, "binomial"),
+    "glmer_nb": lambda d: gk.glmer_nb("round(exp(2 * y + sin(year))) ~ x + (1 | year)", d),
     "times": lambda d: gk.lda("hour ~ x", d),
 }
 
