@@ -16,7 +16,7 @@ import psutil
 from workload import Workload
 
 HERE = Path(__file__).parent
-R_TOOLS = {"R", "fastglm", "fixest", "MASS", "mgcv", "nnet", "ordinal", "pscl"}
+R_TOOLS = {"R", "fastglm", "fixest", "glmmTMB", "lme4", "MASS", "mgcv", "nnet", "ordinal", "pscl"}
 DENSE_TOOLS = {"R", "fastglm", "rustystats", "statsmodels"}
 BUDGET = {"runs": 5, "least_seconds": 0.3, "most_seconds": 1.0}
 SET_UP_SECONDS = 120

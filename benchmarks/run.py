@@ -21,6 +21,7 @@ SUITES = [
     "core",
     "inference",
     "lecture",
+    "mixed",
     "ordinal",
     "resampling",
     "robust",

@@ -149,6 +149,13 @@ def qda(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
     yield Way(lambda: gk.qda(model.formula, frame), _probabilities(frame))
 
 
+def mixed(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    if model.family == "gaussian":
+        yield Way(lambda: estimates(gk.lmer(model.formula, frame)))
+    else:
+        yield Way(lambda: estimates(gk.glmer(model.formula, frame, model.family)))
+
+
 def rlm(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
     yield Way(lambda: estimates(gk.rlm(model.formula, frame, **model.options)))
 

@@ -12,6 +12,7 @@ from statsmodels.genmod.families import Tweedie
 from statsmodels.genmod.generalized_linear_model import GLM
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.regression.linear_model import OLS
+from statsmodels.regression.mixed_linear_model import MixedLM
 from statsmodels.robust.norms import HuberT, TukeyBiweight
 from statsmodels.robust.robust_linear_model import RLM
 
@@ -42,6 +43,16 @@ def _on_a_matrix(frame: pd.DataFrame, model: Model, kind: type, **options: Any) 
         x, names = encode(frame, model, intercept=True)
         result = kind(frame["y"].to_numpy(), x, hasconst=True, **options).fit(tol=1e-4)
         return Answer(result.params, result.bse, names)
+
+    yield Way(run)
+
+
+def mixed(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    def run() -> Answer:
+        x = encode(frame, model, intercept=True)[0]
+        z = x[:, : 1 + model.options["has_slopes"]]
+        fit = MixedLM(frame["y"].to_numpy(), x, frame["g1"].cat.codes.to_numpy(), z).fit()
+        return Answer(fit.fe_params, fit.bse_fe)
 
     yield Way(run)
 

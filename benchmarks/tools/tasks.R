@@ -159,6 +159,21 @@ rlm <- function(data, model) {
   list(way(function() estimates(MASS::rlm(as.formula(model$formula), data, psi = psi, acc = 1e-6, maxit = 100))))
 }
 
+lme4_fit <- function(data, model) {
+  list(way(function() {
+    formula <- as.formula(model$formula)
+    fit <- if (model$family == "gaussian") lme4::lmer(formula, data) else lme4::glmer(formula, data, model$family)
+    answer(lme4::fixef(fit), sqrt(diag(as.matrix(vcov(fit)))))
+  }))
+}
+
+glmmTMB_fit <- function(data, model) {
+  list(way(function() {
+    fit <- glmmTMB::glmmTMB(as.formula(model$formula), data, model$family, REML = model$family == "gaussian")
+    answer(glmmTMB::fixef(fit)$cond, sqrt(diag(vcov(fit)$cond)))
+  }))
+}
+
 tweedie <- function(data, model) {
   list(way(function() estimates(glm(as.formula(model$formula), statmod::tweedie(1.5, 0), data))))
 }
@@ -188,5 +203,7 @@ tasks <- list(
   MASS = list(lda = discriminant("lda"), qda = discriminant("qda"), rlm = rlm),
   pscl = list(two_parts = two_parts),
   nnet = list(multinom = multinom),
-  ordinal = list(polr = polr)
+  ordinal = list(polr = polr),
+  lme4 = list(mixed = lme4_fit),
+  glmmTMB = list(mixed = glmmTMB_fit)
 )
