@@ -132,6 +132,40 @@ def test_the_higher_of_two_peaks_is_found(copies):
     assert_close(fit.loglik / copies, max(peaks))
 
 
+def plain_counts(seed, rows):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"x": rng.normal(size=rows), "z": rng.normal(size=rows)})
+    frame["g"] = rng.choice(list("abc"), rows)
+    return frame.assign(y=rng.poisson(np.exp(seed % 2 + 0.4 * frame["x"])))
+
+
+@pytest.mark.parametrize(("seed", "rows"), [(21, 100), (26, 1000), (46, 300)])
+def test_zeros_that_chance_puts_at_an_edge_are_not_excess_ones(seed, rows):
+    frame = plain_counts(seed, rows)
+    with pytest.warns(gk.BoundaryWarning, match="no excess zeros"):
+        fit = gk.zeroinfl("y ~ x + z", frame)
+    plain = gk.glm("y ~ x + z", frame, "poisson")
+    assert_close(fit.coef_table().iloc[:3, :2], plain.coef_table().iloc[:, :2], 1e-4)
+    assert_close(fit.loglik, plain.loglik, 1e-10)
+
+
+def test_many_zeros_at_an_edge_are_cut_off():
+    frame = plain_counts(1, 300)
+    frame.loc[frame["z"] > 1, "y"] = 0
+    with pytest.warns(gk.SeparationWarning), pytest.warns(gk.BoundaryWarning, match="cuts off"):
+        fit = gk.zeroinfl("y ~ x | z", frame)
+    assert_close(fit.loglik, gk.glm("y ~ x", frame, "poisson", subset="z <= 1").loglik)
+
+
+def test_a_zero_part_that_gains_nothing_is_named():
+    assert "no sign of excess zeros" in str(gk.zeroinfl("y ~ x", plain_counts(10, 300)).check())
+    assert "excess" not in str(gk.zeroinfl("y ~ x | z", DATA).check())
+    with pytest.warns(gk.SeparationWarning), pytest.warns(gk.BoundaryWarning, match="no sign"):
+        fit = gk.zeroinfl("y ~ x + g", plain_counts(7, 300))
+    assert [finding.kind for finding in fit.check()] == ["separation", "boundary"]
+    assert str(reloaded(fit).summary()) == str(fit.summary())
+
+
 def underdispersed():
     return WHOLE.assign(y=np.random.default_rng(1).binomial(6, special.expit(WHOLE["x"] / 4 - 1)))
 

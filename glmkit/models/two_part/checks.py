@@ -10,6 +10,7 @@ from glmkit.inference.diagnostics.verdicts import Verdict
 from glmkit.models.negative_binomial.analysis import boundary_p
 from glmkit.models.two_part.likelihood import TwoPartLikelihood
 from glmkit.models.two_part.mixtures import COUNT, Inflated
+from glmkit.models.two_part.no_excess import shows_no_excess
 from glmkit.report.findings import Finding
 
 _INFINITE_THETA = (
@@ -42,21 +43,23 @@ def concerns(likelihood: TwoPartLikelihood) -> Concerns:
         sound = "the fitted probabilities and any other coefficients"
         found += separated(own, cause, sound, "Merging levels, or dropping terms from that part,")
     found += [(message, BoundaryWarning) for message in _boundaries(likelihood)]
-    return found + [(_MANY_PEAKS, ConvergenceWarning)] * ending.many_peaks
+    has_many = ending.many_peaks and not likelihood.is_needless
+    return found + [(_MANY_PEAKS, ConvergenceWarning)] * has_many
 
 
 def _boundaries(likelihood: TwoPartLikelihood) -> Iterator[str]:
-    plain = "glm_nb()" if likelihood.theta < inf else 'glm(family="poisson")'
     is_inflated, cut = likelihood.model.kind is Inflated, likelihood.cut
     if is_inflated and cut == 0:
         yield (
-            "There are no excess zeros: the likelihood is greatest where their probability is "
-            f"zero. So the zero part is infinite, and the count part is the fit of {plain}."
+            "The data shows no excess zeros, so their probability is put at zero. The zero part is "
+            f"infinite, and the count part is the fit of {_plain(likelihood)}."
         )
+    elif likelihood.is_needless:
+        yield _no_sign(likelihood)
     elif is_inflated and cut:
         yield (
             f"There are no excess zeros but {cut:,} that the zero part cuts off from all the other "
-            f"rows. If they are few, that is chance: use {plain}, or a zero part of | 1."
+            f"rows. Look at those rows; the count part is {_plain(likelihood)} of the others."
         )
     elif cut == 0:
         yield (
@@ -67,6 +70,24 @@ def _boundaries(likelihood: TwoPartLikelihood) -> Iterator[str]:
         yield _INFINITE_THETA
     if likelihood.convergence.on_boundary:
         yield _ZERO_THETA
+
+
+def _plain(likelihood: TwoPartLikelihood) -> str:
+    return "glm_nb()" if likelihood.theta < inf else 'glm(family="poisson")'
+
+
+def _no_sign(likelihood: TwoPartLikelihood) -> str:
+    return (
+        "There is no sign of excess zeros: the zero part improves the fit no more than chance "
+        f"would, so its estimates mean little. Use {_plain(likelihood)}."
+    )
+
+
+def needless_inflation(likelihood: TwoPartLikelihood) -> Iterator[Finding]:
+    """Unless a warning has said so."""
+    problem, optimum, *_ = likelihood.maximum
+    if likelihood.cut != 0 and not likelihood.is_needless and shows_no_excess(problem, optimum):
+        yield Finding("boundary", _no_sign(likelihood))
 
 
 def dispersion_test(likelihood: TwoPartLikelihood) -> Verdict:

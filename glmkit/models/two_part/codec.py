@@ -16,7 +16,7 @@ def two_part_facts(likelihood: TwoPartLikelihood, joint: Coefficients) -> Facts:
         "coefficients": joint.centred,
         **coefficient_facts(joint),
         **likelihood.convergence._asdict(),
-        **{name: getattr(likelihood, name) for name in ("deviance", "theta", "cut")},
+        **{name: getattr(likelihood, name) for name in ("deviance", "theta", "cut", "is_needless")},
     }
 
 
@@ -29,6 +29,5 @@ def read_two_part(record: Record, data: ModelData) -> TwoPartLikelihood:
     coef = record["coefficients"].floats(data.design.size + 1)
     joint = read_coefficients(record, bare_joint(data, coef))
     figures = record["deviance"].number(), read_convergence(record), theta
-    return TwoPartLikelihood(
-        data, model, marginal(joint), joint, *figures, record["cut"].maybe(Record.count)
-    )
+    zero_part = record["cut"].maybe(Record.count), record["is_needless"].flag()
+    return TwoPartLikelihood(data, model, marginal(joint), joint, *figures, *zero_part)

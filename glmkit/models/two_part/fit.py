@@ -284,6 +284,7 @@ class TwoPartFit(LikelihoodFit):
     def _findings(self) -> list[Finding]:
         own = self._likelihood
         found = list(collinearity(self._data, self._coefficients, own.maximum.problem.structure()))
+        found += checks.needless_inflation(own)
         if self.converged and not (own.model.has_theta or self._robust):
             found += checks.overdispersion(own)
         return found

@@ -53,22 +53,24 @@ class TwoPartLikelihood(Likelihood):
     deviance: float
     convergence: Convergence  # on the boundary if theta tends to zero
     theta: float  # infinite for the Poisson
-    cut: int | None  # as in `Maximum`
+    cut: int | None  # this and the next are as in `Maximum`
+    is_needless: bool
     found: Maximum | None = None  # a loaded fit has none
 
     @classmethod
     def of(cls, data: ModelData, model: Model, columns: Iterable[int]) -> Self:
         _check_response(data)
-        problem, optimum, aliasing, recession, cut = found = maximum(model.problem(data, columns))
+        found = maximum(model.problem(data, columns))
+        problem, optimum = found.problem, found.optimum
         joint = replace(
             bare_joint(data, optimum.coef),
             free=problem.free,
             find_covariance=partial(Covariance.of, optimum.root),
-            aliasing=aliasing,
-            recession=recession,
+            aliasing=found.aliasing,
+            recession=found.recession,
         )
         theta = exp(optimum.coef[-1]) if problem.rowwise.has_theta else inf
-        figures = optimum.deviance, convergence_of(optimum), theta, cut
+        figures = optimum.deviance, convergence_of(optimum), theta, found.cut, found.is_needless
         return cls(data, model, marginal(joint), joint, *figures, found)
 
     @property
@@ -127,7 +129,7 @@ class TwoPartLikelihood(Likelihood):
         return scores.in_layout(problem.layout)
 
     def profile(self, places: Indices, level: float) -> Floats:
-        problem, optimum, _, recession, _ = self.maximum
+        problem, optimum, _, recession, *_ = self.maximum
         return TwoPartProfile(problem, optimum, recession, self.coefficients, level).limits(places)
 
 

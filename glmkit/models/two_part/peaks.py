@@ -8,6 +8,7 @@ import numpy as np
 from glmkit.engine.irls import Optimum
 from glmkit.models.two_part.descent import descend
 from glmkit.models.two_part.mixtures import ZERO
+from glmkit.models.two_part.no_excess import gain_by_chance, gain_over_plain, plain_fit
 from glmkit.models.two_part.objective import TwoPart
 from glmkit.models.two_part.starts import further_starts
 from glmkit.sources.source import Block, MemorySource
@@ -27,6 +28,9 @@ _BY_CHANCE = 20.0  # what cutting off a few zeros can gain where there is no suc
 
 def highest_peak(problem: TwoPart, first: Optimum) -> Optimum:
     """The best optimum that the search finds, which is `first` unless another is clearly better."""
+    steps = first.iterations
+    if _is_chance_cut(problem, first) and (plain := plain_fit(problem, first.coef)):
+        first = descend(problem, plain.coef)._replace(iterations=steps)
     if len(span := problem.rowwise.columns.spans[ZERO]) > _WIDEST:
         return first
     pilot, unit = _on_few_rows(problem, first.unit), first.unit
@@ -40,9 +44,10 @@ def highest_peak(problem: TwoPart, first: Optimum) -> Optimum:
     for peak in near[: 1 if is_whole else 2]:
         if peak is not own:
             found = descend(problem, peak.coef)
-            best = found if found.objective < best.objective - _ROUGH * unit else best
+            if found.objective < best.objective - _ROUGH * unit:
+                best = best if _is_chance_cut(problem, found) else found
     many = is_whole and len(near) >= _MANY_PEAKS
-    return best._replace(iterations=first.iterations, many_peaks=many)
+    return best._replace(iterations=steps, many_peaks=many)
 
 
 def _peaks(problem: TwoPart, own: Optimum, is_firm: bool) -> list[Optimum]:
@@ -59,8 +64,17 @@ def _peaks(problem: TwoPart, own: Optimum, is_firm: bool) -> list[Optimum]:
             # Infinite coefficients can cut off any zeros at an edge, which makes no better model.
             is_slight = found.objective > own.objective - _BY_CHANCE * unit
             is_spurious = is_firm and is_slight and problem.cut(found.coef, _DECIDED) is not None
-            peaks += [found] if is_new(found) and not is_spurious else []
+            if is_new(found) and not (is_spurious or _is_chance_cut(problem, found)):
+                peaks.append(found)
     return sorted(peaks, key=lambda peak: peak.objective)
+
+
+def _is_chance_cut(problem: TwoPart, found: Optimum) -> bool:
+    """Whether the only excess zeros are a few at an edge, such as plain counts have too."""
+    if not problem.cut(found.coef, _DECIDED):
+        return False
+    by_chance = min(gain_by_chance(problem, 1e-3), _BY_CHANCE)
+    return gain_over_plain(problem, found) < by_chance * found.unit
 
 
 def _on_few_rows(problem: TwoPart, unit: float) -> TwoPart:

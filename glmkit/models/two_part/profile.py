@@ -1,7 +1,6 @@
 """Profile intervals for a two-part fit."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from glmkit.engine.profile import Profile
 from glmkit.immutable import cached
 from glmkit.models.two_part.descent import descend
 from glmkit.models.two_part.mixtures import FAR, ZERO
+from glmkit.models.two_part.no_excess import plain_fit
 from glmkit.models.two_part.objective import TwoPart
 
 
@@ -42,10 +42,6 @@ class TwoPartProfile(Profile):
 
     @cached
     def _may_have_no_excess(self) -> bool:
-        problem, (_, span, has_intercept) = self.problem, self.coefficients.design.sections[ZERO]
-        if problem.rowwise.kind.no_zeros > 0 or not has_intercept:
-            return False
-        start = self.peak.coef.copy()
-        start[span], start[span.start] = 0, -2 * FAR
-        simpler = descend(replace(problem, free=np.setdiff1d(problem.free, span)), start)
-        return self._root_of(simpler.objective - self.peak.objective) < self._quantile
+        has_intercept = self.coefficients.design.sections[ZERO].intercept
+        plain = plain_fit(self.problem, self.peak.coef) if has_intercept else None
+        return bool(plain and self._root_of(plain.objective - self.peak.objective) < self._quantile)

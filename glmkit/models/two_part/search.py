@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmkit.arrays import Floats
 from glmkit.engine.driver import recession_of, without_aliased
 from glmkit.engine.irls import Optimum
 from glmkit.engine.starts import head_start
 from glmkit.linalg.aliasing import NullSpace
 from glmkit.models.two_part.descent import descend, settled
-from glmkit.models.two_part.mixtures import CERTAIN, FAR, ZERO
+from glmkit.models.two_part.mixtures import CERTAIN
+from glmkit.models.two_part.no_excess import shows_no_excess, without_zero_part
 from glmkit.models.two_part.objective import TwoPart
 from glmkit.models.two_part.peaks import highest_peak
-from glmkit.models.two_part.starts import constants, first_start
+from glmkit.models.two_part.starts import first_start
 from glmkit.sources.threads import blas_for
 
 
@@ -25,6 +25,7 @@ class Maximum(NamedTuple):
     aliasing: NullSpace | None
     recession: NullSpace | None
     cut: int | None  # if the zero part is certain of every row, how many zeros it accounts for
+    is_needless: bool  # the zero part has no ordinary estimate, and gains no more than by chance
 
 
 def maximum(problem: TwoPart) -> Maximum:
@@ -40,15 +41,10 @@ def maximum(problem: TwoPart) -> Maximum:
         problem, found = settled(problem, peak)
         recession = recession_of(problem, found)
         cut = problem.cut(found.coef, CERTAIN) if recession else None
-        coef = _without_zero_part(problem, found.coef) if cut == 0 else found.coef
-        found = found._replace(coef=coef, many_peaks=peak.many_peaks and cut is None)
-        return Maximum(problem, found, aliasing, recession, cut)
-
-
-def _without_zero_part(problem: TwoPart, found: Floats) -> Floats:
-    """Without the slopes that were met on the way to the limit, since new rows would feel them."""
-    rowwise, coef = problem.rowwise, found.copy()
-    level = rowwise.kind.no_zeros * (FAR + max(map(abs, problem.source.totals.offset_range)))
-    coef[rowwise.columns.spans[ZERO]] = 0
-    coef += constants(problem, problem.structure(), 0, level)
-    return coef if problem.cut(coef, CERTAIN) == 0 else found
+        # The slopes that were met on the way to that limit must go, or new rows would feel them.
+        if cut == 0 and (coef := without_zero_part(problem, found.coef)) is not None:
+            found = found._replace(coef=coef)
+        found = found._replace(many_peaks=peak.many_peaks and cut is None)
+        is_irregular = cut != 0 and bool(recession or found.many_peaks)
+        is_needless = is_irregular and shows_no_excess(problem, found)
+        return Maximum(problem, found, aliasing, recession, cut, is_needless)
