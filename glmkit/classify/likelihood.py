@@ -12,11 +12,12 @@ from glmkit.classify.objective import ClassObjective
 from glmkit.engine.driver import recession_of
 from glmkit.engine.irls import Optimum
 from glmkit.engine.problem import GLM_TOLERANCE
+from glmkit.engine.refits import FreshRefits
 from glmkit.immutable import immutable
 from glmkit.linalg.aliasing import NullSpace
 from glmkit.linalg.variance import Covariance
 from glmkit.results.coefficients import Coefficients
-from glmkit.results.likelihood import Convergence, Likelihood, Refits, Submodel
+from glmkit.results.likelihood import Convergence, Likelihood, Refits
 from glmkit.results.scores import Scores
 from glmkit.sources.model_data import ModelData
 
@@ -46,10 +47,15 @@ class ClassLikelihood(Likelihood):
         return self.data.source.totals.weight
 
     def refits(self) -> Refits:
-        return _ClassRefits(self)
+        return FreshRefits(self, self._score_among)
 
     def score_test(self, coefficients: Floats) -> tuple[float, float]:
         return self.problem.score_test(coefficients)
+
+    def _score_among(self, columns: Indices, coefficients: Floats) -> tuple[float, float]:
+        span, own = Span.of(self.data, GLM_TOLERANCE, columns), self.coefficients
+        wider = replace(own, layout=span.layout, free=np.sort(own.places(span.free)))
+        return replace(self, coefficients=wider).score_test(coefficients)
 
     def scores(self) -> Scores:
         if self.optimum is None:
@@ -62,23 +68,6 @@ class ClassLikelihood(Likelihood):
         layout, cells = problem.layout, problem.layout.cells[-1]
         lead = layout.picks[problem.loadings.columns[root.lead]] - layout.width + cells
         return Scores(self.data, root, rows, self.deviance, size, last_cells=cells, lead=lead)
-
-
-class _ClassRefits(Refits):
-    def __init__(self, likelihood: ClassLikelihood) -> None:
-        super().__init__(likelihood)
-        self._likelihood = likelihood
-
-    def _score(self, columns: Indices, coefficients: Floats) -> float:
-        likelihood = self._likelihood
-        span, own = Span.of(likelihood.data, GLM_TOLERANCE, columns), likelihood.coefficients
-        wider = replace(own, layout=span.layout, free=np.sort(own.places(span.free)))
-        return replace(likelihood, coefficients=wider).score_test(coefficients)[0]
-
-    def _refit(self, columns: Indices) -> tuple[Submodel, Floats, bool]:
-        refit = self._likelihood.on(self._likelihood.data, columns)
-        model = Submodel(refit.deviance, refit.rank)
-        return model, refit.coefficients.multipliers, refit.convergence.converged
 
 
 def coefficients_at(

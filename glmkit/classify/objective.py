@@ -1,19 +1,18 @@
 """What the likelihoods of classes share, as objectives for the driver."""
 
 from collections.abc import Callable
-from math import inf, isfinite
 from typing import ClassVar
 
 import numpy as np
 
 from glmkit.arrays import Floats
-from glmkit.engine.objective import Evaluation, Objective
+from glmkit.engine.objective import Objective, with_penalty
 from glmkit.engine.problem import GLM_TOLERANCE
 from glmkit.engine.scales import Scales
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.gram import Gram
 from glmkit.linalg.loadings import Centring, Loadings
-from glmkit.linalg.root import Root, factorise, stack_triangles
+from glmkit.linalg.root import Root, factorise
 
 # From stored directions, to the R of a QR whose R'R is the curvature along them.
 Triangle = Callable[[Floats], Floats]
@@ -37,15 +36,6 @@ class ClassObjective(Objective):
     def centring(self) -> Centring:
         return self.loadings.centring(self.layout)
 
-    def _point(
-        self, coef: Floats, deviance: float, gradient: Floats, root: Callable[[], Root] | None
-    ) -> Evaluation:
-        """With any penalty added."""
-        pull = coef * (0.0 if self.penalty is None else self.penalty)
-        objective = deviance + float(pull @ coef)
-        objective = objective if isfinite(objective + gradient.sum()) else inf
-        return Evaluation(coef, deviance, objective, gradient - pull, root)
-
     def _factorised(self, gram: Gram, triangle: Triangle) -> Root:
         """With any penalty added."""
         gram = gram if self.penalty is None else gram.plus_diagonal(self.penalty)
@@ -61,9 +51,7 @@ class _Rows:
 
     def triangle(self, combinations: Floats) -> Floats:
         triangle = self.unpenalised(self.problem.stored(combinations))
-        if (penalty := self.problem.penalty) is None:
-            return triangle
-        return stack_triangles(triangle, (combinations * np.sqrt(penalty)).T)
+        return with_penalty(triangle, combinations, self.problem.penalty)
 
     def tolerances(self, norms: Floats) -> Floats:
         spread = self.problem.layout.spread[self.problem.loadings.columns]

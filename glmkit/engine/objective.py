@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from math import inf
+from math import inf, isfinite
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from glmkit.arrays import Floats, Indices, Mask
 from glmkit.immutable import immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.loadings import Centring
-from glmkit.linalg.root import Root
+from glmkit.linalg.root import Root, stack_triangles
 from glmkit.sources.source import Block, Source
 
 if TYPE_CHECKING:
@@ -95,6 +95,15 @@ class Objective(ABC):
     def evaluate(self, coef: Floats, curvature: bool = True) -> Evaluation:
         """One pass over the rows."""
 
+    def _point(
+        self, coef: Floats, deviance: float, gradient: Floats, root: Callable[[], Root] | None
+    ) -> Evaluation:
+        """With any penalty added."""
+        pull = coef * (0.0 if self.penalty is None else self.penalty)
+        objective = deviance + float(pull @ coef)
+        objective = objective if isfinite(objective + gradient.sum()) else inf
+        return Evaluation(coef, deviance, objective, gradient - pull, root)
+
     @abstractmethod
     def structure(self, in_any_order: bool = False) -> Root:
         """The root of a curvature that is singular only where no case is moved."""
@@ -153,3 +162,10 @@ class Objective(ABC):
 
 
 Minimised = TypeVar("Minimised", bound=Objective)
+
+
+def with_penalty(triangle: Floats, combinations: Floats, penalty: Floats | None) -> Floats:
+    """The root of the curvature along some combinations, with any penalty's added."""
+    if penalty is None:
+        return triangle
+    return stack_triangles(triangle, (combinations * np.sqrt(penalty)).T)

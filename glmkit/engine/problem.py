@@ -10,7 +10,7 @@ import numpy as np
 
 from glmkit.arrays import Floats
 from glmkit.engine.edges import EdgeRows
-from glmkit.engine.objective import CaseTest, Evaluation, Objective
+from glmkit.engine.objective import CaseTest, Evaluation, Objective, with_penalty
 from glmkit.engine.scales import Scales
 from glmkit.families.family import Family, RowTerms
 from glmkit.immutable import cached, immutable
@@ -187,9 +187,7 @@ class _WeightedRows:
         layout, penalty = self.problem.layout, self.problem.penalty
         function = partial(_triangle, layout, self.weigh, layout.expand(combinations))
         triangle = self.problem.source.reduce(function, stack_triangles)
-        if penalty is None:
-            return triangle
-        return stack_triangles(triangle, (combinations * np.sqrt(penalty)).T)
+        return with_penalty(triangle, combinations, penalty)
 
     def tolerances(self, norms: Floats) -> Floats:
         tolerances = self.problem.layout.tolerances(self.problem.tolerance, norms, norms[0])

@@ -10,6 +10,7 @@ import numpy as np
 
 from glmkit.arrays import Floats, Indices
 from glmkit.engine.fitting import convergence_of
+from glmkit.engine.refits import FreshRefits
 from glmkit.errors import DataError, LimitError
 from glmkit.immutable import immutable
 from glmkit.linalg.side_by_side import SideBySide
@@ -22,7 +23,7 @@ from glmkit.models.two_part.profile import TwoPartProfile
 from glmkit.models.two_part.rows import TwoPartRows
 from glmkit.models.two_part.search import Maximum, maximum
 from glmkit.results.coefficients import Coefficients
-from glmkit.results.likelihood import Convergence, Likelihood, Refits, Submodel
+from glmkit.results.likelihood import Convergence, Likelihood, Refits
 from glmkit.results.scores import Scores
 from glmkit.sources.model_data import ModelData
 
@@ -105,7 +106,7 @@ class TwoPartLikelihood(Likelihood):
         return self.found
 
     def refits(self) -> Refits:
-        return _TwoPartRefits(self)
+        return FreshRefits(self, self.score_among)
 
     def on(self, data: ModelData, columns: Iterable[int]) -> Self:
         return self.of(data, self.model, columns)
@@ -147,17 +148,3 @@ def _check_response(data: ModelData) -> None:
         raise DataError(f"{name} is zero in every row, so there are no counts to fit.")
     if most > _LARGEST_COUNT:
         raise LimitError(f"{name} has counts of up to {most:.3g}. The limit is {_LARGEST_COUNT:g}.")
-
-
-class _TwoPartRefits(Refits):
-    def __init__(self, likelihood: TwoPartLikelihood) -> None:
-        super().__init__(likelihood)
-        self._likelihood = likelihood
-
-    def _score(self, columns: Indices, coefficients: Floats) -> float:
-        return self._likelihood.score_among(columns, coefficients)[0]
-
-    def _refit(self, columns: Indices) -> tuple[Submodel, Floats, bool]:
-        refit = self._likelihood.on(self._likelihood.data, columns)
-        model = Submodel(refit.deviance, refit.rank)
-        return model, refit.coefficients.multipliers, refit.convergence.converged

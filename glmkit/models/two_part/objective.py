@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from glmkit.arrays import Floats
-from glmkit.engine.objective import Evaluation, Objective
+from glmkit.engine.objective import Evaluation, Objective, with_penalty
 from glmkit.engine.problem import GLM_TOLERANCE
 from glmkit.engine.scales import Scales
 from glmkit.immutable import cached, immutable
@@ -73,11 +73,11 @@ class TwoPart(Objective):
     def evaluate(self, coef: Floats, curvature: bool = True) -> Evaluation:
         stored = self.stored(coef)
         deviance, sums, products = self.source.reduce(partial(self.rowwise.sums, stored, curvature))
-        pull = coef * (0.0 if self.penalty is None else self.penalty)
-        gradient, objective = self.layout.contract(sums) - pull, deviance + float(pull @ coef)
-        check = objective + gradient.sum() + (products.square.trace() if products else 0)
+        gradient = self.layout.contract(sums)
         root = products and partial(self._root, products, stored, gradient)
-        return Evaluation(coef, deviance, objective if isfinite(check) else inf, gradient, root)
+        point = self._point(coef, deviance, gradient, root)
+        is_valid = not products or isfinite(products.square.trace())
+        return point if is_valid else point._replace(objective=inf)
 
     def _root(self, products: CrossProducts, stored: Floats, gradient: Floats) -> Root:
         rows = partial(_Rows, self, partial(self.rowwise.weights, stored), self.penalty)
@@ -115,10 +115,7 @@ class _Rows:
         def square_along(mixes: Floats) -> Floats:
             return problem.source.reduce(partial(rowwise.square, self.weigh, mixes @ stored))
 
-        triangle = refined_triangle(rough, square_along)
-        if self.penalty is None:
-            return triangle
-        return stack_triangles(triangle, (combinations * np.sqrt(self.penalty)).T)
+        return with_penalty(refined_triangle(rough, square_along), combinations, self.penalty)
 
     def tolerances(self, norms: Floats) -> Floats:
         spans = self.problem.rowwise.columns.spans
