@@ -95,7 +95,7 @@ class Objective(ABC):
     def evaluate(self, coef: Floats, curvature: bool = True) -> Evaluation:
         """One pass over the rows."""
 
-    def _point(
+    def _penalised(
         self, coef: Floats, deviance: float, gradient: Floats, root: Callable[[], Root] | None
     ) -> Evaluation:
         """With any penalty added."""

@@ -124,7 +124,7 @@ class Softmax(ClassObjective):
         stored = self.stored(coef)
         deviance, sums, products = self.source.reduce(partial(self.rowwise.sums, stored, curvature))
         root = partial(self._root, products, stored) if curvature else None
-        return self._point(coef, deviance, self.layout.contract(sums).ravel(), root)
+        return self._penalised(coef, deviance, self.layout.contract(sums).ravel(), root)
 
     def _root(self, products: tuple[CrossProducts, ...], stored: Floats) -> Root:
         classes, columns = np.divmod(self.free, self.layout.size)

@@ -68,7 +68,7 @@ class Cumulative(ClassObjective):
         deviance, columns, thresholds, products = sums
         gradient = np.concatenate([self.layout.contract(columns)[1:], thresholds])
         root = partial(self._root, products, partial(self.rowwise.weights, stored))
-        return self._point(coef, deviance, gradient, root if curvature else None)
+        return self._penalised(coef, deviance, gradient, root if curvature else None)
 
     def _root(self, products: tuple[Products, ...], weigh: Weigh) -> Root:
         gram, *negative = map(self._gram, products)

@@ -75,7 +75,7 @@ class TwoPart(Objective):
         deviance, sums, products = self.source.reduce(partial(self.rowwise.sums, stored, curvature))
         gradient = self.layout.contract(sums)
         root = products and partial(self._root, products, stored, gradient)
-        point = self._point(coef, deviance, gradient, root)
+        point = self._penalised(coef, deviance, gradient, root)
         is_valid = not products or isfinite(products.square.trace())
         return point if is_valid else point._replace(objective=inf)
 
