@@ -87,6 +87,7 @@ def change_table(
         table["scaled Rao sc." if likelihood.known_dispersion is None else "Rao score"] = scores
         table["Pr(>Chi)"] = chi_square_p(scores, df)
     elif test in ("Chisq", "LRT"):
-        ratios = padded(np.abs(misfit[1:] - misfit[0]))
+        # Where there are several peaks, the smaller model can be the better.
+        ratios = padded(np.maximum((misfit[1:] - misfit[0]) * np.sign(own.rank - ranks[1:]), 0))
         table |= current.ratio_columns(ratios) | {"Pr(>Chi)": chi_square_p(ratios, df)}
     return pd.DataFrame(table, index)
