@@ -41,6 +41,7 @@ _OF_A_FIT = _by_name(
         "fit.random_effects": "ranef",
         "fit.variance_components": "cov_re VarCorr",
         "fit.classes": "classes_",
+        "fit.thresholds": "zeta",
         "fit.confusion()": "pred_table",
         "fit.model_matrix()": "exog",
         "fit.robust()": "get_robustcov_results",
