@@ -10,6 +10,7 @@ import numpy as np
 
 from glmkit.arrays import Floats, Indices
 from glmkit.engine.fitting import convergence_of
+from glmkit.engine.refits import FreshRefits
 from glmkit.errors import DataError, LimitError
 from glmkit.immutable import immutable
 from glmkit.linalg.side_by_side import SideBySide
@@ -22,7 +23,7 @@ from glmkit.models.two_part.profile import TwoPartProfile
 from glmkit.models.two_part.rows import TwoPartRows
 from glmkit.models.two_part.search import Maximum, maximum
 from glmkit.results.coefficients import Coefficients
-from glmkit.results.likelihood import Convergence, Likelihood, Refits, Submodel
+from glmkit.results.likelihood import Convergence, Likelihood, Refits
 from glmkit.results.scores import Scores
 from glmkit.sources.model_data import ModelData
 
@@ -53,22 +54,24 @@ class TwoPartLikelihood(Likelihood):
     deviance: float
     convergence: Convergence  # on the boundary if theta tends to zero
     theta: float  # infinite for the Poisson
-    cut: int | None  # as in `Maximum`
+    cut: int | None  # this and the next are as in `Maximum`
+    is_needless: bool
     found: Maximum | None = None  # a loaded fit has none
 
     @classmethod
     def of(cls, data: ModelData, model: Model, columns: Iterable[int]) -> Self:
         _check_response(data)
-        problem, optimum, aliasing, recession, cut = found = maximum(model.problem(data, columns))
+        found = maximum(model.problem(data, columns))
+        problem, optimum = found.problem, found.optimum
         joint = replace(
             bare_joint(data, optimum.coef),
             free=problem.free,
             find_covariance=partial(Covariance.of, optimum.root),
-            aliasing=aliasing,
-            recession=recession,
+            aliasing=found.aliasing,
+            recession=found.recession,
         )
         theta = exp(optimum.coef[-1]) if problem.rowwise.has_theta else inf
-        figures = optimum.deviance, convergence_of(optimum), theta, cut
+        figures = optimum.deviance, convergence_of(optimum), theta, found.cut, found.is_needless
         return cls(data, model, marginal(joint), joint, *figures, found)
 
     @property
@@ -103,7 +106,7 @@ class TwoPartLikelihood(Likelihood):
         return self.found
 
     def refits(self) -> Refits:
-        return _TwoPartRefits(self)
+        return FreshRefits(self, self.score_among)
 
     def on(self, data: ModelData, columns: Iterable[int]) -> Self:
         return self.of(data, self.model, columns)
@@ -127,7 +130,7 @@ class TwoPartLikelihood(Likelihood):
         return scores.in_layout(problem.layout)
 
     def profile(self, places: Indices, level: float) -> Floats:
-        problem, optimum, _, recession, _ = self.maximum
+        problem, optimum, _, recession, *_ = self.maximum
         return TwoPartProfile(problem, optimum, recession, self.coefficients, level).limits(places)
 
 
@@ -145,17 +148,3 @@ def _check_response(data: ModelData) -> None:
         raise DataError(f"{name} is zero in every row, so there are no counts to fit.")
     if most > _LARGEST_COUNT:
         raise LimitError(f"{name} has counts of up to {most:.3g}. The limit is {_LARGEST_COUNT:g}.")
-
-
-class _TwoPartRefits(Refits):
-    def __init__(self, likelihood: TwoPartLikelihood) -> None:
-        super().__init__(likelihood)
-        self._likelihood = likelihood
-
-    def _score(self, columns: Indices, coefficients: Floats) -> float:
-        return self._likelihood.score_among(columns, coefficients)[0]
-
-    def _refit(self, columns: Indices) -> tuple[Submodel, Floats, bool]:
-        refit = self._likelihood.on(self._likelihood.data, columns)
-        model = Submodel(refit.deviance, refit.rank)
-        return model, refit.coefficients.multipliers, refit.convergence.converged
