@@ -17,7 +17,7 @@ from glmkit.immutable import immutable
 Codes = NDArray[np.signedinteger[Any]]
 
 UNSEEN = -2  # in place of a code, beside the -1 of a missing value
-_COUNTING_SPAN = 1 << 16  # whole numbers within this span are counted rather than hashed
+_COUNTING_SPAN = 1 << 16  # whole numbers this close, and four more to a row, are not hashed
 _MOMENTS = ("date", "datetime")
 _SECONDS_PER_DAY = {("datetime", "date"): 86400.0, ("date", "datetime"): 1 / 86400}
 
@@ -86,14 +86,16 @@ def recode(codes: Codes, targets: Sequence[int] | Codes) -> Codes:
     return np.asarray(table.astype(np.min_scalar_type(-2 - table.max())).take(codes))
 
 
-def distinct(data: Floats) -> tuple[Codes, Floats]:
+def distinct(data: Floats | Codes) -> tuple[Codes, Any]:
     """Codes and sorted distinct values, without sorting the rows."""
     least, greatest = (data.min(), data.max()) if data.size else (np.nan, np.nan)
-    if greatest - least < _COUNTING_SPAN and max(-least, greatest) < 2**31:
+    span = float(greatest) - float(least)
+    if span < _COUNTING_SPAN + 4 * data.size and max(-float(least), greatest) < 2**31:
         whole = data.astype(np.intp)
-        if (whole == data).all():
+        if data.dtype.kind == "i" or (whole == data).all():
             whole -= int(least)
-            occurs = np.bincount(whole) > 0
+            occurs = np.zeros(int(span) + 1, dtype=bool)
+            occurs[whole] = True
             return recode(whole, np.cumsum(occurs) - 1), np.flatnonzero(occurs) + least
     codes, values = pd.factorize(data)
     order = np.argsort(values)

@@ -17,7 +17,7 @@ from glmkit.formula.memory import Memory
 from glmkit.formula.panel_terms import AbsorbedTerm, combined_groups
 from glmkit.formula.syntax import Node, call
 from glmkit.formula.values import Factor, Level, Numeric, Value, array_of
-from glmkit.formula.variables import UNSEEN, level_places
+from glmkit.formula.variables import UNSEEN, distinct, level_places
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.absorption import Absorbed
 from glmkit.sources.groups import check_none_missing
@@ -34,14 +34,7 @@ class Coding(NamedTuple):
 
     @staticmethod
     def of(keys: Indices) -> "Coding":
-        """Whole numbers that lie close together are counted, which is quicker than hashing."""
-        low, high = int(keys.min()), int(keys.max())
-        if high - low > 4 * len(keys):
-            return Coding(*pd.factorize(keys, sort=True))
-        keys, occurs = keys - low if low else keys, np.zeros(high - low + 1, dtype=bool)
-        occurs[keys] = True
-        codes = keys if occurs.all() else (occurs.cumsum() - 1).take(keys)
-        return Coding(codes, np.flatnonzero(occurs) + low)
+        return Coding(*distinct(keys))
 
     def crossed(self, other: "Coding") -> "Coding":
         return Coding.of(self.codes.astype(np.intp) * len(other.values) + other.codes)
@@ -53,12 +46,13 @@ def coding_of(scope: Scope, node: Node, rows: Rows) -> Coding:
     if not array_of(value).ndim:
         raise DataError(f"{deparse(node)} is a single value, not one for each row.")
     if isinstance(value, Numeric) and _are_plain(value):
+        codes, numbers = distinct(value.data[picks])
         with np.errstate(invalid="ignore"):
-            whole = (numbers := value.data[picks]).astype(np.intp)
-        if (whole == numbers).all():
-            return Coding.of(whole)
+            whole = numbers.astype(np.intp)
+        if (whole == numbers).all() and codes.min() >= 0:
+            return Coding(codes, whole)
     factor = value if isinstance(value, Factor) else _as_factor(scope, node)
-    found = Coding.of(factor.codes[picks].astype(np.intp))
+    found = Coding.of(factor.codes[picks])
     check_none_missing(deparse(node), int((found.codes == 0).sum()) if found.values[0] < 0 else 0)
     return Coding(found.codes, np.array(factor.levels, dtype=object)[found.values])
 
