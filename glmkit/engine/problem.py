@@ -19,7 +19,7 @@ from glmkit.linalg.curvature import Curvature
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import CrossProducts, Matrix
 from glmkit.linalg.root import MOST_INFLATION, Root, stack_triangles
-from glmkit.sources.source import Block, Source, add, extent
+from glmkit.sources.source import Block, MemorySource, Source, add, extent
 
 LM_TOLERANCE, GLM_TOLERANCE = 1e-7, 1e-11  # R's, for calling a column aliased
 
@@ -336,3 +336,13 @@ class Problem(Objective):
     def ordered_structure(self) -> Root:
         """As `structure`, but without eliminating a wide factor first."""
         return self.curvature_under(self.rowwise.prior_weights).ordered_root(self.free)
+
+
+def dense_problem(
+    family: Family, block: Block, intercept: bool, tolerance: float = GLM_TOLERANCE
+) -> Problem:
+    """On the dense columns of one block, as they are."""
+    x, ones = block.x.dense, np.ones(block.x.width)
+    sizes = np.abs(x[:, :: x.shape[1] // 2000 + 1]).max(axis=1)
+    layout = Layout(len(x), (), np.arange(len(x)), None, ones, ones).with_magnitudes(sizes, None)
+    return Problem.of(MemorySource.of(block), layout, family, intercept, tolerance)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glmkit.arrays import Floats, Indices, Mask
+from glmkit.engine.absorbed.dummies import can_write_out, highest_with_dummies
 from glmkit.engine.absorbed.likelihood import Likelihood, Observations
 from glmkit.engine.absorbed.rectifier import separated_rows
 from glmkit.engine.absorbed.search import descend, valid_start
@@ -36,6 +37,7 @@ class AbsorbedEstimate(NamedTuple):
     iterations: int
     converged: bool
     on_boundary: bool  # some mean lies against an end of its range
+    many_peaks: bool
 
     @property
     def kept(self) -> Mask:
@@ -68,6 +70,8 @@ def fit_absorbed(family: Family, rows: Observations, singletons: bool = True) ->
         _check_some_left(single, constant, separated)
         rows, places = rows.take(~found), places[~found]
 
+    if not family.concave and can_write_out(likelihood):
+        optimum = highest_with_dummies(likelihood, optimum)
     eta = optimum.coef
     (deviance, *_), scores, weights = likelihood.terms(eta, observed=False)
     within = likelihood.reweigh(weights, TOLERANCE)
@@ -75,7 +79,8 @@ def fit_absorbed(family: Family, rows: Observations, singletons: bool = True) ->
     converged = optimum.converged and likelihood.converged and within.projection.converged
     fit = likelihood.kept, coefficients, within, eta, scores, float(deviance), optimum.iterations
     is_sound = converged and not within.root.singular
-    return AbsorbedEstimate(single, constant, separated, rows, *fit, is_sound, optimum.on_boundary)
+    flags = is_sound, optimum.on_boundary, optimum.many_peaks
+    return AbsorbedEstimate(single, constant, separated, rows, *fit, *flags)
 
 
 def _optimum_or_separated(likelihood: Likelihood) -> tuple[Optimum, Mask]:

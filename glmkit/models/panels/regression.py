@@ -7,15 +7,14 @@ import numpy as np
 
 from glmkit.arrays import Floats
 from glmkit.engine.estimate import Estimate, estimate
-from glmkit.engine.problem import LM_TOLERANCE, Problem
+from glmkit.engine.problem import LM_TOLERANCE, dense_problem
 from glmkit.families.distributions import GAUSSIAN
 from glmkit.immutable import immutable
 from glmkit.linalg.absorption import Projection
 from glmkit.linalg.absorption.within import aliasing_floors
-from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix
 from glmkit.linalg.root import PlainRoot
-from glmkit.sources.source import Block, MemorySource
+from glmkit.sources.source import Block
 
 
 def squares(values: Floats, weights: Floats | None) -> Floats:
@@ -37,11 +36,7 @@ def projected(projection: Projection | None, columns: Floats, overwrite: bool = 
 
 def least_squares(x: Floats, y: Floats, weights: Floats | None) -> Estimate:
     """On dense (columns, rows), with `lm`'s accuracy and its rule for aliased columns."""
-    sizes = np.abs(x[:, :: x.shape[1] // 2000 + 1]).max(axis=1)
-    ones = np.ones(len(x))
-    layout = Layout(len(x), (), np.arange(len(x)), None, ones, ones).with_magnitudes(sizes, None)
-    source = MemorySource.of(Block(Matrix(x), y, weights))
-    return estimate(Problem.of(source, layout, GAUSSIAN, False, LM_TOLERANCE))
+    return estimate(dense_problem(GAUSSIAN, Block(Matrix(x), y, weights), False, LM_TOLERANCE))
 
 
 @immutable
