@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glmkit.arrays import NO_INDICES, Floats, Mask
+from glmkit.arrays import NO_INDICES, Floats, Indices, Mask
 from glmkit.formula.design import Design
 from glmkit.formula.evaluate import Scope
 from glmkit.formula.values import Factor, Numeric, Value
@@ -19,6 +19,25 @@ class _Copy:
 
     def __call__(self) -> Value:
         return self.value
+
+
+@dataclass(slots=True)
+class _Whole:
+    """Numbers that name groups, in half the memory."""
+
+    numbers: Indices
+    empty: Numeric
+
+    @staticmethod
+    @np.errstate(invalid="ignore")
+    def of(value: Numeric) -> "_Whole | None":
+        numbers = value.data.astype(np.int32)
+        if not numbers.ndim or (numbers != value.data).any():
+            return None
+        return _Whole(numbers, value.holding(value.data[NO_INDICES]))
+
+    def __call__(self) -> Numeric:
+        return self.empty.holding(self.numbers.astype(float))
 
 
 @dataclass(slots=True)
@@ -47,7 +66,8 @@ def isolate(
     scope: Scope, design: Design, layout: Layout, source: MemorySource, used: Mask | None
 ) -> None:
     """Pin each column that was read to a private copy."""
-    alone = design.terms.main_effects
+    terms, alone = design.terms, design.terms.main_effects
+    beside = {label for at, label in enumerate(terms.labels) if at not in terms.in_terms}
     unused = NO_INDICES if used is None else np.flatnonzero(~used)
     pins: dict[str, Callable[[], Value]] = {}
     for name, value in scope.columns.items():
@@ -56,6 +76,8 @@ def isolate(
         elif name in alone and value.kind != "logical":
             others = value.holding(value.data[unused])
             pins[name] = _FromBlocks(source, layout, design.columns[alone[name]].span, used, others)
+        elif name in beside and (whole := _Whole.of(value)):
+            pins[name] = whole
         else:
             pins[name] = _Copy(value.holding(value.data.copy()))
     scope.data.detach(pins)

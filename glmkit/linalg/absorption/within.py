@@ -21,7 +21,9 @@ def aliasing_floors(projection: Projection, x: Floats) -> Floats:
     weights = absorption.ones if projection.weights is None else projection.weights
 
     def sums(block: slice) -> tuple[Floats, Floats]:
-        return np.vecdot(x[:, block] * weights[block], x[:, block]), x[:, block] @ weights[block]
+        part = x[:, block]
+        weighted = part if projection.weights is None else part * weights[block]
+        return np.vecdot(weighted, part), np.vecdot(part, weights[block])
 
     sizes, totals = np.sum(list(absorption.each(sums, absorption.blocks)), axis=0)
     spreads = np.maximum(sizes - totals**2 / weights.sum(), 0)
@@ -43,9 +45,8 @@ class Within:
 
     def _square(self, block: slice) -> Floats:
         weights = self.projection.weights
-        return Matrix(self.x[:, block]).cross_products(None if weights is None else weights[block])[
-            0
-        ]
+        weights = None if weights is None else weights[block]
+        return Matrix(self.x[:, block]).cross_products(weights)[0]
 
     def coefficients(self, weighted: Floats) -> Floats:
         """Of a vector times the weights. It should be a residual too, or digits are lost."""

@@ -19,11 +19,11 @@ from glmkit.immutable import cached, immutable
 from glmkit.linalg.absorption import Absorbed, identified, sum_of_effects
 from glmkit.linalg.layout import Layout
 from glmkit.models.panels.groups import Grouping, clusters_of
-from glmkit.models.panels.rows import Panel, recast, vector_of, with_vectors
+from glmkit.models.panels.rows import Panel, recast, vector_of
 from glmkit.results.coefficients import Coefficients
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.model_frame import ModelFrame, Recipe
-from glmkit.sources.source import Block
+from glmkit.sources.source import Block, MemorySource
 from glmkit.sources.unseen import Unseen
 
 if TYPE_CHECKING:
@@ -60,7 +60,8 @@ def solved_effects(panel: Panel, eta: Floats, slopes: Coefficients) -> Effects:
         return Effects([], [], [], None)
     # The sums lie among the effects exactly, so no weights are needed to find those.
     projection, relation = panel.absorption.weighted(None), None
-    sums, offset = _beyond_columns(panel.data, eta, slopes), vector_of(panel.data, "offset")
+    sums = panel.data.source.gather(partial(_beyond_columns, eta, slopes))
+    offset = vector_of(panel.data, "offset")
     sums = sums if offset is None else sums - offset
     if slopes.aliasing:
         mix = slopes.aliasing.generic_direction(slopes.magnitudes)
@@ -71,10 +72,10 @@ def solved_effects(panel: Panel, eta: Floats, slopes: Coefficients) -> Effects:
     )
 
 
-def _beyond_columns(data: ModelData, eta: Floats, slopes: Coefficients) -> Floats:
+def _beyond_columns(eta: Floats, slopes: Coefficients, block: Block) -> Floats:
     """The offset and the effects."""
     stored = slopes.layout.expand(slopes.centred)
-    return eta - data.source.gather(lambda block: block.x.times(stored))
+    return eta[block.start : block.start + len(block.y)] - block.x.times(stored)
 
 
 def _moved(layout: Layout, mix: Floats, block: Block) -> Floats:
@@ -104,8 +105,9 @@ class PanelData(ModelData):
         if not found.groupings:
             return recast(PanelData, data, found=found)
         if data.source.in_memory:
-            offset = _beyond_columns(data, found.solution.eta, found.slopes)
-            data = with_vectors(data, offset=offset)
+            offset = partial(_beyond_columns, found.solution.eta, found.slopes)
+            blocks = data.source.map(lambda block: replace(block, offset=offset(block)))
+            data = replace(data, source=MemorySource(blocks))
         return recast(PanelData, data, recipe=recast(_Recipe, data.recipe), found=found)
 
     @property

@@ -33,8 +33,7 @@ def fit_least_squares(request: Request) -> tuple[PanelEstimate, Stages | None]:
     panel = Panel.of(with_fixest_names(data) if terms.endogenous else data)
     if panel.absorption:
         panel = panel.without(singletons=prune(panel.absorption.factors).singletons)
-    y, weights, offset = (vector_of(panel.data, name) for name in ("y", "weights", "offset"))
-    columns = columns_of(panel.data, y if offset is None else y - offset)
+    columns, weights = columns_of(panel.data, with_response=True), vector_of(panel.data, "weights")
     with single_threaded_blas():
         projection = panel.absorption.weighted(weights) if panel.absorption else None
         left, stages = projected(projection, columns, overwrite=True), None
@@ -45,7 +44,7 @@ def fit_least_squares(request: Request) -> tuple[PanelEstimate, Stages | None]:
             found = stages.second(left[:-1], left[-1])
         else:
             found = Regression.of(left[:-1], left[-1], weights, projection)
-        return _linear_estimate(panel, found, y), stages
+        return _linear_estimate(panel, found), stages
 
 
 def first_stages(main: PanelEstimate, stages: Stages) -> dict[str, PanelEstimate]:
@@ -55,13 +54,14 @@ def first_stages(main: PanelEstimate, stages: Stages) -> dict[str, PanelEstimate
         if centre:
             fit = Regression.of(fit.x, fit.y + centre * fit.x[0], fit.weights, fit.projection)
         panel = replace(main.solution.panel, data=data)
-        estimated = _linear_estimate(panel, fit, vector_of(data, "y"))
-        found[name] = replace(estimated, exact_df=main.exact_df)
+        found[name] = replace(_linear_estimate(panel, fit), exact_df=main.exact_df)
     return found
 
 
-def _linear_estimate(panel: Panel, found: Regression, y: Floats) -> PanelEstimate:
-    solution = Solution(panel, found, y - found.residuals)
+def _linear_estimate(panel: Panel, found: Regression) -> PanelEstimate:
+    eta = vector_of(panel.data, "y")
+    eta -= found.residuals
+    solution = Solution(panel, found, eta)
     return PanelEstimate.of(GAUSSIAN, solution, found.deviance, _SOLVED)
 
 
@@ -98,7 +98,8 @@ def fit_family(request: Request, family: Family) -> PanelEstimate:
         x = fit.within.x if len(fit.columns) == len(coef) else projected(projection, fit.rows.x)
         found = _at_optimum(x, coef, fit.scores, projection.weights)
     panel = panel.without(singletons=fit.singletons, constant=fit.constant, separated=fit.separated)
-    ending = Convergence(fit.iterations, bool(fit.converged), bool(fit.on_boundary))
+    flags = fit.converged, fit.on_boundary, fit.many_peaks
+    ending = Convergence(fit.iterations, *map(bool, flags))
     return PanelEstimate.of(family, Solution(panel, found, fit.eta), fit.deviance, ending)
 
 

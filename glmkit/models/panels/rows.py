@@ -80,8 +80,8 @@ def vector_of(data: ModelData, name: str) -> Any:
     return None if pieces[0] is None else np.concatenate(pieces)
 
 
-def columns_of(data: ModelData, last: Floats | None = None) -> Floats:
-    """The layout's centred columns as (columns, rows), and below them any `last` one."""
+def columns_of(data: ModelData, with_response: bool = False) -> Floats:
+    """The layout's centred columns as (columns, rows), and last any response less its offset."""
     layout, size = data.layout, data.design.size
     if size * data.rows > MAX_CELLS:
         widest = max(data.design.columns, key=lambda term: len(term.span))
@@ -89,16 +89,16 @@ def columns_of(data: ModelData, last: Floats | None = None) -> Floats:
             f"{size:,} columns in {data.rows:,} rows are more than the limit of {MAX_CELLS:,} "
             f"cells. Absorb {widest.label}, by writing it after the |."
         )
-    columns = np.empty((size + (last is not None), data.rows))
+    columns = np.empty((size + with_response, data.rows))
     units = None if layout.is_plain else layout.expand(np.eye(size))
 
     def fill(block: Block) -> None:
         rows = slice(block.start, block.start + len(block.y))
         columns[:size, rows] = block.x.dense if units is None else block.x.times(units)
+        if with_response:
+            columns[size, rows] = block.y if block.offset is None else block.y - block.offset
 
     data.source.map(fill)
-    if last is not None:
-        columns[size] = last
     return columns
 
 
