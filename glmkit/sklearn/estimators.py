@@ -82,8 +82,8 @@ class FormulaEstimator(BaseEstimator):
         self, X: Any, y: Any, y_name: Any, sample_weight: Any, options: dict[str, Any]
     ) -> Any:
         function = self._function()
-        sides = get_type_hints(function)["return"]._SIDES
-        formula, data = with_response(self.formula, X, y, y_name, options, sides)
+        kind = get_type_hints(function)["return"]
+        formula, data = with_response(self.formula, X, y, y_name, options, kind)
         if sample_weight is not None:
             if options.get("weights") is not None:
                 raise OptionError("Give the option weights or fit's sample_weight, not both.")

@@ -1,6 +1,6 @@
 """scikit-learn's X and y as a formula and its data, in which no predictor holds the response."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import count
 from typing import Any
 
@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from glmkit.errors import DataError, FormulaError, OptionError, listing
+from glmkit.formula.algebra import DOT
 from glmkit.formula.columns import to_value
 from glmkit.formula.deparse import deparse
 from glmkit.formula.frames import Data
 from glmkit.formula.syntax import Name, Node, names_in, parse
-from glmkit.formula.terms import Terms, members_in, terms_of
+from glmkit.formula.terms import Terms, members_in
 from glmkit.formula.values import Factor, Numeric, Value, array_of
 from glmkit.sources.model_frame import training_frame
 from glmkit.toolbox.call import ROW_OPTIONS
@@ -22,11 +23,11 @@ _FIRST_ROWS = 50
 
 
 def with_response(
-    formula: str, X: Any, y: Any, y_name: Any, options: Mapping[str, Any], sides: tuple[str, ...]
+    formula: str, X: Any, y: Any, y_name: Any, options: Mapping[str, Any], kind: type[Fit]
 ) -> tuple[str, Any]:
     """The formula with a left side, and X with y as the column of that name."""
     table = Data(X)
-    terms = terms_of(formula, lambda: table.names, sides)
+    terms, written = kind._terms_of(formula, lambda: table.names), names_in(parse(formula))
     if terms.response is None:
         name = next(name for n in count() if (name := "y" + "_" * n) not in table)
         formula = f"{name} {terms.text}"
@@ -39,8 +40,9 @@ def with_response(
             "give a link. For cbind(), give proportions as y and their trials as sample_weight."
         )
     _check_expressions(terms, name, _expressions(options))
-    if terms.text != terms.expanded:
-        _check_dot(terms, table, to_value(y, "y"), y_name if isinstance(y_name, str) else None)
+    if DOT.name in written:
+        label = y_name if isinstance(y_name, str) else None
+        _check_dot(terms, written, table, to_value(y, "y"), label)
     if isinstance(X, pd.DataFrame):
         data = X.copy(deep=False)
         data[name] = y
@@ -69,9 +71,10 @@ def _check_expressions(terms: Terms, response: str, options: Mapping[str, Node])
             raise FormulaError(f"{deparse(node)} reads {response}, which is the response.")
 
 
-def _check_dot(terms: Terms, table: Data, y: Value, y_name: str | None) -> None:
+def _check_dot(
+    terms: Terms, written: Collection[str], table: Data, y: Value, y_name: str | None
+) -> None:
     """Refuse a `.` that takes in the column from which y came."""
-    written = names_in(parse(terms.text))
     for node in (terms.variables[at] for at in terms.in_terms):
         if not isinstance(node, Name) or node.name in written:
             continue

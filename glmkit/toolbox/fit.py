@@ -94,6 +94,10 @@ class Fit(OtherNames, ABC):
     # the columns through their span alone, and whose weights can stand for copies of a row.
     _refitted: Callable[[ModelData], Fit] | None = None
 
+    @classmethod
+    def _terms_of(cls, formula: str, columns: Callable[[], Sequence[str]]) -> Terms:
+        return terms_of(formula, columns, cls._SIDES)
+
     def __init__(self, call: ModelCall, data: ModelData, state: Any) -> None:
         self._call, self._data, self._state = call, data, state  # what the model has learned
 

@@ -21,6 +21,7 @@ from glmkit.errors import (
     warn,
 )
 from glmkit.families.family import Family
+from glmkit.formula.panel_terms import PanelTerms, panel_terms_of
 from glmkit.formula.values import Numeric
 from glmkit.immutable import cached
 from glmkit.inference.robust.frequencies import MODEL_BASED
@@ -82,6 +83,10 @@ class PanelFit(LikelihoodFit, RegressionFit):
     def __init__(self, call: ModelCall, data: ModelData, state: PanelEstimate) -> None:
         MeanFit.__init__(self, call, PanelData.of(state), state)
         self._likelihood = state
+
+    @classmethod
+    def _terms_of(cls, formula: str, columns: Callable[[], Sequence[str]]) -> PanelTerms:
+        return panel_terms_of(formula, columns)
 
     @cached
     def _coefficients(self) -> Coefficients:
