@@ -23,9 +23,11 @@ _ADVICE = {
     "Surv strata frailty tt": "Survival models and conditional likelihoods are not fitted.",
     "Error": "Error strata are not fitted. In lmer(), write Error(a/b) as (1 | a/b).",
     "cluster": f"Leave the term out. {_CLUSTERS}",
-    "lag lead shift L": (
+    "lag lead shift L l f d": (
         "Make it a column first, with the frame's own shift(), in time order and within any groups."
     ),
+    "sunab": "Cohorts' effects are not aggregated. i(cohort, i.period, ref2 = -1) gives each one.",
+    "sw sw0 csw csw0 mvsw": "Fit each model with update(), and tabulate them with compare().",
     "weights": "Give the weights as the option weights=.",
     "logit": "Write qlogis(p).",
     "expit invlogit inv.logit": "Write plogis(x).",

@@ -77,7 +77,9 @@ def side_by_side(
     `terms` gives the order of the coefficients. An extra row replaces a statistic of its name.
     """
     figures = _extra_cells(extra_rows, len(columns), digits)
-    names = dict.fromkeys(name for column in columns for name in column.statistics)
+    given = [line for column in columns for line in column.statistics.items()]
+    # What a fit has, such as an absorbed factor, comes before its numbers.
+    names = dict(sorted(given, key=lambda line: line[1] is not True))
     for name in sorted(names, key=_LAST.__contains__):
         values = (column.statistics.get(name, math.nan) for column in columns)
         figures.setdefault(name, [_Cell(_statistic(value, digits)) for value in values])

@@ -301,7 +301,7 @@ def check_compare(fit, model):
 
 @checks
 def check_drop1(fit, model):
-    table = fit.drop1("F" if model in ("lm", "rlm") else "Chisq").to_frame()
+    table = fit.drop1("F" if model in ("lm", "rlm", "feols") else "Chisq").to_frame()
     terms, row = one_part(model, "x + z", "g")
     assert_close(table.loc[row].iloc[-1], p_value(refit(fit, model, terms), fit, model), 1e-4)
 

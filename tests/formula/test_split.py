@@ -49,7 +49,7 @@ def test_a_wrong_number_of_parts_is_refused():
     with pytest.raises(gk.FormulaError, match=r"3 parts.*count terms \| zero terms"):
         split("y ~ a | b | a")
     with pytest.raises(gk.FormulaError, match="random"):
-        split("y ~ a + (1 | b) | a")
+        gk.hurdle("carb ~ wt + (1 | cyl) | wt", gk.dataset("mtcars"))
     with pytest.raises(gk.FormulaError, match="zeroinfl"):
         gk.lm("mpg ~ wt | hp", gk.dataset("mtcars"))
 

@@ -279,3 +279,52 @@ def test_the_wild_bootstrap_equals_its_refits(effects):
 def test_refusals(call, message):
     with pytest.raises(gk.GlmkitError, match=message):
         call()
+
+
+def test_of_several_peaks_the_highest_is_found():
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        d = pd.DataFrame({"a": np.arange(240) // 8, "b": rng.integers(5, size=240)})
+        d["x"] = rng.normal(size=240)
+        d["y"] = rng.gamma(2, np.exp(0.4 * d["x"] + 0.5 * np.sin(d["a"])))
+        fit = gk.feglm("y ~ x | a + b", d, "Gamma", link="identity")
+        dummies = gk.glm("y ~ x + factor(a) + factor(b)", d, "Gamma", link="identity")
+        assert_close(fit.deviance, dummies.deviance, 1e-6)
+        assert_close(fit.coefficients["x"], dummies.coefficients["x"], 1e-3)
+
+
+def test_a_code_for_the_never_treated_is_off_the_event_study():
+    d = gk.dataset("airquality").eval("since = Day % 7 - 3")
+    d["since"] = d["since"].where(d["Month"] != 5, -1000)
+    fit = gk.feols("Temp ~ i(since, ref = c(-1, -1000)) | Day", d)
+    low, high = fit.plot_coefficients(keep="since").get_xlim()
+    assert -4 < low < -3 < 3 < high < 4
+
+
+def test_compare_keeps_the_absorbed_factors_together():
+    cars = gk.dataset("mtcars")
+    lines = str(gk.compare(gk.feols("mpg ~ wt | cyl", cars), gk.feols("mpg ~ wt | am", cars)))
+    first, second = (at for at, line in enumerate(lines.splitlines()) if "Absorbed" in line)
+    assert second == first + 1
+
+
+def test_a_type_3_table_with_sum_contrasts_is_lms():
+    cars, contrasts = gk.dataset("mtcars").astype({"am": str}), {"am": "contr.sum"}
+    with pytest.raises(gk.UnsupportedError, match=r"contr\.sum"):
+        gk.anova(gk.feols("mpg ~ wt * am | cyl", cars), type=3)
+    ours = gk.anova(gk.feols("mpg ~ wt * am | cyl", cars, contrasts=contrasts), type=3).to_frame()
+    dummies = gk.anova(gk.lm("mpg ~ wt * am + factor(cyl)", cars), type=3).to_frame()
+    terms = ["wt", "am", "wt:am"]
+    assert_close(ours.loc[terms].iloc[:, -1], dummies.loc[terms].iloc[:, -1])
+
+
+@pytest.mark.parametrize("formula", ["~ wt | cyl", "mpg ~ wt | cyl | hp ~ disp"])
+def test_as_a_scikit_learn_regressor(formula):
+    from glmkit.sklearn import FormulaRegressor
+
+    cars = gk.dataset("mtcars")
+    model = FormulaRegressor(formula, "feols").fit(cars, cars["mpg"])
+    fit = gk.feols("mpg" + formula.removeprefix("mpg"), cars)
+    assert_close(model.predict(cars), fit.predict(cars))
+    with pytest.raises(gk.FormulaError, match="seems to be the response"):
+        FormulaRegressor("~ . | cyl", "feols").fit(cars, cars["mpg"])

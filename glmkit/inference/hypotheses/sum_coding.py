@@ -73,6 +73,8 @@ def _change_of_basis(design: Design, factors: set[int]) -> sparse.csc_array:
     places: dict[tuple, int] = {(part.name,): at for at, part in enumerate(design.sections)}
     entries = [_in_common_basis(design, recoded, places) for recoded in (set[int](), factors)]
     old, new = (sparse.csc_array(e, shape=(len(places), design.size)) for e in entries)
+    if design.terms.has_constant and not design.terms.intercept:
+        old, new = old[1:], new[1:]  # Absorbed effects take up any constant.
     change = sparse.csc_array(spsolve(sparse.csc_array(old.T @ old), sparse.csc_array(old.T @ new)))
     change.data = change.data.round(13)
     change.eliminate_zeros()

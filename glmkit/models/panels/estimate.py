@@ -200,7 +200,10 @@ class PanelEstimate(Likelihood):
         return self.coefficients.each.intervals(level)[places]
 
     def on(self, data: ModelData, columns: Iterable[int]) -> Self:
-        raise UnsupportedError("With factors in interactions, this fit has type 1 and 2 tables.")
+        raise UnsupportedError(
+            "A type 3 table needs sum-to-zero contrasts for the factors in interactions, and this "
+            'fit cannot recode them. Give each "contr.sum" in contrasts=, or use type=2.'
+        )
 
     def refits(self) -> Refits:
         raise UnsupportedError(ONLY_WALD)

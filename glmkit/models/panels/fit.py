@@ -153,6 +153,8 @@ class FeolsFit(PanelFit):
         found, ways = self._likelihood, self._sandwich.ways if self._sandwich else ()
         if cluster is not None:
             ways = self._ways(cluster)
+        if not ways and not found.data.source.in_memory:
+            raise found.data.source.absence()
         if len(ways) != 1:
             raise OptionError(f"The wild bootstrap needs one column as cluster=, not {len(ways)}.")
         places = np.arange(len(self._names)) if parm is None else self._places(parm)

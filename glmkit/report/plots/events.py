@@ -25,9 +25,11 @@ def plot_event_study(
     ax: Axes | None,
 ) -> Axes:
     """`values` are the estimates and the two ends of their intervals. A reference is a ring."""
-    ax, (estimates, low, high) = canvas.axes(ax), values
+    ax = canvas.axes(ax)
     are_numbers = not any(isinstance(period, str | bool) for period in periods)
     x = np.array(periods if are_numbers else range(len(periods)), dtype=float)
+    is_near = ~_is_stray(x, is_reference) if are_numbers else slice(None)
+    x, is_reference, (estimates, low, high) = x[is_near], is_reference[is_near], values[:, is_near]
     bounded = np.isfinite(low) & np.isfinite(high) & ((low > 0) | (not ratios))
     # An infinite estimate has no place on the axis, and would flatten all the others.
     is_drawn = bounded | (np.isfinite(estimates) & np.isnan(low))
@@ -53,3 +55,10 @@ def plot_event_study(
         canvas.name_ticks(ax.xaxis, list(map(str, periods)))
     canvas.label(ax, xlabel, "Ratio" if ratios else "Estimate", title)
     return ax
+
+
+def _is_stray(periods: Floats, is_reference: Mask) -> Mask:
+    """A second reference far from the estimates is a code, such as -1000 for the never treated."""
+    first, last = periods[~is_reference].min(), periods[~is_reference].max()
+    gaps = np.maximum(first - periods, periods - last)
+    return gaps > max(last - first, gaps[is_reference].min(initial=np.inf))
