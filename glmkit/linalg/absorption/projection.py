@@ -108,7 +108,7 @@ class Projection:
         each = self.absorption.each
         coefficients = np.zeros((len(left), self.absorption.width))
         places, floors = np.arange(len(left)), None
-        for _ in range(_REFINEMENTS):
+        for refinement in range(_REFINEMENTS):
             if not len(places):
                 break
             sums = each(self._sums, [columns[place] for place in places])
@@ -116,7 +116,10 @@ class Projection:
             floors = _ROUNDING**2 * squares if floors is None else floors
             allowed = np.maximum((tolerance / _MARGIN) ** 2 * squares, floors[places])
             steps, biases = self._solve(totals, allowed)
-            coefficients[places] += steps
+            if refinement:
+                coefficients[places] += steps
+            else:
+                coefficients = steps
             subtract = partial(self._subtract, columns, left, places, self._pieces(steps))
             changes, squares = np.sum(list(each(subtract, self.absorption.blocks)), axis=0)
             # The error is what the solver vouches for, or else less than this round's change.
@@ -158,7 +161,7 @@ class Projection:
         return np.transpose(squares)
 
     def _solve(self, totals: Floats, allowed: Floats) -> tuple[Floats, Floats]:
-        """As `Solver.solve`, for the (k, width) totals of all the factors."""
+        """As `Solver.solve`, for all the factors' (k, width) totals, which it may overwrite."""
         if self._solver is None:
             return totals * self._inverse, np.zeros(len(totals))
         schur = self._solver.schur

@@ -21,6 +21,7 @@ _CELLS, _FREE_CELLS = 2, 50_000  # and this many entries to a row, beyond a few
 _STRIPS, _LONG = 4, 200_000  # tasks, for a C of more entries than this
 _PRODUCTS, _PRODUCTS_APART = 30, 5  # to a row, which writing out S or one factor's block may cost
 _FREE_PRODUCTS = 1e6
+_RUN = 8_192  # levels of the widest factor, whose products stay in the cache
 
 
 class _Strip(NamedTuple):
@@ -81,7 +82,8 @@ class Schur:
                 columns = slice(ends[j - 1] - self.split, ends[j] - self.split)
                 self.border[ends[i - 1] : ends[i], columns] = entries
         corner += corner.T + np.diag(self.diagonal[self.split :])
-        corner -= self.narrow.T @ (self.narrow * self.lead_inverse[:, None])
+        self._runs = [slice(start, start + _RUN) for start in range(0, len(self.narrow), _RUN)]
+        corner -= self._through_narrow(self.narrow.T)
         self.diagonal[self.split :] = corner.diagonal()
         if wide:
             self._eliminate_from_wide(_joined([ties[:wide]]), _between(tables, wide))
@@ -101,6 +103,11 @@ class Schur:
     def _sum(self, function: Callable[[_Strip], Floats]) -> Floats:
         return reduce(iadd, self._each(function, self.strips))
 
+    def _through_narrow(self, lead: Floats) -> Floats:
+        """The narrow factors' rows of C' D^-1, times each row of `lead`."""
+        runs = ((lead[:, run] * self.lead_inverse[run]) @ self.narrow[run] for run in self._runs)
+        return reduce(iadd, runs).T
+
     def times(self, vectors: Floats) -> Floats:
         """S times (size, k)."""
         wide, images = vectors[: self.split], self.border @ vectors[self.split :]
@@ -114,20 +121,20 @@ class Schur:
     def reduced(self, totals: Floats) -> Floats:
         """The (size, k) right-hand sides for S, from each of k columns' A'Wy and then B'Wy."""
         lead, sides = totals[:, : len(self.narrow)], totals[:, len(self.narrow) :].T.copy()
-        sides[self.split :] -= ((lead * self.lead_inverse) @ self.narrow).T
+        sides[self.split :] -= self._through_narrow(lead)
         if self.split:
             sides[: self.split] -= self._sum(lambda s: s.scaled @ lead[:, s.levels].T)
         return sides
 
     def completed(self, totals: Floats, solution: Floats) -> Floats:
-        """The coefficients of all the factors, in the shape of their totals."""
-        coefficients = totals.copy()
-        lead, coefficients[:, len(self.narrow) :] = coefficients[:, : len(self.narrow)], solution.T
-        lead -= solution[self.split :].T @ self.narrow.T
+        """The coefficients of all the factors, written over their totals."""
+        lead, totals[:, len(self.narrow) :] = totals[:, : len(self.narrow)], solution.T
+        for run in self._runs:
+            lead[:, run] -= solution[self.split :].T @ self.narrow[run].T
         for strip in self.strips:
             lead[:, strip.levels] -= (strip.ties @ solution[: self.split]).T
         lead *= self.lead_inverse
-        return coefficients
+        return totals
 
     def written_out(self, apart: bool) -> sparse.csr_array:
         """S as a matrix, or something greater. If `apart`, several wide factors are not coupled."""
