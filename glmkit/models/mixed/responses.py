@@ -23,6 +23,7 @@ class RowSlopes(NamedTuple):
     score: Floats
     weight: Floats  # the expected curvature
     curvature: Floats  # the observed one; under the canonical link, the very same array
+    unit_score: Floats  # before the weights and the dispersion; y - mu under the logit link
 
 
 @immutable
@@ -51,13 +52,14 @@ class Responses:
         low, high = family.eta_range
         is_valid = not family.bounded or (low < least(eta) and greatest(eta) < high)
         total = float(deviances.sum()) if is_valid else inf
-        return RowSlopes(total if total < inf else inf, deviances, score, weight, curvature)
+        total = total if total < inf else inf
+        return RowSlopes(total, deviances, score, weight, curvature, terms.score)
 
     def rates(self, eta: Floats, slopes: RowSlopes) -> Floats:
         """The derivative of the weights in eta."""
         family, power = self.family, self.family.link.power
         if family.counts_trials and family.canonical:
-            return np.tanh(eta / -2) * slopes.weight
+            return (1 - 2 * (self.block.y - slopes.unit_score)) * slopes.weight
         if power is not None and family.variance_power is not None:
             growth = 2 - 2 * power - family.variance_power
             return growth * slopes.weight / (power * eta) if power else growth * slopes.weight
