@@ -103,6 +103,19 @@ def test_f_tests_are_lmertests_on_unbalanced_data(type):
         )
 
 
+def test_type_2_does_not_depend_on_the_origin_of_a_number():
+    formula = "y ~ x * a + (1 | g)"
+    fit, moved = gk.lmer(formula, d), gk.lmer(formula, d.assign(x=d["x"] + 9))
+    sequential = gk.anova(fit, type=1).to_frame().loc["a"]
+    assert_close(gk.anova(moved, type=2).to_frame().loc["a"], sequential, 1e-5)
+
+
+def test_the_errors_of_a_singular_glmer_allow_for_the_variances():
+    with pytest.warns(gk.BoundaryWarning, match="correlation"):
+        fit = gk.glmer("I(y > 0) ~ x + (x | h)", d, "binomial")
+    assert_close(fit.coef_table().iloc[:, :2], R["bound"], 1e-3)
+
+
 def test_means_have_satterthwaites_df():
     found = fitted("slopes").emmeans("a").to_frame()[["estimate", "std_error", "df"]]
     assert_close(found, R["slopes"]["means"], 1e-4)
@@ -210,6 +223,12 @@ def test_new_and_missing_groups(group):
     assert_close(fit.predict(new, random=False), [mean] * 3)
     with pytest.raises(gk.DataError, match=r"never saw: '99'.*unseen="):
         fit.predict(new)
+
+
+def test_an_incomplete_row_needs_no_known_group():
+    data = d.assign(g=d["g"].mask(d["gappy"].isna(), 99))
+    fit = gk.lmer("y ~ gappy + (1 | g)", data)
+    assert_close(fit.predict(data), fit.fitted_values.reindex(data.index))
 
 
 def test_a_prediction_interval_is_for_a_new_group():

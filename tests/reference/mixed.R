@@ -67,6 +67,10 @@ theta <- glmer.nb(count ~ a + x + offset(log(w)) + (1 | g), d, control = settled
 cases$theta <- list(
   coefficients = unname(fixef(theta)), theta = getME(theta, "glmer.nb.theta"), aic = AIC(theta)
 )
+# lme4 takes a singular fit's variances as known, so these errors are from its criterion's Hessian.
+bound <- glmer(I(y > 0) ~ x + (x | h), d, binomial, control = settled)
+hessian <- optimHess(unlist(getME(bound, c("theta", "beta"))), update(bound, devFunOnly = TRUE))
+cases$bound <- unname(cbind(fixef(bound), sqrt(diag(2 * solve(hessian)))[4:5]))
 cases$data <- as.list(d)
 cases$new <- as.list(new)
 write_reference(cases, "mixed")

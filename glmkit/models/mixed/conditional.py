@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, Mask
 from glmkit.errors import FormulaError, UnseenLevelError, listing
 from glmkit.formula.collation import level_label
 from glmkit.formula.evaluate import Scope
@@ -59,6 +59,7 @@ class _NewRows:
     data: ModelData
     frame: Data
     count: int
+    complete: Mask | None  # the rows with every value that the fixed terms need; None for all
     unseen: Unseen
 
     def columns(self, term: Effects) -> Floats:
@@ -77,7 +78,9 @@ class _NewRows:
         except FormulaError as error:
             raise FormulaError(f"{error} With random=False, predict needs no groups.") from None
         codes = grouping.codes(rows)
-        is_missing = np.zeros(self.count, dtype=bool)
+        # A row that has no prediction anyway needs no known group.
+        is_missing = np.ones(self.count, dtype=bool)
+        is_missing[slice(None) if self.complete is None else self.complete] = False
         for node, factor in zip(grouping.nodes, factors, strict=True):
             is_replaced = memory.unseen_rows(node, factor.codes < 0)
             codes = np.where(is_replaced, -1, codes)
@@ -221,7 +224,7 @@ class GroupedData(ModelData):
         self, data: Data, function: Callable[[Block], Floats], unseen: Unseen = "error"
     ) -> tuple[Floats, pd.Index]:
         frame = self.new_frame(data, unseen)
-        values = self.addition.of_new(_NewRows(self, data, frame.rows, unseen))
+        values = self.addition.of_new(_NewRows(self, data, frame.rows, frame.used, unseen))
         kept = np.nan_to_num(values if frame.used is None else values[frame.used])
         found, index = super().map_new(
             data, lambda block: function(self.addition.to_block(kept, block)), unseen

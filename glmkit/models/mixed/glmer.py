@@ -39,6 +39,7 @@ class GlmMixedFit(MixedFit):
         "dispersion": _dispersion,
     }
     _STREAMS = False
+    _CURVE_NOTE = "for a typical group"
 
     @classmethod
     def _fit(

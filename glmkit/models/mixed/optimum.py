@@ -258,15 +258,15 @@ class LaplaceOptimum(MixedOptimum):
         first = self.criterion.structure.packing.size + len(self.departure)
         return self.criterion.responses_at(self.point.parameters[first:])
 
-    def covariance(self, given_variances: bool = False) -> Covariance:
+    def covariance(self) -> Covariance:
         """From the Hessian in all the parameters, so that it allows for the variances' errors.
 
-        Short of a minimum there is only the other kind, which lme4 also gives for a singular fit.
+        Short of a minimum there is only the information, which takes the variances as known.
         """
         size = self.criterion.structure.packing.size
         is_fixed = np.isin(np.arange(len(self.point.parameters)) - size, range(len(self.departure)))
         values, vectors = np.linalg.eigh(self.point.information[is_fixed][:, is_fixed])
-        if not given_variances and len(values) and self.convergence.converged:
+        if len(values) and self.convergence.converged:
             full = np.linalg.eigh(self._profiled_hessian(is_fixed))
             values, vectors = full if full.eigenvalues[0] > 0 else (values, vectors)
         factor = (vectors * np.sqrt(2 / np.abs(values))).T @ self.basis.directions
