@@ -83,6 +83,7 @@ class Fit(OtherNames, ABC):
     _SANDWICHES: ClassVar[tuple[str, str]] = "HC3", "HC0"  # the defaults; the second for clusters
     _TESTS: ClassVar[Mapping[str, Callable[..., Verdict]]] = {}  # its own, for `test`, by name
     _STREAMS: ClassVar[bool] = True  # whether it can read its rows in batches
+    _CURVE_NOTE: ClassVar[str] = ""  # for the title of `plot_effect`, of what its curves show
     _SIDES: ClassVar[tuple[str, ...]] = ("",)  # the names of the parts that | splits a formula into
     _CODEC: ClassVar[Codec]  # of `_state`
     _fit: ClassVar[Callable[..., Any]]  # from a Request and the model's own options

@@ -13,7 +13,7 @@ from glmkit.formula.values import DAY, Factor, Level, Numeric
 from glmkit.formula.variables import Codes, distinct, originals_at, recode
 
 MAX_FRACTIONS = 100_000  # distinct fractional values that can become levels
-_DATES = {"date": "D", "datetime": "s"}
+_DATES = {"date": "D", "datetime": "us"}
 _YEARS_1_TO_9999 = (-719_162 * DAY, 2_932_897 * DAY)
 
 
@@ -74,8 +74,9 @@ def clock_seconds(site: Site, x: Argument) -> Array:
 
 
 def _date_labels(seconds: Array, unit: str) -> list[str]:
-    texts = np.datetime_as_string(np.floor(seconds).astype("M8[s]").astype(f"M8[{unit}]"))
-    return [text.removesuffix("T00:00:00").replace("T", " ") for text in texts.tolist()]
+    moments = np.round(seconds * 1e6).astype("M8[us]").astype(f"M8[{unit}]").astype("M8[us]")
+    texts = (text.rstrip("0").rstrip(".") for text in np.datetime_as_string(moments).tolist())
+    return [text.removesuffix("T00:00:00").replace("T", " ") for text in texts]
 
 
 def labels_of(factor: Factor) -> list[str]:
