@@ -17,6 +17,9 @@ POLARS_KEEPS_EXTENSIONS = not pl.__version__.startswith("1.")
 ARROW_CASTS_VIEWS = not pa.__version__.startswith("17.")
 
 
+UUIDS = [uuid.UUID(int=n) for n in (1, 2, 3)]
+
+
 class Case(NamedTuple):
     column: Any
     kind: str  # "numbers", "levels", "ordered", "matrix" or "refused"
@@ -81,7 +84,7 @@ def python_cases():
         "frequencies": Case(spread([*MONTHS[:2], pd.Period("2020Q1")]), "refused"),
         "time": Case(spread(TIMES), "refused"),
         "bytes": Case(spread(BYTES), "refused"),
-        "uuid": Case(spread([uuid.UUID(int=n) for n in WHOLE]), "refused"),
+        "uuid": Case(spread(UUIDS), "levels", list(map(str, UUIDS))),
         "dict": Case(spread(RECORDS), "refused"),
     }.items()
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,7 @@ _OBJECT_KINDS: tuple[tuple[str, Any], ...] = (
     ("dates", dt.date),
     ("periods", pd.Period),
     ("intervals", pd.Interval),
+    ("UUIDs", UUID),
 )
 
 
@@ -246,6 +248,8 @@ def _from_one_kind(present: NDArray[Any], kind: str, types: set[type], name: str
         return from_periods(pd.PeriodIndex(present).array, name)
     if kind == "intervals":
         return from_intervals(pd.arrays.IntervalArray(present))
+    if kind == "UUIDs":
+        return _from_text(np.array(list(map(str, present)), object), name)
     if kind == "numbers":
         whole = bool(types) and all(issubclass(each, numbers.Integral) for each in types)
         return with_exact(Numeric(present.astype(np.float64), integer=whole), lambda: present, name)
