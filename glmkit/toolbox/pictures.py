@@ -125,7 +125,8 @@ def plot_effect(
         effect = effect_curves(twin._predictive, predict, variable, by)
         axis, responses = effect.axis, Responses(effect.model)
         ylabel = "Probability" if effect.by_class else _mean_name(fit._data)
-        notes = [effect.held, _band_note(fit, interval, level) * (effect.heights.shape[1] > 1)]
+        band = _band_note(fit, interval, level) * (effect.heights.shape[1] > 1)
+        notes = [effect.held, fit._CURVE_NOTE, band]
         points: curves.Observations | list[curves.BinnedMeans]
         # A prediction interval is for single rows, so by default it is drawn over them.
         if bins or (bins is None and interval != "prediction" and responses.need_bins):
