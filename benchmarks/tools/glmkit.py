@@ -151,10 +151,9 @@ def qda(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
 
 
 def mixed(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
-    if model.family == "gaussian":
-        yield Way(lambda: estimates(gk.lmer(model.formula, frame)))
-    else:
-        yield Way(lambda: estimates(gk.glmer(model.formula, frame, model.family)))
+    fit = gk.lmer if model.family == "gaussian" else partial(gk.glmer, family=model.family)
+    # GPBoost names no coefficients, so all are compared by position.
+    yield Way(lambda: estimates(fit(model.formula, frame))._replace(names=None))
 
 
 def rlm(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
