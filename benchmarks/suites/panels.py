@@ -8,7 +8,9 @@ MILLION = 1_000_000
 
 def panel(name: str, data: Panel, absorbed: str = "", **settings: float) -> Workload:
     model = {"options": {"absorbed": absorbed or " + ".join(data.factor_names)}}
-    return Workload(name, data, ["fixest", "pyfixest"], "panel", model, **settings)
+    # With slopes among the absorbed terms, pyfixest's estimates are not those of the other two.
+    peers = ["fixest", *["pyfixest"] * ("[" not in absorbed)]
+    return Workload(name, data, peers, "panel", model, **settings)
 
 
 WORKLOADS = [
