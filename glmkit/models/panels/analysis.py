@@ -2,30 +2,16 @@
 
 from collections.abc import Sequence
 
-import pandas as pd
-
-from glmkit.errors import DataError, OptionError
+from glmkit.errors import DataError
 from glmkit.inference.hypotheses.analysis import Analysis
 from glmkit.inference.hypotheses.significance import Test
+from glmkit.inference.hypotheses.wald_only import WaldAnalysis
 from glmkit.models.panels.estimate import ONLY_WALD, PanelEstimate
 
 
-class PanelAnalysis(Analysis):
+class PanelAnalysis(WaldAnalysis):
     precedence = 2
-
-    @property
-    def only_wald(self) -> bool:
-        return True
-
-    @property
-    def sequential_heading(self) -> list[str]:
-        return super().sequential_heading[:1]
-
-    def check_plain(self, what: str) -> None:
-        raise OptionError(f"{what} is not valid here. {ONLY_WALD}")
-
-    def notes(self, frame: pd.DataFrame) -> list[str]:
-        return super().notes(frame) or ["Wald tests."]
+    reason = ONLY_WALD
 
     def between(self, analyses: Sequence[Analysis], test: Test) -> None:
         if len(set(map(_other_parts, analyses))) > 1:
