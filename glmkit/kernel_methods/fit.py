@@ -19,7 +19,7 @@ from glmkit.report.numbers import format_number
 from glmkit.report.plots.regions import plot_scores
 from glmkit.report.summary import call_section, dropped_section
 from glmkit.sources.model_data import ModelData
-from glmkit.sources.model_frame import Recipe, ResponseKind
+from glmkit.sources.recipe import Recipe, ResponseKind
 from glmkit.sources.response import check_sides
 from glmkit.sources.source import Block
 from glmkit.sources.text import TextData, text_variable

@@ -26,7 +26,8 @@ from glmkit.sources.batches import Batches
 from glmkit.sources.encoding import Encoder
 from glmkit.sources.groups import group_codes
 from glmkit.sources.isolation import isolate
-from glmkit.sources.model_frame import ModelFrame, Recipe, prediction_frame, training_frame
+from glmkit.sources.model_frame import ModelFrame, prediction_frame, training_frame
+from glmkit.sources.recipe import Recipe
 from glmkit.sources.source import AbsentSource, Block, MemorySource, Source
 from glmkit.sources.streaming import BatchSource
 from glmkit.sources.unseen import AveragingDesign, Unseen, settle_levels, warn_of_no_average

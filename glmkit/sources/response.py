@@ -13,7 +13,8 @@ from glmkit.formula.frames import Data
 from glmkit.formula.syntax import Name
 from glmkit.formula.values import Factor, Level, Numeric
 from glmkit.formula.variables import as_factor, recoded
-from glmkit.sources.model_frame import ModelFrame, Recipe, describe_rows
+from glmkit.sources.model_frame import ModelFrame, describe_rows
+from glmkit.sources.recipe import Recipe
 
 
 class Response(NamedTuple):

@@ -24,7 +24,8 @@ from glmkit.sources.encoding import Encoder
 from glmkit.sources.fingerprint import CHANGED, Fingerprint, check_unchanged, fingerprint
 from glmkit.sources.groups import check_none_missing, group_codes, group_factor
 from glmkit.sources.learning import LearningTask, learn, used_context
-from glmkit.sources.model_frame import ModelFrame, Recipe, training_frame
+from glmkit.sources.model_frame import ModelFrame, training_frame
+from glmkit.sources.recipe import Recipe
 from glmkit.sources.sampling import MAX_SAMPLE_CELLS
 from glmkit.sources.source import SAMPLE_SHARE, Block, MemorySource, Merge, Source, Totals, add
 

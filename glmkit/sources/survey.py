@@ -26,7 +26,8 @@ from glmkit.sources.model_data import (
     measured,
     used_levels,
 )
-from glmkit.sources.model_frame import ModelFrame, Recipe, training_frame
+from glmkit.sources.model_frame import ModelFrame, training_frame
+from glmkit.sources.recipe import Recipe
 from glmkit.sources.sampling import Sample
 from glmkit.sources.source import Block, MemorySource, Totals
 from glmkit.sources.streaming import BatchSource, Reader

@@ -13,7 +13,7 @@ from glmkit.formula.syntax import Node
 from glmkit.formula.values import Level, Numeric
 from glmkit.formula.variables import FactorVariable, NumericVariable, Variable
 from glmkit.sources.model_data import ModelData
-from glmkit.sources.model_frame import Recipe
+from glmkit.sources.recipe import Recipe
 from glmkit.sources.source import AbsentSource, Totals
 from glmkit.sources.text import TextData
 from glmkit.storage.context import KINDS, context_facts, read_context

@@ -13,7 +13,7 @@ from glmkit.formula.values import Numeric
 from glmkit.immutable import immutable
 from glmkit.sources.batches import Batches
 from glmkit.sources.model_data import ModelData, prepare
-from glmkit.sources.model_frame import Recipe, ResponseKind
+from glmkit.sources.recipe import Recipe, ResponseKind
 from glmkit.sources.survey import prepare_batches
 
 ROW_OPTIONS = ("weights", "offset", "subset")

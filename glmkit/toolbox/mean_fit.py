@@ -15,7 +15,7 @@ from glmkit.formula.collation import level_label
 from glmkit.labelled import level_index
 from glmkit.report.table import Table
 from glmkit.results.residuals import KINDS, ResidualKind, residuals
-from glmkit.sources.model_frame import ResponseKind
+from glmkit.sources.recipe import ResponseKind
 from glmkit.sources.source import Block
 from glmkit.sources.unseen import Unseen
 from glmkit.toolbox import pictures

@@ -15,7 +15,7 @@ from glmkit.formula.values import Numeric
 from glmkit.immutable import immutable
 from glmkit.results.scores import row_counts
 from glmkit.sources.model_data import ModelData
-from glmkit.sources.model_frame import ResponseKind
+from glmkit.sources.recipe import ResponseKind
 from glmkit.sources.resampled import encoded_rows, frame_places
 from glmkit.toolbox.call import Request
 from glmkit.toolbox.refitting import fitter

@@ -25,7 +25,7 @@ from glmkit.linalg.layout import Layout
 from glmkit.models.mixed.design import Effects, Grouping
 from glmkit.sources.encoding import model_columns
 from glmkit.sources.model_data import ModelData
-from glmkit.sources.model_frame import Recipe
+from glmkit.sources.recipe import Recipe
 from glmkit.sources.source import AbsentSource, Block, MemorySource, Merge, Source, Totals, add
 from glmkit.sources.unseen import Unseen
 from glmkit.sources.used_rows import UsedRows, passes_over

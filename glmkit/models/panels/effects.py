@@ -22,7 +22,8 @@ from glmkit.models.panels.groups import Grouping, clusters_of
 from glmkit.models.panels.rows import Panel, recast, vector_of
 from glmkit.results.coefficients import Coefficients
 from glmkit.sources.model_data import ModelData
-from glmkit.sources.model_frame import ModelFrame, Recipe
+from glmkit.sources.model_frame import ModelFrame
+from glmkit.sources.recipe import Recipe
 from glmkit.sources.source import Block, MemorySource
 from glmkit.sources.unseen import Unseen
 
