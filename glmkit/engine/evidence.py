@@ -1,84 +1,35 @@
-"""The ridge penalty that makes the data most probable.
+"""The strengths of a penalty that make the data most probable.
 
-A penalty L is the prior N(0, dispersion / L) on each penalised coefficient. With the coefficients
-integrated out, the likelihood (the evidence, or REML) depends on L only through the spectrum of
-the posterior covariance, so one fit gives it at every L. That is exact for least squares. Other
-families fit again at the chosen L, with new working weights, until it settles. Columns in very
-different units give the evidence a peak for each unit, so every peak is climbed.
+A round makes the working linear model in one pass, and minimises the criterion on that without
+the rows. For least squares one round is exact. For other families the model also carries the
+slope of the weights, so that the rounds settle where the exact criterion is stationary.
 """
 
 from dataclasses import replace
-from math import exp, inf, log
-from typing import Literal, NamedTuple
+from math import inf, nan
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from glmkit.arrays import Floats, Mask
+from glmkit.arrays import Floats
+from glmkit.engine.driver import without_aliased
 from glmkit.engine.optimise import optimise
+from glmkit.engine.penalty import Penalty
 from glmkit.engine.problem import Problem
-from glmkit.engine.starts import valid_start
+from glmkit.engine.reml import Criterion, Limit, Point, descend
+from glmkit.engine.spectrum import peaks
+from glmkit.engine.starts import constant_start, valid_start
+from glmkit.engine.tweedie_responses import Responses
+from glmkit.engine.working_linear import WorkingLinear
 from glmkit.errors import DataError
+from glmkit.families.family import Family
 from glmkit.immutable import cached, immutable
-from glmkit.linalg.root import Root
-from glmkit.linalg.variance import Covariance
 from glmkit.progress import progress
+from glmkit.sources.threads import blas_for
 
-# Logs of the factors by which one spectrum is trusted to move the penalty. Zero is among them.
-_MOVES = np.arange(-36, 121) / 4
-_EXACT_MOVES = (-5.0, 14.0)  # within these, rounding in the spectrum does not show
 _MOST_ROUNDS = 40
-_MOST_PEAKS, _MOST_RUNGS = 4, 10
-_RUNG = 1e7  # between the penalties whose spectra are searched for peaks
-_MOST_INFLATION = 1e18  # past this a penalty is lost in the rounding of collinear columns
-_MOST_LEVELS = 500  # of a factor whose columns join the eigendecomposition
-# The evidence may rise all the way to no penalty or an infinite one. The search ends where this
-# few degrees of freedom are left to the coefficients, or to the residuals.
-_LEAST_DF = 1e-4
-
-Limit = Literal["no signal", "no noise", "separation"]
-
-
-class Choice(NamedTuple):
-    """A chosen penalty."""
-
-    penalty: float
-    dispersion: float  # the one that goes with it
-    start: Floats | None  # engine coefficients of `problem.penalised(...)`, near its optimum
-    limit: Limit | None = None  # set if the evidence was still rising where the search ended
-    loss: float = 0.0  # -2 log evidence, less a constant
-
-
-def penalty_shape(problem: Problem, penalize_intercept: bool = False) -> Floats:
-    """One for each coefficient that is penalised, and zero for a free intercept."""
-    shape = np.ones(problem.layout.size)
-    shape[: problem.intercept and not penalize_intercept] = 0
-    return shape
-
-
-def evidence_peaks(
-    problem: Problem,
-    shape: Floats,
-    *,
-    dispersion: float | None = None,
-    precision: float | None = None,
-) -> list[Choice]:
-    """The multiples of `shape` at which an unpenalised problem's evidence peaks, highest first.
-
-    The dispersion is the family's, or is chosen too, unless either it or the prior's `precision`
-    (penalty / dispersion) is given.
-    """
-    columns = problem.free[shape[problem.free] > 0]
-    family = problem.family
-    # Responses of 0 and 1 cannot show a dispersion, even to a quasi family.
-    is_binary = family.counts_trials and not problem.source.totals.fractions
-    if dispersion is None and (is_binary or not family.likelihood_has_dispersion):
-        dispersion = family.dispersion or 1.0
-    rows = problem.source.totals.rows - (len(problem.free) - len(columns))
-    if rows < 1 + (dispersion is None and precision is None and len(columns) > 0):
-        raise TooFewRows("There are too few rows to choose a penalty from. Give penalty=.")
-    with np.errstate(all="ignore"):
-        return _Search(problem, shape, rows, dispersion, precision).run()
+_SETTLED = 1e-7  # the squared length, in standard errors, of the round that would follow the last
+_NUDGE = 1e-3  # of a log strength, for the Hessian
+_SEPARATED = 1e-2  # an objective that only a fit of every row can have
 
 
 class TooFewRows(DataError):
@@ -86,211 +37,211 @@ class TooFewRows(DataError):
 
 
 @immutable
-class _Search:
-    problem: Problem
-    shape: Floats
-    rows: int  # less one for each coefficient that is free of the penalty
-    dispersion: float | None
-    precision: float | None
+class Choice:
+    """Where a search ended. Derivatives are in the logs of the strengths that were not given."""
 
-    def run(self) -> list[Choice]:
-        seen = [(curve, move) for curve in self._first_curves() for move in curve.peaks()]
-        # Of two curves that show one peak, the nearer shows it better.
-        distinct: list[tuple[_Curve, float]] = []
-        for curve, move in sorted(seen, key=lambda peak: abs(peak[1] - np.mean(_EXACT_MOVES))):
-            if all(abs(log(curve.penalty / c.penalty) + move - m) > 1 for c, m in distinct):
-                distinct.append((curve, move))
-        distinct.sort(key=lambda peak: peak[0].loss(peak[1]))
-        choices = [self._climb(*peak) for peak in distinct[:_MOST_PEAKS]]
-        return sorted(choices, key=lambda choice: choice.loss)
+    point: Point
+    given: Floats
+    converged: bool
+    rounds: int
+    limit: Limit | None  # set if the evidence was still rising
 
-    def _climb(self, curve: "_Curve", near: float) -> Choice:
-        """From the peak of a first curve that lies near a move, to the peak of the evidence."""
-        at, start = log(curve.penalty), None
-        low, high, last = -inf, inf, None
-        for count in progress(range(_MOST_ROUNDS), "Choosing the penalty"):
-            curve = self._curve(exp(at), start) if count else curve
-            is_exact = self.problem.family.linear and curve.is_whole
-            move, limit = curve.best(0.0 if count else near)
-            # The first curve of another family is drawn at no optimum, so it is only a guide.
-            is_guide = not (count or self.problem.family.linear)
-            start = None if is_guide else curve.coef
-            choice = Choice(exp(at + move), curve.dispersion(move), start, limit, curve.loss(move))
-            if is_exact and _EXACT_MOVES[0] < move < _EXACT_MOVES[1]:
-                break
-            if not is_guide and (abs(move) < (0.3 if limit else 0.005) or high - low < 0.005):
-                break
-            step = move
-            if count and not is_exact:
-                low, high = (at, high) if move > 0 else (low, at)
-                if last and (slope := (last[1] - move) / (at - last[0])) > 0:
-                    step = move / max(slope, 0.2)  # the secant to where the move is zero
-                if not low < at + step < high:
-                    step = (low + high) / 2 - at
-                last = at, move
-            at += step
-        return choice
+    @property
+    def strengths(self) -> Floats:
+        strengths = self.given.copy()
+        strengths[np.isnan(strengths)] = np.exp(self.point.logs)
+        return strengths
 
-    def _first_curves(self) -> list["_Curve"]:
-        """Enough to see from below the least informed column to above the best informed."""
-        least, most = self._information()
-        # A spectrum sees much farther up than down.
-        curves = [self._curve(max(1e-3 * least, 1e-14 * most), None, is_first=True)]
-        while len(curves) < _MOST_RUNGS and (
-            curves[-1].hides_signal or curves[-1].penalty > _RUNG * least
-        ):
-            lower = self._curve(curves[-1].penalty / _RUNG, None)
-            if lower.inflation > _MOST_INFLATION:
-                break
-            curves.append(lower)
-        if most > 1e10 * curves[0].penalty:
-            curves.append(self._curve(_RUNG * curves[0].penalty, None, is_first=True))
-        return curves
+    @property
+    def coef(self) -> Floats:
+        """The optimum of the problem under these strengths, as a start for its fit."""
+        return self.point.coef
 
-    def _information(self) -> tuple[float, float]:
-        """About the least and the greatest that the data has on a penalised coefficient."""
-        scales, held = self.problem.scales, self.shape > 0
-        if not held.any():
-            return 1e3, 1e3
-        magnitudes = self.problem.penalised(self.shape).layout.magnitudes[held] / scales.eta_unit
-        information = scales.information * magnitudes**2 / self.shape[held]
-        return float(information.min()), float(information.max())
+    @property
+    def dispersion(self) -> float:
+        return self.point.dispersion
 
-    def _curve(self, penalty: float, start: Floats | None, is_first: bool = False) -> "_Curve":
-        problem = replace(self.problem, is_local=start is not None).penalised(penalty * self.shape)
-        if is_first and not problem.family.linear:
-            point = valid_start(problem)
-            root = point.root()
-            step = root.solve(point.gradient)
-            coef = point.coef + step
-            objective = max(point.objective - step @ point.gradient, 1e-3 * point.objective)
-        else:
-            coef, _, objective, root, *_ = optimise(problem, start)
-        volume = root.log_determinant - np.count_nonzero(self.shape[problem.free]) * log(penalty)
-        spectrum = self._spectrum(problem, root, coef)
-        return _Curve(self, penalty, coef, objective, volume, root.inflation, *spectrum)
+    @property
+    def criterion(self) -> float:
+        """-2 log of the marginal likelihood."""
+        return self.point.loss
 
-    def _spectrum(self, problem: Problem, root: Root, coef: Floats) -> tuple[Floats, Floats, bool]:
-        """Per direction, the prior's share of the precision and the penalty that is paid."""
-        assert problem.penalty is not None
-        columns = problem.free[self.shape[problem.free] > 0]
-        root = root.plain()
-        covariance, scale = Covariance.of(root), np.sqrt(problem.penalty[columns])
-        factor, pulls = covariance.factor[:, columns] * scale, coef[columns] * scale
-        diagonal = covariance.diagonal[columns] * scale**2
-        if len(root.lead) > max(_MOST_LEVELS, len(root.kept)):
-            # The diagonal has the same trace, so the search settles on the same penalty.
-            return np.clip(diagonal + (factor * factor).sum(axis=0), 0, 1), pulls**2, False
-        shares, directions = np.linalg.eigh(factor.T @ factor + np.diag(diagonal))
-        # The rows inform no more directions than there are rows; the others add only rounding.
-        informed = slice(self.rows)
-        return np.clip(shares[informed], 0, 1), (pulls @ directions[:, informed]) ** 2, True
+    @property
+    def slopes(self) -> Floats:
+        """Of the coefficients, as (strengths, coefficients)."""
+        return self.point.slopes
+
+    @cached
+    def hessian(self) -> Floats:
+        """Of the criterion, with the dispersion profiled out."""
+        point, problem = self.point, self.point.model.problem
+        # With many rows the weights hardly feel the strengths.
+        if problem.large or not problem.rowwise.observed:
+            return point.derivatives[1]
+        steps = np.eye(len(point.logs) + 1, len(point.logs)) * _NUDGE
+        with np.errstate(all="ignore"):
+            moved = (_renewed(_renewed(point.moved(step), problem), problem) for step in steps)
+            gradients = np.array([each.derivatives[0] for each in moved])
+        differences = (gradients[:-1] - gradients[-1]) / _NUDGE
+        return (differences + differences.T) / 2
+
+    def criterion_under(self, family: Family) -> float:
+        """At the same strengths, for a family whose theta or power differs a little."""
+        problem = self.point.model.problem.varied(family=family)
+        criterion = replace(self.point.criterion, responses=_responses(problem))
+        return _renewed(self.point, problem, criterion).loss
 
 
-class _Values(NamedTuple):
-    loss: Floats  # -2 log evidence, less a constant
-    dispersion: Floats
-    df: Floats  # that the penalised coefficients use
+def choose_strengths(
+    problem: Problem,
+    penalty: Penalty,
+    given: Floats | None = None,
+    *,
+    dispersion: float | None = None,
+    precision: float | None = None,
+    working: bool = False,
+    near: Choice | None = None,
+) -> Choice:
+    """The strengths, where `given` is NaN, at which an unpenalised problem's evidence is highest.
+
+    The dispersion is the family's, or is chosen too, unless either it or the prior's `precision`
+    (a lone strength / dispersion) is given. With `working` the evidence is that of the working
+    linear model at the fit, which has a peak even where the responses are separated.
+    """
+    given = np.full(len(penalty.shapes), nan) if given is None else given
+    family, chosen = problem.family, np.isnan(given)
+    # Responses of 0 and 1 cannot show a dispersion, even to a quasi family.
+    is_binary = working and family.counts_trials and not problem.source.totals.fractions
+    if dispersion is None and (is_binary or not family.likelihood_has_dispersion):
+        dispersion = family.dispersion or 1.0
+    shapes, fixed = penalty.shapes[chosen], penalty.at(np.where(chosen, 0.0, given))
+    problem = problem.penalised(fixed + shapes.sum(axis=0))
+    responses = None if working or dispersion else _responses(problem)
+    search = _Search(problem, shapes, fixed, given, dispersion, precision, responses, working)
+    with np.errstate(all="ignore"), blas_for(problem.source.totals.rows, problem.layout.others):
+        choice = search.run() if near is None else search.resumed(near.point)
+        if family.linear or working or (choice.converged and choice.limit != "separation"):
+            return choice
+        fallback = replace(search, working=True).run()
+    return replace(fallback, limit="separation" if choice.limit == "separation" else fallback.limit)
 
 
 @immutable
-class _Curve:
-    """The evidence as a function of a move: the log of a factor on the penalty of one fit."""
+class _Search:
+    problem: Problem
+    shapes: Floats
+    fixed: Floats
+    given: Floats
+    dispersion: float | None
+    precision: float | None
+    responses: Responses | None
+    working: bool
 
-    search: _Search
-    penalty: float
-    coef: Floats
-    objective: float
-    volume: float  # the log determinant of the posterior's precision over the prior's
-    inflation: float
-    shares: Floats
-    paid: Floats
-    is_whole: bool  # False if the spectrum is an approximation, true only for small moves
+    def run(self) -> Choice:
+        model = self._first_model()
+        logs = np.array([_balance(model, shape) for shape in self.shapes])
+        if len(model.problem.free) - np.count_nonzero(model.problem.penalty) > 1:
+            root = model.mode(self.fixed + np.exp(logs) @ self.shapes).root
+            problem, aliasing = without_aliased(model.problem, root)
+            model = WorkingLinear.at(problem, aliasing.cleared(model.coef)) if aliasing else model
+        criterion = self._criterion(model.problem)
+        starts = [logs]
+        if len(logs) == 1 and len(criterion.held) and not self.fixed.any():
+            starts = [np.array([peak]) for peak in peaks(criterion, model)]
+        exact = replace(criterion, responses=self.responses)
+        choices = (self._settled(Point(criterion, model, logs), exact) for logs in starts)
+        return min(choices, key=lambda choice: (choice.limit == "separation", choice.criterion))
 
-    def _at(self, moves: Floats) -> _Values:
-        search, ratio = self.search, np.exp(moves)
-        precisions = 1 - self.shares + ratio[:, None] * self.shares
-        rise = (ratio - 1) * (self.paid / precisions).sum(axis=1)
-        objective = np.maximum(self.objective + rise, self._rounding)
-        if search.dispersion is not None:
-            dispersion = np.full(len(moves), search.dispersion)
-            loss = rise / dispersion
-        else:
-            dispersion = objective / search.rows
-            if search.precision is not None:
-                dispersion = self.penalty * ratio / search.precision
-            loss = objective / dispersion + search.rows * np.log(dispersion)
-        loss += np.log(precisions / ratio[:, None]).sum(axis=1)
-        return _Values(loss, dispersion, ((1 - self.shares) / precisions).sum(axis=1))
+    def resumed(self, point: Point) -> Choice:
+        """From the end of a search under a nearby family."""
+        problem = replace(self.problem, free=point.model.problem.free)
+        criterion = replace(point.criterion, responses=self.responses)
+        return self._settled(_renewed(point, problem, criterion), criterion)
 
-    @cached
-    def _grid(self) -> _Values:
-        return self._at(_MOVES)
+    def _first_model(self) -> WorkingLinear:
+        """At a constant mean or, where passes are dear, at the choice for a sample."""
+        problem, scales = self.problem, self.problem.scales
+        coef = constant_start(problem)
+        sample = problem.source.sample if problem.large and not problem.family.linear else None
+        if sample and sample.totals.rows > 10 * len(problem.free):
+            # One row's worth of prior keeps levels finite that the sample has missed or separated.
+            information = scales.information / problem.source.totals.rows
+            prior = information * (problem.magnitudes / scales.eta_unit) ** 2 / 2
+            prior[problem.penalty > 0] = prior[: problem.has_free_intercept] = 0
+            sampled = replace(problem, source=sample, penalty=problem.penalty + prior)
+            pilot = replace(self, problem=sampled, fixed=self.fixed + prior)
+            coef = replace(pilot, responses=None, working=True).run().coef
+        model = WorkingLinear.at(problem, coef)
+        return (
+            WorkingLinear.at(problem, valid_start(problem).coef) if model.deviance == inf else model
+        )
 
-    @property
-    def _rounding(self) -> float:
-        return 1e-24 * self.search.problem.scales.size
+    def _criterion(self, problem: Problem) -> Criterion:
+        held = problem.free[(self.fixed + self.shapes.sum(axis=0))[problem.free] > 0]
+        flat = len(problem.free) - len(held)
+        rows = problem.source.totals.rows - flat
+        if rows < 1 + (self.dispersion is None and self.precision is None and len(held) > 0):
+            raise TooFewRows("There are too few rows to choose a penalty from. Give penalty=.")
+        return Criterion(self.shapes, self.fixed, held, flat, rows, self.dispersion, self.precision)
 
-    def loss(self, move: float) -> float:
-        """With the constant that makes it comparable between curves."""
-        constant = self.volume + self.objective / (self.search.dispersion or inf)
-        return float(self._at(np.array([move])).loss[0]) + constant
+    def _settled(self, point: Point, criterion: Criterion) -> Choice:
+        """From a point on a first model, to a peak of the evidence."""
+        problem, last, pace = point.model.problem, np.zeros(len(point.logs)), 1.0
+        # The share of its distance to go that a round leaves is about the rows' mean leverage.
+        left = min(1.0, 10 * len(problem.free) / problem.source.totals.rows)
+        for rounds in progress(range(1, _MOST_ROUNDS + 1), "Choosing the penalty"):
+            best, converged = descend(point)
+            move, metric = best.logs - point.logs, best.derivatives[1]
+            size = abs(move @ metric @ move) + point.fall / point.dispersion
+            if problem.family.linear or (rounds > 1 and size * left**2 < _SETTLED):
+                return Choice(best, self.given, converged, rounds, best.limit)
+            if not self.working and problem.can_separate and _is_separated(point):
+                return Choice(best, self.given, False, rounds, "separation")
+            if rounds > 2 and (change := (last - move) @ metric @ (last - move)) > 0:
+                # Aitken's secant to where the move is zero.
+                pace *= last @ metric @ (last - move) / change
+                pace = np.clip(pace, 0.1, 1 if np.abs(move).max() > 1 else 3) if pace > 0 else 1.0
+            point, last = (
+                self._next(best if pace == 1 else point.moved(pace * move), criterion),
+                move,
+            )
+        return Choice(point, self.given, False, _MOST_ROUNDS, point.limit)
 
-    @property
-    def hides_signal(self) -> bool:
-        """Whether the directions that even the lowest move shrinks hold more than noise."""
-        hidden = self.shares > 1 - 1e-3
-        explained = self.paid[hidden] / np.maximum(1 - self.shares[hidden], 1e-13)
-        noise = self._grid.dispersion[self._grid.loss.argmin()]
-        return self.is_whole and explained.sum() > (10 + 2 * len(explained)) * noise
+    def _next(self, point: Point, criterion: Criterion) -> Point:
+        """The same strengths on a new model, at their fit or near enough to it."""
+        problem = point.model.problem.varied(observed=False)
+        model = WorkingLinear.at(problem, point.coef, None if self.working else point.root)
+        surprise = abs(model.objective(point.penalties) - point.objective)
+        if not surprise < 0.25 * point.fall + 1e-4 * point.dispersion:
+            is_better = model.objective(point.penalties) < point.model.objective(point.penalties)
+            start = point.coef if is_better else point.model.coef
+            fitted = optimise(replace(problem, penalty=point.penalties, is_local=True), start)
+            model = WorkingLinear.at(problem, fitted.coef, None if self.working else fitted.root)
+        return Point(criterion, model, point.logs)
 
-    def dispersion(self, move: float) -> float:
-        return float(self._at(np.array([move])).dispersion[0])
 
-    def _ends(self) -> tuple[Mask, Mask]:
-        """The moves that lie past the least penalty worth trying, and past the greatest."""
-        search, (_, dispersion, df) = self.search, self._grid
-        share = self.shares.max(initial=0) if len(self.shares) < search.rows else 1.0
-        inflation = self.inflation / (1 - share + np.exp(_MOVES) * share)
-        too_low = (inflation > _MOST_INFLATION) & (_MOVES < 0)
-        if search.dispersion is None:
-            too_low |= dispersion <= self._rounding / search.rows
-            too_low |= search.rows - df < _LEAST_DF
-        # With the prior given, a greater penalty means more noise, which the data bounds.
-        return too_low, (df < _LEAST_DF) & (search.precision is None)
+def _renewed(point: Point, problem: Problem, criterion: Criterion | None = None) -> Point:
+    """The same strengths, on the exact model at the point's own coefficients."""
+    model = WorkingLinear.at(problem, point.coef, point.root)
+    return Point(criterion or point.criterion, model, point.logs)
 
-    def peaks(self) -> list[float]:
-        """The moves at which the evidence is above its neighbours', and the best in any case."""
-        allowed = np.flatnonzero(~np.logical_or(*self._ends()))
-        if not len(allowed):
-            return [0.0]
-        moves, loss = (v[allowed[0] : allowed[-1] + 1] for v in (_MOVES, self._grid.loss))
-        # Rounding makes ripples where the curve is flat.
-        around = sliding_window_view(np.pad(loss, 4, constant_values=inf), 9)
-        is_peak = (loss == around.min(axis=1)) & (loss < around.max(axis=1) - 1e-6)
-        is_peak[loss.argmin()] = True
-        return moves[is_peak].tolist()
 
-    def best(self, near: float) -> tuple[float, Limit | None]:
-        """The move that is reached by going downhill from another."""
-        loss, (too_low, too_high) = self._grid.loss, self._ends()
-        allowed = np.flatnonzero(~(too_low | too_high))
-        if not len(allowed) and too_high.any():
-            return 0.0 if too_high.all() else float(_MOVES[too_high][0]), "no signal"
-        if not len(allowed):
-            return float(_MOVES[-1]), None
-        first, last = allowed[0], allowed[-1]
-        place = int(np.clip(np.searchsorted(_MOVES, near), first, last))
-        while place < last and loss[place + 1] < loss[place]:
-            place += 1
-        while place > first and loss[place - 1] < loss[place]:
-            place -= 1
-        move = float(_MOVES[place])
-        if place == first > 0:
-            return move, "no noise"
-        if place == last < len(_MOVES) - 1:
-            return move, "no signal"
-        for half_width in 0.25 / 8.0 ** np.arange(5):
-            moves = move + np.linspace(-half_width, half_width, 17)
-            move = float(moves[self._at(moves).loss.argmin()])
-        return move, None
+def _is_separated(point: Point) -> bool:
+    return point.model.objective(point.penalties) < _SEPARATED * (
+        point.model.problem.scales.fixed_unit or 0
+    )
+
+
+def _responses(problem: Problem) -> Responses | None:
+    """The family's own likelihood for the dispersion, if that differs from the normal's."""
+    family = problem.family
+    if family.likelihood_has_dispersion and family.log_density and family.variance_power:
+        return Responses.of(problem.source, family.variance_power)
+    return None
+
+
+def _balance(model: WorkingLinear, shape: Floats) -> float:
+    """The log of a strength that weighs as much as the rows, on the middle one of its columns."""
+    logs = np.log(model.squares / shape)
+    logs = np.sort(logs[np.isfinite(logs)])
+    return float(logs[len(logs) // 2]) if len(logs) else 0.0

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from math import exp, log, pi
+from math import log, pi
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,9 @@ from scipy import special
 from glmkit.arrays import Floats
 from glmkit.engine.concerns import warn_of_fractions
 from glmkit.engine.estimate import Estimate
-from glmkit.engine.evidence import Choice, TooFewRows, evidence_peaks
+from glmkit.engine.evidence import Choice, TooFewRows, choose_strengths
 from glmkit.engine.irls import irls
+from glmkit.engine.penalty import Penalty
 from glmkit.engine.problem import Problem
 from glmkit.errors import DataError, OptionError
 from glmkit.families.distributions import GAUSSIAN
@@ -24,32 +25,32 @@ from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 
 _BASE = 1_000_000_005  # its powers modulo 2^64 do not repeat
-_SEARCH_RADIUS = 5.0  # in log alpha, about the working linear model's choice
-_TIED = 4.0  # a gap between that model's peaks which the evidence itself could reverse
 
 
 def linear_posterior(
     data: ModelData, alpha: float | None, beta: float | None, penalize_intercept: bool
 ) -> Posterior:
     """Under the prior N(0, I / alpha) and noise of precision beta; None maximises the evidence."""
-    problem, shape = prepared(data, GAUSSIAN, penalize_intercept)
+    penalty = Penalty.of(data, penalize_intercept=penalize_intercept)
+    problem = prepared(data, GAUSSIAN, penalty)
     chosen = tuple(name for name, value in (("alpha", alpha), ("beta", beta)) if value is None)
     if alpha is None or beta is None:
-        choice = _peaks(problem, shape, chosen, None if beta is None else 1 / beta, alpha)[0]
+        choice = _chosen(problem, penalty, chosen, None if beta is None else 1 / beta, alpha)
+        strength, dispersion, limit = float(choice.strengths[0]), choice.dispersion, choice.limit
     else:
-        choice = Choice(alpha / beta, 1 / beta, None)
-    fitted = mode(data, problem, choice.penalty * shape, None)
-    if len(chosen) == 1 and choice.limit == "no noise" and fitted.root.inflation > 1e17:
+        strength, dispersion, limit = alpha / beta, 1 / beta, None
+    fitted = mode(data, problem, penalty.at(strength), None)
+    if len(chosen) == 1 and limit == "no noise" and fitted.root.inflation > 1e17:
         raise DataError(
             f"The evidence is still rising in {chosen[0]} where the prior is lost in the rounding "
             f"of collinear columns. Give {chosen[0]}= too, or leave out both alpha and beta."
         )
     # R's likelihood is at the dispersion deviance / rows, so ask at the deviance that gives ours.
-    typical = data.rows * choice.dispersion
+    typical = data.rows * dispersion
     loglik = log_likelihood(data.source, GAUSSIAN, typical)
-    loglik += (typical - fitted.deviance) / (2 * choice.dispersion)
-    posterior = _with_evidence(fitted, shape, choice.penalty, choice.dispersion, loglik)
-    return replace(posterior, chosen=chosen, limit=choice.limit, observations=_digest(data, False))
+    loglik += (typical - fitted.deviance) / (2 * dispersion)
+    posterior = _with_evidence(fitted, penalty, strength, dispersion, loglik)
+    return replace(posterior, chosen=chosen, limit=limit, observations=_digest(data, False))
 
 
 def laplace_posterior(
@@ -57,42 +58,18 @@ def laplace_posterior(
 ) -> Posterior:
     """The normal distribution with the posterior's mode and its curvature there."""
     _check_family(family)
-    problem, shape = prepared(data, family, penalize_intercept)
-    chosen = ("alpha",) * (alpha is None)
-    peaks = [Choice(alpha, 1.0, None)] if alpha else _peaks(problem, shape, chosen, 1.0, None)
-    highest = [peak for peak in peaks if peak.loss <= peaks[0].loss + _TIED]
-    found = [_laplace(data, problem, shape, peak, is_chosen=alpha is None) for peak in highest]
-    posterior = max(found, key=lambda each: each.log_evidence)
+    penalty = Penalty.of(data, penalize_intercept=penalize_intercept)
+    problem = prepared(data, family, penalty)
+    start, limit, chosen = None, None, ("alpha",) * (alpha is None)
+    if alpha is None:
+        choice = _chosen(problem, penalty, chosen, 1.0, None)
+        alpha, start, limit = float(choice.strengths[0]), choice.coef, choice.limit
+    penalties = penalty.at(alpha)
+    fitted = _newton(mode(data, problem, penalties, start), problem.penalised(penalties))
+    loglik = log_likelihood(data.source, family, fitted.deviance)
     warn_of_fractions(data, family)
-    return replace(posterior, chosen=chosen, observations=_digest(data, True))
-
-
-def _laplace(
-    data: ModelData, problem: Problem, shape: Floats, choice: Choice, is_chosen: bool
-) -> Posterior:
-    """The posterior at a given precision, or at the best one near a chosen."""
-    first = mode(data, problem, choice.penalty * shape, choice.start)
-    saturated = log_likelihood(data.source, problem.family, 0.0)
-
-    def at(precision: float) -> Posterior:
-        fitted = _newton(first, problem.penalised(precision * shape))
-        return _with_evidence(fitted, shape, precision, 1.0, saturated - fitted.deviance / 2)
-
-    precision, limit = choice.penalty, choice.limit
-    if is_chosen and not limit:
-        from scipy.optimize import minimize_scalar
-
-        # The choice held the working weights still. The evidence itself moves them.
-        best = minimize_scalar(
-            lambda move: -at(choice.penalty * exp(move)).log_evidence,
-            bounds=(-_SEARCH_RADIUS, _SEARCH_RADIUS),
-            options={"xatol": 1e-3},
-        )
-        if best.x < 0.1 - _SEARCH_RADIUS:
-            limit = "separation"
-        else:
-            precision *= exp(best.x)
-    return replace(at(precision), limit=limit)
+    posterior = _with_evidence(fitted, penalty, alpha, 1.0, loglik)
+    return replace(posterior, chosen=chosen, limit=limit, observations=_digest(data, True))
 
 
 def _check_family(family: Family) -> None:
@@ -106,15 +83,15 @@ def _check_family(family: Family) -> None:
         )
 
 
-def _peaks(
+def _chosen(
     problem: Problem,
-    shape: Floats,
+    penalty: Penalty,
     names: Sequence[str],
     dispersion: float | None,
     precision: float | None,
-) -> list[Choice]:
+) -> Choice:
     try:
-        return evidence_peaks(problem, shape, dispersion=dispersion, precision=precision)
+        return choose_strengths(problem, penalty, dispersion=dispersion, precision=precision)
     except TooFewRows:
         raise DataError(
             f"There are too few rows to choose {' and '.join(names)} from. "
@@ -132,13 +109,13 @@ def _newton(near: Estimate, problem: Problem) -> Estimate:
 
 
 def _with_evidence(
-    fitted: Estimate, shape: Floats, penalty: float, dispersion: float, loglik: float
+    fitted: Estimate, penalty: Penalty, strength: float, dispersion: float, loglik: float
 ) -> Posterior:
     """Likelihood times prior at the mode, times the posterior's volume. A flat prior is one."""
-    precision, held = penalty / dispersion, shape.sum()
-    prior = held * log(precision / (2 * pi)) - precision * float(shape @ fitted.coef**2)
+    precision, shape = strength / dispersion, penalty.shapes[0]
+    prior = shape.sum() * log(precision / (2 * pi)) - precision * float(shape @ fitted.coef**2)
     volume = len(shape) * log(2 * pi * dispersion) - fitted.root.log_determinant
-    posterior = Posterior.of(fitted, penalty, dispersion, not shape.all())
+    posterior = Posterior.of(fitted, strength, dispersion)
     return replace(posterior, loglik=loglik, log_evidence=float(loglik + (prior + volume) / 2))
 
 

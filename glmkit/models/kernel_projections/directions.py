@@ -8,7 +8,8 @@ from scipy.linalg import eigh
 
 from glmkit.arrays import Floats
 from glmkit.classify.classes import class_weights
-from glmkit.engine.evidence import evidence_peaks, penalty_shape
+from glmkit.engine.evidence import choose_strengths
+from glmkit.engine.penalty import Penalty
 from glmkit.engine.problem import Problem
 from glmkit.errors import DataError
 from glmkit.families import get_family
@@ -114,5 +115,5 @@ def _scatter_penalty(source: MemorySource, layout: Layout, count: int) -> float:
     for position in largest:
         blocks = [replace(block, y=1.0 * (block.y == position)) for block in source.blocks]
         problem = Problem.of(MemorySource(blocks), layout, get_family("gaussian"), True)
-        logs.append(np.log(evidence_peaks(problem, penalty_shape(problem))[0].penalty))
+        logs.append(np.log(choose_strengths(problem, Penalty.even(layout.size, True)).strengths))
     return float(np.exp(np.mean(logs)))

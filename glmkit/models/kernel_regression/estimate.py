@@ -8,10 +8,12 @@ from scipy.linalg import cho_factor, cho_solve
 
 from glmkit.arrays import Floats
 from glmkit.engine.estimate import Estimate, estimate
-from glmkit.engine.evidence import Limit, evidence_peaks, penalty_shape
+from glmkit.engine.evidence import choose_strengths
 from glmkit.engine.fitting import convergence_of
 from glmkit.engine.optimise import optimise
+from glmkit.engine.penalty import Penalty
 from glmkit.engine.problem import Problem
+from glmkit.engine.reml import Limit
 from glmkit.errors import OptionError
 from glmkit.families.family import Family
 from glmkit.immutable import immutable
@@ -72,8 +74,9 @@ def fit_regression(
     is_given, limit = penalty is not None, None
     if penalty is None:
         searched = posed(sketch.searched(len(points)))[1]
-        choice = evidence_peaks(searched, penalty_shape(searched, penalize_intercept))[0]
-        penalty, limit = choice.penalty, choice.limit
+        even = Penalty.even(searched.layout.size, intercept and not penalize_intercept)
+        choice = choose_strengths(searched, even, working=True)
+        penalty, limit = float(choice.strengths[0]), choice.limit
     if space.kernel != Linear():
         size = _kernel_size(space, points, rows)
         if is_given and penalty < ROUNDING * size:
@@ -88,7 +91,7 @@ def fit_regression(
             return KernelEstimate(expansion, family, penalty, deviance, null.deviance, limit)
 
     features, problem = posed(sketch)
-    penalties = penalty * penalty_shape(problem, penalize_intercept)
+    penalties = Penalty.even(problem.layout.size, intercept and not penalize_intercept).at(penalty)
     optimum = optimise(problem.penalised(penalties))
     expansion = features.expansion(optimum.coef[intercept:, None], optimum.coef[:1] * intercept)
     figures = penalty, optimum.deviance, null.deviance

@@ -10,13 +10,14 @@ import numpy as np
 from scipy import special
 
 from glmkit.arrays import Floats
+from glmkit.engine.climb import climb
 from glmkit.engine.estimate import Estimate, estimate
 from glmkit.engine.problem import Problem, RowLikelihood
 from glmkit.families.distributions import POISSON, log_ratio, negative_binomial
 from glmkit.families.family import Family
 from glmkit.families.links import Link
 from glmkit.families.registry import get_family
-from glmkit.models.generalised.shape import ShapeLikelihood, climb
+from glmkit.models.generalised.shape import ShapeLikelihood
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 

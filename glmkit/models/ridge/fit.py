@@ -1,10 +1,11 @@
 """Ridge regression for any family."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import pandas as pd
 
+from glmkit.engine.penalty import Penalty, free_terms, shrunken_variables
 from glmkit.errors import check_flag
 from glmkit.families import Family, Link, get_family
 from glmkit.models.ridge.penalised import PenalisedFit, checked_size
@@ -33,17 +34,25 @@ class RidgeFit(PenalisedFit):
         penalty: float | None,
         family: str | Family,
         link: str | Link | None,
+        scale: bool,
+        free: str | Sequence[str] | None,
         penalize_intercept: bool,
     ) -> Self:
         penalty = checked_size("penalty", penalty, or_zero=True)
         penalize_intercept = check_flag("penalize_intercept", penalize_intercept)
+        scale, keys = check_flag("scale", scale), free_terms(request.terms, free)
         family = get_family(family, link)
-        data = request.encode(response_kind(family), every_level=penalty != 0)
-        shown = None if family.linear else family
+        shrunken = penalty != 0 and shrunken_variables(request.terms, keys)
+        data = request.encode(response_kind(family), every_level=shrunken)
         call = request.call(
-            penalty=penalty, family=shown, penalize_intercept=penalize_intercept or None
+            penalty=penalty,
+            family=None if family.linear else family,
+            scale=scale or None,
+            free=" + ".join(request.terms.by_key[key].label for key in keys) or None,
+            penalize_intercept=penalize_intercept or None,
         )
-        return cls(call, data, ridge_posterior(data, family, penalty, penalize_intercept))._warned()
+        shape = Penalty.of(data, scale, keys, penalize_intercept and penalty != 0)
+        return cls(call, data, ridge_posterior(data, family, shape, penalty))._warned()
 
     @property
     def penalty(self) -> float:
@@ -91,6 +100,8 @@ def ridge(
     *,
     family: str | Family = "gaussian",
     link: str | Link | None = None,
+    scale: bool = False,
+    free: str | Sequence[str] | None = None,
     penalize_intercept: bool = False,
     weights: Any = None,
     offset: Any = None,
@@ -100,7 +111,9 @@ def ridge(
 ) -> RidgeFit:
     """Minimise the deviance plus `penalty` times the sum of the squared coefficients.
 
-    - `penalty`: left out, it maximises the marginal likelihood. Columns are not standardised.
+    - `penalty`: left out, it maximises the marginal likelihood.
+    - `scale`: whether each coefficient is first multiplied by its column's standard deviation.
+    - `free`: a term, or a list of terms, to leave out of that sum.
     - `penalize_intercept`: whether the intercept is in that sum.
 
     The other arguments are `glm`'s.
@@ -113,4 +126,4 @@ def ridge(
     dtype: float64
     """
     request = request_of(ridge, formula, data, weights, offset, subset, contrasts, context)
-    return RidgeFit._fit(request, penalty, family, link, penalize_intercept)
+    return RidgeFit._fit(request, penalty, family, link, scale, free, penalize_intercept)

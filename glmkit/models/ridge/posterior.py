@@ -8,10 +8,12 @@ import numpy as np
 from glmkit.arrays import Floats
 from glmkit.engine.concerns import warn_of_fractions
 from glmkit.engine.estimate import Estimate, estimate
-from glmkit.engine.evidence import Limit, evidence_peaks, penalty_shape
+from glmkit.engine.evidence import choose_strengths
 from glmkit.engine.fitting import coefficients_of, convergence_of, problem_of
 from glmkit.engine.optimise import optimise
+from glmkit.engine.penalty import Penalty
 from glmkit.engine.problem import Problem, RowLikelihood
+from glmkit.engine.reml import Limit
 from glmkit.errors import DataError, listing
 from glmkit.families.family import Family
 from glmkit.immutable import immutable
@@ -46,17 +48,16 @@ class Posterior:
     observations: int = 0  # a digest of the rows and their responses
 
     @staticmethod
-    def of(
-        fitted: Estimate, penalty: float, dispersion: float, free_intercept: bool
-    ) -> "Posterior":
+    def of(fitted: Estimate, penalty: float, dispersion: float) -> "Posterior":
         """With the curvature of `fitted`, which `mode` gave."""
+        problem = fitted.problem
         return Posterior(
-            fitted.problem.family,
+            problem.family,
             fitted.coef,
             Covariance.of(fitted.root, dispersion),
             penalty,
             dispersion,
-            free_intercept,
+            problem.intercept and (problem.penalty is None or not problem.penalty[0]),
             fitted.deviance,
             effective_df(fitted),
             convergence_of(fitted),
@@ -81,23 +82,25 @@ class Posterior:
         return self.rowwise(layout).layout.to_user(self.coef + self.covariance.draws(count, random))
 
 
-def prepared(data: ModelData, family: Family, penalize_intercept: bool) -> tuple[Problem, Floats]:
-    """The unpenalised problem, and the shape of its penalty."""
-    problem = problem_of(data, family)
-    shape, (least, most) = penalty_shape(problem, penalize_intercept), data.source.totals.y_range
-    if not shape.all() and any(least == most == edge.mean for edge in family.edges):
+def prepared(data: ModelData, family: Family, penalty: Penalty) -> Problem:
+    """The unpenalised problem."""
+    problem, (least, most) = problem_of(data, family), data.source.totals.y_range
+    is_free = problem.intercept and not penalty.held[0]
+    if is_free and any(least == most == edge.mean for edge in family.edges):
         raise DataError(
             f"Every value of {data.response_label} is {least:g}, so a free intercept "
             "is infinite. penalize_intercept=True keeps it finite."
         )
-    return problem, shape
+    return problem
 
 
 def mode(data: ModelData, problem: Problem, penalties: Floats, start: Floats | None) -> Estimate:
     """The penalised optimum, which must be finite and unique."""
     if not penalties.any():
-        return _unpenalised(data, problem)
+        return _finite(data, problem, "With penalty=0", "Give a positive penalty.")
     problem = problem.penalised(penalties)
+    if not penalties[problem.intercept :].all():
+        return _finite(data, problem, "With no penalty on them", "Take them out of free=.", start)
     # A penalty rules out aliasing and separation, which `estimate` would look for.
     with np.errstate(all="ignore"):
         last = optimise(problem, start)
@@ -106,22 +109,19 @@ def mode(data: ModelData, problem: Problem, penalties: Floats, start: Floats | N
             f"The columns are collinear, and a penalty of {penalties.max():.3g} is lost in their "
             "rounding. Shrink the coefficients more, or bring the columns to a size nearer one."
         )
-    fitted = Estimate.of(problem, last)
-    if problem.large and not problem.family.linear:
-        # The last step was taken without a pass, and only the objective was carried along it.
-        paid = float(penalties @ fitted.coef**2)
-        fitted = replace(fitted, deviance=max(fitted.objective - paid, 0.0))
-    return fitted
+    return Estimate.of(problem, last)
 
 
-def _unpenalised(data: ModelData, problem: Problem) -> Estimate:
-    fitted = estimate(problem)
+def _finite(
+    data: ModelData, problem: Problem, cause: str, remedy: str, start: Floats | None = None
+) -> Estimate:
+    fitted = estimate(problem, start)
     if fitted.aliasing or fitted.recession:
         found = coefficients_of(data, fitted)
         columns = np.flatnonzero(found.aliased | found.infinite)
         raise DataError(
-            f"With penalty=0 the coefficients of {listing(data.design.names[c] for c in columns)} "
-            f"are {'infinite' if fitted.recession else 'aliased'}. Give a positive penalty."
+            f"{cause} the coefficients of {listing(data.design.names[c] for c in columns)} "
+            f"are {'infinite' if fitted.recession else 'aliased'}. {remedy}"
         )
     return fitted
 
@@ -135,18 +135,18 @@ def effective_df(fitted: Estimate) -> float:
 
 
 def ridge_posterior(
-    data: ModelData, family: Family, penalty: float | None, penalize_intercept: bool
+    data: ModelData, family: Family, penalty: Penalty, strength: float | None
 ) -> Posterior:
-    """Minimise deviance + penalty * |w|^2."""
-    problem, shape = prepared(data, family, penalize_intercept and penalty != 0)
-    start, limit, chosen = None, None, ("penalty",) * (penalty is None)
-    if penalty is None:
-        penalty, _, start, limit, _ = evidence_peaks(problem, shape)[0]
-    fitted = mode(data, problem, penalty * shape, start)
+    """Minimise the deviance plus the penalty, at a strength that is given or to be chosen."""
+    problem = prepared(data, family, penalty)
+    start, limit, chosen = None, None, ("penalty",) * (strength is None)
+    if strength is None:
+        choice = choose_strengths(problem, penalty, working=True)
+        strength, start, limit = float(choice.strengths[0]), choice.coef, choice.limit
+    fitted = mode(data, problem, penalty.at(strength), start)
     warn_of_fractions(data, family)
     dispersion = family.dispersion
     if dispersion is None:
         df = data.rows - effective_df(fitted)
         dispersion = fitted.pearson / df if df > 1e-8 else nan
-    posterior = Posterior.of(fitted, penalty, dispersion, not shape.all())
-    return replace(posterior, chosen=chosen, limit=limit)
+    return replace(Posterior.of(fitted, strength, dispersion), chosen=chosen, limit=limit)

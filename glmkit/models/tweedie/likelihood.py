@@ -9,16 +9,17 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from glmkit.arrays import Floats
+from glmkit.engine.climb import climb
 from glmkit.engine.estimate import Estimate, estimate
 from glmkit.engine.fitting import log_likelihood
 from glmkit.engine.problem import Problem, RowLikelihood
+from glmkit.engine.tweedie_responses import Responses
 from glmkit.errors import DataError
 from glmkit.families import Family, Link, get_family, tweedie
 from glmkit.families.tweedie_density import GREATEST_POWER, LEAST_POWER
 from glmkit.immutable import cached
 from glmkit.models.generalised.likelihood import Figures, GlmLikelihood
-from glmkit.models.generalised.shape import ShapeLikelihood, climb
-from glmkit.models.tweedie.responses import Responses
+from glmkit.models.generalised.shape import ShapeLikelihood
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block, Source
 
@@ -81,13 +82,13 @@ class PowerLikelihood(ShapeLikelihood, TweedieLikelihood):
 
     @property
     def is_at_bound(self) -> bool:
-        return self.power in _power_range(self.data.source)
+        return self.power in power_range(self.data.source)
 
     def criterion(self, k: float) -> float:
         return super().criterion(k) + 2
 
 
-def _power_range(source: Source) -> tuple[float, float]:
+def power_range(source: Source) -> tuple[float, float]:
     return LEAST_POWER, GREATEST_POWER if source.totals.y_range[0] else _GREATEST_WITH_ZEROS
 
 
@@ -99,11 +100,11 @@ def _best_power(fitted: Estimate, power: float) -> tuple[float, float]:
     def slopes(at: float) -> tuple[float, float]:
         powers = [1 + exp(at + nudge) for nudge in (0, -_NUDGE, _NUDGE)]
         centre, *sides = source.reduce(partial(_sums, rowwise, stored, powers), _merged)
-        middle, dispersion = centre.responses.peak(centre.deviance)
+        middle, dispersion, _ = centre.responses.peak(centre.deviance)
         below, above = (side.responses.peak(side.deviance, dispersion)[0] for side in sides)
         return (above - below) / (2 * _NUDGE), (2 * middle - above - below) / _NUDGE**2
 
-    bounds = {log(bound - 1): bound for bound in _power_range(source)}
+    bounds = {log(bound - 1): bound for bound in power_range(source)}
     # Short steps keep to the nearest peak: for whole numbers, the likelihood soars again near one.
     at, curvature = climb(slopes, log(power - 1), min(bounds), max(bounds), longest=0.5)
     if at in bounds:

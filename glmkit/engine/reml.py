@@ -1,0 +1,158 @@
+"""-2 log of the marginal likelihood on one working linear model, and Newton's method on it.
+
+A penalty S is the prior N(0, dispersion / S), and a free coefficient has a flat prior. With all
+the coefficients integrated out by Laplace's method (Wood 2011), the criterion is
+
+    objective / dispersion - 2 saturated + log |X'WX + S| - log |S| - flat * log(2 pi dispersion).
+"""
+
+from math import log, pi
+from typing import Literal
+
+import numpy as np
+
+from glmkit.arrays import Floats, Indices
+from glmkit.engine.tweedie_responses import Responses
+from glmkit.engine.working_linear import WorkingLinear
+from glmkit.immutable import cached, immutable
+from glmkit.linalg.variance import Covariance
+
+MOST_INFLATION = 1e18  # past this a penalty is lost in the rounding of collinear columns
+_STEPS, _HALVINGS, _LONGEST = 100, 8, 5.0
+_GAIN = 1e-5  # a step that promises less is the last
+_FLAT = 1e-6  # a strength whose slope and curvature are below this is as good as infinite, or zero
+_ROUNDING = 1e-10  # of a curvature
+_FEW_DF = 0.01
+
+Limit = Literal["no signal", "no noise", "separation"]
+
+
+@immutable
+class Criterion:
+    """What is chosen. So is the dispersion, unless it or the prior's precision is given."""
+
+    shapes: Floats  # of the strengths to choose
+    fixed: Floats  # the rest of the penalty
+    held: Indices  # the penalised coefficients
+    flat: int  # how many others there are
+    rows: int  # less `flat`
+    dispersion: float | None
+    precision: float | None  # a lone strength over the dispersion
+    responses: Responses | None = None  # for a family whose likelihood is not the normal's in form
+
+    def noise(self, objective: Floats, log_strength: Floats) -> tuple[Floats, Floats]:
+        """Without `responses`, the dispersion and the terms of the criterion that hold it."""
+        if self.dispersion is not None:
+            dispersion = np.full_like(objective, self.dispersion)
+        elif self.precision is not None:
+            dispersion = np.exp(log_strength) / self.precision
+        else:
+            dispersion = objective / self.rows
+        return dispersion, objective / dispersion + self.rows * np.log(dispersion)
+
+    def least_objective(self, model: WorkingLinear) -> float:
+        """Below this lies rounding, or a fit too far off for a quadratic to describe."""
+        if model.problem.family.linear:
+            return 1e-24 * model.problem.scales.size
+        return max(1e-3 * model.deviance, 1e-20 * model.problem.scales.size)
+
+
+class Point:
+    """The criterion at some log strengths."""
+
+    def __init__(self, criterion: Criterion, model: WorkingLinear, logs: Floats) -> None:
+        self.criterion, self.model, self.logs = criterion, model, logs
+        self.parts = np.exp(logs)[:, None] * criterion.shapes
+        self.penalties = criterion.fixed + self.parts.sum(axis=0)
+        self.coef, objective, self.root, self.fall = model.mode(self.penalties)
+        least = criterion.least_objective(model) if criterion.dispersion is None else -np.inf
+        self.objective, self.is_exact_fit = max(objective, least), objective <= least
+        if criterion.responses:
+            peak = criterion.responses.peak(self.objective, integrated=criterion.flat)
+            noise, self.dispersion, self._bend = -2 * peak[0], peak[1], 2 * peak[2]
+        else:
+            figures = criterion.noise(np.array(self.objective), logs.sum())
+            self.dispersion, noise = map(float, figures)
+            self._bend = self.objective / self.dispersion
+        volume = self.root.log_determinant + float(model.drift @ (self.coef - model.coef))
+        volume -= float(np.log(self.penalties[criterion.held]).sum())
+        self.loss = noise + volume - 2 * model.saturated - criterion.flat * log(2 * pi)
+
+    def moved(self, step: Floats) -> "Point":
+        return Point(self.criterion, self.model, self.logs + step)
+
+    @cached
+    def slopes(self) -> Floats:
+        """Of the coefficients, in each log strength."""
+        return -np.array([*map(self.root.solve, self.parts * self.coef)]).reshape(self.parts.shape)
+
+    @cached
+    def derivatives(self) -> tuple[Floats, Floats]:
+        """The gradient, and a Hessian that lacks only the weights' change at second order."""
+        criterion, parts, slopes, drift = self.criterion, self.parts, self.slopes, self.model.drift
+        shares = parts[:, criterion.held] / self.penalties[criterion.held]
+        paid = parts @ self.coef**2 / self.dispersion
+        gradient = paid + parts @ self.root.variances - shares.sum(axis=1) + slopes @ drift
+        half = (parts * (self.coef / self.dispersion - self.root.solve(drift))) @ slopes.T
+        hessian = np.diag(gradient) + half + half.T + shares @ shares.T - self._traces()
+        if criterion.precision is not None:
+            return gradient + criterion.rows - self._bend, hessian - 2 * paid + self._bend
+        if criterion.dispersion is None:
+            hessian -= np.outer(paid, paid) / self._bend
+        return gradient, hessian
+
+    def _traces(self) -> Floats:
+        """tr(V S_j V S_k), with no product of a wide factor's levels with one another."""
+        covariance = Covariance.of(self.root).plain()
+        factor, diagonal = covariance.factor, covariance.diagonal
+        squares = np.empty((len(self.parts), len(factor), len(factor)))
+        for part, square in zip(self.parts, squares, strict=True):
+            columns = part.nonzero()[0]
+            scaled = factor[:, columns] * np.sqrt(part[columns])
+            np.matmul(scaled, scaled.T, out=square)
+        squares = squares.reshape(len(squares), len(factor) ** 2)
+        own = diagonal * (2 * self.root.variances - diagonal)
+        return squares @ squares.T + (self.parts * own) @ self.parts.T
+
+    @property
+    def is_exhausted(self) -> bool:
+        """Whether any weaker penalty would be lost in rounding."""
+        return self.is_exact_fit or self.root.inflation > MOST_INFLATION
+
+    @property
+    def limit(self) -> Limit | None:
+        """Set if the criterion was still falling where the search ended."""
+        criterion = self.criterion
+        df = len(criterion.held) - float(self.penalties @ self.root.variances)
+        if self.is_exhausted or (criterion.dispersion is None and criterion.rows - df < _FEW_DF):
+            return "no noise"
+        # With the prior given, a greater penalty means more noise, which the data bounds.
+        return "no signal" if df < _FEW_DF and criterion.precision is None else None
+
+
+def descend(point: Point) -> tuple[Point, bool]:
+    """The nearest minimum, and whether it was reached."""
+    for _ in range(_STEPS):
+        gradient, hessian = point.derivatives
+        # A plateau that curves down is one that the minimum lies away from.
+        is_concave = hessian.diagonal() < -_ROUNDING
+        moving = (np.maximum(np.abs(gradient), hessian.diagonal()) > _FLAT) | is_concave
+        if point.is_exhausted:
+            moving &= gradient < 0
+        if not moving.any():
+            return point, True
+        values, vectors = np.linalg.eigh(hessian[moving][:, moving])
+        step = np.zeros(len(gradient))
+        step[moving] = -vectors @ (gradient[moving] @ vectors / np.maximum(abs(values), _ROUNDING))
+        # On a plateau the criterion is an exponential, along which Newton's steps are all of one.
+        step[(np.abs(step) > 0.8) & (np.abs(gradient) < 0.05) & (step * gradient < 0)] *= 3
+        step *= _LONGEST / max(np.abs(step).max(), _LONGEST)
+        gain = -float(step @ gradient)
+        if gain < _GAIN and not is_concave.any():
+            return point.moved(step), True
+        trials = (point.moved(step / 2**halvings) for halvings in range(_HALVINGS))
+        better = next((trial for trial in trials if trial.loss < point.loss), None)
+        if better is None:
+            return point, gain < 100 * _GAIN or point.root.inflation > MOST_INFLATION**0.5
+        point = better
+    return point, False
