@@ -6,7 +6,7 @@ the coefficients integrated out by Laplace's method (Wood 2011), the criterion i
     objective / dispersion - 2 saturated + log |X'WX + S| - log |S| - flat * log(2 pi dispersion).
 """
 
-from math import log, pi
+from math import inf, log, pi
 from typing import Literal
 
 import numpy as np
@@ -33,12 +33,16 @@ class Criterion:
 
     shapes: Floats  # of the strengths to choose
     fixed: Floats  # the rest of the penalty
-    held: Indices  # the penalised coefficients
-    flat: int  # how many others there are
-    rows: int  # less `flat`
+    free: Indices  # the coefficients in the model
+    rows: int
     dispersion: float | None
     precision: float | None  # a lone strength over the dispersion
     responses: Responses | None = None  # for a family whose likelihood is not the normal's in form
+
+    def __post_init__(self) -> None:
+        self.held = self.free[(self.fixed + self.shapes.sum(axis=0))[self.free] > 0]
+        self.flat = len(self.free) - len(self.held)
+        self.degrees = self.rows - self.flat
 
     def noise(self, objective: Floats, log_strength: Floats) -> tuple[Floats, Floats]:
         """Without `responses`, the dispersion and the terms of the criterion that hold it."""
@@ -47,11 +51,13 @@ class Criterion:
         elif self.precision is not None:
             dispersion = np.exp(log_strength) / self.precision
         else:
-            dispersion = objective / self.rows
-        return dispersion, objective / dispersion + self.rows * np.log(dispersion)
+            dispersion = objective / self.degrees
+        return dispersion, objective / dispersion + self.degrees * np.log(dispersion)
 
     def least_objective(self, model: WorkingLinear) -> float:
         """Below this lies rounding, or a fit too far off for a quadratic to describe."""
+        if self.dispersion is not None:
+            return -inf
         if model.problem.family.linear:
             return 1e-24 * model.problem.scales.size
         return max(1e-3 * model.deviance, 1e-20 * model.problem.scales.size)
@@ -65,7 +71,7 @@ class Point:
         self.parts = np.exp(logs)[:, None] * criterion.shapes
         self.penalties = criterion.fixed + self.parts.sum(axis=0)
         self.coef, objective, self.root, self.fall = model.mode(self.penalties)
-        least = criterion.least_objective(model) if criterion.dispersion is None else -np.inf
+        least = criterion.least_objective(model)
         self.objective, self.is_exact_fit = max(objective, least), objective <= least
         if criterion.responses:
             peak = criterion.responses.peak(self.objective, integrated=criterion.flat)
@@ -96,7 +102,7 @@ class Point:
         half = (parts * (self.coef / self.dispersion - self.root.solve(drift))) @ slopes.T
         hessian = np.diag(gradient) + half + half.T + shares @ shares.T - self._traces()
         if criterion.precision is not None:
-            return gradient + criterion.rows - self._bend, hessian - 2 * paid + self._bend
+            return gradient + criterion.degrees - self._bend, hessian - 2 * paid + self._bend
         if criterion.dispersion is None:
             hessian -= np.outer(paid, paid) / self._bend
         return gradient, hessian
@@ -124,7 +130,7 @@ class Point:
         """Set if the criterion was still falling where the search ended."""
         criterion = self.criterion
         df = len(criterion.held) - float(self.penalties @ self.root.variances)
-        if self.is_exhausted or (criterion.dispersion is None and criterion.rows - df < _FEW_DF):
+        if self.is_exhausted or (criterion.dispersion is None and criterion.degrees - df < _FEW_DF):
             return "no noise"
         # With the prior given, a greater penalty means more noise, which the data bounds.
         return "no signal" if df < _FEW_DF and criterion.precision is None else None

@@ -5,6 +5,7 @@ covariance, so one fit gives it over a wide range. Columns in very different uni
 for each unit.
 """
 
+from dataclasses import replace
 from math import inf, log
 
 import numpy as np
@@ -26,6 +27,7 @@ _LEAST_DF = 1e-4  # left to the coefficients, or to the residuals, where a scan 
 
 def peaks(criterion: Criterion, model: WorkingLinear) -> list[float]:
     """The logs of the strengths near which the highest peaks lie."""
+    criterion = replace(criterion, responses=None)
     seen = [(curve, at) for curve in _curves(criterion, model) for at in curve.peaks()]
     losses: dict[float, float] = {}
     # Of two curves that show one peak, the nearer shows it better.
@@ -66,7 +68,7 @@ def _spectrum(point: Point) -> tuple[Floats, Floats, bool]:
     square = factor.T @ factor + np.diag(covariance.diagonal[columns] * penalties)
     shares, directions = np.linalg.eigh(square)
     # The rows inform no more directions than there are rows; the others add only rounding.
-    informed = slice(point.criterion.rows)
+    informed = slice(point.criterion.degrees)
     return np.clip(shares[informed], 0, 1), (pulls @ directions[:, informed]) ** 2, True
 
 
@@ -78,16 +80,16 @@ class _Curve:
         shares, paid, is_exact = _spectrum(point)
         precisions = 1 - shares + ratios[:, None] * shares
         objectives = point.objective + (ratios - 1) * (paid / precisions).sum(axis=1)
-        least = criterion.least_objective(point.model) if criterion.dispersion is None else -inf
+        least = criterion.least_objective(point.model)
         dispersions, losses = criterion.noise(np.maximum(objectives, least), point.logs + _MOVES)
         losses += np.log(precisions / ratios[:, None]).sum(axis=1)
         self.losses = losses + (point.loss - losses[_MOVES == 0])
 
         df = ((1 - shares) / precisions).sum(axis=1)
-        share = shares.max(initial=0) if len(shares) < criterion.rows else 1.0
+        share = shares.max(initial=0) if len(shares) < criterion.degrees else 1.0
         inflation = point.root.inflation / (1 - share + ratios * share)
         beyond = ((inflation > MOST_INFLATION) & (_MOVES < 0)) | (objectives <= least)
-        beyond |= (criterion.rows - df < _LEAST_DF) & (criterion.dispersion is None)
+        beyond |= (criterion.degrees - df < _LEAST_DF) & (criterion.dispersion is None)
         beyond |= (df < _LEAST_DF) & (criterion.precision is None)
         self.allowed = np.flatnonzero(~beyond)
 
