@@ -27,7 +27,7 @@ from glmkit.progress import progress
 from glmkit.sources.threads import blas_for
 
 _MOST_ROUNDS = 40
-_SETTLED = 1e-7  # the squared length, in standard errors, of the round that would follow the last
+_SETTLED = 1e-6  # the squared length, in standard errors, of the round that would follow the last
 _NUDGE = 1e-3  # of a log strength, for the Hessian
 _TIED = 0.01  # a gap in the criterion that is too small to choose between peaks
 _SEPARATED = 1e-2  # of one row's information: an objective that only an exact fit has
@@ -81,7 +81,8 @@ class Choice:
             return point.derivatives[1]
         steps = np.eye(len(point.logs) + 1, len(point.logs)) * _NUDGE
         with np.errstate(all="ignore"):
-            moved = (_next(_next(point.moved(step), False), False) for step in steps)
+            # The second model's drift is from a covariance that has moved too.
+            moved = (_next(_next(point.moved(step), False)[0], False)[0] for step in steps)
             gradients = np.array([each.derivatives[0] for each in moved])
         differences = (gradients[:-1] - gradients[-1]) / _NUDGE
         return (differences + differences.T) / 2
@@ -115,10 +116,8 @@ def choose_strengths(
         dispersion = family.dispersion or 1.0
     shapes, fixed = penalty.shapes[chosen], penalty.at(np.where(chosen, 0.0, given))
     problem = problem.penalised(fixed + shapes.sum(axis=0))
-    responses = None if working else _responses(problem)
-    criterion = Criterion(
-        shapes, fixed, problem.free, totals.rows, dispersion, precision, responses
-    )
+    noise = dispersion, precision, None if working else _responses(problem)
+    criterion = Criterion(shapes, fixed, problem.free, totals.rows, *noise)
     with np.errstate(all="ignore"), blas_for(totals.rows, problem.layout.others):
         starts = [_under(near.point, family)] if near else _starts(problem, criterion)
         choices = (_settled(start, given, working) for start in starts)
@@ -172,9 +171,7 @@ def _balanced(criterion: Criterion, model: WorkingLinear) -> Point:
 
 def _settled(point: Point, given: Floats, working: bool) -> Choice:
     """From a point on a first model, to a peak of the evidence."""
-    problem, last, pace = point.model.problem, np.zeros(len(point.logs)), 1.0
-    # The share of the way that a round leaves undone grows with the rows' mean leverage.
-    undone = min(1.0, 10 * len(problem.free) / point.criterion.rows)
+    problem, last, pace, is_fitted = point.model.problem, np.zeros(len(point.logs)), 1.0, False
     for rounds in progress(range(1, _MOST_ROUNDS + 1), "Choosing the penalty"):
         best, converged = descend(point)
         if rounds == 2 and len(last) > 1:
@@ -182,7 +179,10 @@ def _settled(point: Point, given: Floats, working: bool) -> Choice:
             other = descend(_balanced(point.criterion, point.model))
             best, converged = other if other[0].loss < best.loss - _TIED else (best, converged)
         move, metric = best.logs - point.logs, best.derivatives[1]
-        size = abs(move @ metric @ move) + point.fall / point.dispersion
+        size = abs(move @ metric @ move) + (0 if is_fitted else point.fall / point.dispersion)
+        # The share of the way that a round leaves undone goes with the coefficients to an event.
+        events = min(point.criterion.rows, problem.scales.information / point.dispersion)
+        undone = min(1.0, 10 * len(problem.free) / events)
         if problem.family.linear or (rounds > 1 and size * undone**2 < _SETTLED):
             return Choice(best, given, converged, rounds, best.limit)
         if not working and _is_separated(point):
@@ -191,21 +191,22 @@ def _settled(point: Point, given: Floats, working: bool) -> Choice:
             # Aitken's secant to where the move is zero.
             pace *= last @ metric @ (last - move) / change
             pace = np.clip(pace, 0.1, 1 if np.abs(move).max() > 1 else 3) if pace > 0 else 1.0
-        point, last = _next(best if pace == 1 else point.moved(pace * move), working), move
+        point, is_fitted = _next(best if pace == 1 else point.moved(pace * move), working)
+        last = move
     return Choice(point, given, False, _MOST_ROUNDS, point.limit)
 
 
-def _next(point: Point, working: bool) -> Point:
-    """The same strengths on a new model, at their fit or near enough to it."""
+def _next(point: Point, working: bool) -> tuple[Point, bool]:
+    """The same strengths on a new model, and whether it took a whole fit to come near enough."""
     old, penalties = point.model, point.penalties
     model = WorkingLinear.at(old.problem, point.coef, None if working else point.root)
     surprise = abs(model.objective(penalties) - point.objective)
-    if not surprise < 0.25 * point.fall + 1e-4 * point.dispersion:
+    if is_far := not surprise < 0.25 * point.fall + 1e-4 * point.dispersion:
         start = min(old, model, key=lambda each: each.objective(penalties)).coef
         problem = replace(old.problem.varied(observed=False), penalty=penalties, is_local=True)
         fitted = optimise(problem, start)
         model = WorkingLinear.at(problem, fitted.coef, None if working else fitted.root)
-    return Point(point.criterion, model, point.logs)
+    return Point(point.criterion, model, point.logs), is_far
 
 
 def _under(point: Point, family: Family) -> Point:

@@ -72,7 +72,7 @@ class Point:
         self.penalties = criterion.fixed + self.parts.sum(axis=0)
         self.coef, objective, self.root, self.fall = model.mode(self.penalties)
         least = criterion.least_objective(model)
-        self.objective, self.is_exact_fit = max(objective, least), objective <= least
+        self.objective = max(objective, least)
         if criterion.responses:
             peak = criterion.responses.peak(self.objective, integrated=criterion.flat)
             noise, self.dispersion, self._bend = -2 * peak[0], peak[1], 2 * peak[2]
@@ -80,6 +80,7 @@ class Point:
             figures = criterion.noise(np.array(self.objective), logs.sum())
             self.dispersion, noise = map(float, figures)
             self._bend = self.objective / self.dispersion
+        self.is_exact_fit = self.dispersion * criterion.degrees < 2 * least
         volume = self.root.log_determinant + float(model.drift @ (self.coef - model.coef))
         volume -= float(np.log(self.penalties[criterion.held]).sum())
         self.loss = noise + volume - 2 * model.saturated - criterion.flat * log(2 * pi)
@@ -130,10 +131,11 @@ class Point:
         """Set if the criterion was still falling where the search ended."""
         criterion = self.criterion
         df = len(criterion.held) - float(self.penalties @ self.root.variances)
-        if self.is_exhausted or (criterion.dispersion is None and criterion.degrees - df < _FEW_DF):
-            return "no noise"
         # With the prior given, a greater penalty means more noise, which the data bounds.
-        return "no signal" if df < _FEW_DF and criterion.precision is None else None
+        if df < _FEW_DF and criterion.precision is None:
+            return "no signal"
+        is_spent = criterion.dispersion is None and criterion.degrees - df < _FEW_DF
+        return "no noise" if is_spent or self.is_exhausted else None
 
 
 def descend(point: Point) -> tuple[Point, bool]:

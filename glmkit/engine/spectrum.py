@@ -88,7 +88,8 @@ class _Curve:
         df = ((1 - shares) / precisions).sum(axis=1)
         share = shares.max(initial=0) if len(shares) < criterion.degrees else 1.0
         inflation = point.root.inflation / (1 - share + ratios * share)
-        beyond = ((inflation > MOST_INFLATION) & (_MOVES < 0)) | (objectives <= least)
+        beyond = (inflation > MOST_INFLATION) & (_MOVES < 0)
+        beyond |= dispersions * criterion.degrees < 2 * least
         beyond |= (criterion.degrees - df < _LEAST_DF) & (criterion.dispersion is None)
         beyond |= (df < _LEAST_DF) & (criterion.precision is None)
         self.allowed = np.flatnonzero(~beyond)
