@@ -29,7 +29,8 @@ from glmkit.sources.threads import blas_for
 _MOST_ROUNDS = 40
 _SETTLED = 1e-6  # the squared length, in standard errors, of the round that would follow the last
 _NUDGE = 1e-3  # of a log strength, for the Hessian
-_TIED = 0.01  # a gap in the criterion that is too small to choose between peaks
+_LIGHTER = 2.0  # in the log: from too strong a start, a search falls on to the plateau at infinity
+_TIED = 0.002  # a gap in the criterion that is too small to choose between peaks
 _SEPARATED = 1e-2  # of one row's information: an objective that only an exact fit has
 
 
@@ -163,10 +164,10 @@ def _first_coef(problem: Problem, criterion: Criterion) -> Floats:
 
 
 def _balanced(criterion: Criterion, model: WorkingLinear) -> Point:
-    """Where each strength weighs as much as the rows, on the middle one of its columns."""
+    """Where each strength weighs somewhat less than the rows, on the middle one of its columns."""
     ratios = (logs[np.isfinite(logs)] for logs in np.log(model.squares / criterion.shapes))
     middles = [np.sort(logs)[len(logs) // 2] if len(logs) else 0.0 for logs in ratios]
-    return Point(criterion, model, np.array(middles))
+    return Point(criterion, model, np.array(middles) - _LIGHTER)
 
 
 def _settled(point: Point, given: Floats, working: bool) -> Choice:
@@ -174,8 +175,8 @@ def _settled(point: Point, given: Floats, working: bool) -> Choice:
     problem, last, pace, is_fitted = point.model.problem, np.zeros(len(point.logs)), 1.0, False
     for rounds in progress(range(1, _MOST_ROUNDS + 1), "Choosing the penalty"):
         best, converged = descend(point)
-        if rounds == 2 and len(last) > 1:
-            # The first model may have led to a plateau, which a better one passes by.
+        if rounds == 2 and not working:
+            # The first model may have led to a peak that the exact one shows to be a lesser.
             other = descend(_balanced(point.criterion, point.model))
             best, converged = other if other[0].loss < best.loss - _TIED else (best, converged)
         move, metric = best.logs - point.logs, best.derivatives[1]
