@@ -127,10 +127,14 @@ class Point:
         return self.is_exact_fit or self.root.inflation > MOST_INFLATION
 
     @property
+    def df(self) -> float:
+        """The degrees of freedom that the penalised coefficients use."""
+        return len(self.criterion.held) - float(self.penalties @ self.root.variances)
+
+    @property
     def limit(self) -> Limit | None:
         """Set if the criterion was still falling where the search ended."""
-        criterion = self.criterion
-        df = len(criterion.held) - float(self.penalties @ self.root.variances)
+        criterion, df = self.criterion, self.df
         # With the prior given, a greater penalty means more noise, which the data bounds.
         if df < _FEW_DF and criterion.precision is None:
             return "no signal"

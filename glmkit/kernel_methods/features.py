@@ -96,24 +96,30 @@ class Features:
         return len(self.triangle)
 
     def source(self, rows: Block, intercept: bool) -> tuple[MemorySource, Layout]:
-        """The training rows with the features, after any column of ones, as their columns."""
+        """The training rows with the features as their columns."""
         if not self.size:
             raise DataError(f"The kernel {self.space.kernel!r} is zero on all its landmark rows.")
-        width = intercept + self.size
-
-        def placed(run: slice) -> Block:
-            block, columns = rows.take(run), np.empty((width, run.stop - run.start))
-            columns[:intercept], columns[intercept:] = 1, self.of_rows(run).T
-            block.x, block.start = Matrix(columns), run.start
-            return block
-
-        runs = block_slices(len(rows.y), width)
-        blocks = list(progress(in_parallel(placed, runs), "Computing features", len(runs)))
-        return MemorySource(blocks), plain_layout(blocks[0].x)
+        return source_of(self.of_rows, self.size, rows, intercept)
 
     def expansion(self, weights: Floats, intercepts: Floats) -> Expansion:
         """The functions `features @ weights + intercepts`."""
         return Expansion(self.space, self.landmarks, _solved(self.triangle, weights), intercepts)
+
+
+def source_of(
+    of_rows: Callable[[slice], Floats], size: int, rows: Block, intercept: bool
+) -> tuple[MemorySource, Layout]:
+    """The rows with `size` features, after any column of ones, as their columns."""
+
+    def placed(run: slice) -> Block:
+        block, columns = rows.take(run), np.empty((intercept + size, run.stop - run.start))
+        columns[:intercept], columns[intercept:] = 1, of_rows(run).T
+        block.x, block.start = Matrix(columns), run.start
+        return block
+
+    runs = block_slices(len(rows.y), intercept + size)
+    blocks = list(progress(in_parallel(placed, runs), "Computing features", len(runs)))
+    return MemorySource(blocks), plain_layout(blocks[0].x)
 
 
 def _solved(triangle: Floats, weights: Floats) -> Floats:

@@ -1,15 +1,16 @@
 """Minimising deviance + penalty * a'Ka over eta = Ka + w0."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from glmkit.arrays import Floats
 from glmkit.engine.estimate import Estimate, estimate
-from glmkit.engine.evidence import choose_strengths
+from glmkit.engine.evidence import Choice, choose_strengths
 from glmkit.engine.fitting import convergence_of
+from glmkit.engine.irls import Optimum
 from glmkit.engine.optimise import optimise
 from glmkit.engine.penalty import Penalty
 from glmkit.engine.problem import Problem
@@ -17,15 +18,28 @@ from glmkit.engine.reml import Limit
 from glmkit.errors import OptionError
 from glmkit.families.family import Family
 from glmkit.immutable import immutable
-from glmkit.kernel_methods.features import ROUNDING, Features, Sketch, plain_layout
+from glmkit.kernel_methods.features import (
+    MAX_SEARCHED,
+    ROUNDING,
+    Features,
+    Sketch,
+    plain_layout,
+    source_of,
+)
 from glmkit.kernel_methods.space import Expansion, Space
+from glmkit.kernel_methods.subspace import Subspace
 from glmkit.kernels import Linear, Points
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix
+from glmkit.progress import progress
 from glmkit.results.likelihood import Convergence
 from glmkit.sources.source import Block, MemorySource
 
 _DIRECT = 1e-8  # below this share of k(x, x), a penalty leaves K + penalty I too ill-conditioned
+_LEADING = 400  # functions on which a large fit starts
+_MOST_USED = 0.7  # the share of those that a chosen fit may use, if they are to have been enough
+_ROUNDS, _ADDED = 10, 6  # of widening, and the functions that each adds
+_SETTLED = 1e-6  # the most, in units of eta, that the functions left out could add
 _ONE_SOLVE = Convergence(1, True)
 
 
@@ -63,39 +77,103 @@ def fit_regression(
     sketch: Sketch,
     penalize_intercept: bool,
 ) -> KernelEstimate:
-    """Ridge regression on the kernel's features, or one solve with K where that is the same."""
+    """Ridge regression on the kernel's features, or a quicker way to the same fit."""
     family, intercept = null.problem.family, null.problem.has_free_intercept
+    model = _Model(rows, family, intercept, penalize_intercept)
 
     @cache
     def posed(sketch: Sketch) -> tuple[Features, Problem]:
         features = Features.of(space, points, sketch)
         return features, Problem.of(*features.source(rows, intercept), family, intercept)
 
-    is_given, limit = penalty is not None, None
+    is_exact = sketch.rank is None and space.kernel != Linear()
+    size = 0.0 if space.kernel == Linear() else _kernel_size(space, points, rows)
+    if penalty is not None and penalty < ROUNDING * size:
+        raise OptionError(
+            f"penalty={penalty:g} is lost in rounding beside kernel values of {size:.0e}. "
+            "Raise it, or let scale=True standardise the columns."
+        )
+    is_large = is_exact and len(points) > MAX_SEARCHED and family.concave and not family.linear
+    subspace = _leading(space, points, sketch.seed) if is_large else None
+    limit, start = None, None
     if penalty is None:
-        searched = posed(sketch.searched(len(points)))[1]
-        even = Penalty.even(searched.layout.size, intercept and not penalize_intercept)
-        choice = choose_strengths(searched, even, working=True)
+        choice = subspace and model.choice(model.problem(subspace))
+        if choice and choice.point.df < _MOST_USED * _LEADING:
+            start = choice.coef
+        else:
+            choice = model.choice(posed(sketch.searched(len(points)))[1])
         penalty, limit = float(choice.strengths[0]), choice.limit
-    if space.kernel != Linear():
-        size = _kernel_size(space, points, rows)
-        if is_given and penalty < ROUNDING * size:
-            raise OptionError(
-                f"penalty={penalty:g} is lost in rounding beside kernel values of {size:.0e}. "
-                "Raise it, or let scale=True standardise the columns."
-            )
-        if family.linear and sketch.rank is None and penalty > _DIRECT * size:
-            expansion, deviance = _least_squares(
-                space, points, rows, penalty, intercept, penalize_intercept
-            )
-            return KernelEstimate(expansion, family, penalty, deviance, null.deviance, limit)
+    if family.linear and is_exact and penalty > _DIRECT * size:
+        expansion, deviance = _least_squares(space, points, model, penalty)
+        return KernelEstimate(expansion, family, penalty, deviance, null.deviance, limit)
 
-    features, problem = posed(sketch)
-    penalties = Penalty.even(problem.layout.size, intercept and not penalize_intercept).at(penalty)
-    optimum = optimise(problem.penalised(penalties))
-    expansion = features.expansion(optimum.coef[intercept:, None], optimum.coef[:1] * intercept)
-    figures = penalty, optimum.deviance, null.deviance
-    return KernelEstimate(expansion, family, *figures, limit, convergence_of(optimum))
+    if subspace and (found := _widening(model, subspace, penalty, start)):
+        duals, optimum = found
+        expand = partial(Expansion, space, points, duals[:, None])
+    else:
+        subspace = None  # frees K
+        features, problem = posed(sketch)
+        optimum = model.optimum(problem, penalty)
+        expand = partial(features.expansion, optimum.coef[intercept:, None])
+    figures = penalty, optimum.deviance, null.deviance, limit, convergence_of(optimum)
+    return KernelEstimate(expand(optimum.coef[:1] * intercept), family, *figures)
+
+
+@immutable
+class _Model:
+    """A kernel regression, apart from its features."""
+
+    rows: Block
+    family: Family
+    intercept: bool
+    penalize_intercept: bool
+
+    def problem(self, subspace: Subspace) -> Problem:
+        values = subspace.values
+        posed = source_of(values.T.__getitem__, len(values), self.rows, self.intercept)
+        return Problem.of(*posed, self.family, self.intercept)
+
+    def _penalty(self, problem: Problem) -> Penalty:
+        return Penalty.even(problem.layout.size, self.intercept and not self.penalize_intercept)
+
+    def choice(self, problem: Problem) -> Choice:
+        return choose_strengths(problem, self._penalty(problem), working=True)
+
+    def optimum(self, problem: Problem, penalty: float, start: Floats | None = None) -> Optimum:
+        return optimise(problem.penalised(self._penalty(problem).at(penalty)), start)
+
+
+def _leading(space: Space, points: Points, seed: int) -> Subspace | None:
+    """About K's leading eigenfunctions, unless it has so few that a fit on them all is quick."""
+    features = Features.of(space, points, Sketch(_LEADING, seed))
+    if features.size < _LEADING:
+        return None
+    return Subspace.spanned(space.gram(points), features.of_rows(slice(None)).T)
+
+
+def _widening(
+    model: _Model, subspace: Subspace, penalty: float, start: Floats | None
+) -> tuple[Floats, Optimum] | None:
+    """The exact fit and its a, if a few more functions are enough to hold it.
+
+    At the exact fit a is the scores over the penalty. Each round adds what the subspace lacks of
+    that, as conjugate gradients would.
+    """
+    rows, largest = model.rows, np.sqrt(subspace.gram.diagonal().max())
+    for _ in progress(range(_ROUNDS), "Fitting"):
+        problem = model.problem(subspace)
+        optimum = model.optimum(problem, penalty, start)
+        coef = optimum.coef[model.intercept :]
+        eta = coef @ subspace.values + optimum.coef[0] * model.intercept
+        terms = problem.rowwise.terms(rows, eta if rows.offset is None else eta + rows.offset)
+        least = _SETTLED * problem.scales.eta_unit / largest
+        wider = subspace.widened(terms.score / penalty, terms.weight / penalty, _ADDED, least)
+        if optimum.on_boundary or not optimum.converged:
+            break
+        if len(wider.duals) == len(coef):
+            return coef @ subspace.duals, optimum
+        subspace, start = wider, np.pad(optimum.coef, (0, len(wider.duals) - len(coef)))
+    return None
 
 
 def _kernel_size(space: Space, points: Points, rows: Block) -> float:
@@ -106,14 +184,10 @@ def _kernel_size(space: Space, points: Points, rows: Block) -> float:
 
 
 def _least_squares(
-    space: Space,
-    points: Points,
-    rows: Block,
-    penalty: float,
-    intercept: bool,
-    penalize_intercept: bool,
+    space: Space, points: Points, model: _Model, penalty: float
 ) -> tuple[Expansion, float]:
     """Solves (K + penalty / weights) a + w0 = y, where the a sum to zero, or to a penalised w0."""
+    rows, intercept, penalize_intercept = model.rows, model.intercept, model.penalize_intercept
     target = rows.y if rows.offset is None else rows.y - rows.offset
     level = target.mean() * (intercept and not penalize_intercept)
     ridge = penalty if rows.weights is None else penalty / rows.weights
