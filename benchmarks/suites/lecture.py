@@ -39,4 +39,13 @@ WORKLOADS = [
         {"options": KERNEL | {"rank": 300}},
         tolerance=0.05,
     ),
+    # One chooses by the evidence and the other by five folds, so the penalties differ a little.
+    Workload(
+        "kernel_glm, choosing its penalty, 3,000 rows",
+        Simulated("binomial", 3_000, 5),
+        ["scikit-learn"],
+        "kernel_glm",
+        {"options": {"sigma": 3.0}},
+        tolerance=0.1,
+    ),
 ]

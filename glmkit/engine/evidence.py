@@ -175,6 +175,8 @@ def _settled(point: Point, given: Floats, working: bool) -> Choice:
     problem, last, pace, is_fitted = point.model.problem, np.zeros(len(point.logs)), 1.0, False
     for rounds in progress(range(1, _MOST_ROUNDS + 1), "Choosing the penalty"):
         best, converged = descend(point)
+        if problem.family.linear:
+            return Choice(best, given, converged, rounds, best.limit)
         if rounds == 2 and not working:
             # The first model may have led to a peak that the exact one shows to be a lesser.
             other = descend(_balanced(point.criterion, point.model))
@@ -184,7 +186,7 @@ def _settled(point: Point, given: Floats, working: bool) -> Choice:
         # The share of the way that a round leaves undone goes with the coefficients to an event.
         events = min(point.criterion.rows, problem.scales.information / point.dispersion)
         undone = min(1.0, 10 * len(problem.free) / events)
-        if problem.family.linear or (rounds > 1 and size * undone**2 < _SETTLED):
+        if rounds > 1 and size * undone**2 < _SETTLED:
             return Choice(best, given, converged, rounds, best.limit)
         if not working and _is_separated(point):
             return Choice(best, given, False, rounds, "separation")

@@ -22,6 +22,7 @@ _STEPS, _HALVINGS, _LONGEST = 100, 8, 5.0
 _GAIN = 1e-5  # a step that promises less is the last
 _FLAT = 1e-6  # a strength whose slope and curvature are below this is as good as infinite, or zero
 _ROUNDING = 1e-10  # of a curvature
+_NUDGE = 1e-3
 _FEW_DF = 0.01
 
 Limit = Literal["no signal", "no noise", "separation"]
@@ -97,19 +98,35 @@ class Point:
     def derivatives(self) -> tuple[Floats, Floats]:
         """The gradient, and a Hessian that lacks only the weights' change at second order."""
         criterion, parts, slopes, drift = self.criterion, self.parts, self.slopes, self.model.drift
-        shares = parts[:, criterion.held] / self.penalties[criterion.held]
         paid = parts @ self.coef**2 / self.dispersion
-        gradient = paid + parts @ self.root.variances - shares.sum(axis=1) + slopes @ drift
+        gradient = paid + slopes @ drift
         half = (parts * (self.coef / self.dispersion - self.root.solve(drift))) @ slopes.T
-        hessian = np.diag(gradient) + half + half.T + shares @ shares.T - self._traces()
+        hessian = np.diag(gradient) + half + half.T + self._volume_hessian()
+        gradient += self._volume_gradient
         if criterion.precision is not None:
             return gradient + criterion.degrees - self._bend, hessian - 2 * paid + self._bend
         if criterion.dispersion is None:
             hessian -= np.outer(paid, paid) / self._bend
         return gradient, hessian
 
-    def _traces(self) -> Floats:
-        """tr(V S_j V S_k), with no product of a wide factor's levels with one another."""
+    @cached
+    def _shares(self) -> Floats:
+        """Each strength's share in the penalty on each coefficient."""
+        return self.parts[:, self.criterion.held] / self.penalties[self.criterion.held]
+
+    @cached
+    def _volume_gradient(self) -> Floats:
+        """Of log |X'WX + S| - log |S|, with the weights held."""
+        return self.parts @ self.root.variances - self._shares.sum(axis=1)
+
+    def _volume_hessian(self) -> Floats:
+        """Of the same. It needs tr(V S_j V S_k), with no product of levels by levels."""
+        gradient = self._volume_gradient
+        if self.model.problem.layout.nested > 1:
+            # Slopes on a wide factor fill V, but its diagonal is still cheap.
+            steps = _NUDGE * np.eye(len(gradient))
+            changes = np.array([self.moved(step)._volume_gradient - gradient for step in steps])
+            return (changes + changes.T).reshape(steps.shape) / (2 * _NUDGE)
         covariance = Covariance.of(self.root).plain()
         factor, diagonal = covariance.factor, covariance.diagonal
         squares = np.empty((len(self.parts), len(factor), len(factor)))
@@ -119,7 +136,8 @@ class Point:
             np.matmul(scaled, scaled.T, out=square)
         squares = squares.reshape(len(squares), len(factor) ** 2)
         own = diagonal * (2 * self.root.variances - diagonal)
-        return squares @ squares.T + (self.parts * own) @ self.parts.T
+        traces = squares @ squares.T + (self.parts * own) @ self.parts.T
+        return np.diag(gradient) + self._shares @ self._shares.T - traces
 
     @property
     def is_exhausted(self) -> bool:

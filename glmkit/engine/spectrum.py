@@ -59,12 +59,13 @@ def _curves(criterion: Criterion, model: WorkingLinear) -> list["_Curve"]:
 
 def _spectrum(point: Point) -> tuple[Floats, Floats, bool]:
     """Per direction, the prior's share of the precision and the penalty paid; and if exact."""
-    columns, covariance = point.criterion.held, Covariance.of(point.root).plain()
+    columns, layout = point.criterion.held, point.model.problem.layout
     penalties = point.penalties[columns]
-    pulls, factor = point.coef[columns] * np.sqrt(penalties), covariance.factor[:, columns]
-    if np.count_nonzero(covariance.diagonal) > max(_MOST_LEVELS, len(factor)):
+    pulls = point.coef[columns] * np.sqrt(penalties)
+    if layout.width - layout.others > max(_MOST_LEVELS, layout.others):
         return np.clip(penalties * point.root.variances[columns], 0, 1), pulls**2, False
-    factor *= np.sqrt(penalties)
+    covariance = Covariance.of(point.root).plain()
+    factor = covariance.factor[:, columns] * np.sqrt(penalties)
     square = factor.T @ factor + np.diag(covariance.diagonal[columns] * penalties)
     shares, directions = np.linalg.eigh(square)
     # The rows inform no more directions than there are rows; the others add only rounding.

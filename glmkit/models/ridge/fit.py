@@ -1,13 +1,20 @@
 """Ridge regression for any family."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
 import pandas as pd
 
+from glmkit.arrays import Floats
+from glmkit.engine.fitting import problem_of
 from glmkit.engine.penalty import Penalty, free_terms, shrunken_variables
 from glmkit.errors import check_flag
 from glmkit.families import Family, Link, get_family
+from glmkit.immutable import cached
+from glmkit.models.ridge.path import ridge_path
 from glmkit.models.ridge.penalised import PenalisedFit, checked_size
 from glmkit.models.ridge.posterior import ridge_posterior
 from glmkit.report.numbers import format_number
@@ -15,6 +22,13 @@ from glmkit.report.summary import Summary
 from glmkit.toolbox.arguments import request_of
 from glmkit.toolbox.call import Request
 from glmkit.toolbox.mean_fit import response_kind
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_IN_OWN_UNITS = (
+    " It acts on the columns in their own units; scale(x) in the formula puts them on one footing."
+)
 
 
 class RidgeFit(PenalisedFit):
@@ -64,6 +78,47 @@ class RidgeFit(PenalisedFit):
         """The family's own, or Pearson's chi-square over the rows less `effective_df`."""
         return self._state.dispersion
 
+    @property
+    def path(self) -> pd.DataFrame:
+        """The coefficients, with a row for each of 50 penalties from the largest down.
+
+        >>> import glmkit as gk
+        >>> gk.ridge("dist ~ speed", gk.dataset("cars"), penalty=500).path.loc[500].round(2)
+        (Intercept)   -1.39
+        speed          2.88
+        Name: 500.0, dtype: float64
+        """
+        penalties, coefs = self._path
+        index = pd.Index(penalties, name="penalty", copy=True)
+        return pd.DataFrame(coefs, index, self._names.view(), copy=True)
+
+    def plot_path(self, *, ax: Axes | None = None) -> Axes:
+        """The `path` of the penalised coefficients, in the units in which the penalty sees them.
+
+        >>> import glmkit as gk
+        >>> gk.ridge("mpg ~ .", gk.dataset("mtcars"), scale=True).plot_path().get_ylabel()
+        'Standardised coefficient'
+        """
+        from glmkit.report.plots.canvas import axes
+        from glmkit.report.plots.paths import plot_path
+
+        (penalties, coefs), held = self._path, self._shape.held
+        lines = (coefs * np.sqrt(self._shape.shapes))[:, held], self._names[held].tolist()
+        ylabel = "Standardised coefficient" if self._call.options.get("scale") else "Coefficient"
+        chosen = self.penalty or penalties[-1]
+        return plot_path(axes(ax), penalties, *lines, chosen, "penalty", ylabel)
+
+    @cached
+    def _shape(self) -> Penalty:
+        options, data = self._call.options, self._data
+        keys = free_terms(data.design.terms, options.get("free"))
+        return Penalty.of(data, bool(options.get("scale")), keys, not self._state.free_intercept)
+
+    @cached
+    def _path(self) -> tuple[Floats, Floats]:
+        problem = problem_of(self._data, self.family)
+        return ridge_path(problem, self._shape, self.penalty, self._state.coef)
+
     def summary(self) -> Summary:
         """The coefficients, the penalty and where it came from, and the fit.
 
@@ -76,9 +131,12 @@ class RidgeFit(PenalisedFit):
         ...
         """
         posterior, family = self._state, self.family
-        penalty = f"Penalty: {format_number(self.penalty, 4)}"
+        scale, free = map(self._call.options.get, ("scale", "free"))
+        spared = ["the intercept"] * posterior.free_intercept + [free] * bool(free)
         lines = [
-            penalty + ", with the intercept free" * posterior.free_intercept,
+            f"Penalty: {format_number(self.penalty, 4)}"
+            + " on standardised columns" * bool(scale)
+            + f", with {' and '.join(spared)} free" * bool(spared),
             self._family_line,
             f"Deviance: {format_number(self.deviance, 5)},  "
             f"dispersion: {format_number(self.dispersion, 4)}",
@@ -86,9 +144,8 @@ class RidgeFit(PenalisedFit):
         how = "" if family.linear else " of the working linear model"
         note = (
             "The penalty was chosen from the data: it maximises the marginal likelihood"
-            f"{how}{' (REML)' * posterior.free_intercept}. It acts on the columns in their own "
-            "units; scale(x) in the formula puts them on one footing."
-        )
+            f"{how}{' (REML)' * bool(spared)}."
+        ) + _IN_OWN_UNITS * (not scale)
         table = pd.DataFrame({"Estimate": self.coefficients, "Posterior SD": self.std_errors})
         return self._summary("Coefficients:", table, lines, note if posterior.chosen else "")
 

@@ -139,11 +139,13 @@ def ridge_posterior(
 ) -> Posterior:
     """Minimise the deviance plus the penalty, at a strength that is given or to be chosen."""
     problem = prepared(data, family, penalty)
-    start, limit, chosen = None, None, ("penalty",) * (strength is None)
+    start, limit, is_settled, chosen = None, None, True, ("penalty",) * (strength is None)
     if strength is None:
         choice = choose_strengths(problem, penalty, working=True)
         strength, start, limit = float(choice.strengths[0]), choice.coef, choice.limit
+        is_settled = choice.converged
     fitted = mode(data, problem, penalty.at(strength), start)
+    fitted = replace(fitted, converged=fitted.converged and is_settled)
     warn_of_fractions(data, family)
     dispersion = family.dispersion
     if dispersion is None:
