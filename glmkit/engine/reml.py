@@ -134,9 +134,9 @@ class Point:
             columns = part.nonzero()[0]
             scaled = factor[:, columns] * np.sqrt(part[columns])
             np.matmul(scaled, scaled.T, out=square)
-        squares = squares.reshape(len(squares), len(factor) ** 2)
+        rows = squares.reshape(len(squares), len(factor) ** 2)
         own = diagonal * (2 * self.root.variances - diagonal)
-        traces = squares @ squares.T + (self.parts * own) @ self.parts.T
+        traces = rows @ rows.T + (self.parts * own) @ self.parts.T
         return np.diag(gradient) + self._shares @ self._shares.T - traces
 
     @property

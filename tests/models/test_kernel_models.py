@@ -133,6 +133,25 @@ def test_defaults_recover_a_curve_in_any_unit(unit, scale):
     assert str(fit.summary()).count("chosen from the data") == 2
 
 
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [
+        ("binomial", {}),
+        ("poisson", {"penalty": 2, "weights": "w", "offset": "x0 / 4", "penalize_intercept": True}),
+    ],
+)
+def test_a_large_kernel_glm_is_exact(family, options):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.normal(size=(1100, 6))).add_prefix("x")
+    data["y"] = 1.0 * (random.logistic(size=1100) < np.sin(2 * data.x0) + data.x1**2 - 1)
+    data["w"] = random.integers(1, 3, 1100)
+    fit = gk.kernel_glm("y ~ . - w", data, family, **options)
+    x, a = data.iloc[:, :6], fit.dual_coefficients
+    rest = fit.linear_predictors - fit.kernel((x - x.mean()) / x.std()) @ a
+    assert np.ptp(rest - (data.x0 / 4 if options else 0)) < 1e-4
+    assert a.sum() == pytest.approx((rest - data.x0 / 4).mean() if options else 0, abs=1e-4)
+
+
 def test_many_rows_need_a_rank_which_is_seeded():
     random = np.random.default_rng(0)
     x = random.uniform(-3, 3, 30_000)

@@ -1,7 +1,10 @@
 """Ridge regression against its normal equations, and the chosen penalty against REML."""
 
+import io
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
@@ -213,6 +216,11 @@ def test_bad_penalties_are_named(penalty):
         ("mpg ~ wt + I(2 * wt)", {"penalty": 1e-30}, "1e-30 is lost"),
         ("I(wt > 3) ~ wt", {"penalty": 0, "family": "binomial"}, "wt are infinite"),
         ("I(0 * am) ~ wt", {"family": "poisson"}, "free intercept is infinite"),
+        ("mpg ~ wt + hp", {"free": "wtt"}, "not a term.*Did you mean 'wt'"),
+        ("mpg ~ wt + hp", {"free": [1]}, "free must be a term's label"),
+        ("mpg ~ wt + I(2 * wt) + hp", {"free": "wt + I(2 * wt)"}, r"wt\) are aliased.*free="),
+        ("I(wt > 3) ~ wt + hp", {"free": "wt", "family": "binomial"}, "wt are infinite.*free="),
+        ("mpg ~ wt", {"scale": "yes"}, "True or False"),
         ("mpg ~ wt", {"subset": "mpg > 33"}, "too few rows"),
         ("mpg ~ wt", {"penalize_intercept": "FALSE"}, "True or False"),
     ],
@@ -220,6 +228,69 @@ def test_bad_penalties_are_named(penalty):
 def test_refusals(formula, options, message):
     with pytest.raises(gk.GlmkitError, match=message):
         gk.ridge(formula, CARS, **options)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, lambda data: pl.from_pandas(data).lazy()])
+@pytest.mark.parametrize("contrasts", [None, {"g": "contr.helmert"}])
+def test_scaled_and_free_columns(frame, contrasts):
+    data = simulated(5000, levels=7).assign(same=0.1)
+    options = {"weights": "w", "contrasts": contrasts}
+    formula = "y ~ x * g + year + same + o"
+    fit = gk.ridge(formula, frame(data), 900, scale=True, free=["o"], **options)
+    x, weights = gk.ridge(formula, data, 1, **options).model_matrix(), data.w.to_numpy()
+    shape = pd.Series(np.cov(x.T, aweights=weights, ddof=0).diagonal(), x.columns)
+    shape[["(Intercept)", "o", "same"]] = 0, 0, 1
+    expected = by_least_squares(x.to_numpy(), data.y, weights, 900 * shape.to_numpy())[0]
+    assert_allclose(fit.coefficients, expected, rtol=1e-6, atol=1e-9)
+    assert "900 on standardised columns, with the intercept and o free" in str(fit.summary())
+
+
+def test_a_scaled_choice_does_not_depend_on_units():
+    plain = gk.ridge("carb ~ wt + hp", CARS, family="poisson", scale=True)
+    other = plain.update("~ I(wt * 1e6) + I(hp / 1e3 + 50)")
+    assert_allclose(other.penalty, plain.penalty, rtol=1e-4)
+    assert_allclose(other.fitted_values, plain.fitted_values, rtol=1e-5)
+
+
+def test_free_terms_alone_survive_a_huge_penalty():
+    fit = gk.ridge(
+        "mpg ~ hp + factor(cyl) + wt * qsec", CARS, 1e15, free=["factor( cyl )", "qsec:wt"]
+    )
+    plain = gk.lm("mpg ~ factor(cyl) + wt:qsec", CARS).coefficients
+    assert_allclose(fit.coefficients[plain.index], plain, rtol=1e-6)
+
+
+def test_the_choice_beside_free_terms_is_reml():
+    data = simulated(70)
+    fit = gk.ridge("y ~ x + year + g", data, free="x")
+    shape = shape_of(fit) * (fit.coefficients.index != "x")
+    fixed = fit.model_matrix().to_numpy(), data.y.to_numpy(), np.ones(70), shape
+    best = optimize.minimize_scalar(lambda at: restricted_deviance(*fixed, np.exp(at)), (-2, 2))
+    assert_allclose(fit.penalty, np.exp(best.x), rtol=1e-4)
+
+
+def test_a_loaded_fit_keeps_its_options():
+    fit = gk.ridge("mpg ~ wt + hp + qsec", CARS, scale=True, free=("wt", "hp"))
+    fit.save(file := io.BytesIO())
+    loaded = gk.load(io.BytesIO(file.getvalue()))
+    assert str(loaded.summary()) == str(fit.summary())
+    assert_allclose(loaded.update(data=CARS).coefficients, fit.coefficients)
+    with pytest.raises(gk.DataError, match="training rows"):
+        loaded.plot_path()
+
+
+@pytest.mark.parametrize("penalty", [None, 0, 1e9])
+@pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("hit", "binomial")])
+def test_the_path_is_the_fit_at_each_penalty(response, family, penalty):
+    options = {"family": family, "scale": True, "free": "o", "weights": "w"}
+    fit = gk.ridge(f"{response} ~ x + year + o", simulated(90), penalty, **options)
+    path = fit.path
+    for size in path.index[::12]:
+        assert_allclose(path.loc[size], fit.update(penalty=size).coefficients, 1e-4, 1e-9)
+    assert abs(path["x"].iloc[0]) < 0.01 * abs(path["x"].iloc[-1])
+    assert fit.penalty in path.index or penalty == 0
+    lines = fit.plot_path(ax=Figure().subplots()).lines
+    assert len(lines) == 3  # two coefficients, and the fit's penalty
 
 
 def test_plot_draws_the_curve_of_one_variable():

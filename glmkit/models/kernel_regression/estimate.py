@@ -166,6 +166,7 @@ def _widening(
         coef = optimum.coef[model.intercept :]
         eta = coef @ subspace.values + optimum.coef[0] * model.intercept
         terms = problem.rowwise.terms(rows, eta if rows.offset is None else eta + rows.offset)
+        assert terms.weight is not None
         least = _SETTLED * problem.scales.eta_unit / largest
         wider = subspace.widened(terms.score / penalty, terms.weight / penalty, _ADDED, least)
         if optimum.on_boundary or not optimum.converged:

@@ -132,7 +132,7 @@ class RidgeFit(PenalisedFit):
         """
         posterior, family = self._state, self.family
         scale, free = map(self._call.options.get, ("scale", "free"))
-        spared = ["the intercept"] * posterior.free_intercept + [free] * bool(free)
+        spared = ["the intercept"] * posterior.free_intercept + [str(free)] * bool(free)
         lines = [
             f"Penalty: {format_number(self.penalty, 4)}"
             + " on standardised columns" * bool(scale)

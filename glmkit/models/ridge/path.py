@@ -20,8 +20,8 @@ def ridge_path(
     problem = problem.penalised(penalty.at(1.0))
     with np.errstate(all="ignore"):
         model = WorkingLinear.at(problem, coef)
-        known = np.append(model.squares / penalty.shapes[0], strength)
-        known = known[(known > 0) & (known < np.inf)].tolist() or [1.0]
+        sizes = np.append(model.squares / penalty.shapes[0], strength)
+        known = sizes[(sizes > 0) & (sizes < np.inf)].tolist() or [1.0]
         strengths = np.geomspace(max(known) * _BEYOND, min(known) / _BEYOND, _POINTS)
         if strength:
             strengths[np.abs(np.log(strengths / strength)).argmin()] = strength
