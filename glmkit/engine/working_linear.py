@@ -89,7 +89,7 @@ def _sums(
     vectors = np.zeros((2, len(stored)))
     vectors[0] = x.transposed_times(block.weighted(terms.score))
     weights = block.weights if terms.weight is None else block.weighted(terms.weight)
-    if variance:
+    if variance and not family.linear:
         weights = block.weighted(family.curvature(block.y, eta, terms))
         nudge = _NUDGE * np.abs([np.full(len(eta), unit), *rowwise.gaps(eta)]).min(axis=0)
         below, above = (
