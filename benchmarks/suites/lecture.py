@@ -46,6 +46,6 @@ WORKLOADS = [
         ["scikit-learn"],
         "kernel_glm",
         {"options": {"sigma": 3.0}},
-        tolerance=0.1,
+        tolerance=0.05,
     ),
 ]
