@@ -60,7 +60,7 @@ class ClassLikelihood(Likelihood):
     def scores(self) -> Scores:
         if self.optimum is None:
             raise self.data.source.absence()
-        problem, root = self.problem, self.optimum.root.plain()
+        problem, root = self.problem, self.optimum.root
         stored = problem.stored(self.coefficients.centred), problem.stored(root.whitener)
         rows, size = partial(problem.rowwise.scores, *stored), problem.scales.size
         if not len(root.lead):

@@ -12,7 +12,7 @@ from glmkit.immutable import immutable
 from glmkit.linalg.gram import Gram, gram_of
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import CrossProducts, Matrix
-from glmkit.linalg.root import PlainRoot, factorise, stack_triangles
+from glmkit.linalg.root import Root, factorise, stack_triangles
 from glmkit.sources.source import Block, Source, add
 
 # A sum of many equal numbers is off by less than this, relatively.
@@ -168,7 +168,7 @@ class Scatter:
             scatters.append(Scatter(source, layout, columns, classes, members, square))
         return scatters
 
-    def root(self) -> PlainRoot:
+    def root(self) -> Root:
         """Its vectors have the whole model's length."""
         gram = Gram(self.layout.size, self.columns, self.square)
         gram = gram.plus_diagonal(np.full(gram.size, self.penalty))

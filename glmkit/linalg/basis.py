@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from glmkit.arrays import Floats, Indices
+from glmkit.arrays import Floats, Indices, Mask
 from glmkit.immutable import immutable
+from glmkit.linalg.elimination import reciprocal
 from glmkit.linalg.gram import Gram
 from glmkit.linalg.layout import MANY_CELLS, Layout
-from glmkit.linalg.root import MOST_INFLATION
+
+_MOST_INFLATION = 1e4  # of a change of contrasts: half the digits that a factorisation may cost
 
 
 @immutable
@@ -22,7 +24,9 @@ class Basis:
     common: Floats
     shares: Floats
     log_determinant: float = 0.0
-    recoded: Layout | None = None  # of the new columns, if they are a factor's indicators
+    recoded: Layout | None = (
+        None  # of the new columns, if they are a factor's indicators; else T is sparse
+    )
 
     @staticmethod
     def of(matrix: sparse.sparray, log_determinant: float = 0.0) -> "Basis":
@@ -32,11 +36,24 @@ class Basis:
     def to_model(self, coefficients: Floats) -> Floats:
         """The model's coefficients from those of the new columns, along the last axis."""
         moved = (self.matrix @ coefficients.T).T
-        return moved + np.multiply.outer(coefficients @ self.shares, self.common)
+        if self.recoded:
+            moved += np.multiply.outer(coefficients @ self.shares, self.common)
+        return moved
+
+    def from_model(self, coefficients: Floats) -> Floats:
+        """The inverse of `to_model`, for one vector."""
+        from scipy.sparse.linalg import spsolve
+
+        solved, common = spsolve(self.matrix, np.column_stack([coefficients, self.common])).T
+        return solved - common * (solved @ self.shares) / (1 + common @ self.shares)
 
     def to_new(self, sums: Floats) -> Floats:
-        """Sums over the new columns from those over the model's."""
-        return sums @ self.matrix + (sums @ self.common) * self.shares
+        """Sums over the new columns from those over the model's, along the last axis."""
+        return sums @ self.matrix + np.multiply.outer(sums @ self.common, self.shares)
+
+    def involving(self, columns: Mask) -> Mask:
+        """The new coefficients that move any of some of the model's."""
+        return (columns @ abs(self.matrix) > 0) | ((self.shares != 0) & self.common[columns].any())
 
     def to_stored(self, layout: Layout) -> sparse.sparray:
         """The new columns in terms of the stored ones, as stored x new."""
@@ -65,7 +82,7 @@ def orthogonalised(gram: Gram, most_inflation: float) -> tuple[Gram, Basis]:
     for stage in range(gram.stages.max(initial=0), -1, -1):
         left = change.T @ block @ change
         is_pivot = (gram.stages == stage) & (left.diagonal() * most_inflation > gram.diagonal)
-        scales = np.divide(1, left.diagonal(), out=np.zeros(len(is_pivot)), where=is_pivot)
+        scales = reciprocal(left.diagonal() * is_pivot)
         slopes = sparse.diags_array(scales) @ left @ sparse.diags_array(1.0 * (gram.stages < stage))
         change, is_weak = change - change @ slopes, is_weak & ~is_pivot
     change = change @ sparse.diags_array(1.0 * ~is_weak) + sparse.diags_array(1.0 * is_weak)
@@ -119,8 +136,7 @@ def _treatment_basis(contrasts: sparse.csr_array, columns: Indices, size: int) -
     if not sign:
         return None
     inverse = np.linalg.inv(whole)
-    # The change of basis may cost half of the digits that a factorisation may.
-    if (np.vecdot(inverse, inverse) * np.vecdot(whole.T, whole.T)).max() > MOST_INFLATION**0.5:
+    if (np.vecdot(inverse, inverse) * np.vecdot(whole.T, whole.T)).max() > _MOST_INFLATION:
         return None
     others = np.ones(size)
     others[columns] = 0

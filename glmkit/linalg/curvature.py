@@ -1,7 +1,6 @@
 """From summed cross-products to their root, by the cheapest way that is accurate."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -11,8 +10,7 @@ from glmkit.linalg.basis import Basis, Recoding, orthogonalised
 from glmkit.linalg.gram import Gram, gram_of
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import CrossProducts
-from glmkit.linalg.rebased import RebasedRoot
-from glmkit.linalg.root import MOST_INFLATION, PlainRoot, Root, Rows, factorise
+from glmkit.linalg.root import MOST_INFLATION, Root, Rows, factorise
 
 # Rounding in a rebased root is 1e-16 times the square root of this product: the variance inflation
 # within the lead columns, times that of the whole model.
@@ -39,7 +37,7 @@ class Curvature:
             root = self._orthogonalised(columns)
         return root if root and self._is_clear_cut(root) else self.plain_root(columns)
 
-    def plain_root(self, columns: Indices, pivoted: bool = False) -> PlainRoot:
+    def plain_root(self, columns: Indices, pivoted: bool = False) -> Root:
         """In the model's own columns."""
         gram = self._gram(columns).untied(self.layout.nested - 1)
         return factorise(gram, self.rows, self.layout.centre is not None, pivoted)
@@ -49,7 +47,7 @@ class Curvature:
         gram = self._gram(columns).untied(self.layout.nested - 1).written_out()
         return factorise(gram, self.rows, self.layout.centre is not None)
 
-    def _is_clear_cut(self, root: RebasedRoot) -> bool:
+    def _is_clear_cut(self, root: Root) -> bool:
         """Whether no column is nearly aliased. If one is, R's order decides which goes."""
         assert root.norms is not None
         tolerances = self.rows().tolerances(root.norms)
@@ -59,21 +57,21 @@ class Curvature:
         gram = gram_of(self.layout, self.products, columns)
         return gram if self.penalty is None else gram.plus_diagonal(self.penalty)
 
-    def _orthogonalised(self, columns: Indices) -> RebasedRoot:
+    def _orthogonalised(self, columns: Indices) -> Root:
         gram = self._gram(columns)
         squares = gram.squares()
 
-        def attempt(most_inflation: float) -> RebasedRoot:
+        def attempt(most_inflation: float) -> Root:
             return self._through(*orthogonalised(gram, most_inflation), squares)
 
         root = attempt(MOST_INFLATION)
-        within = squares[root.inner.lead] / root.inner.diagonal
+        within = squares[root.lead] / root.elimination.pivots
         # With fewer lead columns, more are judged on the rows themselves.
         fewer = max(_MOST_PRODUCT / 100 / root.inflation, _SLIGHT_INFLATION)
         is_sound = greatest(within) <= fewer or within.mean() * root.inflation < _MOST_PRODUCT
         return root if is_sound else attempt(fewer)
 
-    def _recoded(self, columns: Indices, recoding: Recoding) -> RebasedRoot | None:
+    def _recoded(self, columns: Indices, recoding: Recoding) -> Root | None:
         gram = gram_of(recoding.layout, self.products, columns)
         contrasts = self.layout.to_sparse()[self.layout.others :, recoding.columns]
         squares = gram.squares()
@@ -82,10 +80,8 @@ class Curvature:
         # A relation among indicators says little of which of the contrasts R would drop.
         return None if root.singular else root
 
-    def _through(self, gram: Gram, basis: Basis, squares: Floats) -> RebasedRoot:
-        inner = factorise(gram, lambda: _RebasedRows(self.rows(), basis))
-        plain = partial(self.plain_root, np.union1d(inner.kept, inner.lead))
-        return RebasedRoot.of(inner, basis, squares, plain)
+    def _through(self, gram: Gram, basis: Basis, squares: Floats) -> Root:
+        return factorise(gram, lambda: _RebasedRows(self.rows(), basis)).rebased(basis, squares)
 
 
 @immutable

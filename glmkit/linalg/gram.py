@@ -106,6 +106,12 @@ def ties_of(layout: Layout, products: CrossProducts) -> sparse.csr_array:
     return half + half.T
 
 
+def levels_of(layout: Layout) -> Indices:
+    """For each stored column of the nested parts, the cell of the coarsest that holds it."""
+    shapes = layout.shapes[-layout.nested :]
+    return np.concatenate([shape.cells_within(shapes[0]) for shape in shapes])
+
+
 def _block(matrix: Floats, rows: Indices, columns: Indices) -> Floats:
     is_run = len(rows) and (np.diff(rows) == 1).all()  # then a view saves one copy
     return matrix[slice(rows[0], rows[-1] + 1) if is_run else rows].take(columns, axis=1)

@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 from glmkit.arrays import Floats, Indices
 from glmkit.immutable import immutable
 from glmkit.linalg.curvature import Curvature
+from glmkit.linalg.elimination import Elimination, reciprocal
 from glmkit.linalg.gram import Gram
 from glmkit.linalg.root import stack_triangles
 
@@ -38,11 +39,9 @@ def _eliminated(gram: Gram, floors: Floats) -> tuple[Floats, Floats]:
         pivots = block.diagonal()
         wanted = np.where(stages == stage, np.maximum(np.abs(pivots), floors), 0)
         diagonal = diagonal + np.where(wanted > 0, wanted - pivots, 0)
-        scales = np.divide(1, wanted, out=np.zeros(len(wanted)), where=wanted > 0)
-        rooted = cross * np.sqrt(scales)[:, None]
-        remainder = remainder - rooted.T @ rooted
+        remainder = remainder - Elimination.of(wanted, cross).taken()
         if stage:
-            slopes = block @ sparse.diags_array(scales)
+            slopes = block @ sparse.diags_array(reciprocal(wanted))
             block, cross = block - slopes @ block, cross - slopes @ cross
     return diagonal, remainder
 

@@ -1,36 +1,39 @@
 """Generalised variance inflation (Fox and Monette, 1992), from the root of the information."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import solve_triangular
 
-from glmkit.arrays import Floats, Indices
+from glmkit.arrays import Floats, Indices, Mask
+from glmkit.linalg.blocks import block_eigen
 from glmkit.linalg.root import Root, stack_triangles
 
 
-class _Information(NamedTuple):
-    """X'WX, as the lead columns' diagonal, the others' slopes on them, and what is left."""
+def _among(root: Root, triangle: Floats, columns: Indices) -> tuple[Floats, float]:
+    """For the model of some columns: the root of its Schur complement, and its log determinant.
 
-    kept: Indices
-    triangle: Floats
-    lead: Indices
-    diagonal: Floats
-    slopes: Floats
+    `triangle` is that root for all the columns.
+    """
+    kept = np.isin(root.kept, columns)
+    freed, log_determinant = _without_lead(root, ~np.isin(root.lead, columns), kept)
+    triangle = stack_triangles(triangle[:, kept], freed)
+    return triangle, log_determinant + _log_determinant(triangle)
 
-    def among(self, columns: Indices) -> "_Information":
-        kept, lead = np.isin(self.kept, columns), np.isin(self.lead, columns)
-        slopes = self.slopes[:, kept]
-        freed = slopes[~lead] * np.sqrt(self.diagonal[~lead])[:, None]
-        triangle = stack_triangles(self.triangle[:, kept], freed)
-        return _Information(
-            self.kept[kept], triangle, self.lead[lead], self.diagonal[lead], slopes[lead]
-        )
 
-    @property
-    def log_determinant(self) -> float:
-        return float(np.log(self.diagonal).sum()) + _log_determinant(self.triangle)
+def _without_lead(root: Root, gone: Mask, kept: Mask) -> tuple[Floats, float]:
+    """What only some lead columns explain of the kept ones, and the others' log determinant."""
+    lead = root.elimination
+    if root.lead_change is None or not gone.any():
+        return lead.ties[np.ix_(gone, kept)], float(np.log(lead.pivots[~gone]).sum())
+    rows = root.lead_change[gone] @ sparse.diags_array(lead.scales)
+    variances = rows.power(2).sum(axis=1)
+    rows = sparse.diags_array(variances**-0.5) @ rows
+    values, axes = block_eigen(rows @ rows.T)
+    freed = axes.T @ (rows @ lead.ties[:, kept]) / np.sqrt(values)[:, None]
+    return freed, lead.log_determinant + float(np.log(values * variances).sum())
 
 
 def _log_determinant(triangle: Floats) -> float:
@@ -44,21 +47,23 @@ def _inverted(triangle: Floats) -> Floats:
 def log_inflations(
     root: Root, intercepts: Sequence[int], groups: Sequence[Sequence[int]]
 ) -> tuple[Floats, Floats]:
-    """Each group's log GVIF in the model of just these groups, and its count of free columns."""
-    root = root.plain()
-    slopes = root.slopes.reshape(len(root.lead), len(root.kept))
-    whole = _Information(root.kept, _inverted(root.inverse), root.lead, root.diagonal, slopes)
+    """Each group's log GVIF in the model of just these groups, and its count of free columns.
+
+    It does not depend on a factor's contrasts, so a root with other contrasts serves as it is.
+    """
+    among = partial(_among, root, _inverted(root.inverse))
     base = np.array(intercepts, dtype=np.intp)
-    model = whole.among(np.concatenate([base, *groups]).astype(np.intp))
-    inverse, free = _inverted(model.triangle), np.concatenate([model.kept, model.lead])
-    logs, counts, baseline = [], [], model.among(base).log_determinant
+    columns = np.concatenate([base, *groups]).astype(np.intp)
+    kept, lead = (each[np.isin(each, columns)] for each in (root.kept, root.lead))
+    (triangle, whole), free = among(columns), np.concatenate([kept, lead])
+    logs, counts, inverse, baseline = [], [], _inverted(triangle), among(base)[1]
     for group in groups:
         own = np.isin(free, group)
-        alone = model.among(np.concatenate([base, free[own]])).log_determinant - baseline
-        if own[len(model.kept) :].any():
-            variance = model.among(free[~own]).log_determinant - model.log_determinant
+        alone = among(np.concatenate([base, free[own]]))[1] - baseline
+        if own[len(kept) :].any():
+            variance = among(free[~own])[1] - whole
         else:
-            variance = _log_determinant(stack_triangles(inverse[own[: len(model.kept)]].T))
+            variance = _log_determinant(stack_triangles(inverse[own[: len(kept)]].T))
         logs.append(max(alone + variance, 0))
         counts.append(np.count_nonzero(own))
     return np.array(logs), np.array(counts)

@@ -1,14 +1,20 @@
 """Wald's quadratic form, from a covariance that is kept as a factor."""
 
+from functools import reduce
 from math import nan
+from operator import add
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import solve_triangular
 
 from glmkit.arrays import Floats, Indices
+from glmkit.linalg.blocks import block_eigen
+from glmkit.linalg.elimination import reciprocal
 from glmkit.linalg.variance import Covariance
 
 _SINGULAR = 1e-11
+_FAINT = 1e-8  # a diagonal below this share of its column's other variance is no pivot
 
 
 def inverse_products(covariance: Covariance, columns: Indices, vectors: Floats) -> Floats:
@@ -16,22 +22,42 @@ def inverse_products(covariance: Covariance, columns: Indices, vectors: Floats) 
 
     It is NaN where V is singular or not positive, as it is with few clusters.
     """
-    products = _products(covariance.plain(), columns, vectors)
+    products = _products(*_diagonalised([covariance], columns, vectors))
     if covariance.floor is None or np.isnan(products).any():
         return products
     # A form that more rounding error would halve rests on a variance that is only rounding.
-    damped = _products(covariance.plus(covariance.floor), columns, vectors)
+    damped = _products(*_diagonalised([covariance, covariance.floor], columns, vectors))
     gaps = np.abs(products - damped).diagonal()
     return products if (gaps <= products.diagonal() / 2).all() else np.full_like(products, nan)
 
 
-def _products(covariance: Covariance, columns: Indices, vectors: Floats) -> Floats:
-    factor, diagonal = covariance.factor[:, columns], covariance.diagonal[columns]
-    signs = covariance.row_signs
+def _diagonalised(
+    parts: list[Covariance], columns: Indices, vectors: Floats
+) -> tuple[Covariance, Floats]:
+    """The sum of covariances at some columns, and the vectors, along axes that need no basis."""
+    parts = [part.with_sparse_basis() for part in parts]
+    factor = np.vstack([part.factor[:, columns] for part in parts])
+    signs = np.concatenate([part.row_signs for part in parts])
+    if not any(part.basis for part in parts):
+        return Covariance(factor, sum(part.diagonal for part in parts)[columns], signs), vectors
+    blocks = reduce(add, (part.blocks()[columns][:, columns] for part in parts))
+    squares = np.abs(blocks.diagonal()) + np.vecdot(factor.T, factor.T)
+    scales = sparse.diags_array(np.sqrt(reciprocal(squares)))
+    diagonal, axes = block_eigen(scales @ blocks @ scales)
+    axes = scales @ axes
+    found = Covariance(factor @ axes, diagonal, signs)
+    if parts[0].floor is None:
+        # A baseline level that is barely determined dwarfs the others, which still count.
+        found = found.written_out(diagonal <= _FAINT * np.vecdot(found.factor.T, found.factor.T))
+    return found, axes.T @ vectors
+
+
+def _products(covariance: Covariance, vectors: Floats) -> Floats:
+    factor, diagonal, signs = covariance.factor, covariance.diagonal, covariance.row_signs
     squares, count = np.einsum("kj,kj->j", factor, factor), vectors.shape[1]
     undefined = np.full((count, count), nan)
     # Columns with a diagonal part are eliminated by Woodbury's identity, however many they are.
-    is_lead = np.abs(diagonal) > 1e-8 * squares
+    is_lead = np.abs(diagonal) > _FAINT * squares
     rest, sizes = factor[:, ~is_lead], np.sqrt(squares[~is_lead])
     if rest.shape[1] > len(rest) or not (sizes > 0).all():
         return undefined

@@ -1,6 +1,5 @@
 """The square root of X'WX: by Cholesky where that is accurate, else by QR of the rows."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Protocol, Self
@@ -11,10 +10,14 @@ from scipy.linalg import lapack, solve_triangular
 
 from glmkit.arrays import NO_INDICES, Floats, Indices, greatest, least
 from glmkit.immutable import cached, immutable
+from glmkit.linalg.basis import Basis
+from glmkit.linalg.elimination import Elimination
 from glmkit.linalg.gram import Gram
 
 # Cholesky loses as many digits as the largest variance inflation has; eight must remain.
 MOST_INFLATION = 1e8
+
+_NO_LEAD = np.empty(0)
 
 
 class Rows(Protocol):
@@ -28,8 +31,12 @@ class Rows(Protocol):
 
 
 @immutable
-class Root(ABC):
-    """A factorisation of H = X'WX that gives a generalised inverse when H is singular."""
+class Root:
+    """A factorisation of H = X'WX that gives a generalised inverse when H is singular.
+
+    The lead columns are eliminated first. If slopes or contrasts would fill their block, `kept`,
+    `inverse` and `elimination` are for the columns of a `basis` in which it is diagonal.
+    """
 
     size: int
     inflation: float  # the largest variance inflation: about the condition number
@@ -37,23 +44,21 @@ class Root(ABC):
     dependent: Indices
     relations: Floats | None  # dependent x size: each row r has X r = 0
     norms: Floats | None  # with relations: each column's weighted length, if known
+    kept: Indices  # the other columns that are independent
+    inverse: Floats  # of the triangular root of their Schur complement
+    lead: Indices
+    elimination: Elimination  # of the lead columns from the kept ones
+    basis: Basis | None = None
 
-    @abstractmethod
-    def plain(self) -> "PlainRoot":
-        """The root in the model's own columns, which can cost the cube of a factor's levels."""
-
-    @abstractmethod
-    def solve(self, vector: Floats) -> Floats:
-        """H^-1 times a vector, zero at the columns left out."""
-
-    @property
-    @abstractmethod
-    def variances(self) -> Floats:
-        """The diagonal of H^-1."""
+    def rebased(self, basis: Basis, squares: Floats) -> Self:
+        """The model's root, if this is for a basis's columns. `squares` is the diagonal of H."""
+        relations = None if self.relations is None else basis.to_model(self.relations)
+        root = replace(self, basis=basis, relations=relations, norms=np.sqrt(squares))
+        return replace(root, inflation=max(greatest(root.variances * squares), 1.0))
 
     @property
-    @abstractmethod
-    def log_determinant(self) -> float: ...
+    def rank(self) -> int:
+        return len(self.kept) + len(self.lead)
 
     @property
     def dropped(self) -> Indices:
@@ -66,7 +71,7 @@ class Root(ABC):
     @property
     def is_in_order(self) -> bool:
         """Whether each dependent column is the latest in its relation, as R would find it."""
-        return False
+        return not (len(self.lead) or self.basis)
 
     def dropping(self, empty: Indices, dependent: Indices, relations: Floats | None) -> Self:
         """The same factorisation, with another account of the columns that it leaves out."""
@@ -82,64 +87,59 @@ class Root(ABC):
             return units
         return sparse.vstack([units, sparse.csr_array(self.relations)], format="csr")
 
-
-@immutable
-class PlainRoot(Root):
-    """The lead columns are eliminated first, through their diagonal block."""
-
-    kept: Indices  # the other columns that are independent
-    inverse: Floats  # of the triangular root of their Schur complement
-    lead: Indices
-    diagonal: Floats
-    slopes: Floats  # lead x kept: each kept column's regression on the lead ones
-
-    def plain(self) -> Self:
-        return self
-
-    @property
-    def rank(self) -> int:
-        return len(self.kept) + len(self.lead)
-
-    @property
-    def is_in_order(self) -> bool:
-        return not len(self.lead)
-
     @property
     def log_determinant(self) -> float:
-        logs = np.log(self.diagonal).sum() - 2 * np.log(np.abs(self.inverse.diagonal())).sum()
-        return float(logs)
+        logs = self.elimination.log_determinant - 2 * np.log(np.abs(self.inverse.diagonal())).sum()
+        return float(logs - 2 * self.basis.log_determinant if self.basis else logs)
 
     def solve(self, vector: Floats) -> Floats:
-        if len(self.kept) == self.size:
+        """H^-1 times a vector, zero at the columns left out."""
+        if len(self.kept) == self.size and not self.basis:
             return self.inverse.dot(vector.dot(self.inverse))
-        solution, reduced = np.zeros(self.size), vector[self.kept] - vector[self.lead] @ self.slopes
+        sides, solution = self.basis.to_new(vector) if self.basis else vector, np.zeros(self.size)
+        reduced = sides[self.kept] - self.elimination.passed_on(lead := sides[self.lead])
         solution[self.kept] = rest = self.inverse @ (reduced @ self.inverse)
-        solution[self.lead] = vector[self.lead] / self.diagonal - self.slopes @ rest
-        return solution
+        solution[self.lead] = self.elimination.alone(lead) - self.elimination.explained(rest)
+        return self.to_model(solution)
+
+    def to_model(self, coefficients: Floats) -> Floats:
+        """T times the coefficients of the basis's columns, along the last axis."""
+        return self.basis.to_model(coefficients) if self.basis else coefficients
 
     @cached
     def whitener(self) -> Floats:
-        """Z, kept x size, such that H^-1 = Z'Z + diag(`lead_variances`)."""
-        if len(self.kept) == self.size:
+        """Z, kept x size, such that H^-1 = Z'Z + T diag(`lead_variances`) T'."""
+        if len(self.kept) == self.size and not self.basis:
             return self.inverse.T
         whitener = np.zeros((self.size, len(self.kept)))
-        whitener[self.kept], whitener[self.lead] = self.inverse, self.slopes @ -self.inverse
-        return whitener.T
+        whitener[self.kept] = self.inverse
+        whitener[self.lead] = self.elimination.explained(-self.inverse)
+        return self.to_model(whitener.T)
 
     @property
     def lead_variances(self) -> Floats:
         variances = np.zeros(self.size)
-        variances[self.lead] = 1 / self.diagonal
+        if len(self.lead):
+            variances[self.lead] = 1 / self.elimination.pivots
         return variances
+
+    @cached
+    def lead_change(self) -> sparse.csr_array | None:
+        """T among the lead columns, if they have been made orthogonal within each level."""
+        if self.basis is None or self.basis.recoded or not len(self.lead):
+            return None
+        return self.basis.matrix[self.lead][:, self.lead]
 
     @property
     def variances(self) -> Floats:
-        return np.vecdot(self.whitener.T, self.whitener.T) + self.lead_variances
+        """The diagonal of H^-1."""
+        lead = self.basis.variances(self.lead_variances) if self.basis else self.lead_variances
+        return np.vecdot(self.whitener.T, self.whitener.T) + lead
 
 
 def factorise(
     gram: Gram, rows: Callable[[], Rows], is_centred: bool = False, pivoted: bool = False
-) -> PlainRoot:
+) -> Root:
     """Factorise X'WX, dropping each column that depends on the lead or on earlier ones.
 
     Centring can leave a column nothing but its rounding, which looks well conditioned.
@@ -154,13 +154,11 @@ def factorise(
         rest, squares, square = rest[filled], squares[filled], square[filled][:, filled]
         lead, diagonal = lead[lead_filled], diagonal[lead_filled]
         cross = cross[lead_filled][:, filled]
-    slopes = cross
     if len(lead):
-        # A product of an array with its own transpose goes to syrk, at half the work.
-        scales = diagonal[:, None] ** -0.5
-        slopes = cross * scales
-        square = square - slopes.T @ slopes
-        slopes *= scales
+        elimination = Elimination.of(diagonal, cross)
+        square = square - elimination.taken()
+    else:
+        elimination = Elimination(_NO_LEAD, _NO_LEAD, cross)
 
     triangle, failed = lapack.dpotrf(square) if len(rest) else (square, 0)
     if not failed:
@@ -170,25 +168,25 @@ def factorise(
             is_sound = bool((triangle.diagonal() > rows().tolerances(gram.norms())[rest]).all())
         if is_sound:
             left_out = empty, NO_INDICES, None, None
-            return PlainRoot(gram.size, inflation, *left_out, rest, inverse, lead, diagonal, slopes)
+            return Root(gram.size, inflation, *left_out, rest, inverse, lead, elimination)
 
     if pivoted:
         order = lapack.dpstrf(square / np.sqrt(np.outer(squares, squares)))[1] - 1
-        rest, squares, slopes = rest[order], squares[order], slopes[:, order]
-        square = square[np.ix_(order, order)]
+        rest, squares, square = rest[order], squares[order], square[np.ix_(order, order)]
+        elimination = replace(elimination, ties=elimination.ties[:, order])
     # Each of the other columns, less its regression on the lead ones.
     residuals = np.zeros((len(rest), gram.size))
-    residuals[np.arange(len(rest)), rest], residuals[:, lead] = 1, -slopes.T
+    residuals[np.arange(len(rest)), rest] = 1
+    residuals[:, lead] = -elimination.whitened(elimination.ties).T
     norms, source = gram.norms(), rows()
     tolerances = source.tolerances(norms)[rest]
 
-    def assembled(kept: Indices, dropped: Indices, triangle: Floats, shared: Floats) -> PlainRoot:
+    def assembled(kept: Indices, dropped: Indices, triangle: Floats, shared: Floats) -> Root:
         inverse, inflation = _inverted(triangle, squares[kept])
         relations = residuals[dropped] - (inverse @ shared).T @ residuals[kept]
         left_out = empty, rest[dropped], relations if len(dropped) else None, norms
-        return PlainRoot(
-            gram.size, inflation, *left_out, rest[kept], inverse, lead, diagonal, slopes[:, kept]
-        )
+        from_kept = replace(elimination, ties=elimination.ties[:, kept])
+        return Root(gram.size, inflation, *left_out, rest[kept], inverse, lead, from_kept)
 
     floors = np.maximum(squares / MOST_INFLATION, tolerances**2)
     kept, dropped = _independent(square, floors, _cholesky_step)

@@ -1,10 +1,10 @@
-"""L D L' of a sparse matrix that ends in a dense block, and the inverse on the same pattern.
+"""The root of a sparse matrix that ends in a dense block, and the inverse on the same pattern.
 
-Columns that do not touch each other are eliminated together, in a round of array operations. The
+Columns that do not touch each other are eliminated together, in one round. The
 inverse follows from the rounds in reverse, by the recurrence of Takahashi, Fagan and Chen (1973).
 """
 
-from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from scipy.linalg import blas, lapack
 
 from glmkit.arrays import NO_INDICES, Floats, Indices
 from glmkit.immutable import immutable
+from glmkit.linalg.elimination import Elimination
 from glmkit.linalg.matrix import check_cross_products
 
 _BLAS_GAIN = 1000  # about how many entries of a dense product cost as much as one scattered update
@@ -128,25 +129,25 @@ class SparseCholesky:
     """Of a positive definite matrix, whose slots it overwrites."""
 
     def __init__(self, pattern: SparsePattern, values: Floats) -> None:
-        self._pattern = pattern
-        self._pivots, dense = np.empty(pattern.first_dense), pattern.dense_block(values)
-        self._multipliers: list[sparse.csr_array | None] = []
+        self._pattern, dense = pattern, pattern.dense_block(values)
+        self._rounds: list[tuple[_Round, Elimination]] = []
         for stage in pattern.rounds:
-            self._pivots[stage.nodes] = pivots = values[stage.pivots]
-            if not len(entries := values[stage.entries]):
-                self._multipliers.append(None)
+            pivots = values[stage.pivots]
+            if not len(stage.entries):
+                self._rounds.append((stage, Elimination.of(pivots, np.empty((len(pivots), 0)))))
                 continue
-            ratios = entries / pivots[stage.owners]
-            updates = np.repeat(entries, np.diff(stage.partner_starts))
-            updates *= ratios[stage.partners]
+            entries = values[stage.entries], stage.columns, stage.starts
+            step = Elimination.of(pivots, sparse.csr_array(entries, (len(pivots), pattern.size)))
+            self._rounds.append((stage, step))
+            ties = step.ties.data
+            updates = np.repeat(ties, np.diff(stage.partner_starts))
+            updates *= ties[stage.partners]
             np.subtract.at(values, stage.targets, updates)
             if len(stage.bulk):
-                rooted = self._spread(stage, ratios)[0] * np.sqrt(pivots)[:, None]
-                dense -= (rooted.T @ rooted).T
-            shape = len(pivots), pattern.size
-            self._multipliers.append(sparse.csr_array((ratios, stage.columns, stage.starts), shape))
+                dense -= replace(step, ties=self._spread(stage, ties)[0]).taken().T
         self._dense, failed = lapack.dpotrf(dense, lower=1, clean=0, overwrite_a=1)
-        logs = np.log(self._pivots).sum() + 2 * np.log(self._dense.diagonal()).sum()
+        logs = sum(step.log_determinant for _, step in self._rounds)
+        logs += 2 * np.log(self._dense.diagonal()).sum()
         self.log_determinant = np.nan if failed else float(logs)
 
     def _spread(self, stage: _Round, values: Floats) -> tuple[Floats, tuple[Indices, Indices]]:
@@ -157,11 +158,11 @@ class SparseCholesky:
         return spread, places
 
     def _forward(self, right: Floats) -> Floats:
-        """The sparse columns' part of a solve with L."""
+        """Each column's sides, once the sparse columns before it have been eliminated."""
         x = right.copy()
-        for stage, multipliers in zip(self._pattern.rounds, self._multipliers, strict=True):
-            if multipliers is not None:
-                x -= multipliers.T @ x[stage.nodes]
+        for stage, step in self._rounds:
+            if len(stage.entries):
+                x -= step.passed_on(x[stage.nodes])
         return x
 
     def solve(self, right: Floats) -> Floats:
@@ -169,26 +170,22 @@ class SparseCholesky:
         if not (edge := self._pattern.first_dense):
             return lapack.dpotrs(self._dense, right, lower=1)[0]
         x = self._forward(right)
-        np.divide(x[:edge].T, self._pivots, out=x[:edge].T)
         if edge < len(x):
             x[edge:] = lapack.dpotrs(self._dense, x[edge:], lower=1)[0]
-        for stage, multipliers in self._backward:
-            if multipliers is not None:
-                x[stage.nodes] -= multipliers @ x
+        for stage, step in reversed(self._rounds):
+            x[stage.nodes] = step.alone(x[stage.nodes])
+            if len(stage.entries):
+                x[stage.nodes] -= step.explained(x)
         return x
 
     def quadratic(self, right: Floats) -> Floats:
         """R' A^-1 R for a matrix R, at half the cost of a solve."""
         edge, x = self._pattern.first_dense, self._forward(right)
-        if edge:
-            x[:edge] /= np.sqrt(self._pivots)[:, None]
+        for stage, step in self._rounds:
+            x[stage.nodes] = step.whitened(x[stage.nodes])
         if x[edge:].size:
             x[edge:] = blas.dtrsm(1.0, self._dense, x[edge:], lower=1)
         return x.T @ x
-
-    @property
-    def _backward(self) -> Iterator[tuple[_Round, sparse.csr_array | None]]:
-        return zip(self._pattern.rounds[::-1], self._multipliers[::-1], strict=True)
 
     def inverse(self) -> Floats:
         """The inverse's entries in the slots."""
@@ -197,11 +194,11 @@ class SparseCholesky:
         if (dense := pattern.dense_block(values)).size:
             dense[:] = self._dense
             lapack.dpotri(dense, lower=1, overwrite_c=1)
-        for stage, multipliers in self._backward:
-            values[stage.pivots] = 1 / self._pivots[stage.nodes]
-            if multipliers is None:
+        for stage, step in reversed(self._rounds):
+            values[stage.pivots] = 1 / step.pivots
+            if not len(stage.entries):
                 continue
-            ratios = multipliers.data
+            ratios = step.ties.data * step.scales[stage.owners]
             sums = _paired_sums(stage, values[stage.targets], ratios)
             if len(stage.bulk):
                 spread, places = self._spread(stage, ratios)

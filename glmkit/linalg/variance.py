@@ -13,36 +13,29 @@ from glmkit.linalg.basis import Basis
 from glmkit.linalg.layout import Layout, unchanged
 from glmkit.linalg.loadings import Centring
 from glmkit.linalg.matrix import Matrix, check_cross_products
-from glmkit.linalg.rebased import RebasedRoot
 from glmkit.linalg.root import Root
 
 
 @immutable
 class Covariance:
-    """V = F' diag(signs) F + diag(diagonal), for the engine's coefficients.
+    """V = F' diag(signs) F + T diag(diagonal) T', for the engine's coefficients.
 
+    T is the `basis`, which gives each level of a wide factor a small block. Without one,
     `diagonal` is zero but at the columns of one coded part. A variance that is smaller than the
     one under `floor` is only rounding error, and is given as NaN.
-
-    With a `basis`, V is for that one's columns, and the engine's coefficients have T V T'. So ask
-    for `plain()` before reading `factor` or `diagonal`.
     """
 
     factor: Floats  # any number of rows x the model's columns
     diagonal: Floats
     signs: Floats | None = None  # a multi-way cluster covariance need not be positive
     floor: "Covariance | None" = None
-    basis: Basis | None = None  # never with signs or a floor
+    basis: Basis | None = None
 
     @staticmethod
     def of(root: Root, scale: float = 1.0) -> "Covariance":
         """The inverse of the factorised matrix, times `scale`."""
-        if isinstance(root, RebasedRoot):
-            return replace(Covariance.of(root.inner, scale), basis=root.basis)
-        root, diagonal = root.plain(), np.zeros(root.size)
-        if len(root.lead):
-            diagonal[root.lead] = scale / root.diagonal
-        return Covariance(root.whitener * scale**0.5, diagonal)
+        factor = root.whitener if scale == 1 else root.whitener * scale**0.5
+        return Covariance(factor, root.lead_variances * scale, basis=root.basis)
 
     def itself(self) -> "Covariance":
         """For a caller that takes a function, since another covariance may be costly to find."""
@@ -53,8 +46,17 @@ class Covariance:
         if self.basis is None:
             return self
         stays = unchanged(self.basis.matrix) & (self.basis.shares == 0)
-        check_cross_products(len(stays), len(np.flatnonzero(self.diagonal[~stays])))
-        return replace(self, basis=None).mapped(self.basis.to_model, stays)
+        return replace(self.written_out(~stays), basis=None)
+
+    def written_out(self, columns: Mask) -> "Covariance":
+        """The same, with the diagonal at some columns as rows of the factor."""
+        moved = np.flatnonzero(columns & (self.diagonal != 0))
+        check_cross_products(len(columns), len(moved))
+        rows = np.zeros((len(moved), len(columns)))
+        rows[np.arange(len(moved)), moved] = np.sqrt(np.abs(self.diagonal[moved]))
+        factor = np.vstack([self.factor, self.basis.to_model(rows) if self.basis else rows])
+        signs = np.concatenate([self.row_signs, np.sign(self.diagonal[moved])])
+        return replace(self, factor=factor, diagonal=self.diagonal * ~columns, signs=signs)
 
     @property
     def row_signs(self) -> Floats:
@@ -65,35 +67,47 @@ class Covariance:
 
     def variances(self, centring: Centring) -> Floats:
         """Of the user's coefficients."""
-        if basis := self.basis:
-            factor = basis.to_model(self.factor).T
-            variances = np.vecdot(factor, factor) + basis.variances(self.diagonal)
-            if centring.centre is not None:  # which moves only the intercepts
-                units = sparse.eye_array(len(variances), format="csr")
-                rows = centring.centred_rows(units)
-                moved = np.unique((rows - units).nonzero()[0])
-                variances[moved] = self.along(rows[moved])
-            return variances
         factor = self.factor if centring.centre is None else centring.to_user(self.factor)
-        variances = np.vecdot(self._signed(factor).T, factor.T) + self.diagonal
+        variances = np.vecdot(self._signed(factor).T, factor.T)
+        variances += self.basis.variances(self.diagonal) if self.basis else self.diagonal
         return _above(variances, self.floor.variances(centring)) if self.floor else variances
 
     def matrix(self, centring: Centring) -> Floats:
         """Of the user's coefficients."""
-        if self.basis:
-            return self.plain().matrix(centring)
-        factor = centring.to_user(self.factor)
-        matrix = self._signed(factor).T @ factor
-        matrix[np.diag_indices_from(matrix)] += self.diagonal
+        found = self.with_sparse_basis()
+        factor = centring.to_user(found.factor)
+        matrix = found._signed(factor).T @ factor
+        if found.basis is None:
+            matrix[np.diag_indices_from(matrix)] += found.diagonal
+        else:
+            blocks = sparse.coo_array(found.blocks())
+            matrix[blocks.coords] += blocks.data
         return matrix
+
+    def with_sparse_basis(self) -> "Covariance":
+        """With all that a change of contrasts spreads over the levels in the factor."""
+        if not (basis := self.basis) or not basis.recoded:
+            return self
+        if not basis.shares.any():
+            return self.plain()
+        # What sum contrasts add to the diagonal is uc' + cu', a difference of two squares.
+        common, other = basis.common, self.diagonal * basis.shares
+        other += common * (other @ basis.shares) / 2
+        size = np.sqrt(np.linalg.norm(other) / np.linalg.norm(common)) or 1.0
+        rows = [(size * common + sign * other / size) / np.sqrt(2) for sign in (1, -1)]
+        signs = np.append(self.row_signs, [1, -1])
+        return Covariance(np.vstack([self.factor, *rows]), self.diagonal, signs, self.floor)
+
+    def blocks(self) -> sparse.csr_array:
+        """T diag(diagonal) T', for a sparse basis."""
+        diagonal = sparse.diags_array(self.diagonal, format="csr")
+        return self.basis.matrix @ diagonal @ self.basis.matrix.T if self.basis else diagonal
 
     def along(self, rows: Floats | sparse.csr_array) -> Floats:
         """The variance of each row's combination of the engine's coefficients."""
-        if basis := self.basis:
-            factor, variances = basis.to_model(self.factor), basis.variances(self.diagonal, rows)
-        else:
-            factor, variances = self.factor, rows**2 @ self.diagonal
-        factor, signs = np.ascontiguousarray(factor.T), self.row_signs
+        basis, diagonal = self.basis, self.diagonal
+        variances = basis.variances(diagonal, rows) if basis else rows**2 @ diagonal
+        factor, signs = np.ascontiguousarray(self.factor.T), self.row_signs
         step = 2**20 // max(len(signs), 1) + 1
         for start in range(0, len(variances), step):
             variances[start : start + step] += (rows[start : start + step] @ factor) ** 2 @ signs
@@ -102,9 +116,9 @@ class Covariance:
     def combined(self, rows: sparse.csr_array) -> "Covariance":
         """The covariance of a few combinations of the engine's coefficients."""
         dense = rows.toarray()
-        dense = np.array([*map(self.basis.to_new, dense)]) if self.basis else dense
-        lead = np.flatnonzero(dense.any(axis=0) & (self.diagonal != 0))
-        scaled = dense[:, lead] * np.sqrt(np.abs(self.diagonal[lead]))
+        new = self.basis.to_new(dense) if self.basis else dense
+        lead = np.flatnonzero(new.any(axis=0) & (self.diagonal != 0))
+        scaled = new[:, lead] * np.sqrt(np.abs(self.diagonal[lead]))
         return Covariance(
             np.vstack([self.factor @ dense.T, scaled.T]),
             np.zeros(len(dense)),
@@ -115,9 +129,9 @@ class Covariance:
     def draws(self, count: int, random: np.random.Generator) -> Floats:
         """Rows of normal deviates that have this covariance, which must have no signs."""
         draws = random.standard_normal((count, len(self.factor))) @ self.factor
-        lead = np.flatnonzero(self.diagonal)
-        draws[:, lead] += random.standard_normal((count, len(lead))) * np.sqrt(self.diagonal[lead])
-        return self.basis.to_model(draws) if self.basis else draws
+        lead, own = np.flatnonzero(self.diagonal), np.zeros(draws.shape)
+        own[:, lead] = random.standard_normal((count, len(lead))) * np.sqrt(self.diagonal[lead])
+        return draws + (self.basis.to_model(own) if self.basis else own)
 
     def leading(self, count: int) -> "Covariance":
         """Of the first so many coefficients. Any basis must leave the others as they are."""
@@ -125,38 +139,24 @@ class Covariance:
         floor = self.floor and self.floor.leading(count)
         return Covariance(self.factor[:, :count], self.diagonal[:count], self.signs, floor, basis)
 
-    def plus(self, other: "Covariance") -> "Covariance":
-        """The sum of two plain ones, with no floor."""
-        signs = np.concatenate([self.row_signs, other.row_signs])
-        factor = np.vstack([self.factor, other.factor])
-        return Covariance(factor, self.diagonal + other.diagonal, signs)
-
     def mapped(self, transform: Callable[[Floats], Floats], stays: Mask) -> "Covariance":
         """The covariance of as many other coefficients, linear in these along the last axis.
 
         A coefficient that `stays` counts once in the new one at its place, and in no other.
         """
-        if self.basis:
-            return self.plain().mapped(transform, stays)
-        moved = np.flatnonzero(~stays & (self.diagonal != 0))
-        rows = np.zeros((len(moved), len(self.diagonal)))
-        rows[np.arange(len(moved)), moved] = np.sqrt(np.abs(self.diagonal[moved]))
-        return Covariance(
-            transform(np.vstack([self.factor, rows])),
-            self.diagonal * stays,
-            np.concatenate([self.row_signs, np.sign(self.diagonal[moved])]),
-            self.floor.mapped(transform, stays) if self.floor else None,
-        )
+        found = self.written_out(self.basis.involving(~stays) if self.basis else ~stays)
+        floor = self.floor and self.floor.mapped(transform, stays)
+        return replace(found, factor=transform(found.factor), floor=floor)
 
     def by_row(self, layout: Layout) -> "RowVariance":
+        factor, floor = layout.expand(self.factor), self.floor and self.floor.by_row(layout)
         if self.basis:
-            mix = self.basis.to_stored(layout)
-            lead = mix[layout.others :] @ sparse.diags_array(np.sqrt(self.diagonal))
-            factor = (mix @ self.factor.T).T
-            return RowVariance(factor, None, None, sparse.csr_array(lead), layout.nested)
+            lead = self.basis.to_stored(layout)[layout.others :]
+            lead = sparse.csr_array(lead @ sparse.diags_array(np.sqrt(np.abs(self.diagonal))))
+            signs = np.sign(self.diagonal)
+            return RowVariance(factor, None, self.signs, lead, signs, layout.nested, floor)
         diagonal = layout.expand(self.diagonal) if self.diagonal.any() else None
-        floor = self.floor.by_row(layout) if self.floor else None
-        return RowVariance(layout.expand(self.factor), diagonal, self.signs, floor=floor)
+        return RowVariance(factor, diagonal, self.signs, floor=floor)
 
 
 def _above(variances: Floats, floors: Floats) -> Floats:
@@ -171,6 +171,7 @@ class RowVariance:
     diagonal: Floats | None
     signs: Floats | None
     sparse_factor: sparse.csr_array | None = None  # transposed, for the last `nested` coded parts
+    sparse_signs: Floats | None = None
     nested: int = 1
     floor: "RowVariance | None" = None
 
@@ -187,7 +188,7 @@ class RowVariance:
         if self.diagonal is not None:
             last = x.coded[-1]
             variances += last.squares_times(self.diagonal[-last.cells :])
-        if self.sparse_factor is not None:
+        if self.sparse_factor is not None and self.sparse_signs is not None:
             lead = Matrix(x.dense[:0], x.coded[-self.nested :])
-            variances += squared_lengths(lead, self.sparse_factor)
+            variances += squared_lengths(lead, self.sparse_factor, self.sparse_signs)
         return _above(variances, self.floor(x)) if self.floor else variances

@@ -1,14 +1,13 @@
 """Each row's share of the gradient, and the sandwiches that are made of those.
 
-The bread is Z'Z + D, where D is diagonal over the lead factor's columns (see `PlainRoot`). The meat
-is only ever taken between Z and D, so a factor with many levels needs no square matrix of its own.
+The bread is Z'Z + T D T', where D is diagonal over the lead factor's columns (see `Root`). The meat
+is only ever taken between Z and T, so a factor with many levels needs no square matrix of its own.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import field, replace
 from functools import partial
-from math import sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -17,11 +16,13 @@ from scipy.linalg import lapack
 from glmkit.arrays import NO_INDICES, Floats, Indices
 from glmkit.errors import LimitError
 from glmkit.immutable import immutable
+from glmkit.linalg.basis import Basis
+from glmkit.linalg.blocks import block_eigen
 from glmkit.linalg.cluster_sums import ClusterSums, gram
-from glmkit.linalg.gram import ties_of
+from glmkit.linalg.gram import levels_of, ties_of
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import MAX_CROSS_PRODUCTS, CrossProducts, Matrix
-from glmkit.linalg.root import PlainRoot
+from glmkit.linalg.root import Root
 from glmkit.linalg.variance import Covariance
 from glmkit.results.working_model import WorkingModel, WorkingRows
 from glmkit.sources.model_data import ModelData
@@ -37,8 +38,8 @@ class Meat(NamedTuple):
 
     inner: Floats  # Z M Z'
     cross: Floats  # M Z' at the lead columns
-    # Among the lead columns, M is diag(diagonal) + rows' rows.
-    diagonal: Floats
+    # Among the lead columns, M is within + rows' rows.
+    within: Any  # a diagonal or, where a level has several lead columns, their sparse blocks
     rows: Floats
 
 
@@ -54,30 +55,38 @@ class Scores:
     """
 
     data: ModelData
-    root: PlainRoot  # of the information
+    root: Root  # of the information
     rows: ScoreRows  # it must pickle
     deviance: float
     size: float  # the deviance's terms are about this large before they cancel
     working: WorkingModel | None = None  # present if the rows have leverages
-    layout: Layout | None = None  # set if `rows` are its stored columns, and not whitened
-    last_cells: int = 0  # how many of the columns are in the last coded part
-    lead: Indices = field(default_factory=NO_INDICES.view)  # the lead columns' places in that part
+    layout: Layout | None = None  # whose nested parts end the `rows`
+    is_whitened: bool = True  # or else `rows` are the layout's stored columns
+    last_cells: int = 0  # how many of the columns are in those parts
+    lead: Indices = field(default_factory=NO_INDICES.view)  # the lead columns' places in them
     repeats: int | None = None  # the rows that weights add, if they count rows
 
     @staticmethod
     def of(model: WorkingModel) -> "Scores":
-        rows, root = partial(_working_scores, model.rows), model.information.plain()
+        rows, root = partial(_working_scores, model.rows), model.information
         stored = Scores(model.data, root, rows, model.deviance, model.size, model)
         return stored.in_layout(model.rows.layout)
 
     def in_layout(self, layout: Layout) -> "Scores":
         """For `rows` that are a layout's stored columns."""
-        last = sum(layout.cells[-1:])
-        lead = layout.picks[self.root.lead] - layout.width + last
-        if self.root.inflation <= _MOST_INFLATION:
-            return replace(self, layout=layout, last_cells=last, lead=lead)
-        rows = partial(_whitened, self.rows, layout.expand(self.root.whitener))
-        return replace(self, rows=rows, last_cells=last, lead=lead)
+        root, last = self.root, sum(layout.cells[-layout.nested :])
+        picks = (root.basis.recoded or layout if root.basis else layout).picks
+        stored = replace(
+            self, layout=layout, last_cells=last, lead=picks[root.lead] - layout.width + last
+        )
+        if root.inflation <= _MOST_INFLATION:
+            return replace(stored, is_whitened=False)
+        rows = partial(_whitened, self.rows, layout.expand(root.whitener), layout.nested)
+        return replace(stored, rows=rows)
+
+    @property
+    def nested(self) -> int:
+        return self.layout.nested if self.layout else 1
 
     @property
     def count(self) -> int:
@@ -92,39 +101,51 @@ class Scores:
     def whitener(self, width: int) -> Floats:
         """Z, in terms of the columns of `rows`."""
         whitener = self.root.whitener
-        return self.layout.expand(whitener) if self.layout else np.eye(len(whitener), width)
+        if self.layout and not self.is_whitened:
+            return self.layout.expand(whitener)
+        return np.eye(len(whitener), width)
 
     def lead_among(self, width: int) -> Indices:
         """The lead columns' places among so many of the last columns of `rows`."""
         return width - self.last_cells + self.lead
 
+    def at_lead(self, sums: Any) -> Any:
+        """The sums for the root's lead columns, from those that end the last axis."""
+        picked, change = sums[..., self.lead_among(sums.shape[-1])], self.root.lead_change
+        return picked if change is None else picked @ change
+
     def drift(self, gradient: Floats) -> float:
         """g' H^-1 g for the sum g of all the scores: zero at the exact optimum."""
         whitened = self.whitener(len(gradient)) @ gradient
-        lead = gradient[self.lead_among(len(gradient))]
-        return float(whitened @ whitened + lead @ (lead / self.root.diagonal))
+        lead = self.at_lead(gradient) * self.root.elimination.scales
+        return float(whitened @ whitened + lead @ lead)
 
     def row_meat(self, power: int) -> tuple[Meat, Floats, int]:
         """With each square over (1 - leverage) ** power; the gradient; the rows of leverage 1."""
         working = (self.working.rows, self.working.dispersion) if power and self.working else None
-        nested = self.layout.nested if self.layout else 1
-        function = partial(_row_products, self.rows, nested, power, working, bool(self.repeats))
+        function = partial(
+            _row_products, self.rows, self.nested, power, working, bool(self.repeats)
+        )
         products, gradient, exact = self.data.source.reduce(function)
         square, cross, diagonal, ties = products
         first, last = np.split(self.whitener(len(square) + len(diagonal)), [len(square)], axis=1)
         cross = cross.reshape(len(diagonal), len(square))
         below = cross @ first.T + diagonal[:, None] * last.T
+        within = diagonal[self.lead_among(len(diagonal))]
         if self.layout and len(ties):
-            below += ties_of(self.layout, products) @ last.T
+            blocks = ties_of(self.layout, products)
+            below += blocks @ last.T
+            if self.root.lead_change is not None:
+                within = self.at_lead(self.at_lead(blocks + sparse.diags_array(diagonal)).T)
         inner = first @ (square @ first.T + cross.T @ last.T) + last @ below
-        lead = self.lead_among(len(diagonal))
-        return Meat(inner, below[lead], diagonal[lead], np.empty((0, len(lead)))), gradient, exact
+        meat = Meat(inner, self.at_lead(below.T).T, within, np.empty((0, len(self.lead))))
+        return meat, gradient, exact
 
     def cluster_meat(self, sums: ClusterSums) -> Meat:
         _, dense, coded = sums
         whitener = self.whitener(dense.shape[1] + coded.shape[1])
         first, last = np.split(whitener, [dense.shape[1]], axis=1)
-        lead = coded[:, self.lead_among(coded.shape[1])]
+        lead = self.at_lead(coded)
         inner, cross = np.zeros((len(whitener),) * 2), np.zeros((len(self.lead), len(whitener)))
         step, last = max(2**21 // max(len(whitener), 1), 1024), np.ascontiguousarray(last.T)
         for rows in (slice(at, at + step) for at in range(0, len(dense), step)):
@@ -133,15 +154,27 @@ class Scores:
                 whitened += coded[rows] @ last
                 cross += lead[rows].T @ whitened
             inner += whitened.T @ whitened
-        return Meat(inner, cross, *_among_lead(lead))
+        if self.layout is None or self.root.lead_change is None:
+            alone = lead[~(is_shared := np.diff(lead.indptr) > 1)]
+            within = np.bincount(alone.indices, alone.data**2, len(self.lead)).astype(float)
+        else:
+            entries = (
+                np.ones(lead.nnz),
+                levels_of(self.layout)[self.lead][lead.indices],
+                lead.indptr,
+            )
+            met = sparse.csr_array(entries, copy=True)
+            met.sum_duplicates()
+            alone = lead[~(is_shared := np.diff(met.indptr) > 1)]
+            within = alone.T @ alone
+        return Meat(inner, cross, within, _few_rows(lead[is_shared]))
 
     def floor(self, largest: float, weight: float, drift: float) -> Covariance:
         """What arithmetic alone can put into the covariance.
 
         The whitened meats have this `largest` entry, and their weights this total size.
         """
-        rounding = self._rounding(largest, weight, drift)
-        return Covariance(self.root.whitener * sqrt(rounding), self.root.lead_variances * rounding)
+        return Covariance.of(self.root, self._rounding(largest, weight, drift))
 
     def _rounding(self, largest: float, weight: float, drift: float) -> float:
         """The floor, as a multiple of the bread."""
@@ -172,27 +205,41 @@ class Scores:
             is_clear = (values > self._rounding(*sizes)).all()
             return Covariance(factor, diagonal, np.sign(values[kept]), None if is_clear else floor)
         # All but the lead block is Z'C + C'Z, which is a difference of two squares.
-        other = inner @ whitener / 2
-        factors, signs = [], []
+        cross, factors, signs = np.zeros(whitener.shape), [], []
+        pivots = root.elimination.pivots
         for weight, meat in meats:
-            other[:, root.lead] += weight * meat.cross.T / root.diagonal
-            diagonal[root.lead] += weight * meat.diagonal / root.diagonal**2
-            factors.append(np.zeros((len(meat.rows), root.size)))
-            factors[-1][:, root.lead] = meat.rows * (np.sqrt(abs(weight)) / root.diagonal)
-            signs.append(np.full(len(meat.rows), np.sign(weight)))
+            cross[:, root.lead] += weight * meat.cross.T / pivots
+            rows = np.zeros((len(meat.rows), root.size))
+            rows[:, root.lead] = meat.rows * (np.sqrt(abs(weight)) / pivots)
+            factors.append(root.to_model(rows))
+            signs.append(np.full(len(rows), np.sign(weight)))
+        other = inner @ whitener / 2 + root.to_model(cross)
         for sign in (1.0, -1.0):
             factors.append((size * whitener + sign * other / size) / np.sqrt(2))
             signs.append(np.full(len(whitener), sign))
-        return Covariance(np.vstack(factors), diagonal, np.concatenate(signs), floor)
+        diagonal[root.lead], basis = _within_levels(root, sum(w * meat.within for w, meat in meats))
+        return Covariance(np.vstack(factors), diagonal, np.concatenate(signs), floor, basis)
+
+
+def _within_levels(root: Root, meat: Any) -> tuple[Floats, Basis | None]:
+    """The sandwich of the lead columns' own meat, as a diagonal in some basis."""
+    if root.basis is None or root.lead_change is None:
+        return meat / root.elimination.pivots**2, root.basis
+    scales = sparse.diags_array(root.elimination.scales)
+    values, axes = block_eigen(scales @ meat @ scales)
+    places = sparse.eye_array(root.size, format="csr")[root.lead]
+    return values, Basis.of(root.basis.matrix @ places.T @ scales @ axes @ places)
 
 
 def _working_scores(rows: WorkingRows, block: Block) -> tuple[Matrix, Floats]:
     return rows.layout.view(block.x), rows.scores(block, rows.weights(block))
 
 
-def _whitened(rows: ScoreRows, whitener: Floats, block: Block) -> tuple[Matrix, Floats]:
+def _whitened(
+    rows: ScoreRows, whitener: Floats, nested: int, block: Block
+) -> tuple[Matrix, Floats]:
     x, factors = rows(block)
-    return Matrix(x.times(whitener), x.coded[-1:]), factors
+    return Matrix(x.times(whitener), x.coded[-nested:]), factors
 
 
 def row_counts(block: Block) -> Floats:
@@ -220,21 +267,18 @@ def _row_products(
     return x.cross_products(squares, nested), x.transposed_times(scores), exact
 
 
-def _among_lead(lead: sparse.csr_array) -> tuple[Floats, Floats]:
-    """The cross-products of the lead columns' sums, as a diagonal and as few rows as can be."""
-    is_shared = np.diff(lead.indptr) > 1
-    alone, shared = lead[~is_shared], lead[is_shared]
+def _few_rows(shared: sparse.csr_array) -> Floats:
+    """As few rows as can have the cross-products of the sums of clusters that span levels."""
     count, width = shared.shape
-    diagonal = np.bincount(alone.indices, alone.data**2, width).astype(float)
     if min(count, width) * width > MAX_CROSS_PRODUCTS:
         raise LimitError(
             f"{count:,} clusters cut across a factor of {width:,} columns, which takes more than "
             f"the limit of {MAX_CROSS_PRODUCTS:,} cross-products. Merge rare levels of that factor."
         )
     if count <= width:
-        return diagonal, shared.toarray()
+        return shared.toarray()
     square = gram(shared)
     sizes = np.sqrt(square.diagonal())
     sizes[sizes == 0] = 1
     triangle, order, rank, _ = lapack.dpstrf(square / sizes / sizes[:, None])
-    return diagonal, np.triu(triangle[:rank])[:, np.argsort(order)] * sizes
+    return np.triu(triangle[:rank])[:, np.argsort(order)] * sizes

@@ -87,28 +87,28 @@ def read_convergence(record: Record) -> Convergence:
 
 
 def covariance_facts(covariance: Covariance) -> Facts:
-    facts = {name: getattr(covariance, name) for name in ("factor", "signs", "diagonal")}
+    facts: Facts = {"factor": covariance.factor, "signs": covariance.signs}
     if (basis := covariance.basis) is None:
-        return facts
-    return facts | {"basis": None if basis.recoded else sparse_facts(basis.matrix), "since": 2}
+        return facts | {"diagonal": covariance.diagonal}
+    matrix = None if basis.recoded else sparse_facts(basis.matrix)
+    return facts | {"blocks": {"diagonal": covariance.diagonal, "basis": matrix}, "since": 2}
 
 
 def read_covariance(record: Record, layout: Layout, size: int) -> Covariance:
     factor = record["factor"].floats(None, size)
     signs = record["signs"].maybe(Record.floats, len(factor))
-    diagonal = record["diagonal"].floats(size)
-    if "basis" in record.value:
-        return Covariance(factor, diagonal, basis=_read_basis(record["basis"], layout, size))
+    blocks = record["blocks"] if "blocks" in record.value else record
+    diagonal = blocks["diagonal"].floats(size)
+    if "basis" in blocks.value:
+        basis = _read_basis(blocks["basis"], layout, size)
+        # A basis that stands beside the factor applies to that too.
+        factor = basis.to_model(factor) if blocks is record else factor
+        return Covariance(factor, diagonal, signs, basis=basis)
     # The diagonal part may lie only on the last coded part, which need not be what it was.
     start = layout.width - (layout.cells[-1] if layout.cells else 0)
-    strays = np.flatnonzero((diagonal != 0) & (np.resize(layout.picks, size) < start))
-    if not len(strays):
-        return Covariance(factor, diagonal, signs)
-    rows = np.zeros((len(strays), size))
-    rows[np.arange(len(strays)), strays] = np.sqrt(np.abs(diagonal[strays]))
-    signs = np.append(np.ones(len(factor)) if signs is None else signs, np.sign(diagonal[strays]))
-    diagonal[strays] = 0
-    return Covariance(np.vstack([factor, rows]), diagonal, signs)
+    strays = (diagonal != 0) & (np.resize(layout.picks, size) < start)
+    covariance = Covariance(factor, diagonal, signs)
+    return covariance.written_out(strays) if strays.any() else covariance
 
 
 def _read_basis(record: Record, layout: Layout, size: int) -> Basis:

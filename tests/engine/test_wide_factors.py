@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose
 
 import glmkit as gk
 from glmkit.linalg import matrix
-from glmkit.linalg.rebased import RebasedRoot
 
 LEVELS = 160
 TERMS = [
@@ -49,7 +48,7 @@ def whitened(fit, weights):
 @pytest.mark.parametrize("terms", TERMS)
 def test_a_fit_and_its_errors(terms):
     fit = fitted(terms)
-    assert isinstance(fit._likelihood.estimate.root, RebasedRoot)
+    assert fit._likelihood.estimate.root.basis
     # As in R, the covariance has the weights from before the last step.
     earlier = fit._likelihood.estimate.problem.layout.to_user(fit._likelihood.estimate.weights_at)
     weights = (data()["w"] * np.exp(fit.model_matrix() @ earlier + data()["z"] / 9)).to_numpy()

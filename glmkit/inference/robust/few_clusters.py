@@ -136,9 +136,12 @@ def _crosses(scores: Scores, x: Matrix, codes: Indices) -> Mask:
     """Which lead columns have rows in several clusters."""
     if not len(scores.lead):
         return np.zeros(0, dtype=bool)
-    levels, homes = x.coded[-1].codes, np.zeros(scores.last_cells, dtype=np.intp)
-    homes[levels] = codes
-    return np.bincount(levels[homes[levels] != codes], minlength=len(homes))[scores.lead] > 0
+    strays = []
+    for part in x.coded[-scores.nested :]:
+        homes = np.zeros(part.cells, dtype=np.intp)
+        homes[part.codes] = codes
+        strays.append(np.bincount(part.codes[homes[part.codes] != codes], minlength=part.cells))
+    return np.concatenate(strays)[scores.lead] > 0
 
 
 def _check_size(type: str, columns: int, numbers: int) -> None:
@@ -202,7 +205,7 @@ def _understated(own: Coefficients, rows: _Rows, unseen: Floats, clusters: int) 
     absorbed = root.lead_variances
     absorbed[root.lead[whitening.chosen]] = 0
     lost, whole = (
-        Covariance(whitening.to_model(part), absorbed).variances(own.centring)
+        Covariance(whitening.to_model(part), absorbed, basis=root.basis).variances(own.centring)
         for part in (unseen @ rows.to_scores, rows.to_scores)
     )
     is_understated = (lost > _MOST_UNSEEN * whole) & ~own.infinite

@@ -32,16 +32,15 @@ class Whitening:
     @cached
     def _lead(self) -> sparse.csr_array:
         """As (all the lead columns, the chosen ones)."""
-        scales = self.scores.root.diagonal**-0.5
+        scales = self.scores.root.elimination.scales
         places = np.flatnonzero(self.chosen)
         entries = scales[places], (places, np.arange(len(places)))
         return sparse.csr_array(entries, shape=(len(scales), len(places)))
 
     @cached
     def _whole(self) -> Floats:
-        lead = np.zeros((self._lead.shape[1], self.width))
-        lead[:, self.scores.lead_among(self.width)] = self._lead.T.toarray()
-        return np.vstack([self._dense, lead])
+        lead = self.scores.at_lead(sparse.eye_array(self.width, format="csr")) @ self._lead
+        return np.vstack([self._dense, lead.T.toarray()])
 
     def of_rows(self, x: Matrix) -> Floats:
         """As (rows, size)."""
@@ -50,22 +49,23 @@ class Whitening:
     def of_sums(self, sums: ClusterSums) -> Floats:
         """As (clusters, size). It needs no square matrix for the lead columns."""
         first, last = np.split(self._dense.T, [sums.dense.shape[1]])
-        lead = sums.coded[:, self.scores.lead_among(len(last))] @ self._lead
+        lead = self.scores.at_lead(sums.coded) @ self._lead
         return np.hstack([sums.dense @ first + sums.coded @ last, lead.toarray()])
 
     def to_model(self, rows: Floats) -> Floats:
         """The change in the engine's coefficients that each row of whitened scores makes."""
         root = self.scores.root
-        changes = rows[:, : len(self._dense)] @ root.whitener
-        changes[:, root.lead] += rows[:, len(self._dense) :] @ self._lead.T
-        return changes
+        lead = np.zeros((len(rows), root.size))
+        lead[:, root.lead] = rows[:, len(self._dense) :] @ self._lead.T
+        return rows[:, : len(self._dense)] @ root.whitener + root.to_model(lead)
 
     def from_model(self, change: Floats) -> Floats:
         """The inverse of `to_model`, for one change."""
         root = self.scores.root
-        first = np.linalg.solve(root.inverse, change[root.kept])
-        rest = (change - first @ root.whitener)[root.lead] * np.sqrt(root.diagonal)
-        return np.concatenate([first, rest[self.chosen]])
+        change = root.basis.from_model(change) if root.basis else change
+        rest, lead = change[root.kept], root.elimination
+        whitened = change[root.lead] / lead.scales + lead.ties @ rest
+        return np.concatenate([np.linalg.solve(root.inverse, rest), whitened[self.chosen]])
 
     def covariance(self, pieces: Iterable[Floats], drift: float) -> Covariance:
         """The sum of the squares of rows of whitened scores."""

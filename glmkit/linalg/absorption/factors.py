@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from glmkit.arrays import Floats, Indices, Mask
+from glmkit.linalg.elimination import reciprocal
 from glmkit.linalg.matrix import Coded
 
 # For each factor a (terms, count) array: its intercepts, if it has them, and then each slope.
 Effects = Sequence[Floats]
 
-_ALIASED = 1e-7  # what must be new in a level's slope, as a share of its spread; R's tolerance
-_ROUNDING = 1e-13  # and as a share of its size
+ALIASED = 1e-7  # what must be new in a column, as a share of its spread; R's tolerance
+ROUNDING = 1e-13  # and as a share of its size
 
 
 class Absorbed(NamedTuple):
@@ -64,7 +65,7 @@ class Orthogonal(NamedTuple):
                 parts.append(levels)
                 squares[position] = levels.totals(weights)
                 continue
-            floor = _ROUNDING**2 * levels.totals(weights * term**2)
+            floor = ROUNDING**2 * levels.totals(weights * term**2)
             for earlier, part in enumerate(parts):
                 share, inverse = np.zeros(factor.count), reciprocal(squares[earlier])
                 for _ in range(2):  # The second pass removes the rounding of the first.
@@ -72,7 +73,7 @@ class Orthogonal(NamedTuple):
                     term, share = term - part.times(found), share + found
                 shares[position, earlier] = share
                 if part.values is not None:
-                    floor += _ALIASED**2 * share**2 * squares[earlier]
+                    floor += ALIASED**2 * share**2 * squares[earlier]
             left = levels.totals(weights * term**2)
             squares[position] = np.where(left > floor, left, 0.0)
             parts.append(levels.holding(levels.codes, term * levels.times(left > floor)))
@@ -84,8 +85,3 @@ class Orthogonal(NamedTuple):
         for (position, earlier), share in reversed(self.shares.items()):
             effects[earlier] -= share * effects[position]
         return effects
-
-
-def reciprocal(values: Floats) -> Floats:
-    """One over each positive value, and zero for the others."""
-    return np.divide(1.0, values, out=np.zeros(values.shape), where=values > 0)

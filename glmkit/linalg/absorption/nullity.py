@@ -6,7 +6,7 @@ import numpy as np
 
 from glmkit.arrays import Floats
 from glmkit.linalg.absorption.components import Components
-from glmkit.linalg.absorption.factors import reciprocal
+from glmkit.linalg.elimination import reciprocal
 
 if TYPE_CHECKING:
     from glmkit.linalg.absorption.absorption import Absorption

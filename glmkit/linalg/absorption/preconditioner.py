@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from glmkit.arrays import Floats, Indices
-from glmkit.linalg.absorption.factors import reciprocal
+from glmkit.linalg.elimination import reciprocal
 
 Operator = Callable[[Floats], Floats]
 

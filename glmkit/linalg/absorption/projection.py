@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from glmkit.arrays import Floats, Indices
-from glmkit.linalg.absorption.factors import Orthogonal, reciprocal
+from glmkit.linalg.absorption.factors import Orthogonal
 from glmkit.linalg.absorption.schur import Schur
 from glmkit.linalg.absorption.solver import Solver
+from glmkit.linalg.elimination import reciprocal
 from glmkit.linalg.matrix import Coded
 
 if TYPE_CHECKING:

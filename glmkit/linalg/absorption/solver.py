@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 
 from glmkit.arrays import Floats
-from glmkit.linalg.absorption.factors import reciprocal
 from glmkit.linalg.absorption.preconditioner import Operator, approximate_inverse
 from glmkit.linalg.absorption.schur import Schur
+from glmkit.linalg.elimination import reciprocal
 
 _QUICK = 100  # steps under the diagonal, which cost about as much as a stronger preconditioner
 # Each later stage allows so many steps, and a factorisation that costs about as much as those.

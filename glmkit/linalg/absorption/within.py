@@ -3,13 +3,11 @@
 import numpy as np
 
 from glmkit.arrays import Floats
+from glmkit.linalg.absorption.factors import ALIASED, ROUNDING
 from glmkit.linalg.absorption.projection import TOLERANCE, Projection
 from glmkit.linalg.gram import Gram
 from glmkit.linalg.matrix import Matrix
 from glmkit.linalg.root import factorise, stack_triangles
-
-_ALIASED = 1e-7  # what must be new in a column, as a share of its spread; R's tolerance
-_ROUNDING = 1e-13  # and as a share of its size
 
 
 def aliasing_floors(projection: Projection, x: Floats) -> Floats:
@@ -27,7 +25,7 @@ def aliasing_floors(projection: Projection, x: Floats) -> Floats:
 
     sizes, totals = np.sum(list(absorption.each(sums, absorption.blocks)), axis=0)
     spreads = np.maximum(sizes - totals**2 / weights.sum(), 0)
-    return np.sqrt(np.maximum(_ALIASED**2 * spreads, _ROUNDING**2 * sizes))
+    return np.sqrt(np.maximum(ALIASED**2 * spreads, ROUNDING**2 * sizes))
 
 
 class Within:

@@ -15,6 +15,7 @@ from glmkit.classify.classes import class_weights
 from glmkit.classify.objective import ClassObjective
 from glmkit.engine.objective import Evaluation
 from glmkit.immutable import immutable
+from glmkit.linalg.elimination import Elimination
 from glmkit.linalg.gram import Gram, gram_of
 from glmkit.linalg.indefinite import refined_triangle
 from glmkit.linalg.root import Root, stack_triangles
@@ -108,7 +109,7 @@ def _combined(first: Gram, second: Gram, sign: int) -> Gram:
 
 
 def _is_definite(gram: Gram) -> bool:
-    remainder = gram.square - gram.cross.T @ (gram.cross / gram.diagonal[:, None])
+    remainder = gram.square - Elimination.of(gram.diagonal, gram.cross).taken()
     return bool((gram.diagonal > 0).all()) and not (len(remainder) and lapack.dpotrf(remainder)[1])
 
 

@@ -126,7 +126,7 @@ class TwoPartLikelihood(Likelihood):
         """For the `joint` coefficients."""
         problem, optimum = self.maximum[:2]
         rows = partial(problem.rowwise.scores, problem.stored(optimum.coef))
-        scores = Scores(self.data, optimum.root.plain(), rows, self.deviance, problem.scales.size)
+        scores = Scores(self.data, optimum.root, rows, self.deviance, problem.scales.size)
         return scores.in_layout(problem.layout)
 
     def profile(self, places: Indices, level: float) -> Floats:
