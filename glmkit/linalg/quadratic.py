@@ -39,17 +39,19 @@ def _diagonalised(
     factor = np.vstack([part.factor[:, columns] for part in parts])
     signs = np.concatenate([part.row_signs for part in parts])
     if not any(part.basis for part in parts):
-        return Covariance(factor, sum(part.diagonal for part in parts)[columns], signs), vectors
+        return Covariance(
+            factor, reduce(add, (part.diagonal[columns] for part in parts)), signs
+        ), vectors
     blocks = reduce(add, (part.blocks()[columns][:, columns] for part in parts))
     squares = np.abs(blocks.diagonal()) + np.vecdot(factor.T, factor.T)
     scales = sparse.diags_array(np.sqrt(reciprocal(squares)))
     diagonal, axes = block_eigen(scales @ blocks @ scales)
     axes = scales @ axes
-    found = Covariance(factor @ axes, diagonal, signs)
-    if parts[0].floor is None:
-        # A baseline level that is barely determined dwarfs the others, which still count.
-        found = found.written_out(diagonal <= _FAINT * np.vecdot(found.factor.T, found.factor.T))
-    return found, axes.T @ vectors
+    factor, floor = factor @ axes, parts[0].floor
+    noise = (axes * (floor.blocks()[columns][:, columns] @ axes)).sum(axis=0) if floor else 0
+    # A baseline level that is barely determined dwarfs the others, which still count.
+    is_faint = (noise < diagonal) & (diagonal <= _FAINT * np.vecdot(factor.T, factor.T))
+    return Covariance(factor, diagonal, signs).written_out(is_faint), axes.T @ vectors
 
 
 def _products(covariance: Covariance, vectors: Floats) -> Floats:
@@ -68,6 +70,8 @@ def _products(covariance: Covariance, vectors: Floats) -> Floats:
     if is_lead.any():
         scaled, lead = factor[:, is_lead] / diagonal[is_lead], vectors[is_lead]
         core, pull = np.diag(signs) + scaled @ factor[:, is_lead].T, scaled @ lead
+        if not _is_positive(diagonal[is_lead], signs, core):
+            return undefined
         try:
             pulled, solved = np.hsplit(np.linalg.solve(core, np.hstack([pull, basis])), [count])
         except np.linalg.LinAlgError:
@@ -81,3 +85,10 @@ def _products(covariance: Covariance, vectors: Floats) -> Floats:
         white = axes.T @ solve_triangular(triangle, left / sizes[:, None], trans="T")
         total += white.T / values @ white
     return total if (total.diagonal() >= 0).all() else undefined
+
+
+def _is_positive(diagonal: Floats, signs: Floats, core: Floats) -> bool:
+    """Whether diag(diagonal) + F' diag(signs) F is, from the inertia of Woodbury's core."""
+    if (diagonal > 0).all() and (signs > 0).all():
+        return True
+    return (diagonal < 0).sum() + (np.linalg.eigvalsh(core) > 0).sum() == (signs > 0).sum()

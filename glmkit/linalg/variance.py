@@ -139,6 +139,15 @@ class Covariance:
         floor = self.floor and self.floor.leading(count)
         return Covariance(self.factor[:, :count], self.diagonal[:count], self.signs, floor, basis)
 
+    def only(self, columns: range) -> "Covariance":
+        """As if all the other coefficients were known."""
+        basis, kept = self.basis, np.isin(np.arange(len(self.diagonal)), columns)
+        if basis and not basis.recoded:
+            basis = Basis.of(sparse.diags_array(1.0 * kept) @ basis.matrix)
+            return Covariance(self.factor * kept, self.diagonal, self.signs, basis=basis)
+        found = self.plain() if self.diagonal[kept].any() else self
+        return Covariance(found.factor * kept, found.diagonal * kept, found.signs)
+
     def mapped(self, transform: Callable[[Floats], Floats], stays: Mask) -> "Covariance":
         """The covariance of as many other coefficients, linear in these along the last axis.
 
@@ -149,7 +158,8 @@ class Covariance:
         return replace(found, factor=transform(found.factor), floor=floor)
 
     def by_row(self, layout: Layout) -> "RowVariance":
-        factor, floor = layout.expand(self.factor), self.floor and self.floor.by_row(layout)
+        factor = layout.expand(self.factor)
+        floor = self.floor.by_row(layout) if self.floor else None
         if self.basis:
             lead = self.basis.to_stored(layout)[layout.others :]
             lead = sparse.csr_array(lead @ sparse.diags_array(np.sqrt(np.abs(self.diagonal))))

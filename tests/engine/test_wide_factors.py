@@ -78,6 +78,70 @@ def test_sandwiches(terms):
     assert_allclose(clustered.std_errors**2, (sums**2).sum() * 70 / 69, rtol=1e-6)
 
 
+def spans(fit):
+    return [list(term.span) for term in fit._coefficients.design.columns]
+
+
+@pytest.mark.parametrize("terms", [TERMS[2], "year + (w > 1) * group", TERMS[9]])
+def test_wald_tests_and_variance_inflation(terms):
+    fit = gk.lm(f"y ~ {terms}", data(4000))
+    white, inverse = whitened(fit, np.ones(fit.nobs))
+    last, shares = spans(fit)[-1], white * fit.residuals.to_numpy()[:, None]
+    values, rows = fit.coefficients.to_numpy()[last], inverse[last]
+    for each, meat in (
+        (fit, fit.dispersion * np.eye(fit.rank)),
+        (fit.robust("HC0"), shares.T @ shares),
+    ):
+        want = values @ np.linalg.solve(rows @ meat @ rows.T, values) / len(last)
+        table = gk.anova(each, type=2).to_frame()
+        assert table.filter(regex="^F").dropna().iloc[-1].item() == pytest.approx(want, rel=1e-7)
+
+    def volume(columns):
+        return 2 * np.log(np.abs(np.linalg.qr(inverse[columns].T, mode="r").diagonal())).sum()
+
+    every = np.arange(1, fit.rank)
+    logs = [volume(own) + volume(np.setdiff1d(every, own)) - volume(every) for own in spans(fit)]
+    want = np.exp(np.array(logs) / [2 * len(own) for own in spans(fit)])
+    assert_allclose(fit.vif().to_frame().iloc[:, -1], want, rtol=1e-7)
+
+
+@pytest.mark.parametrize("terms", ["z + x * group", "z + C(group, contr.sum)"])
+def test_clusters_within_and_across_levels_survive_saving(terms, tmp_path):
+    fit, rows = gk.lm(f"y ~ {terms}", data()), np.arange(9000)
+    white, inverse = whitened(fit, np.ones(fit.nobs))
+    shares = pd.DataFrame((white @ inverse.T) * fit.residuals.to_numpy()[:, None])
+    within, across = data()["group"].cat.codes.to_numpy(int) * 9 + rows % 9, rows % 40
+
+    def covariance(clusters):
+        sums = shares.groupby(clusters).sum().to_numpy()
+        return sums.T @ sums * len(sums) / (len(sums) - 1)
+
+    want = covariance(within) + covariance(across) - covariance(within * 40 + across)
+    fit.robust("HC0", cluster=[within, across]).save(tmp_path / "fit")
+    loaded, x = gk.load(tmp_path / "fit"), fit.model_matrix().to_numpy()[:50]
+    assert_allclose(loaded.vcov, want, atol=1e-9)
+    errors = loaded.predict(data().head(50), se_fit=True)["se_fit"]
+    assert_allclose(errors**2, np.vecdot(x @ want, x), rtol=1e-7)
+
+
+def test_the_errors_of_terms_where_a_level_has_only_its_baseline_cell():
+    frame = data()[(data()["group"] != 5) | (data()["a"] == "a")]
+    fit = gk.lm("y ~ a * group", frame)
+    x, covariance = fit.model_matrix().to_numpy(), fit.vcov.fillna(0).to_numpy()
+    found = fit.predict(type="terms", se_fit=True)["se_fit"]["group"]
+    own = spans(fit)[1]
+    x = (x - x.mean(axis=0))[:, own]
+    assert_allclose(found**2, np.vecdot(x @ covariance[np.ix_(own, own)], x), rtol=1e-8)
+
+
+def test_a_baseline_level_whose_slope_is_barely_determined_has_its_anova():
+    is_baseline = data()["group"].cat.codes == 0
+    frame = data().assign(x=np.where(is_baseline, 1 + 1e-5 * data()["x"], data()["x"]))
+    fits = [gk.lm(f"y ~ {terms}", frame) for terms in ("1", "x", "x + group", "x * group")]
+    falls = -np.diff([fit.deviance for fit in fits])
+    assert_allclose(gk.anova(fits[-1]).to_frame()["Sum Sq"][:3], falls, rtol=1e-6)
+
+
 @pytest.mark.parametrize("terms", ["year + x * group", "x + C(group, contr.sum)"])
 def test_many_rows_streamed_saved_and_pickled(terms, tmp_path):
     frame = data(30_000)
@@ -265,12 +329,24 @@ def test_a_summary_and_predictions_write_out_no_wide_block(terms, monkeypatch):
     assert len(fit.augment()) == fit.nobs
 
 
+@pytest.mark.parametrize("terms", ["z + year * group", "z + a * group", "z + C(group, contr.sum)"])
+def test_tests_and_robust_errors_write_out_no_wide_block(terms, monkeypatch):
+    monkeypatch.setattr(matrix, "MAX_CROSS_PRODUCTS", 10_000)
+    fit = gk.lm(f"y ~ {terms}", data())
+    robust = fit.robust("HC3")
+    for table in (gk.anova(fit), gk.anova(robust, type=2), fit.drop1(test="F")):
+        assert table.to_frame().filter(regex="^F").count().item() >= 2
+    assert fit.vif().to_frame()["GVIF"].notna().all()
+    assert fit.robust(cluster=[np.arange(fit.nobs) % 9]).std_errors.notna().all()
+    assert len(robust.emmeans("group").to_frame()) == LEVELS
+
+
 def test_what_needs_the_wide_block_is_refused_past_the_limit(monkeypatch):
     monkeypatch.setattr(matrix, "MAX_CROSS_PRODUCTS", 10_000)
-    fit = gk.lm("y ~ x * group", data())
+    fit = gk.lm("y ~ C(group, contr.helmert)", data())
     assert fit.std_errors.notna().all()
-    with pytest.raises(gk.LimitError, match="320 x 161 columns"):
-        fit.robust()
+    with pytest.raises(gk.LimitError, match="160 x 159 columns"):
+        gk.anova(fit)
 
 
 @pytest.mark.parametrize("model", [gk.lm, gk.ls_classifier])
