@@ -46,14 +46,14 @@ class AveragedCodes(Coded):
         return super().squares_times(self.shares.power(2) @ factors)
 
 
-def squared_lengths(x: Matrix, factor: sparse.csr_array, signs: Floats) -> Floats:
-    """Of each row of x times `factor`, with a sign for each square.
+def squared_lengths(x: Matrix, factor: sparse.csr_array, weights: Floats) -> Floats:
+    """Of each row of x times `factor`, with a weight for each square.
 
     The cells of x's last part lie within those of the rest.
     """
     parts = [part for part in x.coded if isinstance(part, AveragedCodes)]
     if not parts:
-        return (x.to_sparse() @ factor).power(2) @ signs
+        return (x.to_sparse() @ factor).power(2) @ weights
     # An averaged row has an entry for each level, so each distinct one is multiplied only once.
     _, firsts, kinds = np.unique(parts[-1].codes, return_index=True, return_inverse=True)
     ends = np.cumsum([part.cells for part in parts])
@@ -63,5 +63,5 @@ def squared_lengths(x: Matrix, factor: sparse.csr_array, signs: Floats) -> Float
     ]
     lengths = np.zeros(x.rows)
     for (one, left), (other, right) in product(products, repeat=2):
-        lengths += one.scaled(other.scaled(((left * right) @ signs)[kinds]))
+        lengths += one.scaled(other.scaled(((left * right) @ weights)[kinds]))
     return lengths

@@ -39,9 +39,8 @@ def _diagonalised(
     factor = np.vstack([part.factor[:, columns] for part in parts])
     signs = np.concatenate([part.row_signs for part in parts])
     if not any(part.basis for part in parts):
-        return Covariance(
-            factor, reduce(add, (part.diagonal[columns] for part in parts)), signs
-        ), vectors
+        diagonal = reduce(add, (part.diagonal[columns] for part in parts))
+        return Covariance(factor, diagonal, signs), vectors
     blocks = reduce(add, (part.blocks()[columns][:, columns] for part in parts))
     squares = np.abs(blocks.diagonal()) + np.vecdot(factor.T, factor.T)
     scales = sparse.diags_array(np.sqrt(reciprocal(squares)))

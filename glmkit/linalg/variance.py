@@ -131,7 +131,8 @@ class Covariance:
         draws = random.standard_normal((count, len(self.factor))) @ self.factor
         lead, own = np.flatnonzero(self.diagonal), np.zeros(draws.shape)
         own[:, lead] = random.standard_normal((count, len(lead))) * np.sqrt(self.diagonal[lead])
-        return draws + (self.basis.to_model(own) if self.basis else own)
+        draws += self.basis.to_model(own) if self.basis else own
+        return draws
 
     def leading(self, count: int) -> "Covariance":
         """Of the first so many coefficients. Any basis must leave the others as they are."""
@@ -161,10 +162,8 @@ class Covariance:
         factor = layout.expand(self.factor)
         floor = self.floor.by_row(layout) if self.floor else None
         if self.basis:
-            lead = self.basis.to_stored(layout)[layout.others :]
-            lead = sparse.csr_array(lead @ sparse.diags_array(np.sqrt(np.abs(self.diagonal))))
-            signs = np.sign(self.diagonal)
-            return RowVariance(factor, None, self.signs, lead, signs, layout.nested, floor)
+            lead = sparse.csr_array(self.basis.to_stored(layout)[layout.others :])
+            return RowVariance(factor, self.diagonal, self.signs, lead, layout.nested, floor)
         diagonal = layout.expand(self.diagonal) if self.diagonal.any() else None
         return RowVariance(factor, diagonal, self.signs, floor=floor)
 
@@ -180,8 +179,7 @@ class RowVariance:
     factor: Floats
     diagonal: Floats | None
     signs: Floats | None
-    sparse_factor: sparse.csr_array | None = None  # transposed, for the last `nested` coded parts
-    sparse_signs: Floats | None = None
+    basis: sparse.csr_array | None = None  # the last `nested` parts' cells x the diagonal's places
     nested: int = 1
     floor: "RowVariance | None" = None
 
@@ -195,10 +193,10 @@ class RowVariance:
         for rows in x.slices(len(self.factor)):
             whitened = x.take(rows).times(self.factor)
             variances[rows] = signs @ np.square(whitened, out=whitened)
-        if self.diagonal is not None:
+        if self.diagonal is not None and self.basis is not None:
+            lead = Matrix(x.dense[:0], x.coded[-self.nested :])
+            variances += squared_lengths(lead, self.basis, self.diagonal)
+        elif self.diagonal is not None:
             last = x.coded[-1]
             variances += last.squares_times(self.diagonal[-last.cells :])
-        if self.sparse_factor is not None and self.sparse_signs is not None:
-            lead = Matrix(x.dense[:0], x.coded[-self.nested :])
-            variances += squared_lengths(lead, self.sparse_factor, self.sparse_signs)
         return _above(variances, self.floor(x)) if self.floor else variances

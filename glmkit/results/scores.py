@@ -75,10 +75,9 @@ class Scores:
     def in_layout(self, layout: Layout) -> "Scores":
         """For `rows` that are a layout's stored columns."""
         root, last = self.root, sum(layout.cells[-layout.nested :])
-        picks = (root.basis.recoded or layout if root.basis else layout).picks
-        stored = replace(
-            self, layout=layout, last_cells=last, lead=picks[root.lead] - layout.width + last
-        )
+        coding = root.basis.recoded if root.basis and root.basis.recoded else layout
+        lead = coding.picks[root.lead] - layout.width + last
+        stored = replace(self, layout=layout, last_cells=last, lead=lead)
         if root.inflation <= _MOST_INFLATION:
             return replace(stored, is_whitened=False)
         rows = partial(_whitened, self.rows, layout.expand(root.whitener), layout.nested)
@@ -154,20 +153,19 @@ class Scores:
                 whitened += coded[rows] @ last
                 cross += lead[rows].T @ whitened
             inner += whitened.T @ whitened
+        return Meat(inner, cross, *self._among_lead(lead))
+
+    def _among_lead(self, lead: sparse.csr_array) -> tuple[Any, Floats]:
+        """The sums' cross-products, for the clusters within one level and for the others."""
         if self.layout is None or self.root.lead_change is None:
             alone = lead[~(is_shared := np.diff(lead.indptr) > 1)]
-            within = np.bincount(alone.indices, alone.data**2, len(self.lead)).astype(float)
-        else:
-            entries = (
-                np.ones(lead.nnz),
-                levels_of(self.layout)[self.lead][lead.indices],
-                lead.indptr,
+            return np.bincount(alone.indices, alone.data**2, len(self.lead)), _few_rows(
+                lead[is_shared]
             )
-            met = sparse.csr_array(entries, copy=True)
-            met.sum_duplicates()
-            alone = lead[~(is_shared := np.diff(met.indptr) > 1)]
-            within = alone.T @ alone
-        return Meat(inner, cross, within, _few_rows(lead[is_shared]))
+        levels = levels_of(self.layout)[self.lead]
+        members = sparse.eye_array(levels.max() + 1, format="csr")[levels]
+        alone = lead[~(is_shared := np.diff((abs(lead) @ members).indptr) > 1)]
+        return alone.T @ alone, _few_rows(lead[is_shared])
 
     def floor(self, largest: float, weight: float, drift: float) -> Covariance:
         """What arithmetic alone can put into the covariance.
@@ -195,6 +193,9 @@ class Scores:
         inner = np.sum([weight * meat.inner for weight, meat in meats], axis=0)
         size = np.sqrt(np.abs(inner).max(initial=0)) or 1.0
         largest = sum(abs(weight) * np.abs(meat.inner).max(initial=0) for weight, meat in meats)
+        diagonal[root.lead], basis = _within_levels(root, sum(w * meat.within for w, meat in meats))
+        if root.lead_change is not None:  # whose blocks are whitened meats too
+            largest = max(largest, np.abs(diagonal).max())
         sizes = largest, sum(abs(weight) for weight, _ in meats), drift
         floor = self.floor(*sizes)
         if not len(root.lead):
@@ -217,7 +218,6 @@ class Scores:
         for sign in (1.0, -1.0):
             factors.append((size * whitener + sign * other / size) / np.sqrt(2))
             signs.append(np.full(len(whitener), sign))
-        diagonal[root.lead], basis = _within_levels(root, sum(w * meat.within for w, meat in meats))
         return Covariance(np.vstack(factors), diagonal, np.concatenate(signs), floor, basis)
 
 

@@ -62,11 +62,12 @@ class WorkingRows:
     def inverse_factors(self) -> tuple[Floats, sparse.csr_array]:
         """F and L, with a row for each stored column, such that H^-1 = F F' + L L'."""
         variance, width = self.variance, self.layout.width
-        if (lead := variance.sparse_factor) is not None:
-            lead = sparse.eye_array(width, lead.shape[0], k=lead.shape[0] - width) @ lead
-        elif variance.diagonal is not None:
-            lead = sparse.diags_array(np.sqrt(variance.diagonal))
-        return variance.factor.T, sparse.csr_array((width, 0) if lead is None else lead)
+        if variance.diagonal is None:
+            return variance.factor.T, sparse.csr_array((width, 0))
+        lead = sparse.diags_array(np.sqrt(variance.diagonal), format="csr")
+        if (basis := variance.basis) is not None:
+            lead = sparse.eye_array(width, basis.shape[0], k=basis.shape[0] - width) @ basis @ lead
+        return variance.factor.T, sparse.csr_array(lead)
 
 
 @immutable

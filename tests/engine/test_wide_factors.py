@@ -297,6 +297,14 @@ def test_levels_that_are_fitted_exactly_have_no_robust_errors(seed):
     assert list(errors.index) == list(x.columns[wanted > 1e-9])
 
 
+def test_a_lone_row_in_a_cell_has_no_robust_error_where_all_columns_are_nested():
+    is_lone = (data()["group"] == 5) & (data()["a"] == "a")
+    fit = gk.lm("y ~ 0 + group / a", data()[~is_lone | (is_lone.cumsum() == 1)])
+    with pytest.warns(gk.errors.GlmkitWarning, match="only rounding"):
+        errors = fit.robust("HC0").std_errors
+    assert list(errors.index[errors.isna()]) == ["group5"]
+
+
 def test_a_penalty_and_its_evidence():
     fit = gk.bayes_lm("y ~ x * group", data(), alpha=3, beta=2, penalize_intercept=True)
     x, y = fit.model_matrix().to_numpy(), data()["y"].to_numpy()

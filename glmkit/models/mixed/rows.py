@@ -68,11 +68,8 @@ class FixedBasis:
 
     @staticmethod
     def of(fitted: Estimate) -> "FixedBasis":
-        inverse = Covariance.of(fitted.root).plain()
-        lead = np.flatnonzero(inverse.diagonal)
-        units = np.zeros((len(lead), len(fitted.coef)))
-        units[np.arange(len(lead)), lead] = np.sqrt(inverse.diagonal[lead])
-        directions, inflation = np.vstack([inverse.factor, units]), fitted.root.inflation
+        every, inflation = np.ones(len(fitted.coef), dtype=bool), fitted.root.inflation
+        directions = Covariance.of(fitted.root).written_out(every).factor
         layout, space = fitted.problem.layout, fitted.recession
         recession = space.generic_directions(layout.magnitudes) if space else None
         return FixedBasis(layout, fitted.coef, directions, inflation > _MOST_INFLATION, recession)
