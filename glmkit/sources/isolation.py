@@ -10,7 +10,7 @@ from glmkit.formula.design import Design
 from glmkit.formula.evaluate import Scope
 from glmkit.formula.values import Factor, Numeric, Value
 from glmkit.linalg.layout import Layout
-from glmkit.sources.source import MemorySource
+from glmkit.sources.source import Source
 
 
 @dataclass(slots=True)
@@ -44,7 +44,7 @@ class _Whole:
 class _FromBlocks:
     """A column that the blocks already hold as it is. A second copy would double the memory."""
 
-    source: MemorySource
+    source: Source
     layout: Layout
     span: range
     used: Mask | None
@@ -63,9 +63,9 @@ class _FromBlocks:
 
 
 def isolate(
-    scope: Scope, design: Design, layout: Layout, source: MemorySource, used: Mask | None
+    scope: Scope, design: Design, layout: Layout, source: Source | None, used: Mask | None
 ) -> None:
-    """Pin each column that was read to a private copy."""
+    """Pin each column that was read to a private copy, which may be the `source`'s."""
     terms, alone = design.terms, design.terms.main_effects
     beside = {label for at, label in enumerate(terms.labels) if at not in terms.in_terms}
     unused = NO_INDICES if used is None else np.flatnonzero(~used)
@@ -73,7 +73,7 @@ def isolate(
     for name, value in scope.columns.items():
         if isinstance(value, Factor):
             pins[name] = _Copy(value.holding(value.codes.copy()))
-        elif name in alone and value.kind != "logical":
+        elif source and name in alone and value.kind != "logical":
             others = value.holding(value.data[unused])
             pins[name] = _FromBlocks(source, layout, design.columns[alone[name]].span, used, others)
         elif name in beside and (whole := _Whole.of(value)):

@@ -23,7 +23,7 @@ from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix
 from glmkit.sources import response
 from glmkit.sources.batches import Batches
-from glmkit.sources.encoding import Encoder
+from glmkit.sources.encoding import Encoder, OnDemandSource
 from glmkit.sources.groups import group_codes
 from glmkit.sources.isolation import isolate
 from glmkit.sources.model_frame import ModelFrame, prediction_frame, training_frame
@@ -196,13 +196,10 @@ def prepare(recipe: Recipe, data: Data) -> ModelData:
     design, classes = learn_design(recipe, frame, levels, frame.count)
     layout = design.layout()
     vectors = response.coded_response(recipe, frame, classes)
-    source = MemorySource(Encoder(design, layout, frame, vectors).blocks())
-    layout = _centred(design, layout, source)
-    pinned = source
-    if frame.picks is not None:
-        # Columns are read back from blocks that hold each row once, in the frame's order.
-        pinned = MemorySource(Encoder(design, layout, replace(frame, picks=None), vectors).blocks())
-    isolate(scope, design, layout, pinned, frame.used)
+    source, layout = _encoded(design, Encoder(design, layout, frame, vectors))
+    # Columns can be read back from blocks that hold each row once, in the frame's order.
+    is_readable = isinstance(source, MemorySource) and frame.picks is None
+    isolate(scope, design, layout, source if is_readable else None, frame.used)
     if recipe.context or scope.borrowed:
         constants = {name: v if callable(v) else deepcopy(v) for name, v in scope.borrowed.items()}
         recipe = replace(recipe, context={**recipe.context, **constants})
@@ -255,16 +252,19 @@ def measured(design: Design, layout: Layout, sample: Matrix) -> Layout:
     return layout
 
 
-def _centred(design: Design, layout: Layout, source: MemorySource) -> Layout:
-    """Centre, in freshly encoded blocks, the columns that are far from zero."""
-    x = source.blocks[0].x
-    if len(source.blocks) > 1:
-        gap = sum(block.x.rows for block in source.blocks) // _MEASURED_ROWS + 1
-        x = Matrix.concatenate([block.x.take(slice(None, None, gap)) for block in source.blocks])
-    layout = measured(design, layout, x)
-    if layout.centre is not None:
-        source.map(lambda block: layout.subtract_centre(block.x))
-    return layout
+def _encoded(design: Design, encoder: Encoder) -> tuple[Source, Layout]:
+    """The rows, with the columns that are far from zero centred; and the layout that says so."""
+    if len(encoder.runs) == 1:
+        blocks = encoder.blocks()
+        layout = measured(design, encoder.layout, blocks[0].x)
+        layout.subtract_centre(blocks[0].x)
+        return MemorySource(blocks), layout
+    rows = encoder.runs[-1].stop
+    sample = encoder.picked(np.arange(0, rows, rows // _MEASURED_ROWS + 1))
+    layout = encoder.layout = measured(design, encoder.layout, sample.x)
+    if getattr(design, "on_demand", False):
+        return OnDemandSource(encoder), layout
+    return MemorySource(encoder.blocks()), layout
 
 
 def check_some_rows(used: int, rows: int, gaps: Mapping[str, int]) -> None:

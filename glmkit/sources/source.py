@@ -184,15 +184,9 @@ class MemorySource(Source):
 
     @cached
     def sample(self) -> "MemorySource":
-        rows = sum(len(block.y) for block in self.blocks)
-        wanted = max(rows // SAMPLE_SHARE, 25 * len(self.blocks[0].x.dense), 2000)
-        gap = _SAMPLE_RUN * max(rows // wanted, 4)
-
-        def runs(block: Block) -> Block:
-            places = (np.arange(0, len(block.y), gap)[:, None] + np.arange(_SAMPLE_RUN)).ravel()
-            return block.take(places[places < len(block.y)])
-
-        return MemorySource.of(Block.concatenate(self.map(runs)))
+        rows, dense = self.totals.rows, len(self.blocks[0].x.dense)
+        pieces = self.map(lambda block: block.take(sample_places(len(block.y), rows, dense)))
+        return MemorySource.of(Block.concatenate(pieces))
 
     def reduce(self, function: Callable[[Block], Result], merge: Merge[Result] = add) -> Result:
         if len(self.blocks) == 1:
@@ -236,6 +230,14 @@ class AbsentSource(Source):
             "This needs the training rows, and a saved fit does not hold them. It can predict for "
             "new data and print its summary; for the rest, fit it to the data again."
         )
+
+
+def sample_places(length: int, rows: int, dense: int) -> Indices:
+    """A sample's positions among `length` of a model's `rows`, if it has `dense` columns."""
+    wanted = max(rows // SAMPLE_SHARE, 25 * dense, 2000)
+    gap = _SAMPLE_RUN * max(rows // wanted, 4)
+    places = (np.arange(0, length, gap)[:, None] + np.arange(_SAMPLE_RUN)).ravel()
+    return places[places < length]
 
 
 BLOCK_ROWS = 32_768
