@@ -15,9 +15,11 @@ from glmkit.formula.syntax import Call, Name
 _CLUSTERS = "For errors that allow for dependence within groups, call robust(cluster=) on the fit."
 # Functions of R, its packages and patsy that people bring with them.
 _ADVICE = {
-    "s te ti t2 lo pspline cs ps pb bbs": (
-        "Penalised smooths are not fitted yet. ns(x, df = 4) is a spline of fixed flexibility."
+    "s te ti": (
+        "A penalised smooth is fitted by gam(), as a term of its own. ns(x, df = 4) is a spline "
+        "of fixed flexibility, for any model."
     ),
+    "t2 lo pspline cs ps pb bbs": "The penalised smooths are s(), te() and ti(), in gam().",
     "rcs cr nsk": "The natural cubic spline is ns(x, df = 4), with knots of its own choosing.",
     "pol": "Write poly(x, 2, raw = TRUE).",
     "Surv strata frailty tt": "Survival models and conditional likelihoods are not fitted.",

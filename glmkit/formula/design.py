@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
+from math import prod
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
@@ -14,7 +15,7 @@ from glmkit.formula.collation import level_label
 from glmkit.formula.contrasts import contrast_matrix
 from glmkit.formula.deparse import deparse
 from glmkit.formula.diagnosis import check_not_measurements
-from glmkit.formula.pieces import Columns, Piece
+from glmkit.formula.pieces import Columns, Piece, products
 from glmkit.formula.syntax import Call, Node
 from glmkit.formula.terms import Term, TermKey, Terms, prefixed
 from glmkit.formula.values import Factor, Value
@@ -93,7 +94,8 @@ class Design:
         uncentred = [
             columns
             for columns, term in zip(design.columns, terms.terms, strict=True)
-            if len(term.variables) > 1 or not terms.parts[term.part].intercept
+            if (len(term.variables) > 1 or not terms.parts[term.part].intercept)
+            and not term.smoother
         ]
         if not uncentred:
             return design
@@ -114,13 +116,25 @@ class Design:
             size = span.stop
         if size > _SURELY_SMALL or any(term.cells for term in columns):
             _check_size(columns, size)
+        # A smooth's variable is now one that knows its basis.
+        firsts = (term.pieces[0] for term in columns if term.smoother)
+        variables = variables | {piece.position: piece.variable for piece in firsts}
         return Design(terms, variables, tuple(columns), np.ones(size), tuple(sections))
+
+    @property
+    def on_demand(self) -> bool:
+        """Whether its columns are so many more than its variables that blocks are not kept."""
+        return any(term.smoother and term.smoother.basis for term in self.columns)
 
     @cached
     def names(self) -> list[str]:
         """R's name for each column."""
         names = [INTERCEPT] * self.size
         for term in self.columns:
+            if term.smoother:
+                own = term.smoother.names(term.pieces, len(term.span))
+                names[term.span.start : term.span.stop] = own
+                continue
             stems, joint = [""], ""
             for piece in term.pieces:
                 label, joint = joint + self.stem(piece), ":"
@@ -173,7 +187,7 @@ class Design:
 
     def conform(self, values: Mapping[int, Value], used: Mask | None) -> dict[int, Any]:
         """Each variable as an array whose last axis is the rows, ready for `encode`."""
-        return {at: variable.conform(values[at], used) for at, variable in self.variables.items()}
+        return {at: variable.compact(values[at], used) for at, variable in self.variables.items()}
 
     def encode(
         self, arrays: Mapping[int, Any], rows: Indices | slice | None, space: Floats
@@ -184,10 +198,8 @@ class Design:
         for term in self._dense:
             product = None
             for piece in term.pieces:
-                columns = values[piece.position]
-                if isinstance(piece.variable, FactorVariable):
-                    columns = piece.columns(columns)
-                product = columns if product is None else _products(product, columns)
+                columns = piece.columns(values[piece.position])
+                product = columns if product is None else products(product, columns)
             strips.append(np.ones((1, space.shape[1])) if product is None else product)
         space[: self._leading] = 1
         if strips:
@@ -197,12 +209,12 @@ class Design:
             codes, numbers, stride = np.zeros(space.shape[1], dtype=np.int32), [], 1
             for piece in term.pieces:
                 if isinstance(piece.variable, NumericVariable):
-                    numbers.append(values[piece.position])
+                    numbers.append(piece.columns(values[piece.position]))
                 else:
                     codes += values[piece.position] * np.int32(stride)
                     stride *= piece.stored
-            products = np.array(reduce(_products, numbers), order="C") if numbers else [None]
-            parts += [Coded(codes, term.cells, product) for product in products]
+            copies = np.array(reduce(products, numbers), order="C") if numbers else [None]
+            parts += [Coded(codes, term.cells, copy) for copy in copies]
         return Matrix(space, tuple(parts))
 
 
@@ -216,28 +228,26 @@ def _laid_out(
     """One part's terms, and all its columns, from the `first` on."""
     columns, start, stands_for_intercept = [], first + part.intercept, not part.has_constant
     for term in terms:
-        pieces, cells, width = [], 1, 1
-        for place, at in enumerate(term.variables):
+        pieces, cells = [], 1
+        for at, contrasted in zip(term.variables, term.contrasted, strict=True):
             variable = variables[at]
             if isinstance(variable, FactorVariable):
-                contrasted = term.contrasted[place] and not (
-                    stands_for_intercept or variable.every_level
-                )
+                contrasted = contrasted and not (stands_for_intercept or variable.every_level)
                 stands_for_intercept, cells = False, cells * len(variable.levels)
-                width *= len(variable.suffixes if contrasted else variable.levels)
             else:
-                contrasted, width = False, width * len(variable.suffixes)
+                contrasted = False
             pieces.append(Piece(at, variable, contrasted))
+        if term.smoother:
+            pieces = term.smoother.settled(pieces)
+        width = prod(len(p.variable.suffixes) if p.contrasted else p.stored for p in pieces)
         # Codes cost more calls and less arithmetic, so few rows or few cells go dense.
         coded = cells > (4 if rows > 4000 else 40)
         span = range(start, start + width)
-        columns.append(Columns(term.label, tuple(pieces), span, cells if coded else 0))
+        columns.append(
+            Columns(term.label, tuple(pieces), span, cells if coded else 0, term.smoother)
+        )
         start += width
     return columns, range(first, start)
-
-
-def _products(first: Floats, second: Floats) -> Floats:
-    return (second[:, None] * first[None]).reshape(len(first) * len(second), first.shape[1])
 
 
 def _check_named_factors(names: Iterable[str], terms: Terms, values: Mapping[int, Value]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import reduce
 from math import prod
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +13,14 @@ from glmkit.formula.collation import level_label
 from glmkit.formula.variables import FactorVariable, Variable
 from glmkit.immutable import immutable
 from glmkit.linalg.layout import Shape
+
+if TYPE_CHECKING:
+    from glmkit.formula.smooths.terms import Smoother
+
+
+def products(first: Floats, second: Floats) -> Floats:
+    """Of each column with each, as (columns, rows). The first's vary fastest."""
+    return (second[:, None] * first[None]).reshape(len(first) * len(second), first.shape[1])
 
 
 class Entries(NamedTuple):
@@ -59,8 +67,10 @@ class Piece:
         shape = (self.stored, self.stored - self.contrasted)
         return sparse.eye_array(*shape, k=-int(self.contrasted), format="csc")
 
-    def columns(self, codes: Indices) -> Floats:
-        """A factor's dense (columns, rows)."""
+    def columns(self, codes: Any) -> Floats:
+        """The dense (columns, rows), from some rows of the conformed variable."""
+        if not isinstance(self.variable, FactorVariable):
+            return self.variable.columns(codes)
         if self.contrasts is None:
             return codes == np.arange(self.contrasted, self.stored, dtype=codes.dtype)[:, None]
         table = self.contrasts.toarray() if sparse.issparse(self.contrasts) else self.contrasts
@@ -75,6 +85,7 @@ class Columns:
     pieces: tuple[Piece, ...]
     span: range
     cells: int  # the combinations of its factors' levels if it is stored as codes, else 0
+    smoother: "Smoother | None" = None
 
     @property
     def copies(self) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial, reduce, singledispatch
 from itertools import accumulate, chain
 from operator import and_
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from glmkit.errors import FormulaError, InputTypeError
 from glmkit.formula.algebra import DOT, OPERATORS, TermAlgebra, is_bar
@@ -28,6 +28,9 @@ from glmkit.formula.syntax import (
     walk,
 )
 
+if TYPE_CHECKING:
+    from glmkit.formula.smooths.terms import Smoother
+
 _ADDITION = precedence("+", 2)
 
 TermKey = frozenset[str]  # a term's variables, so that a:b is b:a
@@ -41,6 +44,7 @@ class Term:
     variables: tuple[int, ...]  # positions in Terms.variables, in the order of the label
     contrasted: tuple[bool, ...]  # for each: as a factor it gets contrasts, not every level
     part: str = ""  # its name, in a formula that is split by |
+    smoother: "Smoother | None" = None  # of s(), te() or ti(), once a model has learned it
 
 
 class Product(NamedTuple):
@@ -92,13 +96,17 @@ class Terms:
     @cached_property
     def by_key(self) -> dict[TermKey, Term]:
         """In the formula's order."""
-        return {
-            frozenset(prefixed(term.part, self.labels[at]) for at in term.variables): term
-            for term in self.terms
-        }
+        return {self._key(term): term for term in self.terms}
+
+    def _key(self, term: Term) -> TermKey:
+        if term.smoother:
+            return frozenset([term.label])
+        return frozenset(prefixed(term.part, self.labels[at]) for at in term.variables)
 
     def product(self, key: TermKey) -> Product:
         term = self.by_key[key]
+        if term.smoother:
+            return Product((term.smoother.call.node,))
         return Product(tuple(self.variables[at] for at in term.variables), term.part)
 
     def changed(self, added: Iterable[Product] = (), dropped: TermKey | None = None) -> "Terms":

@@ -61,6 +61,13 @@ class NumericVariable:
         unit = _SECONDS_PER_DAY.get((self.kind, value.kind))
         return columns * unit if unit else columns
 
+    def compact(self, value: Value, used: Mask | None) -> Floats:
+        """As `conform`, or else something smaller from which `columns` makes that."""
+        return self.conform(value, used)
+
+    def columns(self, array: Floats) -> Floats:
+        return array
+
 
 @immutable
 class FactorVariable:
@@ -75,6 +82,8 @@ class FactorVariable:
     def conform(self, value: Value, used: Mask | None) -> Indices:
         """Positions in the fit's levels."""
         return recoded(as_factor(value, self.label), self.levels, self.label, used).codes
+
+    compact = conform
 
 
 Variable = NumericVariable | FactorVariable

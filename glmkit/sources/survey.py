@@ -14,6 +14,7 @@ from glmkit.formula.evaluate import Scope
 from glmkit.formula.frames import Data
 from glmkit.formula.memory import Levels
 from glmkit.formula.syntax import names_in
+from glmkit.formula.terms import Terms
 from glmkit.formula.values import Factor, Level, Numeric, Value
 from glmkit.sources import response
 from glmkit.sources.batches import Batches
@@ -103,12 +104,17 @@ def _merge(recipe: Recipe, first: _Survey, second: _Survey) -> _Survey:
     return both
 
 
-def _stand_in(survey: _Survey, levels: Mapping[int, tuple[Level, ...]]) -> ModelFrame:
+def _stand_in(terms: Terms, survey: _Survey, levels: Mapping[int, tuple[Level, ...]]) -> ModelFrame:
     """Made-up rows that span each variable's range, from which to measure the columns."""
-    draw = np.random.default_rng(0).integers
+    generator = np.random.default_rng(0)
+    draw, smoothed = generator.integers, {t.variables[0] for t in terms.terms if t.smoother}
     predictors: dict[int, Value] = {}
     for at, outline in survey.outlines.items():
-        if isinstance(outline, Numeric):
+        if isinstance(outline, Numeric) and at in smoothed:
+            # A spline's columns may be small at both ends.
+            shape = (_STAND_IN_ROWS, *outline.data.shape[1:])
+            predictors[at] = replace(outline, data=generator.uniform(*outline.data, size=shape))
+        elif isinstance(outline, Numeric):
             predictors[at] = replace(outline, data=outline.data[draw(2, size=_STAND_IN_ROWS)])
         else:
             known = outline.levels if outline.levels[0] is False else levels[at]
@@ -143,7 +149,7 @@ def prepare_batches(recipe: Recipe, batches: Batches, header: Data) -> ModelData
         for at, found in survey.levels.items()
         if isinstance(survey.outlines[at], Factor)
     }
-    stand_in = _stand_in(survey, levels)
+    stand_in = _stand_in(recipe.terms, survey, levels)
     design, classes = learn_design(recipe, stand_in, levels, rows)
     space = np.empty((design.floats_per_row, stand_in.rows))
     x = design.encode(design.conform(stand_in.predictors, None), slice(None), space)

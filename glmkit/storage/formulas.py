@@ -4,6 +4,7 @@ from glmkit.formula.panel_terms import PanelTerms, panel_terms_in
 from glmkit.formula.syntax import MAX_NESTING, Call, Name, Node, Number, Text, walk
 from glmkit.formula.terms import Term, Terms, joined
 from glmkit.storage.record import Facts, Record
+from glmkit.storage.smooths import read_smoother, smoother_facts
 
 
 def expression_facts(expression: Node) -> list[list[object]]:
@@ -54,13 +55,18 @@ def terms_facts(terms: Terms) -> Facts:
         "response": None if terms.response is None else expression_facts(terms.response),
         "variables": [expression_facts(variable) for variable in terms.variables],
         "labels": terms.labels,
-        "terms": [
-            {"label": term.label, "variables": term.variables, "contrasted": term.contrasted}
-            for term in terms.terms
-        ],
+        "terms": list(map(_term_facts, terms.terms)),
         "intercept": terms.intercept,
         "offsets": [expression_facts(offset) for offset in terms.offsets],
     } | ({"bars": list(map(expression_facts, terms.bars))} if terms.bars else {})
+
+
+def _term_facts(term: Term) -> Facts:
+    facts: Facts = {"label": term.label, "variables": term.variables, "contrasted": term.contrasted}
+    if term.smoother:
+        call = expression_facts(term.smoother.call.node)
+        facts["smooth"] = {"call": call, **smoother_facts(term.smoother), "since": 2}
+    return facts
 
 
 def read_terms(record: Record) -> Terms:
@@ -88,7 +94,8 @@ def _read_part(record: Record) -> Terms:
 
 def _read_term(record: Record, count: int) -> Term:
     variables = tuple(at.count(below=count) for at in record["variables"].each())
-    if not variables or list(variables) != sorted(set(variables)):
+    smoother = record.get("smooth").maybe(lambda r: read_smoother(r, read_expression(r["call"])))
+    if not variables or (not smoother and list(variables) != sorted(set(variables))):
         raise record["variables"].wrong("ascending positions")
     contrasted = tuple(flag.flag() for flag in record["contrasted"].each(len(variables)))
-    return Term(record["label"].text(), variables, contrasted)
+    return Term(record["label"].text(), variables, contrasted, smoother=smoother)

@@ -4,13 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from glmkit.errors import DataError
 from glmkit.formula.contrasts import numbered
+from glmkit.formula.diagnosis import check_not_measurements
 from glmkit.formula.functions.arguments import MAX_COLUMNS, Argument, Array, Site
 from glmkit.formula.functions.summaries import quantiles
 from glmkit.formula.functions.table import function
-from glmkit.formula.values import Numeric, Value
+from glmkit.formula.values import Factor, Numeric, Value
 
 MAX_SPLINE_DEGREE = 20
+SMOOTHED = "variables of"  # a name that no formula would have
 _BLOCK_CELLS = 1 << 16  # evaluated at a time, so that the transposed copy stays in the cache
 
 
@@ -138,3 +141,21 @@ def gaussian_bumps(site: Site, x: Argument, k: int, width: float | None = None) 
     for column, centre in zip(result.T, centres, strict=True):
         np.exp(-0.5 * np.square((values - centre) / (width or spacing)), out=column)
     return Numeric(result, names=numbered(k))
+
+
+@function(SMOOTHED)
+def smoothed_variables(site: Site, label: str, *variables: Argument) -> Value:
+    """What gam() evaluates in place of a smooth. The design expands it, a block at a time."""
+    for x in variables:
+        if isinstance(x.value, Factor) and x.value.levels:
+            if x.value.from_text:
+                check_not_measurements(x.value, x.label)
+            raise DataError(
+                f"In {label}: {x.label} is not numbers. For a curve in each of its levels, write "
+                f's(x, by = {x.label}); for a random effect, s({x.label}, bs = "re").'
+            )
+        if not x.per_row or site.numbers(x).shape[1:] not in ((), (1,)):
+            raise DataError(f"In {label}: {x.label} must be one column, with a value for each row.")
+    site.check_lengths(*variables)
+    columns = [site.vector(x) for x in variables]
+    return Numeric(columns[0] if len(columns) == 1 else np.array(columns).T)

@@ -9,6 +9,7 @@ import numpy as np
 from glmkit.arrays import Floats
 from glmkit.errors import DataError
 from glmkit.formula.columns import to_series
+from glmkit.formula.functions.splines import SMOOTHED
 from glmkit.formula.syntax import Call, Node, is_sum, summands, walk
 from glmkit.formula.values import Numeric, array_of
 from glmkit.inference.effects.inputs import (
@@ -25,7 +26,7 @@ MAX_JUMPS = 12
 _CONTINUOUS = frozenset(
     {"(", "I", "+", "-", "*", "/", "^", "**", "power", "square", "sqrt", "exp", "log", "log2"}
     | {"log10", "log1p", "sin", "cos", "scale", "poly", "ns", "c", "cbind", "mean", "sd"}
-    | {"abs", "pmin", "pmax", "bs"}
+    | {"abs", "pmin", "pmax", "bs", SMOOTHED}
 )
 
 

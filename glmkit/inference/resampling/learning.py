@@ -28,6 +28,8 @@ class _Recorder(Memory):
 def learns_from_rows(data: ModelData) -> bool:
     """If not, a refit of some of the encoded rows predicts as a refit of the formula would."""
     recipe, terms = data.recipe, data.recipe.terms
+    if any(term.smoother and term.smoother.basis for term in terms.terms):
+        return True
     others = replace(recipe, terms=replace(terms, variables=()), subset=None).expressions
     if any(_learns(data, node) for node in others):
         return True

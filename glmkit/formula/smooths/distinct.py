@@ -1,0 +1,52 @@
+"""The distinct values from which knots are placed, in a summary that batches can merge."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from glmkit.arrays import Floats
+
+MAX_DISTINCT = 50_000
+
+
+class Distinct(NamedTuple):
+    """Distinct points in the order of their hashes. Of too many, only the first are kept.
+
+    Those are as good as a random sample, yet the same however the rows are ordered or split.
+    """
+
+    points: Floats  # (variables, count)
+    counts: Floats  # how many rows have each
+    ranges: Floats  # (variables, 2), of all the rows
+
+    @staticmethod
+    def of(points: Floats, counts: Floats | None = None) -> "Distinct":
+        rows = points.shape[1]
+        hashes = np.zeros(rows, dtype=np.uint64)
+        for values in points:
+            hashes = pd.util.hash_array(hashes + (values + 0.0).view(np.uint64))
+        # Unless there are many ties, the rows with the least hashes are enough to look at.
+        for share in (1.1 * MAX_DISTINCT / rows, 1):
+            chosen = np.flatnonzero(hashes <= min(int(share * 2**64), 2**64 - 1))
+            codes, found = pd.factorize(hashes[chosen])
+            if len(found) >= MAX_DISTINCT or len(chosen) == rows:
+                break
+        kept, examples = np.argsort(found)[:MAX_DISTINCT], np.empty(len(found), dtype=np.intp)
+        examples[codes] = chosen
+        totals = np.bincount(codes, None if counts is None else counts[chosen]).astype(float)
+        ranges = np.column_stack([points.min(axis=1), points.max(axis=1)])
+        return Distinct(points[:, examples[kept]], totals[kept], ranges)
+
+    def merge(self, other: "Distinct") -> "Distinct":
+        points, counts, ends = map(np.hstack, zip(self, other, strict=True))
+        ranges = np.column_stack([ends.min(axis=1), ends.max(axis=1)])
+        return Distinct.of(points, counts)._replace(ranges=ranges)
+
+    def ascending(self) -> Floats:
+        """The values of a single variable, with its true ends."""
+        return np.unique(np.append(self.points, self.ranges))
+
+    def mean(self, values: Floats) -> Floats:
+        """Over the rows, of values at the points along the last axis."""
+        return values @ self.counts / self.counts.sum()

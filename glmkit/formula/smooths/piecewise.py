@@ -1,0 +1,77 @@
+"""Functions of one variable that are polynomials between breaks, as every such spline is."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from glmkit.arrays import Floats, Indices
+from glmkit.immutable import cached, immutable
+
+_CELLS_PER_BREAK = 32
+_FEW_ROWS = 4000  # for which a table of cells would not repay its making
+
+
+@immutable
+class Piecewise:
+    """A row costs the same however many breaks there are."""
+
+    breaks: Floats  # ascending. There is a piece before the first, and one after each
+    origins: Floats  # each piece is in powers of the distance from its own
+    coefficients: Floats  # (pieces, powers from 0, functions)
+    is_cyclic: bool = False  # with the period from the first break to the last
+
+    variables = 1
+
+    @staticmethod
+    def straight_beyond(breaks: Floats, coefficients: Floats) -> "Piecewise":
+        """From the expansions at each break, of which the last needs only a value and a slope."""
+        coefficients = np.concatenate([coefficients[:1], coefficients])
+        coefficients[[0, -1], 2:] = 0
+        return Piecewise(breaks, np.append(breaks[0], breaks), coefficients)
+
+    @property
+    def size(self) -> int:
+        return self.coefficients.shape[-1]
+
+    def mixed(self, mixture: Floats) -> "Piecewise":
+        """The functions that have the mixture's columns as their coefficients."""
+        flat = self.coefficients.reshape(-1, self.size) @ mixture
+        return replace(self, coefficients=flat.reshape(len(self.origins), -1, flat.shape[1]))
+
+    def __call__(self, points: Floats) -> Floats:
+        """As (functions, rows), from (1, rows)."""
+        x, (count, order, _) = points[0], self.coefficients.shape
+        if self.is_cyclic:
+            x = self.breaks[0] + (x - self.breaks[0]) % (self.breaks[-1] - self.breaks[0])
+        pieces = self._pieces(x)
+        distances = x - self.origins.take(pieces)
+        powers, places = np.ones((len(x), order)), np.empty((len(x), order), dtype=np.int32)
+        places[:, 0] = first = pieces * order
+        for power in range(1, order):
+            np.multiply(powers[:, power - 1], distances, out=powers[:, power])
+            np.add(first, power, out=places[:, power])
+        starts = np.arange(0, powers.size + 1, order, dtype=np.int32)
+        picks = sparse.csr_array((powers.ravel(), places.ravel(), starts), (len(x), count * order))
+        return (picks @ self.coefficients.reshape(-1, self.size)).T
+
+    def _pieces(self, x: Floats) -> Indices:
+        if len(x) <= _FEW_ROWS:
+            return np.searchsorted(self.breaks, x, side="right")
+        pieces = self._piece_of_cell.take(self._cells(x))
+        unsure = np.flatnonzero(pieces < 0)
+        pieces[unsure] = np.searchsorted(self.breaks, x[unsure], side="right")
+        return pieces
+
+    def _cells(self, x: Floats) -> Indices:
+        """Places on an even grid over the breaks. A missing value gets the first."""
+        low, high = self.breaks[[0, -1]]
+        last = _CELLS_PER_BREAK * len(self.breaks)
+        return np.fmin(np.fmax((x - low) * (last / (high - low)) + 1, 0), last + 2).astype(np.intp)
+
+    @cached
+    def _piece_of_cell(self) -> Indices:
+        """It is -1 for a cell with a break in it, whose rows alone need a search."""
+        size = _CELLS_PER_BREAK * len(self.breaks) + 3
+        counts = np.bincount(self._cells(self.breaks), minlength=size)
+        return np.where(counts, -1, counts.cumsum()).astype(np.int32)

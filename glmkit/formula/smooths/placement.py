@@ -1,0 +1,79 @@
+"""The spline that a margin asks for, on the user's knots or on those that the data suggests."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from glmkit.arrays import Floats
+from glmkit.errors import DataError, OptionError
+from glmkit.formula.deparse import deparse
+from glmkit.formula.smooths.calls import MarginPlan
+from glmkit.formula.smooths.distinct import Distinct
+from glmkit.formula.smooths.margin import Margin
+from glmkit.formula.smooths.radial import polynomials
+from glmkit.formula.smooths.thin_plate import MAX_KNOTS, thin_plate
+
+
+def placed(label: str, plan: MarginPlan, seen: Distinct, knots: Mapping[str, Floats]) -> Margin:
+    names = list(map(deparse, plan.variables))
+    given = [knots[name] for name in names if name in knots]
+    # A P-spline's knots do not depend on the values, and its penalty bridges any gaps.
+    count, least = len(seen.counts), plan.order + 1 if plan.basis == "ps" else plan.size
+    if count < max(least, 2):
+        cure = f"Give k = {count} or less" if count > 3 else "Make it an ordinary term"
+        raise DataError(
+            f"In {label}: k is {plan.size}, but the rows used have only {count} distinct "
+            f"value{'s' * (count > 1)} of {' and '.join(names)}. {cure}."
+        )
+    if plan.basis in ("tp", "ts"):
+        margin = _thin_plate(label, plan, seen, given)
+    else:
+        margin = _knotted(label, plan, seen, np.unique(given[0]) if given else None)
+    return margin.shrunk() if plan.basis in ("ts", "cs") else margin
+
+
+def _thin_plate(label: str, plan: MarginPlan, seen: Distinct, given: list[Floats]) -> Margin:
+    knots = None
+    if given:
+        if len(given) == len(plan.variables) and len(set(map(len, given))) == 1:
+            knots = np.unique(given, axis=1)
+        if knots is None or not plan.size <= knots.shape[1] <= MAX_KNOTS:
+            raise _wrong(label, f"from {plan.size} to {MAX_KNOTS:,} points, in all its variables")
+    if len(plan.variables) > 1:
+        widths = np.ptp(seen.ranges, axis=1, keepdims=True)
+        flat = polynomials(
+            (seen.points - seen.ranges[:, :1]) / (widths + (widths == 0)), plan.order
+        )
+        if np.linalg.matrix_rank(flat, rtol=1e-10) < len(flat):
+            raise DataError(
+                f"In {label}: a variable has too few values, or follows from the others. Leave it "
+                "out, or give it as by=."
+            )
+    return thin_plate(seen, plan.size, plan.order, knots)
+
+
+def _knotted(label: str, plan: MarginPlan, seen: Distinct, knots: Floats | None) -> Margin:
+    # SciPy's interpolation is slow to import, and the default basis does without it.
+    from glmkit.formula.smooths.knotted import cubic, even_knots, p_spline
+
+    count = plan.size + (plan.degree + 1) * (plan.basis == "ps")
+    takes_ends = plan.basis in ("cc", "ps")
+    if knots is not None and len(knots) != count and not (takes_ends and len(knots) == 2):
+        raise _wrong(label, f"{count} distinct numbers" + ", or the two ends" * takes_ends)
+    is_whole, (low, high) = knots is not None and len(knots) == count, seen.ranges[0]
+    ends = seen.ranges[0] if knots is None else knots
+    if plan.basis == "ps":
+        knots = ends if is_whole else even_knots(ends[0], ends[1], plan.size, plan.degree)
+        if low < knots[plan.degree] or high > knots[plan.size]:
+            raise _wrong(label, f"wide enough to cover the data, from {low:g} to {high:g}")
+        return p_spline(knots, plan.degree, plan.order)
+    if not is_whole:
+        if low < ends[0] or high > ends[1]:
+            raise _wrong(label, f"wide enough to cover the data, from {low:g} to {high:g}")
+        values = np.union1d(seen.points, ends)
+        ends = np.interp(np.linspace(0, len(values) - 1, count), np.arange(len(values)), values)
+    return cubic(ends, plan.basis == "cc")
+
+
+def _wrong(label: str, wanted: str) -> OptionError:
+    return OptionError(f"The knots of {label} must be {wanted}.")
