@@ -74,7 +74,7 @@ class Design:
         values: Mapping[int, Value],
         contrasts: Mapping[str, Any] | None,
         rows: int,
-        every_level: bool = False,
+        every_level: bool | frozenset[str] = False,  # for all factors, or for these
     ) -> "Design":
         """From some values of each variable in a term, whose factors have only used levels."""
         if contrasts:
@@ -84,9 +84,8 @@ class Design:
         for at, value in values.items():
             label = terms.labels[at]
             if isinstance(value, Factor):
-                variables[at] = _factor_variable(
-                    label, value, contrasts.get(label), rows, every_level
-                )
+                is_whole = every_level if isinstance(every_level, bool) else label in every_level
+                variables[at] = _factor_variable(label, value, contrasts.get(label), rows, is_whole)
             else:
                 variables[at] = NumericVariable.of(label, value, is_indicators(terms.variables[at]))
         design = Design.of(terms, variables, rows)

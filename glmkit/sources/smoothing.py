@@ -15,8 +15,7 @@ from glmkit.formula.frames import Data
 from glmkit.formula.functions.arguments import Site
 from glmkit.formula.memory import Memory
 from glmkit.formula.smooths.calls import Plan, plan_of
-from glmkit.formula.smooths.drafts import Seen, Sums, drafted, random_smoother, spline_smoother
-from glmkit.formula.smooths.margin import Functions
+from glmkit.formula.smooths.drafts import Draft, Seen
 from glmkit.formula.smooths.terms import smooth_calls, with_smooth_terms
 from glmkit.formula.terms import Terms
 from glmkit.formula.values import Value, array_of
@@ -35,7 +34,7 @@ Summarisers = Sequence[Callable[[Sequence[Value]], Any]]
 
 
 def learn_smooths(recipe: Recipe, table: Data, batches: Batches | None, knots: Any) -> Terms:
-    """The formula's terms, in which each smooth has learned its basis. It takes two passes."""
+    """The formula's terms, in which each smooth has learned its basis, in one or two passes."""
     scope = Scope(table, Memory(), recipe.context)
     plans = [plan_of(Site(node, scope)) for node in smooth_calls(recipe.terms)]
     knots, terms = _checked(knots, plans), with_smooth_terms(recipe.terms, plans)
@@ -50,12 +49,11 @@ def learn_smooths(recipe: Recipe, table: Data, batches: Batches | None, knots: A
         check_some_rows(frame.count, frame.rows, frame.gaps)
         look = partial(_summaries, terms, frame)
     seen = look([partial(Seen.of, plan) for plan in plans])
-    drafts = [drafted(plan, found, knots) for plan, found in zip(plans, seen, strict=True)]
-    sums = look([partial(_sums, [margin.functions for margin in draft]) for draft in drafts])
-    smoothers = [
-        spline_smoother(plan, found, draft, summed) if draft else random_smoother(plan, found)
-        for plan, found, draft, summed in zip(plans, seen, drafts, sums, strict=True)
-    ]
+    drafts = [Draft.of(plan, found, knots) for plan, found in zip(plans, seen, strict=True)]
+    sums = [None] * len(drafts)
+    if any(draft.needs_rows for draft in drafts):
+        sums = look([draft.sums for draft in drafts])
+    smoothers = map(Draft.smoother, drafts, sums)
     ordinary, smooth = terms.terms[: -len(plans)], terms.terms[-len(plans) :]
     learned = (replace(term, smoother=s) for term, s in zip(smooth, smoothers, strict=True))
     return replace(terms, terms=(*ordinary, *learned))
@@ -75,10 +73,6 @@ def _checked(knots: Any, plans: Sequence[Plan]) -> dict[str, Floats]:
         if array.ndim != 1 or array.dtype.kind not in "iuf" or not np.isfinite(array).all():
             raise OptionError(f"The knots of {name} must be a list of finite numbers.")
     return {name: np.array(values, dtype=float) for name, values in knots.items()}
-
-
-def _sums(margins: Sequence[Functions], values: Sequence[Value]) -> Sums | None:
-    return Sums.of(margins, np.atleast_2d(array_of(values[0]).T)) if margins else None
 
 
 def _frame(recipe: Recipe, scope: Scope) -> ModelFrame:

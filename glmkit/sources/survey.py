@@ -112,8 +112,8 @@ def _stand_in(terms: Terms, survey: _Survey, levels: Mapping[int, tuple[Level, .
     for at, outline in survey.outlines.items():
         if isinstance(outline, Numeric) and at in smoothed:
             # A spline's columns may be small at both ends.
-            shape = (_STAND_IN_ROWS, *outline.data.shape[1:])
-            predictors[at] = replace(outline, data=generator.uniform(*outline.data, size=shape))
+            spaced = np.linspace(outline.data[0], outline.data[1], _STAND_IN_ROWS)
+            predictors[at] = replace(outline, data=generator.permuted(spaced, axis=0))
         elif isinstance(outline, Numeric):
             predictors[at] = replace(outline, data=outline.data[draw(2, size=_STAND_IN_ROWS)])
         else:

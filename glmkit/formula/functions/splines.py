@@ -150,6 +150,8 @@ def smoothed_variables(site: Site, label: str, *variables: Argument) -> Value:
         if isinstance(x.value, Factor) and x.value.levels:
             if x.value.from_text:
                 check_not_measurements(x.value, x.label)
+            if site.scope.memory.replaying:
+                raise DataError(f"{x.label} was numeric in the fit, but here it is not.")
             raise DataError(
                 f"In {label}: {x.label} is not numbers. For a curve in each of its levels, write "
                 f's(x, by = {x.label}); for a random effect, s({x.label}, bs = "re").'

@@ -14,6 +14,11 @@ from glmkit.formula.variables import NumericVariable
 from glmkit.immutable import immutable
 
 
+def points_of(value: Value) -> Floats:
+    """As (variables, rows)."""
+    return np.atleast_2d(array_of(value).T)
+
+
 def margins_at(margins: Sequence[Functions], points: Floats) -> Iterator[Floats]:
     """Each margin's (functions, rows), from the (variables, rows) of them all."""
     for margin in margins:
@@ -49,16 +54,13 @@ class SmoothVariable(NumericVariable):
 
     def conform(self, value: Value, used: Mask | None) -> Floats:
         with np.errstate(invalid="ignore"):
-            return self.basis(self._points(value))
+            return self.basis(points_of(value))
 
     def compact(self, value: Value, used: Mask | None) -> Floats:
         # Kernels cost too much to work out again in each pass.
         is_quick = all(isinstance(margin, Piecewise) for margin in self.basis.margins)
-        return self._points(value) if is_quick else self.conform(value, used)
+        return points_of(value) if is_quick else self.conform(value, used)
 
     def columns(self, array: Floats) -> Floats:
         # A smooth always has more columns than variables.
         return array if len(array) == len(self.suffixes) else self.basis(array)
-
-    def _points(self, value: Value) -> Floats:
-        return np.atleast_2d(array_of(value).T)

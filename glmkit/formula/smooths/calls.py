@@ -88,6 +88,8 @@ def plan_of(site: Site) -> Plan:
         raise site.error(f"sp must have a finite number for each penalty, of {sum(penalised)}")
     sp = [nan if value < 0 else value for value in sp]
     if bases == ["re"] and not is_tensor:
+        if call.by in variables:
+            raise site.error("by is one of the variables")
         return Plan(call, (), penalised, tuple(sp))
     sizes, m = _each(site, "k", _numbers(site, "k"), count, nan), _numbers(site, "m")
     orders = [[each] for each in _each(site, "m", m, count, nan)] if is_tensor else [m]
@@ -109,7 +111,7 @@ def _check_arguments(site: Site, call: SmoothCall) -> None:
     for node in call.variables:
         if not list(names_in(node)):
             raise site.error(f"{deparse(node)} is not a variable. Name each option, as in k = 5")
-        if (*call.variables, call.by).count(node) > 1:
+        if call.variables.count(node) > 1:
             raise site.error(f"{deparse(node)} is there twice")
 
 

@@ -8,6 +8,12 @@ import pandas as pd
 from glmkit.arrays import Floats
 
 MAX_DISTINCT = 50_000
+MAX_KNOTS = 2000  # of a thin plate spline
+
+
+def _most(points: Floats) -> int:
+    """Points in several variables all become knots."""
+    return MAX_DISTINCT if len(points) == 1 else MAX_KNOTS
 
 
 class Distinct(NamedTuple):
@@ -22,17 +28,17 @@ class Distinct(NamedTuple):
 
     @staticmethod
     def of(points: Floats, counts: Floats | None = None) -> "Distinct":
-        rows = points.shape[1]
+        rows, most = points.shape[1], _most(points)
         hashes = np.zeros(rows, dtype=np.uint64)
         for values in points:
             hashes = pd.util.hash_array(hashes + (values + 0.0).view(np.uint64))
         # Unless there are many ties, the rows with the least hashes are enough to look at.
-        for share in (1.1 * MAX_DISTINCT / rows, 1):
+        for share in (1.1 * most / rows, 1):
             chosen = np.flatnonzero(hashes <= min(int(share * 2**64), 2**64 - 1))
             codes, found = pd.factorize(hashes[chosen])
-            if len(found) >= MAX_DISTINCT or len(chosen) == rows:
+            if len(found) >= most or len(chosen) == rows:
                 break
-        kept, examples = np.argsort(found)[:MAX_DISTINCT], np.empty(len(found), dtype=np.intp)
+        kept, examples = np.argsort(found)[:most], np.empty(len(found), dtype=np.intp)
         examples[codes] = chosen
         totals = np.bincount(codes, None if counts is None else counts[chosen]).astype(float)
         ranges = np.column_stack([points.min(axis=1), points.max(axis=1)])
@@ -43,9 +49,9 @@ class Distinct(NamedTuple):
         ranges = np.column_stack([ends.min(axis=1), ends.max(axis=1)])
         return Distinct.of(points, counts)._replace(ranges=ranges)
 
-    def ascending(self) -> Floats:
-        """The values of a single variable, with its true ends."""
-        return np.unique(np.append(self.points, self.ranges))
+    @property
+    def is_whole(self) -> bool:
+        return len(self.counts) < _most(self.points)
 
     def mean(self, values: Floats) -> Floats:
         """Over the rows, of values at the points along the last axis."""

@@ -41,19 +41,26 @@ class Piecewise:
 
     def __call__(self, points: Floats) -> Floats:
         """As (functions, rows), from (1, rows)."""
-        x, (count, order, _) = points[0], self.coefficients.shape
+        return (self._powers(points[0]) @ self.coefficients.reshape(-1, self.size)).T
+
+    def totals(self, points: Floats) -> Floats:
+        """Each function's sum over the rows."""
+        return self._powers(points[0]).sum(axis=0) @ self.coefficients.reshape(-1, self.size)
+
+    def _powers(self, x: Floats) -> sparse.csr_array:
+        """As (rows, pieces x powers), with each row's entries in its own piece."""
+        count, order, _ = self.coefficients.shape
         if self.is_cyclic:
             x = self.breaks[0] + (x - self.breaks[0]) % (self.breaks[-1] - self.breaks[0])
         pieces = self._pieces(x)
         distances = x - self.origins.take(pieces)
-        powers, places = np.ones((len(x), order)), np.empty((len(x), order), dtype=np.int32)
-        places[:, 0] = first = pieces * order
+        powers, places = np.empty((len(x), order)), np.empty((len(x), order), dtype=np.int32)
+        powers[:, 0], places[:, 0] = 1, (first := pieces * order)
         for power in range(1, order):
             np.multiply(powers[:, power - 1], distances, out=powers[:, power])
             np.add(first, power, out=places[:, power])
         starts = np.arange(0, powers.size + 1, order, dtype=np.int32)
-        picks = sparse.csr_array((powers.ravel(), places.ravel(), starts), (len(x), count * order))
-        return (picks @ self.coefficients.reshape(-1, self.size)).T
+        return sparse.csr_array((powers.ravel(), places.ravel(), starts), (len(x), count * order))
 
     def _pieces(self, x: Floats) -> Indices:
         if len(x) <= _FEW_ROWS:

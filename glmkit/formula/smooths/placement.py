@@ -8,10 +8,12 @@ from glmkit.arrays import Floats
 from glmkit.errors import DataError, OptionError
 from glmkit.formula.deparse import deparse
 from glmkit.formula.smooths.calls import MarginPlan
-from glmkit.formula.smooths.distinct import Distinct
+from glmkit.formula.smooths.distinct import MAX_KNOTS, Distinct
 from glmkit.formula.smooths.margin import Margin
 from glmkit.formula.smooths.radial import polynomials
-from glmkit.formula.smooths.thin_plate import MAX_KNOTS, thin_plate
+from glmkit.formula.smooths.thin_plate import thin_plate
+
+_MAX_EXPONENT = 120  # of ten, in a variable's highest power, whose square must still be a float
 
 
 def placed(label: str, plan: MarginPlan, seen: Distinct, knots: Mapping[str, Floats]) -> Margin:
@@ -25,6 +27,9 @@ def placed(label: str, plan: MarginPlan, seen: Distinct, knots: Mapping[str, Flo
             f"In {label}: k is {plan.size}, but the rows used have only {count} distinct "
             f"value{'s' * (count > 1)} of {' and '.join(names)}. {cure}."
         )
+    for name, width in zip(names, np.ptp(seen.ranges, axis=1), strict=True):
+        if width and abs(np.log10(width)) * max(2 * plan.order, plan.degree) > _MAX_EXPONENT:
+            raise DataError(f"In {label}: {name} has a range of {width:.0e}. Change its unit.")
     if plan.basis in ("tp", "ts"):
         margin = _thin_plate(label, plan, seen, given)
     else:
@@ -49,7 +54,7 @@ def _thin_plate(label: str, plan: MarginPlan, seen: Distinct, given: list[Floats
                 f"In {label}: a variable has too few values, or follows from the others. Leave it "
                 "out, or give it as by=."
             )
-    return thin_plate(seen, plan.size, plan.order, knots)
+    return thin_plate(label, seen, plan.size, plan.order, knots)
 
 
 def _knotted(label: str, plan: MarginPlan, seen: Distinct, knots: Floats | None) -> Margin:

@@ -60,3 +60,7 @@ class Radial:
             near = kernels(self.knots, points[:, start : start + step], self.order)
             values[:, start : start + step] += self.coefficients[:count].T @ near
         return values
+
+    def totals(self, points: Floats) -> Floats:
+        """Each function's sum over the rows."""
+        return self(points).sum(axis=1)

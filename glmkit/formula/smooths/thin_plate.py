@@ -4,23 +4,40 @@ from collections.abc import Callable
 from math import comb
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, eigsh
+from numpy.polynomial.polynomial import polyvander
 
 from glmkit.arrays import Floats
-from glmkit.formula.smooths.distinct import Distinct
+from glmkit.errors import GlmkitWarning, warn
+from glmkit.formula.smooths.distinct import MAX_KNOTS, Distinct
 from glmkit.formula.smooths.margin import Functions, Margin, complement
 from glmkit.formula.smooths.piecewise import Piecewise
 from glmkit.formula.smooths.radial import Radial, kernels, polynomials
+from glmkit.linalg.lanczos import leading_eigenpairs
 
-MAX_KNOTS = 2000
-_FEW_KNOTS = 100  # beyond five to a function, up to which a full eigendecomposition is quicker
+_GROUPS_PER_FUNCTION = 20
+_RESOLUTION = 1e-15  # of an eigenvalue beside the largest
 
 
-def thin_plate(seen: Distinct, size: int, order: int, knots: Floats | None) -> Margin:
-    """The penalty is on derivatives of this order. Any `knots` are (variables, knots)."""
+def thin_plate(label: str, seen: Distinct, size: int, order: int, knots: Floats | None) -> Margin:
+    """The penalty is on derivatives of this order. Any `knots` are distinct and ascend."""
     centre = seen.mean(seen.points)[:, None]
-    knots = (_knots(seen) if knots is None else np.unique(knots, axis=1)) - centre
-    values, vectors = _leading(knots, size, order)
+    if len(centre) == 1:
+        values = np.union1d(seen.points, seen.ranges) if knots is None else knots[0]
+        groups = min(_GROUPS_PER_FUNCTION * max(size, 10), MAX_KNOTS)
+        line, counts = _condensed(values - centre[0], groups)
+        knots, roots = line[None], np.sqrt(counts)
+        times = _running(line, roots, order)
+    else:
+        knots = (seen.points if knots is None else knots) - centre
+        times, roots = kernels(knots, knots, order).dot, np.ones(knots.shape[1])
+    values, vectors = leading_eigenpairs(times, len(roots), size)
+    vectors *= roots[:, None]
+    if np.abs(values).min() < _RESOLUTION * np.abs(values).max():
+        warn(
+            f"The basis of {label} is partly lost in rounding, as when a few values lie very far "
+            'from the rest. Transform the variable, lower k, or give bs = "cr".',
+            GlmkitWarning,
+        )
     # The kernels' weights must be orthogonal to the polynomials. Working from the last row up
     # gives mgcv's columns, whose sizes set the scale of its penalty.
     free = complement((polynomials(knots, order) @ vectors).T[::-1])[::-1, ::-1]
@@ -37,26 +54,27 @@ def thin_plate(seen: Distinct, size: int, order: int, knots: Floats | None) -> M
     return Margin(functions, penalty, null).mixed(np.diag(1 / sizes), null)
 
 
-def _knots(seen: Distinct) -> Floats:
-    if len(seen.points) > 1:
-        return seen.points[:, :MAX_KNOTS]
-    values = seen.ascending()
-    places = np.linspace(0, len(values) - 1, min(len(values), MAX_KNOTS))
-    return values[None, places.round().astype(np.intp)]
+def _condensed(values: Floats, groups: int) -> tuple[Floats, Floats]:
+    """Two knots for each group of neighbouring values, and how many values each stands for.
 
-
-def _leading(knots: Floats, count: int, order: int) -> tuple[Floats, Floats]:
-    """The eigenpairs of the kernels at the knots that are largest in size, in descending order."""
-    size = knots.shape[1]
-    if size <= _FEW_KNOTS + 5 * count:
-        values, vectors = np.linalg.eigh(kernels(knots, knots, order))
-    else:
-        times = _running(knots[0], order) if len(knots) == 1 else kernels(knots, knots, order).dot
-        start = np.random.default_rng(0).standard_normal(size)
-        values, vectors = eigsh(LinearOperator((size, size), times, dtype=float), count, v0=start)
-    kept = np.argsort(-np.abs(values))[:count]
-    kept = kept[np.argsort(-values[kept])]
-    return values[kept], vectors[:, kept]
+    They have the group's first three moments, so the spline moves only in about its sixth digit.
+    """
+    if len(values) <= 2 * groups:
+        return values, np.ones(len(values))
+    # Groups are small where the values are sparse, and yet narrow where they are dense.
+    reach = np.sqrt(np.diff(values, prepend=values[0])).cumsum()
+    cells = ((reach / reach[-1] + np.arange(len(values)) / len(values)) * groups / 2).astype(int)
+    starts = np.flatnonzero(np.diff(cells, prepend=-1))
+    counts = np.diff(starts, append=len(values))
+    means = np.add.reduceat(values, starts) / counts
+    gaps = values - means.repeat(counts)
+    variances, thirds = np.add.reduceat([gaps * gaps, gaps * gaps * gaps], starts, axis=1) / counts
+    # The knots are the roots of the group's orthogonal quadratic, as in Gauss's quadrature.
+    middles = thirds / np.where(variances, 2 * variances, 1)
+    halves = np.sqrt(variances + middles**2)
+    sides = np.array([[-1], [1]])
+    shares = (1 - sides * middles / np.where(halves, halves, 1)) / 2
+    return (means + middles + sides * halves).ravel("F"), (counts * shares).ravel("F")
 
 
 def _expansions(knots: Floats, order: int) -> Floats:
@@ -65,27 +83,29 @@ def _expansions(knots: Floats, order: int) -> Floats:
     To the left it is the negative of that. So running sums give any mixture of kernels.
     """
     degree = 2 * order - 1
-    binomials = [[(-1) ** order * comb(degree, power)] for power in range(degree + 1)]
-    return binomials * np.vander(-knots, degree + 1).T
+    binomials = np.array([[comb(degree, power)] for power in range(degree + 1)])
+    return (-1) ** order * binomials * polyvander(-knots, degree).T[::-1]
 
 
-def _running(knots: Floats, order: int) -> Callable[[Floats], Floats]:
-    """The kernels at ascending knots times a vector, in time linear in the knots."""
-    expansions = np.ascontiguousarray(_expansions(knots, order))
-    powers = np.vander(knots, 2 * order, increasing=True).T.copy()
+def _running(knots: Floats, roots: Floats, order: int) -> Callable[[Floats], Floats]:
+    """The kernels at ascending knots, with `roots` on each side, times a vector in linear time."""
+    expansions = _expansions(knots, order) * roots
+    powers = polyvander(knots, 2 * order - 1).T * roots
 
     def times(weights: Floats) -> Floats:
-        sums = np.cumsum(expansions * weights, axis=1)
-        return 2 * np.einsum("pk,pk->k", sums, powers) - sums[:, -1] @ powers
+        sums = (expansions * weights).cumsum(axis=1)
+        return 2 * (sums * powers).sum(axis=0) - sums[:, -1] @ powers
 
     return times
 
 
 def _in_pieces(centre: float, knots: Floats, order: int, coefficients: Floats) -> Piecewise:
     weights, polynomial = np.split(coefficients, [len(knots)])
-    pieces = np.zeros((len(knots) + 1, 2 * order, weights.shape[1]))
-    np.cumsum(2 * _expansions(knots, order).T[:, :, None] * weights[:, None], 0, out=pieces[1:])
-    pieces -= pieces[-1] / 2
-    pieces[:, :order] += polynomial
+    expansions = _expansions(knots, order)
+    pieces = np.empty((len(knots) + 1, 2 * order, weights.shape[1]))
+    pieces[0] = -expansions @ weights
+    pieces[0, :order] += polynomial
+    np.einsum("pk,kf->kpf", 2 * expansions, weights, out=pieces[1:])
+    np.cumsum(pieces, axis=0, out=pieces)
     pieces[[0, -1], order:] = 0  # which they are but for rounding
     return Piecewise(knots + centre, np.full(len(pieces), centre), pieces)
