@@ -81,10 +81,12 @@ class Design:
             _check_named_factors(contrasts, terms, values)
         contrasts = contrasts or {}
         variables: dict[int, Variable] = {}
+        contrasted = {at for term in terms.terms if not term.smoother for at in term.variables}
         for at, value in values.items():
             label = terms.labels[at]
             if isinstance(value, Factor):
                 is_whole = every_level if isinstance(every_level, bool) else label in every_level
+                is_whole |= at not in contrasted
                 variables[at] = _factor_variable(label, value, contrasts.get(label), rows, is_whole)
             else:
                 variables[at] = NumericVariable.of(label, value, is_indicators(terms.variables[at]))
@@ -186,7 +188,12 @@ class Design:
 
     def conform(self, values: Mapping[int, Value], used: Mask | None) -> dict[int, Any]:
         """Each variable as an array whose last axis is the rows, ready for `encode`."""
-        return {at: variable.compact(values[at], used) for at, variable in self.variables.items()}
+        arrays: dict[int, Any] = {}
+        for at, variable in self.variables.items():
+            arrays[at] = variable.conform(values[at], used)
+            if isinstance(variable, NumericVariable) and variable.is_costly:
+                arrays[at] = variable.columns(arrays[at])
+        return arrays
 
     def encode(
         self, arrays: Mapping[int, Any], rows: Indices | slice | None, space: Floats

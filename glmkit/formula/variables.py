@@ -61,12 +61,19 @@ class NumericVariable:
         unit = _SECONDS_PER_DAY.get((self.kind, value.kind))
         return columns * unit if unit else columns
 
-    def compact(self, value: Value, used: Mask | None) -> Floats:
-        """As `conform`, or else something smaller from which `columns` makes that."""
-        return self.conform(value, used)
+    # A smooth's columns are not its conformed array, but functions of it.
 
     def columns(self, array: Floats) -> Floats:
         return array
+
+    def slopes(self, array: Floats, derivatives: Floats) -> Any:
+        """The columns' derivatives, from the array's. They are encoded in place of the array."""
+        return derivatives
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether the columns are better kept than worked out again in each pass."""
+        return False
 
 
 @immutable
@@ -82,8 +89,6 @@ class FactorVariable:
     def conform(self, value: Value, used: Mask | None) -> Indices:
         """Positions in the fit's levels."""
         return recoded(as_factor(value, self.label), self.levels, self.label, used).codes
-
-    compact = conform
 
 
 Variable = NumericVariable | FactorVariable

@@ -18,7 +18,7 @@ def leading_eigenpairs(
     About two steps for each are enough, and ARPACK's set-up and restarts would double the time.
     """
     vector = np.random.default_rng(0).standard_normal(size)
-    basis, diagonal, lengths = np.empty((0, size)), list[float](), [np.linalg.norm(vector)]
+    basis, diagonal, lengths = np.empty((0, size)), list[float](), [np.sqrt(vector @ vector)]
     while True:
         first = len(basis)
         more = min(count // 4 + 2 if first else 2 * count, size - first)

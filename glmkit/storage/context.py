@@ -21,9 +21,11 @@ _LIST_TAKERS = ("cut", "factor", "ordered", "%in%", "C")
 
 def context_facts(data: ModelData) -> Facts:
     context = data.recipe.context
-    nodes = [node for whole in data.recipe.expressions for node in walk(whole)]
+    smooths = [term.smoother.call.node for term in data.recipe.terms.terms if term.smoother]
+    expressions = [*data.recipe.expressions, *smooths]
+    nodes = [node for whole in expressions for node in walk(whole)]
     called = {node.function for node in nodes if isinstance(node, Call)}
-    named = {name for whole in data.recipe.expressions for name in _names(whole, context)}
+    named = {name for whole in expressions for name in _names(whole, context)}
     lists, constants, columns = set(_lists(nodes)), [], []
     for name in sorted(name for name in named & context.keys() if not callable(context[name])):
         if name not in lists and _is_column(data, name):

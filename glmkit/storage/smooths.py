@@ -1,6 +1,6 @@
 """What a smooth term learned. A thin plate spline's knots are values of its variables."""
 
-from math import comb, prod
+from math import comb
 
 import numpy as np
 
@@ -43,10 +43,10 @@ def _read_basis(record: Record, variables: int, columns: int) -> Basis:
     margins = tuple(map(_read_margin, record["margins"].each()))
     means = record["means"].maybe(Record.floats, columns)
     scales = None if means is None else record["scales"].floats(columns)
-    size = prod(margin.size for margin in margins) - (means is not None)
-    if (sum(margin.variables for margin in margins), size) != (variables, columns):
+    basis = Basis(margins, record["ranges"].floats(variables, 2), means, scales)
+    if (sum(margin.variables for margin in margins), basis.size) != (variables, columns):
         raise record["margins"].wrong(f"{columns} functions of {variables} variables")
-    return Basis(margins, record["ranges"].floats(variables, 2), means, scales)
+    return basis
 
 
 def _margin_facts(margin: Functions) -> Facts:

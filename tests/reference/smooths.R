@@ -47,4 +47,8 @@ case <- function(side) {
   )
 }
 fits <- sapply(c(formulas, names(knots)), case, simplify = FALSE)
-write_reference(c(list(data = as.list(d), new = as.list(new)), fits), "smooths")
+
+# These have unpenalised columns twice over, of which mgcv leaves out others than we do.
+nested <- c("x + s(x)", "s(x) + s(x, z)", "s(x) + s(z) + te(x, z)", "g + s(x) + s(x, by = g)")
+nested <- lapply(sapply(nested, case, simplify = FALSE), `[`, c("sp", "predicted"))
+write_reference(c(list(data = as.list(d), new = as.list(new), nested = nested), fits), "smooths")

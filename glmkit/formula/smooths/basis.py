@@ -2,16 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
+from math import prod
+from typing import Any
 
 import numpy as np
 
 from glmkit.arrays import Floats, Mask
 from glmkit.formula.pieces import products
 from glmkit.formula.smooths.margin import Functions
-from glmkit.formula.smooths.piecewise import Piecewise
+from glmkit.formula.smooths.radial import Radial
 from glmkit.formula.values import Value, array_of
 from glmkit.formula.variables import NumericVariable
 from glmkit.immutable import immutable
+
+_STEP = 1e-6  # of a variable's range
 
 
 def points_of(value: Value) -> Floats:
@@ -36,6 +40,10 @@ class Basis:
     means: Floats | None = None
     scales: Floats | None = None
 
+    @property
+    def size(self) -> int:
+        return prod(margin.size for margin in self.margins) - (self.means is not None)
+
     def __call__(self, points: Floats) -> Floats:
         """As (columns, rows), from (variables, rows)."""
         columns = reduce(products, reversed(list(margins_at(self.margins, points))))
@@ -45,6 +53,29 @@ class Basis:
             columns *= self.scales[:, None]
         return columns
 
+    def slopes(self, points: Floats, directions: Floats) -> Floats:
+        """The columns' derivatives as the points move at these rates, by central differences."""
+        slopes = np.zeros((self.size, points.shape[1]))
+        for at in np.flatnonzero(directions.any(axis=1)):
+            step = _STEP * np.ptp(self.ranges[at]) + np.spacing(np.abs(points[at]))
+            above, below = points.copy(), points.copy()
+            above[at] += step
+            below[at] -= step
+            slopes += (self(above) - self(below)) * (directions[at] / (above[at] - below[at]))
+        return slopes
+
+
+@immutable
+class _Slopes:
+    """Stands for an array of (columns, rows), of which only the rows asked for are worked out."""
+
+    basis: Basis
+    points: Floats
+    directions: Floats
+
+    def __getitem__(self, rows: Any) -> Floats:
+        return self.basis.slopes(self.points[rows], self.directions[rows])
+
 
 @immutable
 class SmoothVariable(NumericVariable):
@@ -53,14 +84,15 @@ class SmoothVariable(NumericVariable):
     basis: Basis
 
     def conform(self, value: Value, used: Mask | None) -> Floats:
-        with np.errstate(invalid="ignore"):
-            return self.basis(points_of(value))
-
-    def compact(self, value: Value, used: Mask | None) -> Floats:
-        # Kernels cost too much to work out again in each pass.
-        is_quick = all(isinstance(margin, Piecewise) for margin in self.basis.margins)
-        return points_of(value) if is_quick else self.conform(value, used)
+        return points_of(value)
 
     def columns(self, array: Floats) -> Floats:
-        # A smooth always has more columns than variables.
+        # A smooth has more columns than variables, so an array that is expanded already shows it.
         return array if len(array) == len(self.suffixes) else self.basis(array)
+
+    def slopes(self, array: Floats, derivatives: Floats) -> _Slopes:
+        return _Slopes(self.basis, array, derivatives)
+
+    @property
+    def is_costly(self) -> bool:
+        return any(isinstance(margin, Radial) for margin in self.basis.margins)

@@ -36,7 +36,7 @@ class Smoother:
         """The term's pieces, from those that its variables would have in any other term."""
         pieces = list(plain)
         if self.basis:
-            suffixes = tuple(f".{at + 1}" for at in range(self.shapes.shape[1]))
+            suffixes = tuple(f".{at + 1}" for at in range(self.basis.size))
             variable = SmoothVariable(self.call.label, "number", suffixes, self.basis)
             pieces[0] = replace(pieces[0], variable=variable)
         if self.by_ordered and isinstance(by := pieces[-1].variable, FactorVariable):

@@ -68,7 +68,13 @@ class Averager(ABC):
 
     def slope(self, derivatives: Arrays, offset: Floats) -> Averages:
         """The mean slope in a column, given those of the offset and of some variables."""
-        return self._averages(self._slope(derivatives, offset))
+        return self._averages(self._slope(self._of_columns(derivatives), offset))
+
+    def _of_columns(self, derivatives: Arrays) -> Arrays:
+        """The derivatives of the variables' columns, which differ from theirs in a smooth."""
+        variables: Any = self.design.variables
+        arrays = self._arrays(derivatives)
+        return {at: variables[at].slopes(arrays[at], derivatives[at]) for at in derivatives}
 
     @abstractmethod
     def _slope(self, derivatives: Arrays, offset: Floats) -> Lines: ...
@@ -117,6 +123,9 @@ class ByPrediction(Averager):
     def __init__(self, model: Predictive, inputs: Inputs, groups: Groups | None) -> None:
         super().__init__(inputs, groups, (len(model.outcomes) or 1, 0, 0))
         self.model, self.arrays = model, self._arrays(self.design.variables)
+
+    def _of_columns(self, derivatives: Arrays) -> Arrays:
+        return derivatives  # It moves the variables themselves.
 
     def _slope(self, derivatives: Arrays, offset: Floats) -> Lines:
         usual = self.inputs.usual

@@ -242,8 +242,12 @@ class ReferenceGrid:
             raise DataError(f"{variable.label} is undefined on the grid. Choose values with at=.")
         return array
 
-    def _slope(self, position: int, cells: Mapping[str, Indices], trend: Trend) -> Floats:
-        return trend.slope(self._data.design.terms.variables[position], self._columns(cells))
+    def _slope(self, position: int, cells: Mapping[str, Indices], trend: Trend) -> Any:
+        design = self._data.design
+        node, variable = design.terms.variables[position], design.variables[position]
+        assert isinstance(variable, NumericVariable)
+        derivatives = trend.slope(node, self._columns(cells))
+        return variable.slopes(self._variable(position, cells), derivatives)
 
     def _averaged(
         self, rows: Any, cells: Mapping[str, Indices], focal: Mapping[str, Indices]
