@@ -33,14 +33,16 @@ from glmkit.sources.threads import in_parallel
 Summarisers = Sequence[Callable[[Sequence[Value]], Any]]
 
 
-def learn_smooths(recipe: Recipe, table: Data, batches: Batches | None, knots: Any) -> Terms:
-    """The formula's terms, in which each smooth has learned its basis, in one or two passes."""
+def learn_smooths(recipe: Recipe, table: Data, batches: Batches | None, knots: Any) -> Recipe:
+    """With terms in which each smooth has learned its basis, in one or two passes."""
     scope = Scope(table, Memory(), recipe.context)
     plans = [plan_of(Site(node, scope)) for node in smooth_calls(recipe.terms)]
     knots, terms = _checked(knots, plans), with_smooth_terms(recipe.terms, plans)
+    # An option such as k may be a constant that came with the data, which a fold would lack.
+    constants = {name: v for name, v in scope.borrowed.items() if name in table}
+    recipe = replace(recipe, terms=terms, context={**recipe.context, **constants})
     if not plans:
-        return terms
-    recipe = replace(recipe, terms=terms)
+        return recipe
     response.check_sides(recipe)
     if batches:
         look = partial(_over_batches, recipe, batches, table)
@@ -56,7 +58,7 @@ def learn_smooths(recipe: Recipe, table: Data, batches: Batches | None, knots: A
     smoothers = map(Draft.smoother, drafts, sums)
     ordinary, smooth = terms.terms[: -len(plans)], terms.terms[-len(plans) :]
     learned = (replace(term, smoother=s) for term, s in zip(smooth, smoothers, strict=True))
-    return replace(terms, terms=(*ordinary, *learned))
+    return replace(recipe, terms=replace(terms, terms=(*ordinary, *learned)))
 
 
 def _checked(knots: Any, plans: Sequence[Plan]) -> dict[str, Floats]:

@@ -15,4 +15,5 @@ def with_smooths(request: Request, response: ResponseKind, knots: Any = None) ->
     rows = request.weights, request.offset, request.subset
     recipe = Recipe(request.terms, response, *rows, request.contrasts, request.context)
     with np.errstate(all="ignore"):
-        return replace(request, terms=learn_smooths(recipe, request.table, request.batches, knots))
+        recipe = learn_smooths(recipe, request.table, request.batches, knots)
+    return replace(request, terms=recipe.terms, context=recipe.context)

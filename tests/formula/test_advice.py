@@ -14,8 +14,8 @@ CARS = gk.dataset("mtcars")
     [
         ("(1 | cyl)", r"random term.*lmer\(\)"),
         ("strata(cyl)", "Survival"),
-        ("s(wt)", "smooths"),
-        ("mgcv::te(wt, hp)", "smooths"),
+        ("s(wt)", "gam"),
+        ("mgcv::te(wt, hp)", "gam"),
         ("lag(wt)", "shift"),
         ("Error(cyl)", "lmer"),
         ("rcs(wt, 4)", r"ns\("),

@@ -192,6 +192,11 @@ def test_formulas_can_be_changed_and_learned_again():
     assert_close(matrix(again, NEW), matrix(fresh, NEW), 0)
 
 
+def test_an_option_that_came_with_the_data_is_kept_for_refits():
+    data = encoded("y ~ s(x, k = size)", {"y": ROWS.y, "x": ROWS.x, "size": 4})
+    assert encoded(data.recipe.terms, ROWS, context=data.recipe.context).design.size == 4
+
+
 def test_cs_shrinks_the_straight_line_too():
     shrunk, plain = (encoded(f'y ~ s(x, bs = "{basis}")', ROWS) for basis in ("cs", "cr"))
     assert_close(predicted(shrunk, ROWS, NEW, [1e-12]), predicted(plain, ROWS, NEW, [1e-12]), 1e-6)
