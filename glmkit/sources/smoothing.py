@@ -50,7 +50,7 @@ def learn_smooths(recipe: Recipe, table: Data, batches: Batches | None, knots: A
         frame = _frame(recipe, scope)
         check_some_rows(frame.count, frame.rows, frame.gaps)
         look = partial(_summaries, terms, frame)
-    seen = look([partial(Seen.of, plan) for plan in plans])
+    seen = look([partial(Seen.of, plan, knots) for plan in plans])
     drafts = [Draft.of(plan, found, knots) for plan, found in zip(plans, seen, strict=True)]
     sums = [None] * len(drafts)
     if any(draft.needs_rows for draft in drafts):

@@ -135,6 +135,19 @@ def test_a_sample_of_the_values_still_centres_on_all_the_rows(monkeypatch):
     assert_close(smooths_of(data.design)[1].ranges, [ROWS.z.min(), ROWS.z.max()])
 
 
+def test_cubic_knots_are_exact_quantiles_or_refused(monkeypatch):
+    formula, lazy = 'y ~ s(x, bs = "cr")', pl.DataFrame(ROWS[["x", "y"]].to_dict("list")).lazy()
+    monkeypatch.setattr(distinct, "MAX_DISTINCT", 50)
+    monkeypatch.setattr(batches, "BATCH_ROWS", 70)
+    knots = np.quantile(ROWS.x.unique(), np.linspace(0, 1, 10))
+    (smooth,) = smooths_of(encoded(formula, lazy).design)
+    assert_close(smooth.smoother.basis.margins[0].breaks, knots)
+    monkeypatch.setattr(distinct, "MAX_SORTED", 100)
+    with pytest.raises(LimitError, match="Give knots="):
+        encoded(formula, lazy)
+    assert encoded(formula, lazy, {"x": knots}).design.size == 10
+
+
 def test_the_columns_are_not_held():
     frame = simulated(100_000)
     encoded("y ~ s(x)", ROWS)

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
+from glmkit.errors import LimitError
 
 MAX_DISTINCT = 50_000
+MAX_SORTED = 5_000_000  # values that batches gather for exact quantiles
 MAX_KNOTS = 2000  # of a thin plate spline
 
 
@@ -25,6 +27,7 @@ class Distinct(NamedTuple):
     points: Floats  # (variables, count)
     counts: Floats  # how many rows have each
     ranges: Floats  # (variables, 2), of all the rows
+    ascending: Floats | None = None  # every value of a single variable, where quantiles need them
 
     @staticmethod
     def of(points: Floats, counts: Floats | None = None) -> "Distinct":
@@ -45,9 +48,17 @@ class Distinct(NamedTuple):
         return Distinct(points[:, examples[kept]], totals[kept], ranges)
 
     def merge(self, other: "Distinct") -> "Distinct":
-        points, counts, ends = map(np.hstack, zip(self, other, strict=True))
+        points, counts, ends = map(np.hstack, zip(self[:3], other[:3], strict=True))
         ranges = np.column_stack([ends.min(axis=1), ends.max(axis=1)])
-        return Distinct.of(points, counts)._replace(ranges=ranges)
+        both = Distinct.of(points, counts)._replace(ranges=ranges)
+        if self.ascending is None or other.ascending is None:
+            return both
+        if len(ascending := np.union1d(self.ascending, other.ascending)) > MAX_SORTED:
+            raise LimitError(
+                "A cubic spline's knots are quantiles of its variable's distinct values, of which "
+                f'data read in batches may have {MAX_SORTED:,}. Give knots=, or bs = "tp" or "ps".'
+            )
+        return both._replace(ascending=ascending)
 
     @property
     def is_whole(self) -> bool:

@@ -15,7 +15,7 @@ from glmkit.formula.smooths.basis import Basis, margins_at, points_of
 from glmkit.formula.smooths.calls import Plan
 from glmkit.formula.smooths.distinct import Distinct
 from glmkit.formula.smooths.margin import Margin
-from glmkit.formula.smooths.placement import placed
+from glmkit.formula.smooths.placement import placed, surveyed
 from glmkit.formula.smooths.terms import Smoother
 from glmkit.formula.values import Factor, Numeric, Value
 
@@ -29,7 +29,7 @@ class Seen(NamedTuple):
     by: str  # "number", "factor", "ordered" or ""
 
     @staticmethod
-    def of(plan: Plan, values: Sequence[Value]) -> "Seen":
+    def of(plan: Plan, knots: Mapping[str, Floats], values: Sequence[Value]) -> "Seen":
         """From some rows of the term's variables."""
         by, own = "", list(values)
         if plan.call.by:
@@ -42,7 +42,8 @@ class Seen(NamedTuple):
         if not plan.margins:
             return Seen([Distinct.of(np.prod(numbers, axis=0))] if numbers else [], by)
         ends = np.cumsum([len(margin.variables) for margin in plan.margins])
-        return Seen(list(map(Distinct.of, np.split(numbers[0], ends[:-1]))), by)
+        pairs = zip(plan.margins, np.split(numbers[0], ends[:-1]), strict=True)
+        return Seen([surveyed(margin, points, knots) for margin, points in pairs], by)
 
     def merge(self, other: "Seen") -> "Seen":
         return Seen(list(map(Distinct.merge, self.margins, other.margins)), self.by)

@@ -16,6 +16,14 @@ from glmkit.formula.smooths.thin_plate import thin_plate
 _MAX_EXPONENT = 120  # of ten, in a variable's highest power, whose square must still be a float
 
 
+def surveyed(plan: MarginPlan, points: Floats, knots: Mapping[str, Floats]) -> Distinct:
+    """What `placed` needs to know of some rows."""
+    seen, given = Distinct.of(points), knots.get(deparse(plan.variables[0]), [])
+    if plan.basis in ("cr", "cs", "cc") and len(set(given)) != plan.size:
+        return seen._replace(ascending=np.unique(seen.points if seen.is_whole else points))
+    return seen
+
+
 def placed(label: str, plan: MarginPlan, seen: Distinct, knots: Mapping[str, Floats]) -> Margin:
     names = list(map(deparse, plan.variables))
     given = [knots[name] for name in names if name in knots]
@@ -65,19 +73,23 @@ def _knotted(label: str, plan: MarginPlan, seen: Distinct, knots: Floats | None)
     takes_ends = plan.basis in ("cc", "ps")
     if knots is not None and len(knots) != count and not (takes_ends and len(knots) == 2):
         raise _wrong(label, f"{count} distinct numbers" + ", or the two ends" * takes_ends)
-    is_whole, (low, high) = knots is not None and len(knots) == count, seen.ranges[0]
-    ends = seen.ranges[0] if knots is None else knots
+    knots = seen.ranges[0] if knots is None else knots
     if plan.basis == "ps":
-        knots = ends if is_whole else even_knots(ends[0], ends[1], plan.size, plan.degree)
-        if low < knots[plan.degree] or high > knots[plan.size]:
-            raise _wrong(label, f"wide enough to cover the data, from {low:g} to {high:g}")
+        if len(knots) != count:
+            knots = even_knots(knots[0], knots[1], plan.size, plan.degree)
+        _check_covered(label, seen, knots[[plan.degree, plan.size]])
         return p_spline(knots, plan.degree, plan.order)
-    if not is_whole:
-        if low < ends[0] or high > ends[1]:
-            raise _wrong(label, f"wide enough to cover the data, from {low:g} to {high:g}")
-        values = np.union1d(seen.points, ends)
-        ends = np.interp(np.linspace(0, len(values) - 1, count), np.arange(len(values)), values)
-    return cubic(ends, plan.basis == "cc")
+    if seen.ascending is not None:
+        _check_covered(label, seen, knots)
+        values = np.union1d(seen.ascending, knots)
+        knots = np.interp(np.linspace(0, len(values) - 1, count), np.arange(len(values)), values)
+    return cubic(knots, plan.basis == "cc")
+
+
+def _check_covered(label: str, seen: Distinct, ends: Floats) -> None:
+    low, high = seen.ranges[0]
+    if low < ends[0] or high > ends[1]:
+        raise _wrong(label, f"wide enough to cover the data, from {low:g} to {high:g}")
 
 
 def _wrong(label: str, wanted: str) -> OptionError:

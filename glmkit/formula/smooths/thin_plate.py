@@ -22,9 +22,9 @@ def thin_plate(label: str, seen: Distinct, size: int, order: int, knots: Floats 
     """The penalty is on derivatives of this order. Any `knots` are distinct and ascend."""
     centre = seen.mean(seen.points)[:, None]
     if len(centre) == 1:
-        values = np.union1d(seen.points, seen.ranges) if knots is None else knots[0]
+        line = np.union1d(seen.points, seen.ranges) if knots is None else knots[0]
         groups = min(_GROUPS_PER_FUNCTION * max(size, 10), MAX_KNOTS)
-        line, counts = _condensed(values - centre[0], groups)
+        line, counts = _condensed(line - centre[0], groups)
         knots, roots = line[None], np.sqrt(counts)
         times = _running(line, roots, order)
     else:
