@@ -18,7 +18,7 @@ _MAX_EXPONENT = 120  # of ten, in a variable's highest power, whose square must 
 
 def surveyed(plan: MarginPlan, points: Floats, knots: Mapping[str, Floats]) -> Distinct:
     """What `placed` needs to know of some rows."""
-    seen, given = Distinct.of(points), knots.get(deparse(plan.variables[0]), [])
+    seen, given = Distinct.of(points), knots.get(deparse(plan.variables[0]), np.empty(0))
     if plan.basis in ("cr", "cs", "cc") and len(set(given)) != plan.size:
         return seen._replace(ascending=np.unique(seen.points if seen.is_whole else points))
     return seen
