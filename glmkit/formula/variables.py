@@ -61,6 +61,20 @@ class NumericVariable:
         unit = _SECONDS_PER_DAY.get((self.kind, value.kind))
         return columns * unit if unit else columns
 
+    # A smooth's columns are not its conformed array, but functions of it.
+
+    def columns(self, array: Floats) -> Floats:
+        return array
+
+    def slopes(self, array: Floats, derivatives: Floats) -> Any:
+        """The columns' derivatives, from the array's. They are encoded in place of the array."""
+        return derivatives
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether the columns are better kept than worked out again in each pass."""
+        return False
+
 
 @immutable
 class FactorVariable:

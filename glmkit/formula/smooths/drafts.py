@@ -1,0 +1,154 @@
+"""From a plan to a smoother, in two looks at the rows: one for the knots, and one for the means."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from glmkit.arrays import Floats, Mask
+from glmkit.errors import DataError, GlmkitWarning, warn
+from glmkit.formula.deparse import deparse
+from glmkit.formula.pieces import products
+from glmkit.formula.smooths.basis import Basis, margins_at, points_of
+from glmkit.formula.smooths.calls import Plan
+from glmkit.formula.smooths.distinct import Distinct
+from glmkit.formula.smooths.margin import Margin
+from glmkit.formula.smooths.placement import placed, surveyed
+from glmkit.formula.smooths.terms import Smoother
+from glmkit.formula.values import Factor, Numeric, Value
+
+_RUN = 8192  # rows at a time, whose columns stay in the cache
+
+
+class Seen(NamedTuple):
+    """What the first look finds of a term."""
+
+    margins: list[Distinct]  # for a random effect, the product of its numbers if it has any
+    by: str  # "number", "factor", "ordered" or ""
+
+    @staticmethod
+    def of(plan: Plan, knots: Mapping[str, Floats], values: Sequence[Value]) -> "Seen":
+        """From some rows of the term's variables."""
+        by, own = "", list(values)
+        if plan.call.by:
+            last = own.pop()
+            by = "number" if isinstance(last, Numeric) else "ordered" if last.ordered else "factor"
+        for value in values[bool(plan.margins) :]:
+            if isinstance(value, Numeric) and value.data.size > len(value.data):
+                raise DataError(f"In {plan.call.label}: each variable must be a single column.")
+        numbers = [points_of(value) for value in own if not isinstance(value, Factor)]
+        if not plan.margins:
+            return Seen([Distinct.of(np.prod(numbers, axis=0))] if numbers else [], by)
+        ends = np.cumsum([len(margin.variables) for margin in plan.margins])
+        pairs = zip(plan.margins, np.split(numbers[0], ends[:-1]), strict=True)
+        return Seen([surveyed(margin, points, knots) for margin, points in pairs], by)
+
+    def merge(self, other: "Seen") -> "Seen":
+        return Seen(list(map(Distinct.merge, self.margins, other.margins)), self.by)
+
+
+class Sums(NamedTuple):
+    """What the second look finds of the products of a term's margins."""
+
+    totals: Floats
+    rows: int
+    norm: float = 0.0  # the greatest sum of sizes in a row, by which mgcv scales the penalties
+
+    def merge(self, other: "Sums") -> "Sums":
+        return Sums(self.totals + other.totals, self.rows + other.rows, max(self.norm, other.norm))
+
+
+class Draft(NamedTuple):
+    """A term between the two looks."""
+
+    plan: Plan
+    seen: Seen
+    margins: list[Margin]  # as mgcv has them when it scales the penalties
+
+    @staticmethod
+    def of(plan: Plan, seen: Seen, knots: Mapping[str, Floats]) -> "Draft":
+        margins, function = [], plan.call.function
+        for wanted, distinct in zip(plan.margins, seen.margins, strict=False):
+            margin = placed(plan.call.label, wanted, distinct, knots)
+            if function == "ti":
+                margin = margin.centred(distinct.mean(margin.functions(distinct.points)))
+            # A product's penalty takes the other margins' coefficients for values of the function.
+            if function != "s" and wanted.basis in ("tp", "ts", "ps") and len(distinct.points) == 1:
+                margin = margin.by_values(*distinct.ranges[0])
+            margins.append(margin)
+        return Draft(plan, seen, margins)
+
+    @property
+    def needs_rows(self) -> bool:
+        """Whether the distinct values leave its sums unknown."""
+        return len(self.margins) > 1 or any(not each.is_whole for each in self.seen.margins)
+
+    def sums(self, values: Sequence[Value]) -> Sums | None:
+        """From some rows of the term's variables."""
+        if not (self.margins and self.needs_rows):
+            return None
+        points = points_of(values[0])
+        runs = np.array_split(points, points.shape[1] // _RUN + 1, axis=1)
+        return reduce(Sums.merge, map(self._sums, runs))
+
+    def _sums(self, points: Floats) -> Sums:
+        functions, rows = [margin.functions for margin in self.margins], points.shape[1]
+        if len(functions) == 1:
+            return Sums(functions[0].totals(points), rows)
+        *others, last = each = list(margins_at(functions, points))
+        totals = reduce(products, others[::-1]) @ last.T
+        return Sums(totals.ravel(), rows, _norm(each))
+
+    def smoother(self, sums: Sums | None) -> Smoother:
+        basis, shapes = self._spline(sums) if self.margins else (None, self._random())
+        shapes = shapes[list(self.plan.penalised)]
+        return Smoother(self.plan.call, basis, shapes, self.plan.sp, self.seen.by == "ordered")
+
+    def _spline(self, sums: Sums | None) -> tuple[Basis, Floats]:
+        margins, seen = self.margins, self.seen.margins
+        if len(margins) == 1:
+            columns = margins[0].functions(seen[0].points)
+            means, norm = seen[0].mean(columns), _norm([columns])
+        if sums:
+            means, norm = sums.totals / sums.rows, sums.norm or norm
+        scales = [[norm**2 / np.linalg.norm(margin.penalty, 1)] for margin in margins]
+        # A number that multiplies the smooth keeps its constant apart from the intercept.
+        centring = self.plan.call.function if self.seen.by != "number" else ""
+        if centring == "s":
+            margins = [margins[0].centred(means)]
+        values, vectors = zip(*(margin.spectrum() for margin in margins), strict=True)
+        functions = tuple(m.functions.mixed(v) for m, v in zip(margins, vectors, strict=True))
+        basis = Basis(functions, np.vstack([distinct.ranges for distinct in seen]))
+        # A product of eigenvectors is an eigenvector of every margin's penalty.
+        shapes = np.reshape(np.meshgrid(*values, indexing="ij"), (len(values), -1)) * scales
+        if centring != "te":
+            return basis, shapes
+        is_free = ~shapes[list(self.plan.penalised)].any(axis=0)
+        return _centred(basis, means @ reduce(np.kron, vectors), is_free), shapes[:, :-1]
+
+    def _random(self) -> Floats:
+        call, numbers = self.plan.call, self.seen.margins
+        if len(call.variables) == 1 and any((each.points % 1 == 0).all() for each in numbers):
+            name = deparse(call.variables[0])
+            warn(
+                f"{name} holds numbers, so {call.label} is one slope. If they name groups, write "
+                f's(factor({name}), bs = "re").',
+                GlmkitWarning,
+            )
+        return np.full((1, 1), float(prod(np.abs(each.ranges).max() for each in numbers) or 1) ** 2)
+
+
+def _norm(margins: Sequence[Floats]) -> float:
+    return np.prod([np.ones(len(each)) @ np.abs(each) for each in margins], axis=0).max()
+
+
+def _centred(basis: Basis, means: Floats, is_free: Mask) -> Basis:
+    """Shifting the columns keeps the penalties diagonal, as mgcv's rotation of them would not.
+
+    It stretches the unpenalised ones, though. Their scale undoes that, so REML scores agree.
+    """
+    stretch = np.linalg.norm(means[is_free]) / abs(means[-1])
+    scales = np.where(is_free[:-1], stretch ** (-1 / max(is_free.sum() - 1, 1)), 1)
+    return Basis(basis.margins, basis.ranges, means[:-1], scales)
