@@ -115,6 +115,5 @@ def log_likelihood(source: Source, family: Family, deviance: float) -> float:
     if dispersion <= 0:
         return inf
     with np.errstate(all="ignore"):
-        return source.reduce(partial(saturated_loglik, family, dispersion)) - deviance / (
-            2 * dispersion
-        )
+        saturated = source.responses.reduce(partial(saturated_loglik, family, dispersion))
+        return saturated - deviance / (2 * dispersion)

@@ -76,6 +76,13 @@ class Data:
             index = stored_index(self._source)
         return [n for n in self._headings if n not in index and not _UNNAMED_INDEX.fullmatch(n)]
 
+    @property
+    def is_steady(self) -> bool:
+        """Whether the frame's own methods leave the memory of a snapshot's columns as it is."""
+        if isinstance(self._source, pd.DataFrame):
+            return has_copy_on_write()
+        return not isinstance(self._source, dict)
+
     def __contains__(self, name: object) -> bool:
         if self._plain_header is not None:
             return name in self._plain_header or name in self._pins
@@ -176,8 +183,7 @@ class Data:
             self.index = self._source.index
         else:
             self.snapshot()
-            is_sampled = not is_pandas or has_copy_on_write()
-            seals.add_columns(self._unread(), self._stored, self.rows or 0, is_sampled)
+            seals.add_columns(self._unread(), self._stored, self.rows or 0, self.is_steady)
 
     def spread(self, names: Sequence[str]) -> None:
         """Repeat a mapping's single values down its rows, as R's data.frame() does."""

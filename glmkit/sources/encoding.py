@@ -1,7 +1,8 @@
 """A model frame's used rows as blocks."""
 
 from collections.abc import Callable, Iterator, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -9,8 +10,10 @@ import numpy as np
 
 from glmkit.arrays import Floats, Indices
 from glmkit.formula.design import Design
+from glmkit.formula.pieces import Columns
 from glmkit.immutable import cached
 from glmkit.linalg.layout import Layout
+from glmkit.linalg.matrix import Coded
 from glmkit.sources.model_frame import ModelFrame
 from glmkit.sources.source import (
     Block,
@@ -23,6 +26,7 @@ from glmkit.sources.source import (
     block_slices,
     sample_places,
 )
+from glmkit.sources.strips import in_strips
 from glmkit.sources.threads import in_parallel
 
 
@@ -33,33 +37,32 @@ class Encoder:
         self, design: Design, layout: Layout, frame: ModelFrame, vectors: Sequence[Floats | None]
     ) -> None:
         """`vectors` are whole columns for a Block's y, weights, offset, trials and shares."""
-        self._design, self.layout, self._vectors = design, layout, vectors
+        self.design, self.layout, self._vectors = design, layout, vectors
         self._arrays = design.conform(frame.predictors, frame.used)
         self._places = frame.places
-        self._width = design.floats_per_row + len(
-            [vector for vector in vectors if vector is not None and vector.ndim == 1]
-        )
+        self._flat = len([vector for vector in vectors if vector is not None and vector.ndim == 1])
         table_size = layout.width * layout.others if layout.cells else 0
-        self.runs = block_slices(frame.count, self._width, table_size)
+        self.runs = block_slices(frame.count, design.floats_per_row + self._flat, table_size)
+
+    def _rows(self, chosen: Indices | slice) -> Indices | slice:
+        return chosen if self._places is None else self._places[chosen]
 
     def block(self, run: slice, space: Floats | None = None) -> Block:
         """One run of the used rows."""
-        rows = run if self._places is None else self._places[run]
         is_whole = self._places is None and len(self.runs) == 1
-        block = self._encoded(None if is_whole else rows, run.stop - run.start, space)
+        block = self._encoded(None if is_whole else self._rows(run), run.stop - run.start, space)
         block.start = run.start
         return block
 
     def picked(self, positions: Indices) -> Block:
         """The used rows at these positions."""
-        rows = positions if self._places is None else self._places[positions]
-        return self._encoded(rows, len(positions), None)
+        return self._encoded(self._rows(positions), len(positions), None)
 
     def _encoded(self, rows: Indices | slice | None, count: int, space: Floats | None) -> Block:
-        shape = (self._width, count)
+        line = self.design.floats_per_row
+        shape = (line + self._flat, count)
         space = np.empty(shape) if space is None else space.reshape(shape)
-        line = self._design.floats_per_row
-        x = self.layout.subtract_centre(self._design.encode(self._arrays, rows, space[:line]))
+        x = self.layout.subtract_centre(self.design.encode(self._arrays, rows, space[:line]))
         rows = slice(None) if rows is None else rows
         copies: list[Any] = []
         for vector in self._vectors:
@@ -73,16 +76,13 @@ class Encoder:
                 line += 1
         return Block(x, *copies)
 
-    def isolate(self) -> None:
-        """Go on with private copies of the variables."""
-        self._arrays, self._vectors = deepcopy((self._arrays, self._vectors))
-
     def blocks(self) -> list[Block]:
         """All the blocks."""
         if len(self.runs) == 1:
             return [self.block(self.runs[0])]
         # One allocation gets huge pages; many small ones spend longer in page faults than copying.
-        space, width = np.empty(self.runs[-1].stop * self._width), self._width
+        width = self.design.floats_per_row + self._flat
+        space = np.empty(self.runs[-1].stop * width)
 
         def placed(run: slice) -> Block:
             return self.block(run, space[run.start * width : run.stop * width])
@@ -93,17 +93,41 @@ class Encoder:
         """The function of each block, without holding them all."""
         if len(self.runs) == 1:
             return [function(self.block(self.runs[0]))]
-        return list(self.each(function))
+        return list(in_parallel(lambda run: function(self.block(run)), self.runs))
 
-    def each(self, function: Callable[[Block], Result]) -> Iterator[Result]:
-        """As `map`, without holding all the results either."""
-        return in_parallel(lambda run: function(self.block(run)), self.runs)
+    def coded_parts(self) -> list[tuple[Coded, ...]]:
+        """Those of each block."""
+        if not (terms := [term for term in self.design.columns if term.cells]):
+            return [()] * len(self.runs)
+        return self.of_terms(terms).map(lambda block: block.x.coded)
 
     def totals(self) -> Totals:
         """Those of the response, with no column encoded."""
-        rows = slice(None) if self._places is None else self._places
-        vectors: list[Any] = [None if v is None else v[..., rows] for v in self._vectors[:3]]
-        return Totals.of(*vectors)
+
+        def of_run(run: slice) -> Totals:
+            rows = self._rows(run)
+            vectors: Any = [None if v is None else v[..., rows] for v in self._vectors[:3]]
+            return Totals.of(*vectors)
+
+        return reduce(Totals.merge, in_parallel(of_run, self.runs))
+
+    def of_terms(self, terms: Sequence[Columns]) -> "Encoder":
+        """For any intercept and some terms, among which are all the dense ones or none."""
+        other = copy(self)
+        other.design = replace(self.design, columns=tuple(terms))
+        other._arrays = {p.position: self._arrays[p.position] for t in terms for p in t.pieces}
+        if other.design.floats_per_row < self.design.floats_per_row:
+            other.layout = replace(self.layout, centre=None)
+        return other
+
+    def join_strips(self) -> None:
+        """Go on copying columns that lie side by side in memory as one."""
+        terms, self._arrays = in_strips(self.design.columns, self._arrays)
+        self.design = replace(self.design, columns=terms)
+
+    def isolate(self) -> None:
+        """Go on with private copies of the variables."""
+        self._arrays, self._vectors = deepcopy((self._arrays, self._vectors))
 
 
 class OnDemandSource(Source):
@@ -112,7 +136,6 @@ class OnDemandSource(Source):
     in_memory = True
 
     def __init__(self, encoder: Encoder) -> None:
-        encoder.isolate()
         self._encoder = encoder
 
     @cached
@@ -121,14 +144,22 @@ class OnDemandSource(Source):
 
     @cached
     def sample(self) -> MemorySource:
-        rows, dense = self.totals.rows, self._encoder.layout.dense
-        return MemorySource.of(self._encoder.picked(sample_places(rows, rows, dense)))
+        return self._drawn()
+
+    def _drawn(self) -> MemorySource:
+        encoder = self._encoder
+        sizes = encoder.runs[-1].stop, encoder.layout.dense
+        places = [run.start + sample_places(run.stop - run.start, *sizes) for run in encoder.runs]
+        return MemorySource.of(encoder.picked(np.concatenate(places)))
+
+    def _each(self, function: Callable[[Block], Result]) -> Iterator[Result]:
+        return in_parallel(lambda run: function(self._encoder.block(run)), self._encoder.runs)
 
     def reduce(self, function: Callable[[Block], Result], merge: Merge[Result] = add) -> Result:
-        return reduce(merge, self._encoder.each(function))
+        return reduce(merge, self._each(function))
 
     def map(self, function: Callable[[Block], Result]) -> list[Result]:
-        return self._encoder.map(function)
+        return list(self._each(function))
 
 
 def model_columns(layout: Layout, block: Block) -> Floats:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -16,19 +17,20 @@ from glmkit.formula.diagnosis import warn_of_lookalikes
 from glmkit.formula.evaluate import Scope
 from glmkit.formula.frames import Data
 from glmkit.formula.memory import LenientMemory, Levels, Memory
-from glmkit.formula.syntax import Node
+from glmkit.formula.syntax import Name, Node
 from glmkit.formula.values import Factor, Level, Numeric, Value
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix
 from glmkit.sources import response
 from glmkit.sources.batches import Batches
+from glmkit.sources.borrowing import BorrowedSource, borrow, patience
 from glmkit.sources.encoding import Encoder, OnDemandSource
 from glmkit.sources.groups import group_codes
 from glmkit.sources.isolation import isolate
 from glmkit.sources.model_frame import ModelFrame, prediction_frame, training_frame
 from glmkit.sources.recipe import Recipe
-from glmkit.sources.source import AbsentSource, Block, MemorySource, Source
+from glmkit.sources.source import AbsentSource, Block, ChangedSource, MemorySource, Source
 from glmkit.sources.streaming import BatchSource
 from glmkit.sources.unseen import AveragingDesign, Unseen, settle_levels, warn_of_no_average
 
@@ -135,11 +137,8 @@ class ModelData:
                 raise DataError("With data read in batches, a cluster must name a column.")
             return self.source.grouped(nodes)
         factors = list(map(self.groups, columns))
-        blocks = [
-            replace(b, groups=tuple(f.codes[b.start : b.start + len(b.y)] for f in factors))
-            for b in self.source.map(lambda block: block)
-        ]
-        return MemorySource(blocks), [len(factor.levels) for factor in factors]
+        source = ChangedSource(self.source, partial(_with_groups, [f.codes for f in factors]))
+        return source, [len(factor.levels) for factor in factors]
 
     def scope(self, data: Data) -> Scope:
         """Evaluates expressions on other data with what was learned from the training rows."""
@@ -179,27 +178,40 @@ class ModelData:
         return values, row_labels(data, frame.rows)
 
 
+def _with_groups(codes: Sequence[Indices], block: Block) -> Block:
+    return replace(block, groups=tuple(c[block.start : block.start + len(block.y)] for c in codes))
+
+
 def row_labels(data: Data | None, rows: int) -> pd.Index:
     index = None if data is None else data.index
     return index if index is not None and len(index) == rows else pd.RangeIndex(rows)
 
 
-def prepare(recipe: Recipe, data: Data) -> ModelData:
-    """Encode a frame that is in memory."""
+def prepare(recipe: Recipe, data: Data, passes: int | None = None) -> ModelData:
+    """Encode a frame that is in memory. A model that expects few `passes` may need no copy."""
     response.check_sides(recipe)
     memory = Memory()
     scope = Scope(data, memory, recipe.context)
-    frame = training_frame(recipe, scope)
+    lent = borrow(recipe, data) if passes else {}
+    frame = training_frame(recipe, scope, {Name(n) for n, col in lent.items() if col.is_clean})
     response.settle_response(recipe, frame, data)
     check_some_rows(frame.count, frame.rows, frame.gaps)
     levels = {at: tuple(found.result()) for at, found in used_levels(frame).items()}
     design, classes = learn_design(recipe, frame, levels, frame.count)
     layout = design.layout()
     vectors = response.coded_response(recipe, frame, classes)
-    source, layout = _encoded(design, Encoder(design, layout, frame, vectors))
-    # Columns can be read back from blocks that hold each row once, in the frame's order.
-    is_readable = isinstance(source, MemorySource) and frame.picks is None
-    isolate(scope, design, layout, source if is_readable else None, frame.used)
+    encoder = Encoder(design, layout, frame, vectors)
+    source: Source
+    if passes and lent and lent.keys() == scope.columns.keys() and passes <= patience(lent, frame):
+        layout = _measure(design, encoder)
+        encoder.join_strips()
+        source = BorrowedSource(encoder, recipe, lent, patience(lent, frame))
+        data.detach(lent)
+    else:
+        source, layout = _copied(design, encoder)
+        # Columns can be read back from blocks that hold each row once, in the frame's order.
+        is_readable = isinstance(source, MemorySource) and frame.picks is None
+        isolate(scope, design, layout, source if is_readable else None, frame.used)
     if recipe.context or scope.borrowed:
         constants = {name: v if callable(v) else deepcopy(v) for name, v in scope.borrowed.items()}
         recipe = replace(recipe, context={**recipe.context, **constants})
@@ -252,18 +264,26 @@ def measured(design: Design, layout: Layout, sample: Matrix) -> Layout:
     return layout
 
 
-def _encoded(design: Design, encoder: Encoder) -> tuple[Source, Layout]:
-    """The rows, with the columns that are far from zero centred; and the layout that says so."""
+def _measure(design: Design, encoder: Encoder) -> Layout:
+    """Have the encoder centre the columns that evenly spaced rows show to be far from zero."""
+    rows = encoder.runs[-1].stop
+    sample = encoder.picked(np.arange(0, rows, rows // _MEASURED_ROWS + 1))
+    encoder.layout = measured(design, encoder.layout, sample.x)
+    return encoder.layout
+
+
+def _copied(design: Design, encoder: Encoder) -> tuple[Source, Layout]:
+    """Rows that share no memory with the caller's, and the layout that they are centred by."""
     if len(encoder.runs) == 1:
         blocks = encoder.blocks()
         layout = measured(design, encoder.layout, blocks[0].x)
         layout.subtract_centre(blocks[0].x)
         return MemorySource(blocks), layout
-    rows = encoder.runs[-1].stop
-    sample = encoder.picked(np.arange(0, rows, rows // _MEASURED_ROWS + 1))
-    layout = encoder.layout = measured(design, encoder.layout, sample.x)
+    layout = _measure(design, encoder)
     if getattr(design, "on_demand", False):
+        encoder.isolate()
         return OnDemandSource(encoder), layout
+    encoder.join_strips()
     return MemorySource(encoder.blocks()), layout
 
 

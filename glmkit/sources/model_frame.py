@@ -1,6 +1,6 @@
 """A formula's variables evaluated on one frame, and which of the rows can be used."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from math import isfinite
 from typing import Any
@@ -70,10 +70,14 @@ class ModelFrame:
         return int(np.count_nonzero(rows if self.picks is None else rows[self.picks]))
 
 
-def training_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
-    """Evaluate on all rows, as R does, then leave out those not chosen, weightless or missing."""
+def training_frame(recipe: Recipe, scope: Scope, clean: Collection[Name] = ()) -> ModelFrame:
+    """Evaluate on all rows, as R does, then leave out those not chosen, weightless or missing.
+
+    The `clean` columns are known to have no gaps.
+    """
     terms = recipe.terms
-    _read_ahead(scope.data, lambda: recipe.expressions)
+    if not clean:
+        _read_ahead(scope.data, lambda: recipe.expressions)
     values = map(scope.evaluate, terms.variables)
     predictors = list(map(Entry, terms.labels, terms.variables, values))
     left = terms.response
@@ -88,7 +92,7 @@ def training_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
     if prior is not None:
         wanted = _both(wanted, _positive(prior, wanted, weights[0].label, scope.data))
     frame = ModelFrame(rows, {}, _summed(recipe, offsets), wanted, None, prior, picks=picks)
-    _leave_out_missing(frame, entries + offsets, scope)
+    _leave_out_missing(frame, [e for e in entries + offsets if e.node not in clean], scope)
     frame.response = response[0].value if response else None
     if isinstance(frame.response, Factor) and recipe.response != "numbers":
         _refuse_id(frame.response, terms.response_label, frame, scope)
@@ -267,16 +271,17 @@ def describe_rows(rows: Mask, data: Data) -> str:
 
 def _with_gaps(entries: Sequence[Entry], rows: int) -> list[Entry]:
     """The entries that may hold something other than finite numbers and known levels."""
-    if rows > BLOCK_ROWS:
+    if rows > BLOCK_ROWS and entries:
         # By runs of rows, so that columns which lie side by side in memory are fetched once.
         runs = block_slices(rows, len(entries) // 4)
-        found = in_parallel(lambda run: [_is_clean(e.array[run]) for e in entries], runs)
+        found = in_parallel(lambda run: [is_clean(e.array[run]) for e in entries], runs)
         verdicts = map(all, zip(*found, strict=True))
         return [entry for entry, clean in zip(entries, verdicts, strict=True) if not clean]
-    return [entry for entry in entries if not _is_clean(entry.array)]
+    return [entry for entry in entries if not is_clean(entry.array)]
 
 
-def _is_clean(array: Any) -> bool:
+def is_clean(array: Any) -> bool:
+    """Whether it surely holds only finite numbers or known levels."""
     if array.dtype.kind == "i":
         return least(array) >= 0
     return isfinite(array.dot(array)) if array.ndim == 1 else bool(abs(array.sum()) < _LARGEST)

@@ -69,3 +69,9 @@ class Recipe:
         """All that is evaluated on the training data."""
         parts = [self.terms.response, *self.terms.variables, self.weights, self.subset]
         return [part for part in parts + self.offsets if not isinstance(part, Numeric | None)]
+
+    @property
+    def beside_terms(self) -> list[Node]:
+        """The response, the weights and the offsets."""
+        parts = [self.terms.response, self.weights, *self.offsets]
+        return [part for part in parts if not isinstance(part, Numeric | None)]

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -147,6 +148,15 @@ class Source(ABC):
     def map(self, function: Callable[[Block], Result]) -> list[Result]:
         """The function of each block, for results that grow with the rows. Needs memory."""
 
+    @property
+    def responses(self) -> "Source":
+        """The same rows, for a pass that reads no column but the intercept."""
+        return self
+
+    def just_read(self) -> AbstractContextManager[None]:
+        """For the call that read the rows, during which its caller cannot change them."""
+        return nullcontext()
+
     def absence(self) -> DataError:
         """The error for work that needs the rows in memory, when they are not."""
         return DataError(
@@ -203,6 +213,37 @@ class Remainder(MemorySource):
     def __init__(self, blocks: Sequence[Block], left_out: Source) -> None:
         super().__init__(blocks)
         self.left_out = left_out
+
+
+@immutable
+class ChangedSource(Source):
+    """Another source's blocks, each changed as it is read. The totals stay as they were."""
+
+    source: Source
+    change: Callable[[Block], Block]
+
+    def __post_init__(self) -> None:
+        self.in_memory = self.source.in_memory
+
+    @property
+    def totals(self) -> Totals:
+        return self.source.totals
+
+    @property
+    def sample(self) -> None:
+        return None
+
+    def reduce(self, function: Callable[[Block], Result], merge: Merge[Result] = add) -> Result:
+        return self.source.reduce(partial(_of_changed, self.change, function), merge)
+
+    def map(self, function: Callable[[Block], Result]) -> list[Result]:
+        return self.source.map(partial(_of_changed, self.change, function))
+
+
+def _of_changed(
+    change: Callable[[Block], Block], function: Callable[[Block], Result], block: Block
+) -> Result:
+    return function(change(block))
 
 
 @immutable

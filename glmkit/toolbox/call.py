@@ -34,14 +34,19 @@ class Request:
     contrasts: Mapping[str, Any] | None
     context: Mapping[str, Any]
 
-    def encode(self, response: ResponseKind, every_level: bool = False) -> ModelData:
-        """The one path from a formula and its data to encoded rows, for every model."""
+    def encode(
+        self, response: ResponseKind, every_level: bool = False, passes: int | None = None
+    ) -> ModelData:
+        """The one path from a formula and its data to encoded rows, for every model.
+
+        A model that makes only a few `passes` over the rows says about how many.
+        """
         rows = self.weights, self.offset, self.subset
         recipe = Recipe(self.terms, response, *rows, self.contrasts, self.context, every_level)
         with np.errstate(all="ignore"):
             if self.batches:
                 return prepare_batches(recipe, self.batches, self.table)
-            return prepare(recipe, self.table)
+            return prepare(recipe, self.table, passes)
 
     def call(self, **options: Any) -> "ModelCall":
         """With the model's own options, each None if it has its default."""

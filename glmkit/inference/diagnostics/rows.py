@@ -8,9 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glmkit.arrays import Floats, Indices
-from glmkit.immutable import immutable
 from glmkit.sources.model_data import ModelData
-from glmkit.sources.source import Block, MemorySource, Merge, Result, Source, Totals, add
+from glmkit.sources.source import (
+    Block,
+    ChangedSource,
+    MemorySource,
+    Source,
+)
 
 Weigh = Callable[[Block], Floats]
 Sums = tuple[Any, ...]
@@ -28,31 +32,11 @@ def reordered(data: ModelData, order: Indices) -> ModelData:
 
 def reweighted(data: ModelData, weigh: Weigh | None) -> ModelData:
     """With these weights in place of the prior ones, or with none."""
-    return replace(data, source=_Reweighted(data.source, weigh))
+    return replace(data, source=ChangedSource(data.source, partial(_with_weights, weigh)))
 
 
-@immutable
-class _Reweighted(Source):
-    source: Source
-    weigh: Weigh | None
-
-    @property
-    def totals(self) -> Totals:
-        return self.source.totals
-
-    @property
-    def sample(self) -> None:
-        return None
-
-    def reduce(self, function: Callable[[Block], Result], merge: Merge[Result] = add) -> Result:
-        return self.source.reduce(partial(_with_weights, self.weigh, function), merge)
-
-    def map(self, function: Callable[[Block], Result]) -> list[Result]:
-        return self.source.map(partial(_with_weights, self.weigh, function))
-
-
-def _with_weights(weigh: Weigh | None, function: Callable[[Block], Result], block: Block) -> Result:
-    return function(replace(block, weights=weigh(block) if weigh else None))
+def _with_weights(weigh: Weigh | None, block: Block) -> Block:
+    return replace(block, weights=weigh(block) if weigh else None)
 
 
 def series_sums(source: Source, function: Callable[[Block], Sums], reach: int) -> Sums:

@@ -22,6 +22,8 @@ from glmkit.toolbox.arguments import request_of
 from glmkit.toolbox.call import ModelCall, Request
 from glmkit.toolbox.mean_fit import response_kind
 
+_USUAL_PASSES = 6
+
 
 class GlmFit(FamilyFit):
     """What `glm` returns.
@@ -52,17 +54,21 @@ class GlmFit(FamilyFit):
                 'method="firth" is for the binomial family with a link such as logit or probit, '
                 f"not {family.name} with {family.link.name}."
             )
-        data = request.encode(response_kind(family))
+        is_quick = family.concave and not (
+            is_firth or family.bounded or isinstance(family, Tweedie)
+        )
+        data = request.encode(response_kind(family), passes=_USUAL_PASSES if is_quick else None)
         call = request.call(family=family, method=method if is_firth else None)
         if isinstance(family, Tweedie):
             # Its fits extend this class, and load only when they are used.
             from glmkit.models.tweedie.fit import tweedie_fit
 
             return tweedie_fit(call, data, family, start)._warned()
-        problem = problem_of(data, family)
-        start = checked_start(problem, start, data.design.names)
         kind, solve = (FirthLikelihood, firth) if is_firth else (GlmLikelihood, estimate)
-        fit = GlmFit(call, data, kind.of(data, solve(problem, start)))._warned()
+        with data.source.just_read():
+            problem = problem_of(data, family)
+            start = checked_start(problem, start, data.design.names)
+            fit = GlmFit(call, data, kind.of(data, solve(problem, start)))._warned()
         warn_of_fractions(data, family)
         return fit
 

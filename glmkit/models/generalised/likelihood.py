@@ -77,6 +77,7 @@ class GlmLikelihood(Likelihood):
             return self.origin.null_deviance
         intercept, totals = self.data.design.terms.intercept, self.data.source.totals
         null = problem_of(self.data, self.family).select(range(intercept))
+        null = replace(null, source=self.data.source.responses)
         with np.errstate(all="ignore"):
             low, high = self.family.mean_range
             has_closed_form = totals.offset_range == (0, 0) and low < totals.mean < high

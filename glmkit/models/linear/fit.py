@@ -41,8 +41,9 @@ class LinearFit(FamilyFit):
 
     @classmethod
     def _fit(cls, request: Request) -> Self:
-        data = request.encode("numbers")
-        fitted = estimate(problem_of(data, GAUSSIAN, LM_TOLERANCE))
+        data = request.encode("numbers", passes=1)
+        with data.source.just_read():
+            fitted = estimate(problem_of(data, GAUSSIAN, LM_TOLERANCE))
         fit = cls(request.call(), data, LeastSquares.of(data, fitted))
         return fit if fit.converged else fit._warned()
 

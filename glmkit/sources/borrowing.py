@@ -1,0 +1,146 @@
+"""Large columns that a fit reads from the caller's frame in each pass, in place of a copy.
+
+The frame's own methods cannot change them. A write to their memory is caught by a checksum.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+from glmkit.errors import DataError
+from glmkit.formula.frames import Data
+from glmkit.formula.seals import checksum
+from glmkit.formula.syntax import Name, names_in
+from glmkit.formula.values import Value, array_of
+from glmkit.immutable import cached
+from glmkit.linalg.matrix import Matrix
+from glmkit.sources.encoding import Encoder, OnDemandSource
+from glmkit.sources.model_frame import ModelFrame, is_clean
+from glmkit.sources.recipe import Recipe
+from glmkit.sources.source import BLOCK_ROWS, Block, MemorySource, Result, Source, Totals
+from glmkit.sources.threads import in_parallel
+
+_LEAST_CELLS = 2**22  # a copy of fewer costs less time than it saves, and little memory
+_PIECE = 2**18  # values that stay in the cache while they are summed and checked
+# Passes over borrowed columns that lose as much time as one copy takes, if the rows that are used
+# are consecutive in memory and if they are not.
+_PATIENCE = {True: 10, False: 1}
+
+
+@dataclass(slots=True)
+class Borrowed:
+    """A column in the frame's memory. Calling it gives its value, once that is known to hold."""
+
+    name: str
+    value: Value
+    sums: list[int]
+    is_clean: bool  # it has only finite numbers or known levels
+
+    @staticmethod
+    def of(name: str, value: Value) -> "Borrowed":
+        found = [(checksum(piece), is_clean(piece)) for piece in _pieces(value)]
+        return Borrowed(name, value, [total for total, _ in found], all(c for _, c in found))
+
+    def __call__(self) -> Value:
+        if list(map(checksum, _pieces(self.value))) != self.sums:
+            raise DataError(
+                f"{self.name} has been changed since the fit, through an array that shares the "
+                "frame's memory. A large fit keeps no copy of it. Fit the model again, or give it "
+                "a copy of the data to begin with."
+            )
+        return self.value
+
+
+def _pieces(value: Value) -> Iterator[Any]:
+    array = array_of(value)
+    length = max(_PIECE * len(array) // array.size, 1)
+    return (array[start : start + length] for start in range(0, len(array), length))
+
+
+def borrow(recipe: Recipe, data: Data) -> dict[str, Borrowed]:
+    """The columns that the recipe names, if they are worth borrowing and it is safe."""
+    if (rows := data.rows or 0) < BLOCK_ROWS or not data.is_steady:
+        return {}
+    # An array or a function in the context could put the caller's own memory in a variable.
+    if not all(isinstance(v, Real | str | list | tuple | Name) for v in recipe.context.values()):
+        return {}
+    names = dict.fromkeys(n for node in recipe.expressions for n in names_in(node) if n in data)
+    if rows * len(names) < _LEAST_CELLS:
+        return {}
+    columns = in_parallel(lambda name: Borrowed.of(name, data.read(name)), list(names))
+    return dict(zip(names, columns, strict=True))
+
+
+def patience(columns: Mapping[str, Borrowed], frame: ModelFrame) -> int:
+    """The passes after which a copy would have been quicker."""
+    is_consecutive = all(array_of(column.value).flags.f_contiguous for column in columns.values())
+    return _PATIENCE[is_consecutive and frame.used is None]
+
+
+class BorrowedSource(OnDemandSource):
+    """Holds the factors' codes, and packs the other columns into a new block in each pass.
+
+    Work that goes on for many passes gets a copy after all.
+    """
+
+    def __init__(
+        self, encoder: Encoder, recipe: Recipe, columns: Mapping[str, Borrowed], passes: int
+    ) -> None:
+        super().__init__(encoder)
+        self._recipe, self._columns, self._patience = recipe, columns, passes
+        terms = encoder.design.columns
+        self._dense = encoder.of_terms([term for term in terms if not term.cells])
+        self._coded = encoder.coded_parts()
+        self._passes, self._is_trusted = 0, False
+        self._held: list[Block] | None = None
+
+    @contextmanager
+    def just_read(self) -> Iterator[None]:
+        self._is_trusted = True
+        try:
+            yield
+        finally:
+            self._passes, self._is_trusted = 0, False
+
+    def _verify(self) -> None:
+        if not self._is_trusted:
+            list(in_parallel(Borrowed.__call__, list(self._columns.values())))
+
+    def _whole(self, block: Block, place: int) -> Block:
+        block.x = Matrix(block.x.dense, self._coded[place])
+        return block
+
+    def _copied(self) -> list[Block]:
+        self._verify()
+        return [self._whole(block, at) for at, block in enumerate(self._dense.blocks())]
+
+    def _each(self, function: Callable[[Block], Result]) -> Iterator[Result]:
+        self._passes += 1
+        if self._held is None and self._passes > max(self._patience, 2):
+            self._held = self._copied()
+        if self._held is not None:
+            return in_parallel(function, self._held)
+        self._verify()
+        dense, runs = self._dense, self._dense.runs
+        places = range(len(runs))
+        return in_parallel(lambda at: function(self._whole(dense.block(runs[at]), at)), places)
+
+    @cached
+    def totals(self) -> Totals:
+        self._verify()
+        return self._encoder.totals()
+
+    def _drawn(self) -> MemorySource:
+        self._verify()
+        return super()._drawn()
+
+    @property
+    def responses(self) -> Source:
+        names = {name for node in self._recipe.beside_terms for name in names_in(node)}
+        columns = {name: column for name, column in self._columns.items() if name in names}
+        return BorrowedSource(self._encoder.of_terms([]), self._recipe, columns, self._patience)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MemorySource, (self._held or self._copied(),)
