@@ -6,6 +6,7 @@ The frame's own methods cannot change them. A write to their memory is caught by
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import reduce
 from numbers import Real
 from typing import Any
 
@@ -17,16 +18,25 @@ from glmkit.formula.values import Value, array_of
 from glmkit.immutable import cached
 from glmkit.linalg.matrix import Matrix
 from glmkit.sources.encoding import Encoder, OnDemandSource
-from glmkit.sources.model_frame import ModelFrame, is_clean
+from glmkit.sources.model_frame import is_clean
 from glmkit.sources.recipe import Recipe
-from glmkit.sources.source import BLOCK_ROWS, Block, MemorySource, Result, Source, Totals
+from glmkit.sources.source import (
+    BLOCK_ROWS,
+    Block,
+    MemorySource,
+    Merge,
+    Result,
+    Source,
+    Totals,
+    add,
+)
+from glmkit.sources.strips import StripMatrix
 from glmkit.sources.threads import in_parallel
 
 _LEAST_CELLS = 2**22  # a copy of fewer costs less time than it saves, and little memory
 _PIECE = 2**18  # values that stay in the cache while they are summed and checked
-# Passes over borrowed columns that lose as much time as one copy takes, if the rows that are used
-# are consecutive in memory and if they are not.
-_PATIENCE = {True: 10, False: 1}
+_PATIENCE = 10  # passes that lose as much time by packing blocks as one copy takes
+_MANY_TERMS = 50  # that are slow to pack one by one
 
 
 @dataclass(slots=True)
@@ -40,8 +50,8 @@ class Borrowed:
 
     @staticmethod
     def of(name: str, value: Value) -> "Borrowed":
-        found = [(checksum(piece), is_clean(piece)) for piece in _pieces(value)]
-        return Borrowed(name, value, [total for total, _ in found], all(c for _, c in found))
+        found = [(is_clean(piece), checksum(piece)) for piece in _pieces(value)]
+        return Borrowed(name, value, [total for _, total in found], all(c for c, _ in found))
 
     def __call__(self) -> Value:
         if list(map(checksum, _pieces(self.value))) != self.sums:
@@ -73,10 +83,11 @@ def borrow(recipe: Recipe, data: Data) -> dict[str, Borrowed]:
     return dict(zip(names, columns, strict=True))
 
 
-def patience(columns: Mapping[str, Borrowed], frame: ModelFrame) -> int:
+def patience(encoder: Encoder, columns: Mapping[str, Borrowed]) -> int:
     """The passes after which a copy would have been quicker."""
     is_consecutive = all(array_of(column.value).flags.f_contiguous for column in columns.values())
-    return _PATIENCE[is_consecutive and frame.used is None]
+    is_quick = is_consecutive and encoder.has_every_row and len(encoder.dense_terms) < _MANY_TERMS
+    return _PATIENCE if is_quick else 1
 
 
 class BorrowedSource(OnDemandSource):
@@ -85,14 +96,10 @@ class BorrowedSource(OnDemandSource):
     Work that goes on for many passes gets a copy after all.
     """
 
-    def __init__(
-        self, encoder: Encoder, recipe: Recipe, columns: Mapping[str, Borrowed], passes: int
-    ) -> None:
+    def __init__(self, encoder: Encoder, recipe: Recipe, columns: Mapping[str, Borrowed]) -> None:
         super().__init__(encoder)
-        self._recipe, self._columns, self._patience = recipe, columns, passes
-        terms = encoder.design.columns
-        self._dense = encoder.of_terms([term for term in terms if not term.cells])
-        self._coded = encoder.coded_parts()
+        self._recipe, self._columns = recipe, columns
+        self._dense, self._coded = encoder.of_terms(encoder.dense_terms), encoder.coded_parts()
         self._passes, self._is_trusted = 0, False
         self._held: list[Block] | None = None
 
@@ -108,24 +115,42 @@ class BorrowedSource(OnDemandSource):
         if not self._is_trusted:
             list(in_parallel(Borrowed.__call__, list(self._columns.values())))
 
-    def _whole(self, block: Block, place: int) -> Block:
+    def _with_codes(self, place: int, block: Block) -> Block:
         block.x = Matrix(block.x.dense, self._coded[place])
         return block
 
     def _copied(self) -> list[Block]:
         self._verify()
-        return [self._whole(block, at) for at, block in enumerate(self._dense.blocks())]
+        return [self._with_codes(*pair) for pair in enumerate(self._dense.blocks())]
 
     def _each(self, function: Callable[[Block], Result]) -> Iterator[Result]:
         self._passes += 1
-        if self._held is None and self._passes > max(self._patience, 2):
+        # One pass more than pays is allowed, so that a summary leaves the memory as it is.
+        if self._held is None and self._passes > patience(self._encoder, self._columns) + 1:
             self._held = self._copied()
         if self._held is not None:
             return in_parallel(function, self._held)
         self._verify()
-        dense, runs = self._dense, self._dense.runs
-        places = range(len(runs))
-        return in_parallel(lambda at: function(self._whole(dense.block(runs[at]), at)), places)
+
+        def packed(at: int) -> Result:
+            return function(self._with_codes(at, self._dense.block(self._dense.runs[at])))
+
+        return in_parallel(packed, range(len(self._coded)))
+
+    def reduce(self, function: Callable[[Block], Result], merge: Merge[Result] = add) -> Result:
+        # Only the fit's own sums may see the frame's memory: a later function could keep a block.
+        is_direct = self._is_trusted and self._passes < _PATIENCE
+        if not is_direct or (strip := self._encoder.only_strip()) is None:
+            return super().reduce(function, merge)
+        self._passes += 1
+
+        def unpacked(at: int) -> Result:
+            run = self._encoder.runs[at]
+            block = Block(StripMatrix(strip[:, run], self._coded[at]), *self._encoder.vectors(run))
+            block.start = run.start
+            return function(block)
+
+        return reduce(merge, in_parallel(unpacked, range(len(self._coded))))
 
     @cached
     def totals(self) -> Totals:
@@ -140,7 +165,7 @@ class BorrowedSource(OnDemandSource):
     def responses(self) -> Source:
         names = {name for node in self._recipe.beside_terms for name in names_in(node)}
         columns = {name: column for name, column in self._columns.items() if name in names}
-        return BorrowedSource(self._encoder.of_terms([]), self._recipe, columns, self._patience)
+        return BorrowedSource(self._encoder.of_terms([]), self._recipe, columns)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return MemorySource, (self._held or self._copied(),)

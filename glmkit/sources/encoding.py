@@ -26,7 +26,7 @@ from glmkit.sources.source import (
     block_slices,
     sample_places,
 )
-from glmkit.sources.strips import in_strips
+from glmkit.sources.strips import in_strips, is_plain
 from glmkit.sources.threads import in_parallel
 
 
@@ -44,6 +44,14 @@ class Encoder:
         table_size = layout.width * layout.others if layout.cells else 0
         self.runs = block_slices(frame.count, design.floats_per_row + self._flat, table_size)
 
+    @property
+    def has_every_row(self) -> bool:
+        return self._places is None
+
+    @property
+    def dense_terms(self) -> list[Columns]:
+        return [term for term in self.design.columns if not term.cells]
+
     def _rows(self, chosen: Indices | slice) -> Indices | slice:
         return chosen if self._places is None else self._places[chosen]
 
@@ -57,6 +65,11 @@ class Encoder:
     def picked(self, positions: Indices) -> Block:
         """The used rows at these positions."""
         return self._encoded(self._rows(positions), len(positions), None)
+
+    def spaced(self, count: int) -> Block:
+        """At most so many of the used rows, evenly spaced."""
+        rows = self.runs[-1].stop
+        return self.picked(np.arange(0, rows, rows // count + 1))
 
     def _encoded(self, rows: Indices | slice | None, count: int, space: Floats | None) -> Block:
         line = self.design.floats_per_row
@@ -101,15 +114,15 @@ class Encoder:
             return [()] * len(self.runs)
         return self.of_terms(terms).map(lambda block: block.x.coded)
 
+    def vectors(self, run: slice) -> list[Any]:
+        """A block's, but not copied."""
+        rows = self._rows(run)
+        return [None if vector is None else vector[..., rows] for vector in self._vectors]
+
     def totals(self) -> Totals:
         """Those of the response, with no column encoded."""
-
-        def of_run(run: slice) -> Totals:
-            rows = self._rows(run)
-            vectors: Any = [None if v is None else v[..., rows] for v in self._vectors[:3]]
-            return Totals.of(*vectors)
-
-        return reduce(Totals.merge, in_parallel(of_run, self.runs))
+        each = in_parallel(lambda run: Totals.of(*self.vectors(run)[:3]), self.runs)
+        return reduce(Totals.merge, each)
 
     def of_terms(self, terms: Sequence[Columns]) -> "Encoder":
         """For any intercept and some terms, among which are all the dense ones or none."""
@@ -124,6 +137,15 @@ class Encoder:
         """Go on copying columns that lie side by side in memory as one."""
         terms, self._arrays = in_strips(self.design.columns, self._arrays)
         self.design = replace(self.design, columns=terms)
+
+    def only_strip(self) -> Floats | None:
+        """The dense columns after the intercept, if they are one array that needs no change."""
+        terms, is_as_given = self.dense_terms, self.has_every_row and self.layout.centre is None
+        if not (
+            is_as_given and self.design.intercepts == [0] and len(terms) == 1 and is_plain(terms[0])
+        ):
+            return None
+        return self._arrays[terms[0].pieces[0].position]
 
     def isolate(self) -> None:
         """Go on with private copies of the variables."""

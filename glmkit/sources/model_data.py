@@ -201,22 +201,27 @@ def prepare(recipe: Recipe, data: Data, passes: int | None = None) -> ModelData:
     layout = design.layout()
     vectors = response.coded_response(recipe, frame, classes)
     encoder = Encoder(design, layout, frame, vectors)
-    source: Source
-    if passes and lent and lent.keys() == scope.columns.keys() and passes <= patience(lent, frame):
-        layout = _measure(design, encoder)
+    if len(encoder.runs) > 1:
+        encoder.layout = measured(design, layout, encoder.spaced(_MEASURED_ROWS).x)
         encoder.join_strips()
-        source = BorrowedSource(encoder, recipe, lent, patience(lent, frame))
+    if (
+        passes
+        and lent
+        and lent.keys() == scope.columns.keys()
+        and passes <= patience(encoder, lent)
+    ):
+        source: Source = BorrowedSource(encoder, recipe, lent)
         data.detach(lent)
     else:
-        source, layout = _copied(design, encoder)
+        source = _copied(design, encoder)
         # Columns can be read back from blocks that hold each row once, in the frame's order.
         is_readable = isinstance(source, MemorySource) and frame.picks is None
-        isolate(scope, design, layout, source if is_readable else None, frame.used)
+        isolate(scope, design, encoder.layout, source if is_readable else None, frame.used)
     if recipe.context or scope.borrowed:
         constants = {name: v if callable(v) else deepcopy(v) for name, v in scope.borrowed.items()}
         recipe = replace(recipe, context={**recipe.context, **constants})
     rows = frame.incomplete, data, frame.used if frame.picks is None else frame.places, frame.rows
-    return ModelData(recipe, design, layout, source, memory.learned, classes, *rows)
+    return ModelData(recipe, design, encoder.layout, source, memory.learned, classes, *rows)
 
 
 RESPONSE = -1  # its place beside the positions of the predictors
@@ -264,27 +269,17 @@ def measured(design: Design, layout: Layout, sample: Matrix) -> Layout:
     return layout
 
 
-def _measure(design: Design, encoder: Encoder) -> Layout:
-    """Have the encoder centre the columns that evenly spaced rows show to be far from zero."""
-    rows = encoder.runs[-1].stop
-    sample = encoder.picked(np.arange(0, rows, rows // _MEASURED_ROWS + 1))
-    encoder.layout = measured(design, encoder.layout, sample.x)
-    return encoder.layout
-
-
-def _copied(design: Design, encoder: Encoder) -> tuple[Source, Layout]:
-    """Rows that share no memory with the caller's, and the layout that they are centred by."""
+def _copied(design: Design, encoder: Encoder) -> Source:
+    """Rows that share no memory with the caller's. One block is centred once it is encoded."""
     if len(encoder.runs) == 1:
         blocks = encoder.blocks()
-        layout = measured(design, encoder.layout, blocks[0].x)
-        layout.subtract_centre(blocks[0].x)
-        return MemorySource(blocks), layout
-    layout = _measure(design, encoder)
+        encoder.layout = measured(design, encoder.layout, blocks[0].x)
+        encoder.layout.subtract_centre(blocks[0].x)
+        return MemorySource(blocks)
     if getattr(design, "on_demand", False):
         encoder.isolate()
-        return OnDemandSource(encoder), layout
-    encoder.join_strips()
-    return MemorySource(encoder.blocks()), layout
+        return OnDemandSource(encoder)
+    return MemorySource(encoder.blocks())
 
 
 def check_some_rows(used: int, rows: int, gaps: Mapping[str, int]) -> None:

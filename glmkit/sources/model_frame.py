@@ -92,7 +92,8 @@ def training_frame(recipe: Recipe, scope: Scope, clean: Collection[Name] = ()) -
     if prior is not None:
         wanted = _both(wanted, _positive(prior, wanted, weights[0].label, scope.data))
     frame = ModelFrame(rows, {}, _summed(recipe, offsets), wanted, None, prior, picks=picks)
-    _leave_out_missing(frame, [e for e in entries + offsets if e.node not in clean], scope)
+    entries = [entry for entry in entries if entry.node not in clean] if clean else entries
+    _leave_out_missing(frame, entries + offsets, scope)
     frame.response = response[0].value if response else None
     if isinstance(frame.response, Factor) and recipe.response != "numbers":
         _refuse_id(frame.response, terms.response_label, frame, scope)

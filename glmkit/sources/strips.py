@@ -7,11 +7,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from glmkit.arrays import Floats
 from glmkit.formula.pieces import Columns
 from glmkit.formula.variables import NumericVariable
+from glmkit.immutable import cached
+from glmkit.linalg.matrix import Coded, Matrix
+
+_LONG_RESULT = 500  # values
 
 
 def in_strips(
@@ -20,13 +25,13 @@ def in_strips(
     """Terms and arrays that encode alike, with one term for each run of such columns."""
     runs: list[tuple[Columns, list[Floats]]] = []
     for term in terms:
-        piece, *others = term.pieces
-        is_plain = not others and type(piece.variable) is NumericVariable and len(term.span) == 1
-        if is_plain and runs and _continues(term, arrays[piece.position], *runs[-1]):
-            runs[-1][1].append(arrays[piece.position])
+        column, is_single = arrays[term.pieces[0].position], is_plain(term) and len(term.span) == 1
+        if is_single and runs and _continues(term, column, *runs[-1]):
+            runs[-1][1].append(column)
         else:
-            runs.append((term, [arrays[piece.position]] if is_plain else []))
-    joined, strips = [], dict(arrays)
+            runs.append((term, [column] if is_single else []))
+    joined: list[Columns] = []
+    strips = dict(arrays)
     for term, columns in runs:
         if len(columns) > 1:
             first, position = columns[0], -1 - len(joined)  # which no variable has
@@ -38,8 +43,13 @@ def in_strips(
     return tuple(joined), {p.position: strips[p.position] for t in joined for p in t.pieces}
 
 
+def is_plain(term: Columns) -> bool:
+    """Whether its columns are a variable's numbers as they are."""
+    return len(term.pieces) == 1 and type(term.pieces[0].variable) is NumericVariable
+
+
 def _continues(term: Columns, column: Floats, first: Columns, run: Sequence[Floats]) -> bool:
-    if not run or term.span.start != first.span.start + len(run) or term.cells:
+    if not run or term.span.start != first.span.start + len(run):
         return False
     last = run[-1]
     if column.base is None or column.base is not last.base or column.strides[1] != last.strides[1]:
@@ -49,3 +59,55 @@ def _continues(term: Columns, column: Floats, first: Columns, run: Sequence[Floa
 
 def _gap(first: Floats, second: Floats) -> int:
     return second.ctypes.data - first.ctypes.data
+
+
+class StripMatrix(Matrix):
+    """An intercept, and dense columns that stay in the frame's memory until `dense` is read."""
+
+    def __init__(self, strip: Floats, coded: tuple[Coded, ...]) -> None:
+        self.coded, self._strip, self._rest = coded, strip, Matrix(strip, coded)
+
+    @cached
+    def dense(self) -> Floats:
+        return np.concatenate([np.ones((1, self.rows)), self._strip])
+
+    @property
+    def rows(self) -> int:
+        return self._rest.rows
+
+    @property
+    def width(self) -> int:
+        return 1 + self._rest.width
+
+    def times(self, factors: Floats) -> Floats:
+        if not factors[..., 1:].any():
+            return factors[..., :1].repeat(self.rows, axis=-1)
+        product = self._rest.times(factors[..., 1:])
+        product += factors[..., :1]
+        return product
+
+    def transposed_times(self, vector: Floats) -> Floats:
+        own = _product(self._strip, vector[None])[:, 0]
+        return np.concatenate([[vector.sum()], own, *self._coded_totals(vector)])
+
+    def _dense_square(self, weights: Floats | None) -> Floats:
+        roots = np.ones(self.rows) if weights is None else np.sqrt(weights)
+        rooted = self._strip if weights is None else self._strip * roots
+        square = np.empty((1 + len(rooted),) * 2)
+        square[0] = square[:, 0] = np.append(roots.dot(roots), _product(rooted, roots[None]))
+        square[1:, 1:] = _product(rooted, rooted)
+        return square
+
+
+def _product(first: Floats, second: Floats) -> Floats:
+    """The first times the transpose of the second, as a sum over pieces of the rows.
+
+    `dot` would copy a strip, and `@` lets other threads run only if its result is long.
+    """
+    count = _LONG_RESULT // (len(first) * len(second)) + 1
+    if count == 1:
+        return first @ second.T
+    odd = first.shape[1] % count
+    left, right = (each[:, odd:].reshape(len(each), count, -1) for each in (first, second))
+    pieces = left.transpose(1, 0, 2) @ right.transpose(1, 2, 0)
+    return pieces.sum(axis=0) + first[:, :odd] @ second[:, :odd].T
