@@ -60,6 +60,7 @@ class RowLikelihood:
     excluded: CaseTest | None = None  # rows that count for nothing
     observed: bool = False  # weigh by the actual curvature, not the expected
     barrier: Barrier | None = None
+    is_quick: bool = False  # the objective may be out by a constant, and the deviance is not wanted
 
     def eta(self, stored: Floats, block: Block) -> Floats:
         """The linear predictor, for coefficients that the layout has expanded."""
@@ -93,6 +94,12 @@ class RowLikelihood:
     def sums(self, stored: Floats, curvature: bool, block: Block) -> _Sums:
         """A block's share of the deviance, its gradient and perhaps its curvature."""
         x, eta = self.layout.view(block.x), self.eta(stored, block)
+        if self.is_quick and (quick := self.family.quick_terms(block.y, eta, block.weights)):
+            weight = block.weighted(quick.weight()) if curvature else None
+            products = x.cross_products(weight, self.layout.nested) if curvature else None
+            return _Sums(
+                0.0, quick.total, x.transposed_times(block.weighted(quick.score)), products
+            )
         plain, pearson = self.family.terms(block.y, eta), inf
         if plain.weight is not None and not self.family.closed:
             pearson = block.total(plain.score / plain.weight * plain.score)
@@ -246,6 +253,11 @@ class Problem(Objective):
             return None
         recoding = recoding_of(self.layout)
         return recoding if recoding and np.isin(recoding.columns, self.free).all() else None
+
+    def quick(self) -> Self:
+        """For steps that only compare objectives."""
+        is_plain = not (self.rowwise.excluded or self.family.bounded)
+        return self.varied(is_quick=True) if is_plain else self
 
     def select(self, columns: Iterable[int]) -> Self:
         """The model with only these of the free columns."""

@@ -11,6 +11,7 @@ from glmkit.arrays import Floats
 from glmkit.engine.irls import NEAR, SETTLED, irls
 from glmkit.engine.objective import Evaluation, Objective
 from glmkit.engine.problem import Problem, RowLikelihood
+from glmkit.engine.raking import raked
 from glmkit.errors import NoValidMeansError
 from glmkit.linalg.linear_program import maximise
 from glmkit.linalg.root import Root
@@ -130,10 +131,13 @@ def head_start(
     if not problem.source.in_memory:
         return rough.coef
     # Where the prior outweighs a few dozen rows, the sample's curvature is not to be trusted.
-    is_informed = (rough.root.variances * prior).max(initial=0) < 0.05
-    if not is_informed and is_narrow:
-        return rough.coef  # Newton's steps cost so little more that they get there first
-    return quasi_newton(problem, rough.coef, rough.root if is_informed else None, share)
+    doubtful = ~(rough.root.variances * prior < 0.05)
+    if not doubtful.any():
+        return quasi_newton(problem, rough.coef, rough.root, share)
+    coef = raked(problem, rough.coef, doubtful) if isinstance(problem, Problem) else rough.coef
+    if is_narrow and np.array_equal(coef, rough.coef):
+        return coef  # Newton's steps cost so little more that they get there first
+    return quasi_newton(problem, coef, None)
 
 
 def quasi_newton(problem: Objective, coef: Floats, root: Root | None, share: float = 1.0) -> Floats:
@@ -141,9 +145,11 @@ def quasi_newton(problem: Objective, coef: Floats, root: Root | None, share: flo
 
     Without a `root`, the first pass finds it.
     """
+    problem = problem.quick() if isinstance(problem, Problem) else problem
     point = problem.evaluate(coef, curvature=root is None)
     if point.objective == inf:
         return coef
+    is_exact = root is None
     if root is None:
         root, share = point.root(), 1.0
     history: list[tuple[Floats, Floats]] = []
@@ -154,8 +160,10 @@ def quasi_newton(problem: Objective, coef: Floats, root: Root | None, share: flo
         if decrement > last_decrement and len(history) > 3:
             break
         size = step_size(problem, point, step, decrement)
-        shrinkage = min(size / last_size, 1.0) if last_size else 1.0
-        if size * shrinkage < 0.5:
+        shrinkage = size / last_size if last_size else 1.0
+        if is_exact and len(history) == 1:
+            shrinkage *= 10  # The first step was Newton's, and the next ones will gain less.
+        if size * min(shrinkage, 1.0) < 0.5:
             return point.coef + step
         new = problem.evaluate(point.coef + step, curvature=False)
         for _ in range(4):

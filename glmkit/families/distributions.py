@@ -12,7 +12,7 @@ from scipy.special import betaln, gammaln, xlog1py, xlogy
 from glmkit.arrays import Floats
 from glmkit.errors import OptionError
 from glmkit.families import draws, links
-from glmkit.families.family import Family, RowTerms
+from glmkit.families.family import Family, QuickTerms, RowTerms
 from glmkit.families.tweedie_density import GREATEST_POWER, LEAST_POWER, log_height
 
 POSITIVE = (0.0, inf)
@@ -21,6 +21,12 @@ POSITIVE = (0.0, inf)
 def _log(y: Floats) -> Floats:
     """A logarithm for products with y itself, which are zero at zero. Faster than xlogy."""
     return np.log(y + 1e-300)
+
+
+def _sum_of_logs(values: Floats) -> float:
+    """By one logarithm for each product of eight."""
+    odd = len(values) % 8
+    return np.log(values[odd:].reshape(8, -1).prod(axis=0)).sum() + np.log(values[:odd].prod())
 
 
 def log_ratio(first: Floats, second: Floats, difference: Floats) -> Floats:
@@ -63,7 +69,10 @@ class Binomial(Family):
             unlikely = odds / total
             # Measured from the nearer of 0 and 1, y - mu keeps its digits in both tails.
             gap = y - ~np.signbit(eta)
-            deviance = np.log1p(odds)
+            # This is log1p(odds) in half the time: the logarithm, and what the sum rounded away.
+            odds -= total - 1
+            deviance = np.log(total)
+            deviance += odds
             deviance -= gap * eta
             score = np.copysign(unlikely, eta)
             score += gap
@@ -77,6 +86,18 @@ class Binomial(Family):
             deviance += y * _log(y) + rest * _log(rest)
         deviance *= 2
         return RowTerms(deviance, score, weight)
+
+    def quick_terms(self, y: Floats, eta: Floats, weights: Floats | None) -> QuickTerms | None:
+        if not self.canonical:
+            return None
+        odds = np.exp(eta)
+        total = odds + 1
+        if weights is None:
+            half = _sum_of_logs(total) - y.dot(eta)
+        else:
+            half = weights.dot(np.log(total) - y * eta)
+        mu = np.divide(odds, total, out=odds)
+        return QuickTerms(2 * float(half), y - mu, lambda: mu / total)
 
     def first_means(self, y: Floats, trials: Floats | None) -> Floats:
         if self.start:
@@ -109,6 +130,13 @@ class Poisson(Family):
         deviance -= score
         deviance *= 2
         return RowTerms(deviance, score, mu)
+
+    def quick_terms(self, y: Floats, eta: Floats, weights: Floats | None) -> QuickTerms | None:
+        if not self.canonical:
+            return None
+        mu = np.exp(eta)
+        half = mu.sum() - y.dot(eta) if weights is None else weights.dot(mu - y * eta)
+        return QuickTerms(2 * float(half), y - mu, lambda: mu)
 
 
 class NegativeBinomial(Family):

@@ -24,6 +24,14 @@ class RowTerms(NamedTuple):
     weight: Floats | None  # the expected curvature; None where it is 1 throughout
 
 
+class QuickTerms(NamedTuple):
+    """Enough of `RowTerms` to find a start by. They may overflow, and lose digits in the tails."""
+
+    total: float  # the deviance under the prior weights, but for a constant
+    score: Floats
+    weight: Callable[[], Floats]
+
+
 class Edge(NamedTuple):
     """A finite mean that the link reaches only as eta goes to `sign` times infinity."""
 
@@ -99,6 +107,10 @@ class Family:
             # A deviance that is still moderate this far out is a straight line in eta.
             deviance = deviance - 2 * score * (eta - held)
         return RowTerms(deviance, score, slope * ratio)
+
+    def quick_terms(self, y: Floats, eta: Floats, weights: Floats | None) -> QuickTerms | None:
+        """None if the family has no quicker way than `terms`."""
+        return None
 
     def clipped(self, y: Floats, eta: Floats) -> Floats:
         """What each row's deviance lacks of the function whose slope is the score."""

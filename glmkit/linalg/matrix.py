@@ -16,6 +16,7 @@ MAX_CROSS_PRODUCTS = 150_000_000
 
 _NOTHING: Floats = np.empty(0)
 _NARROW = 12  # dense columns; up to here syrk saves no time over a plain product
+_LONG = 8000  # rows, beside which a few more calls cost nothing
 
 
 @lru_cache(maxsize=8)
@@ -31,6 +32,7 @@ class Coded:
     cells: int
     values: Floats | None = None
     _transposed: sparse.csc_array | None = field(default=None, init=False, repr=False)
+    _pair: "Pair | None" = field(default=None, init=False, repr=False)
 
     @property
     def transposed(self) -> sparse.csc_array:
@@ -60,6 +62,37 @@ class Coded:
     def totals(self, row_values: Floats) -> Floats:
         """The transpose of these columns times a vector, or times a (rows, k) matrix."""
         return self.transposed @ row_values
+
+    def paired(self, other: "Coded") -> "Pair | None":
+        """With the next part, if both are plain factors that have few cells together."""
+        is_plain = type(self) is type(other) is Coded and self.values is other.values is None
+        if not is_plain or self.cells * other.cells > len(self.codes) // 4:
+            return None
+        if self._pair is None or self._pair.second is not other:
+            codes = self.codes * np.int32(other.cells) + other.codes
+            self._pair = Pair(self.cells, other, Coded(codes, self.cells * other.cells))
+        return self._pair
+
+
+class Pair(NamedTuple):
+    """Two factors under one code, so that one pass over the rows does for both."""
+
+    first: int  # its cells
+    second: Coded
+    joint: Coded
+
+    @property
+    def cells(self) -> int:
+        return self.first + self.second.cells
+
+    def times(self, factors: Floats) -> Floats:
+        sums = factors[..., : self.first, None] + factors[..., None, self.first :]
+        return self.joint.times(sums.reshape(*factors.shape[:-1], self.joint.cells))
+
+    def totals(self, row_values: Floats) -> Floats:
+        table = self.joint.totals(row_values)
+        table = table.reshape(self.first, self.second.cells, *row_values.shape[1:])
+        return np.concatenate([table.sum(axis=1), table.sum(axis=0)])
 
 
 class CrossProducts(NamedTuple):
@@ -106,13 +139,28 @@ class Matrix:
             yield part, slice(start, start + part.cells)
             start += part.cells
 
+    def _in_pairs(self) -> Iterator[Coded | Pair]:
+        at = 0
+        while at < len(self.coded):
+            part, *others = self.coded[at : at + 2]
+            pair = part.paired(*others) if others else None
+            yield pair or part
+            at += 2 if pair else 1
+
+    def _coded_totals(self, row_values: Floats) -> list[Floats]:
+        return [part.totals(row_values) for part in self._in_pairs()]
+
     def times(self, factors: Floats) -> Floats:
         """X times a vector, or times each row of a matrix. The result's last axis is X's rows."""
+        if self.rows > _LONG and len(self.dense) and not factors[..., 1:].any():
+            return factors[..., :1] * self.dense[0]  # as at a start from the intercept alone
         if not self.coded:
             return factors @ self.dense
-        product = factors[..., : len(self.dense)] @ self.dense
-        for part, place in self._placed():
-            product += part.times(factors[..., place])
+        start = len(self.dense)
+        product = factors[..., :start] @ self.dense
+        for part in self._in_pairs():
+            product += part.times(factors[..., start : start + part.cells])
+            start += part.cells
         return product
 
     def transposed_times(self, vector: Floats) -> Floats:
@@ -120,7 +168,7 @@ class Matrix:
         product = self.dense.dot(vector)
         if not self.coded:
             return product
-        return np.concatenate([product, *(part.totals(vector) for part in self.coded)])
+        return np.concatenate([product, *self._coded_totals(vector)])
 
     def cross_products(self, weights: Floats | None, nested: int = 1) -> CrossProducts:
         """X'WX for weights that are not negative.
@@ -139,12 +187,14 @@ class Matrix:
         corner = self.dense.dot(weighted) if is_narrow else self._dense_square(weights)
         products, diagonals = np.zeros((self.width, width)), []
         products[: len(corner), : len(corner)] = corner
+        np.concatenate(self._coded_totals(weighted), out=products[len(corner) :, : len(corner)])
+        has_ones = len(corner) and (self.dense[0] == 1).all()
         placed = list(self._placed())
         for position, (part, place) in enumerate(placed):
-            products[place, : len(corner)] = part.totals(weighted)
             for other, other_place in placed[: min(position, first)]:
                 products[place, other_place] = table_of(part, other, weights)
-            diagonals.append(part.totals(part.scaled(weights)))
+            is_known = has_ones and part.values is None
+            diagonals.append(products[place, 0] if is_known else part.totals(part.scaled(weights)))
             if position < first:
                 products[: place.start, place] = products[place, : place.start].T
                 np.fill_diagonal(products[place, place], diagonals.pop())
@@ -156,9 +206,7 @@ class Matrix:
         columns = len(self.dense)
         if weights is not None and columns <= _NARROW and columns * self.dense.size < 1e6:
             return (self.dense * weights).dot(self.dense.T)  # BLAS has a kernel for small cases
-        # A product of an array with its own transpose goes to syrk, at half the work.
-        rooted = self.dense if weights is None else self.dense * np.sqrt(weights)
-        return rooted.dot(rooted.T)
+        return _square(self.dense if weights is None else self.dense * np.sqrt(weights))
 
     def take(self, rows: Indices | slice) -> "Matrix":
         """Some of the rows."""
@@ -208,12 +256,25 @@ class Matrix:
         return Matrix(np.concatenate([matrix.dense for matrix in matrices], axis=1), tuple(coded))
 
 
+def _square(columns: Floats) -> Floats:
+    """A product of an array with its own transpose goes to syrk, at half the work."""
+    # Its kernels take four columns at a time, and one or two more cost less on their own.
+    count, rows = columns.shape
+    if rows < _LONG or (odd := count % 4) in (0, 3):
+        return columns.dot(columns.T)
+    square = np.empty((count, count))
+    square[odd:, odd:] = columns[odd:].dot(columns[odd:].T)
+    for at in range(odd):
+        square[at, at:] = square[at:, at] = columns[at:].dot(columns[at])
+    return square
+
+
 def table_of(first: Coded, second: Coded, weights: Floats) -> Floats:
     """The weighted cross-products of two coded parts."""
     weights = second.scaled(weights)
     if first.codes is second.codes:
         return np.diag(first.totals(weights))
-    pairs = np.multiply(first.codes, second.cells, dtype=np.intp)
+    pairs = np.multiply(first.codes, second.cells, dtype=np.int32)
     pairs += second.codes
     cells = first.cells * second.cells
     return np.bincount(pairs, first.scaled(weights), cells).reshape(first.cells, second.cells)
