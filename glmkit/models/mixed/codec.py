@@ -7,9 +7,10 @@ from math import prod
 import numpy as np
 
 from glmkit.errors import GlmkitWarning, SeparationWarning
+from glmkit.formula.groupings import Grouping
 from glmkit.models.generalised.codec import read_own_coefficients
 from glmkit.models.mixed.conditional import term_data
-from glmkit.models.mixed.design import Effects, Grouping
+from glmkit.models.mixed.design import Effects
 from glmkit.models.mixed.likelihood import MixedLikelihood, Saved
 from glmkit.models.mixed.method import Method
 from glmkit.models.mixed.optimum import Modes
@@ -90,11 +91,14 @@ def _read_doubt(record: Record) -> tuple[str, type[GlmkitWarning]]:
 
 def _grouping_facts(grouping: Grouping) -> Facts:
     nodes = list(map(expression_facts, grouping.nodes))
-    return {"factors": nodes, "levels": grouping.factors, "cells": grouping.cells}
+    shape = tuple(map(len, grouping.levels))
+    cells = np.ravel_multi_index(tuple(grouping.cells), shape) if len(nodes) > 1 else None
+    return {"factors": nodes, "levels": grouping.levels, "cells": cells}
 
 
 def _read_grouping(record: Record) -> Grouping:
     nodes = tuple(map(read_expression, record["factors"].each()))
     levels = tuple(map(Record.levels, record["levels"].each(len(nodes))))
-    cells = None if len(nodes) == 1 else record["cells"].positions(prod(map(len, levels)))
-    return Grouping(nodes, levels, cells)
+    shape = tuple(map(len, levels))
+    keys = record["cells"].positions(prod(shape)) if len(nodes) > 1 else np.arange(shape[0])
+    return Grouping(nodes, levels, np.array(np.unravel_index(keys, shape)))

@@ -15,14 +15,14 @@ import pandas as pd
 
 from glmkit.arrays import Floats, Mask
 from glmkit.errors import FormulaError, UnseenLevelError, listing
-from glmkit.formula.collation import level_label
 from glmkit.formula.evaluate import Scope
 from glmkit.formula.frames import Data
+from glmkit.formula.groupings import Grouping
 from glmkit.formula.memory import LenientMemory
 from glmkit.formula.values import Factor
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.layout import Layout
-from glmkit.models.mixed.design import Effects, Grouping
+from glmkit.models.mixed.design import Effects
 from glmkit.sources.encoding import model_columns
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.recipe import Recipe
@@ -77,7 +77,7 @@ class _NewRows:
             factors = [rows.factor(node) for node in grouping.nodes]
         except FormulaError as error:
             raise FormulaError(f"{error} With random=False, predict needs no groups.") from None
-        codes = grouping.codes(rows)
+        codes = grouping.codes(factors)
         # A row that has no prediction anyway needs no known group.
         is_missing = np.ones(self.count, dtype=bool)
         is_missing[slice(None) if self.complete is None else self.complete] = False
@@ -94,8 +94,7 @@ class _NewRows:
 
 
 def _unseen(grouping: Grouping, factors: Sequence[Factor], rows: Any) -> UnseenLevelError:
-    words = ([level_label(factor.levels[at]) for at in factor.codes[rows]] for factor in factors)
-    names = dict.fromkeys(map(":".join, zip(*words, strict=True)))
+    names = grouping.named(factors, rows)
     return UnseenLevelError(
         f"{grouping.label} has levels that the fit never saw: "
         f"{listing(map(repr, names)) or f'in {rows.sum():,} rows'}. To predict such rows, give "
@@ -133,7 +132,7 @@ class Shifts(Addition):
     def of_used(self, rows: UsedRows) -> Floats:
         total: Any = 0
         for term, effects in zip(self.terms, self.effects, strict=True):
-            codes = term.grouping.codes(rows)
+            codes = term.codes(rows)
             total += (term.user_columns(rows, len(codes)) * effects[:, codes]).sum(axis=0)
         return total
 

@@ -4,70 +4,29 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats, Indices
 from glmkit.errors import LimitError
-from glmkit.formula.collation import level_label
 from glmkit.formula.deparse import deparse
 from glmkit.formula.design import Design
 from glmkit.formula.diagnosis import warn_of_lookalikes
+from glmkit.formula.groupings import Grouping
 from glmkit.formula.memory import Levels
 from glmkit.formula.random_terms import RandomTerm
 from glmkit.formula.syntax import Node
 from glmkit.formula.terms import Terms, terms_of_side
 from glmkit.formula.values import Factor, Level, Value
-from glmkit.formula.variables import as_factor, level_places
-from glmkit.immutable import cached, immutable
+from glmkit.formula.variables import as_factor
+from glmkit.immutable import immutable
 from glmkit.sources.learning import merged_by_key
 from glmkit.sources.used_rows import Pass, UsedRows
 
 MAX_EFFECTS = 20  # in one term, which then has 210 variances and covariances
 _EXAMPLE_ROWS = 1000
-
-
-@immutable
-class Grouping:
-    """A factor, or the combinations of several that occur."""
-
-    nodes: tuple[Node, ...]
-    factors: tuple[tuple[Level, ...], ...]  # each one's levels
-    cells: Indices | None = None  # of several: ascending, with the last varying fastest
-
-    @property
-    def label(self) -> str:
-        return ":".join(map(deparse, self.nodes))
-
-    @property
-    def count(self) -> int:
-        return len(self.factors[0] if self.cells is None else self.cells)
-
-    @cached
-    def index(self) -> pd.Index:
-        """The levels as R names them."""
-        if self.cells is None:
-            return pd.Index(list(map(level_label, self.factors[0])), name=self.label)
-        places = np.unravel_index(self.cells, [len(levels) for levels in self.factors])
-        pairs = zip(self.factors, places, strict=True)
-        words = (np.array(list(map(level_label, levels)), object)[at] for levels, at in pairs)
-        return pd.Index(list(map(":".join, zip(*words, strict=True))), name=self.label)
-
-    def keys(self, rows: UsedRows) -> Indices:
-        """Each row's place among all the combinations; negative if a level is unknown."""
-        keys: Any = 0
-        for node, levels in zip(self.nodes, self.factors, strict=True):
-            factor = rows.factor(node)
-            codes = factor.codes if factor.levels == levels else level_places(factor, levels)
-            keys = np.where(codes < 0, -1, keys * len(levels) + codes.astype(np.intp))
-        return np.asarray(keys)
-
-    def codes(self, rows: UsedRows) -> Indices:
-        """Each row's level; negative for one that the fit never saw."""
-        keys = self.keys(rows)
-        return keys if self.cells is None else np.asarray(pd.Index(self.cells).get_indexer(keys))
 
 
 @immutable
@@ -88,6 +47,10 @@ class Effects:
         change = np.eye(self.width)
         change[0] -= self.centre
         return change
+
+    def codes(self, rows: UsedRows) -> Indices:
+        """Each row's level; negative for one that the fit never saw."""
+        return self.grouping.codes(list(map(rows.factor, self.grouping.nodes)))
 
     def columns(self, rows: UsedRows, count: int) -> Floats:
         """Centred, as (columns, rows)."""
@@ -151,16 +114,21 @@ def learn_effects(terms: Sequence[RandomTerm], over_rows: Pass) -> list[Effects]
 def _grouping(
     nodes: tuple[Node, ...], levels: Mapping[Node, tuple[Level, ...]], over_rows: Pass
 ) -> Grouping:
-    grouping = Grouping(nodes, tuple(levels[node] for node in nodes))
+    known = tuple(levels[node] for node in nodes)
+    shape = tuple(map(len, known))
+    grouping = Grouping(nodes, known, np.arange(shape[0])[None])
     if len(nodes) == 1:
         return grouping
-    if prod(map(len, grouping.factors)) >= 2**63:
+    if prod(shape) >= 2**63:
         raise LimitError(f"The levels of {grouping.label} have more than 2^63 combinations.")
-    return replace(grouping, cells=over_rows(partial(_cells, grouping), np.union1d))
+    keys = over_rows(partial(_keys, grouping, shape), np.union1d)
+    return replace(grouping, cells=np.array(np.unravel_index(keys, shape)))
 
 
-def _cells(grouping: Grouping, rows: UsedRows) -> Indices:
-    return np.sort(pd.unique(grouping.keys(rows)))
+def _keys(grouping: Grouping, shape: tuple[int, ...], rows: UsedRows) -> Indices:
+    """The places of those that occur among all the combinations."""
+    places = grouping.places(list(map(rows.factor, grouping.nodes)))
+    return np.sort(pd.unique(np.ravel_multi_index(places, shape)))
 
 
 def _effects(

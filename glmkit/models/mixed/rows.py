@@ -129,7 +129,8 @@ class RandomRows:
 
     @staticmethod
     def of(terms: Sequence[Effects], rows: UsedRows) -> "RandomRows":
-        codes = {each: each.codes(rows) for each in {term.grouping for term in terms}}
+        distinct = {term.grouping: term for term in terms}
+        codes = {grouping: term.codes(rows) for grouping, term in distinct.items()}
         columns = [term.columns(rows, len(codes[term.grouping])) for term in terms]
         return RandomRows(Shape.of(terms), columns, [codes[term.grouping] for term in terms])
 
