@@ -63,7 +63,10 @@ m <- feols(y ~ x | id + t | e + e2 ~ z + z2 + z3, d, weights = ~w, fixef.tol = 1
 tests <- lapply(fitstat(m, ~ ivf + wh + sargan), function(test) c(test$stat, test$p))
 terms <- c(
   "i(t)", "0 + i(f)", "i(t, x)", "i(t, ref = c(1, 8))", "i(f, ref = TRUE)", "i(t, x > 0, keep = 2:4)",
-  "i(f, log(w), 'b')", "i(f, i.g)", "i(t, f, ref = 2, ref2 = 'a')", "i(f, keep = 'b'):x"
+  "i(f, log(w), 'b')", "i(f, i.g)", "i(t, f, ref = 2, ref2 = 'a')", "i(f, keep = 'b'):x",
+  "i(t, bin = list(low = 1:3))", "i(t, x, ref = 1, bin = list('9' = 2:3, high = 7:8))",
+  "i(t, bin = list(2:4, 6:7))", "i(t, x, bin = list('-1' = c(2, 7, 20)))", "i(f, x, bin = list(z = 'a'))",
+  "i(t, bin = .(low = 1:3), ref = 'low')", "i(f, i.t, bin2 = list(a = 1:4, b = 5:8))"
 )
 indicators <- lapply(setNames(terms, terms), function(term) as.list(coef(feols(as.formula(paste("y ~", term)), d))))
 write_reference(list(data = as.list(d), fits = fits, tests = unname(tests), indicators = indicators), "panels")

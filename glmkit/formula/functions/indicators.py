@@ -1,5 +1,7 @@
 """fixest's `i()`: an indicator for each level of a factor, alone or times another variable."""
 
+import re
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,9 +9,11 @@ import numpy as np
 from glmkit.arrays import Indices
 from glmkit.errors import listing
 from glmkit.formula.collation import level_label
+from glmkit.formula.deparse import deparse
 from glmkit.formula.functions.arguments import MAX_COLUMNS, Argument, Site
 from glmkit.formula.functions.levels import (
     entries,
+    from_labels,
     labels_of,
     positions,
     recode,
@@ -18,8 +22,8 @@ from glmkit.formula.functions.levels import (
 )
 from glmkit.formula.functions.table import function
 from glmkit.formula.memory import Levels, for_each
-from glmkit.formula.syntax import Name, Node
-from glmkit.formula.values import Factor, Numeric, Value
+from glmkit.formula.syntax import Call, Name, Node
+from glmkit.formula.values import Factor, Level, Numeric, Value
 
 _AS_FACTOR = "i."  # before the name of the second variable
 
@@ -38,25 +42,27 @@ def indicators(
     ref: Argument | None = None,
     keep: Argument | None = None,
     *,
+    bin: Node | None = None,
     ref2: Argument | None = None,
     keep2: Argument | None = None,
+    bin2: Node | None = None,
 ) -> Value:
-    if var is None and (ref2 or keep2):
-        raise site.error("ref2 and keep2 are for a second factor")
+    if var is None and (ref2 or keep2 or bin2):
+        raise site.error("ref2, keep2 and bin2 are for a second factor")
     if var is None and not (ref or keep):
         if getattr(factor_var.node, "function", None) in ("^", "*", "/"):
             raise site.error(f"arithmetic goes inside a capital I, as in I({factor_var.label})")
         # As a factor, it loses its first level only where the model has a constant.
-        factor = to_factor(site, factor_var)
+        factor = _binned(site, factor_var, bin) if bin else to_factor(site, factor_var)
         return Factor(factor.codes, factor.levels, declared=factor.declared)
     second, is_factor = (None, False) if var is None else _second(site, var)
     if second:
         site.check_lengths(factor_var, second)
-    if second and (is_factor or ref2 or keep2):
-        both = [(factor_var, ref, keep), (second, ref2, keep2)]
+    if second and (is_factor or ref2 or keep2 or bin2):
+        both = [(factor_var, ref, keep, bin), (second, ref2, keep2, bin2)]
         found = _crossed(site, *for_each(lambda given: _chosen(site, *given), both))
         return _columns(site, found if ref or keep or ref2 or keep2 else _without_first(found), 1.0)
-    found = _chosen(site, factor_var, ref, keep)
+    found = _chosen(site, factor_var, ref, keep, bin)
     if not second:
         return _columns(site, found, 1.0)
     names = [f"{name}:{second.label}" for name in found.names]
@@ -80,11 +86,13 @@ def _second(site: Site, node: Node) -> tuple[Argument, bool]:
     return x, key in memory.learned
 
 
-def _chosen(site: Site, x: Argument, ref: Argument | None, keep: Argument | None) -> _Indicators:
+def _chosen(
+    site: Site, x: Argument, ref: Argument | None, keep: Argument | None, bins: Node | None
+) -> _Indicators:
     if not x.per_row:
         raise site.error(f"{x.label} must be a column")
     site.limit(len(to_factor(site, x).levels), 100 * MAX_COLUMNS, "levels")
-    factor = with_learned_levels(site, x)
+    factor = _binned(site, x, bins) if bins else with_learned_levels(site, x)
     kept = range(len(factor.levels)) if keep is None else sorted(_places(site, x, factor, keep))
     references = set() if ref is None else _places(site, x, factor, ref)
     if not (kept := [at for at in kept if at not in references]):
@@ -96,6 +104,37 @@ def _chosen(site: Site, x: Argument, ref: Argument | None, keep: Argument | None
     targets[kept] = np.arange(len(kept))
     names = [f"{x.label}::{labels[at]}" for at in kept]
     return _Indicators(names, recode(factor.codes, targets).astype(np.intp), factor.codes < 0)
+
+
+def _binned(site: Site, x: Argument, bins: Node) -> Factor:
+    """With some levels merged under a name, or else under the first of them."""
+    factor = with_learned_levels(site, x)
+    parts: list[tuple[Node, str | None]] = [(bins, None)]
+    if isinstance(bins, Call) and bins.function in ("list", "."):
+        parts = list(zip(bins.args, bins.keywords, strict=True))
+    are_numbers = not any(isinstance(level, str | bool) for level in factor.levels)
+    merged: dict[int, Level] = {}
+    for node, name in parts:
+        given = entries(site, site.scope.argument(node), "a bin")
+        places = [
+            at for at in positions([v for v in given if v is not None], factor.levels) if at >= 0
+        ]
+        if not places:
+            raise site.data_error(
+                f"{x.label} has no level in {deparse(node)}. List them, as in bin = list(low = 1:3)"
+            )
+        if merged.keys() & places:
+            raise site.error(f"a level in {deparse(node)} is in another bin too")
+        label = factor.levels[places[0]] if name is None else _level_named(name, are_numbers)
+        merged |= dict.fromkeys(places, label)
+    labels = [merged.get(at, level) for at, level in enumerate(factor.levels)]
+    # As in fixest, numbers and text are sorted again, and a factor keeps its order.
+    is_sorted = not any(isinstance(v, str) for v in labels) if are_numbers else x.kind == "text"
+    return replace(from_labels(factor.codes, labels, is_sorted), declared=True)
+
+
+def _level_named(name: str, is_number: bool) -> Level:
+    return float(name) if is_number and re.fullmatch(r"-?\d+(\.\d+)?", name) else name
 
 
 def _places(site: Site, x: Argument, factor: Factor, chosen: Argument) -> set[int]:
