@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from glmkit.arrays import Floats, Indices, Mask
-from glmkit.engine.absorbed.dummies import can_write_out, highest_with_dummies
 from glmkit.engine.absorbed.likelihood import Likelihood, Observations
+from glmkit.engine.absorbed.peaks import highest_peak
 from glmkit.engine.absorbed.rectifier import separated_rows
-from glmkit.engine.absorbed.search import descend, valid_start
+from glmkit.engine.absorbed.search import descend, is_settled, valid_start
 from glmkit.engine.irls import Optimum
 from glmkit.errors import DataError
 from glmkit.families.family import Family
@@ -70,8 +70,8 @@ def fit_absorbed(family: Family, rows: Observations, singletons: bool = True) ->
         _check_some_left(single, constant, separated)
         rows, places = rows.take(~found), places[~found]
 
-    if not family.concave and can_write_out(likelihood):
-        optimum = highest_with_dummies(likelihood, optimum)
+    if not family.concave:
+        optimum = highest_peak(likelihood, optimum)
     eta = optimum.coef
     (deviance, *_), scores, weights = likelihood.terms(eta, observed=False)
     within = likelihood.reweigh(weights, TOLERANCE)
@@ -89,27 +89,21 @@ def _optimum_or_separated(likelihood: Likelihood) -> tuple[Optimum, Mask]:
     signs, none = rows.edges(likelihood.family), np.zeros(len(rows.y), dtype=bool)
     optimum = descend(likelihood, valid_start(likelihood), _EARLY if signs.any() else _LATE)
     if not signs.any():
-        return optimum._replace(converged=_is_settled(likelihood, optimum)), none
+        return optimum._replace(converged=is_settled(likelihood, optimum)), none
     for is_late in (False, True):
         scores = np.abs(likelihood.evaluate(optimum.coef).gradient)
         is_suspect = scores < _FITTED * scales.information / scales.eta_unit / len(scores)
         is_suspect |= signs * optimum.step > 1e-3 * scales.eta_unit
         # A search that has stalled can leave separated rows anywhere.
-        suspects = signs if is_late and not _is_settled(likelihood, optimum) else signs * is_suspect
+        suspects = signs if is_late and not is_settled(likelihood, optimum) else signs * is_suspect
         found = separated_rows(rows.absorption, rows.x, suspects) if suspects.any() else none
-        if is_late or _is_settled(likelihood, optimum) or (found is not None and found.any()):
+        if is_late or is_settled(likelihood, optimum) or (found is not None and found.any()):
             break
         later = descend(likelihood, likelihood.evaluate(optimum.coef), _LATE)
         optimum = later._replace(iterations=optimum.iterations + later.iterations)
     if found is None:
         return optimum._replace(converged=False), none
     return optimum, found
-
-
-def _is_settled(likelihood: Likelihood, optimum: Optimum) -> bool:
-    return optimum.converged and (
-        optimum.on_boundary or not likelihood.scales.is_moving(optimum.step)
-    )
 
 
 def _check_some_left(single: Mask, constant: Mask, separated: Mask) -> None:

@@ -15,7 +15,7 @@ from glmkit.engine.problem import Barrier
 from glmkit.errors import NoValidMeansError
 from glmkit.sources.source import extent
 
-_ITERATIONS = 100
+_ITERATIONS, _ITERATIONS_NOT_CONCAVE = 100, 500
 _STILL = 1e-4  # a Newton step that moves no mean by more leaves an error of its square
 _BARRIERS = 10.0 ** -np.arange(1, 12)  # in units of the dispersion
 _CLEAR = 1e-4  # of the boundary, as a share of the typical row's gap
@@ -67,9 +67,16 @@ def descend(likelihood: Likelihood, point: Evaluation, fall: float) -> Optimum:
     return stage._replace(iterations=iterations + stage.iterations)
 
 
+def is_settled(likelihood: Likelihood, optimum: Optimum) -> bool:
+    return optimum.converged and (
+        optimum.on_boundary or not likelihood.scales.is_moving(optimum.step)
+    )
+
+
 def _newton(likelihood: Likelihood, point: Evaluation, is_last: LastStep) -> Optimum:
     search = partial(_short_of_boundary, likelihood)
-    optimum = irls(cast(Objective, likelihood), point, _ITERATIONS, is_last, search)
+    limit = _ITERATIONS if likelihood.family.concave else _ITERATIONS_NOT_CONCAVE
+    optimum = irls(cast(Objective, likelihood), point, limit, is_last, search)
     # The last step is not checked by a pass, so it is taken only if it is small.
     is_safe = not likelihood.scales.is_moving(optimum.step) and likelihood.is_valid(optimum.coef)
     return optimum if is_safe else optimum._replace(coef=optimum.weights_at)
@@ -93,9 +100,13 @@ def _is_centred(strength: float, point: Evaluation, step: Floats, decrement: flo
 def _short_of_boundary(
     likelihood: Likelihood, problem: Objective, point: Evaluation, step: Floats, decrement: float
 ) -> Evaluation | None:
-    """No row may close more than nine tenths of its gap to an end of eta's range."""
-    rate = max((-least(step / gap) for gap in likelihood.gaps(point.coef)), default=0.0)
-    return bracket(problem, point, step, decrement, 0.9 / rate if rate > 0.9 else 1.0)
+    return bracket(problem, point, step, decrement, reach(likelihood, point.coef, step, 0.9))
+
+
+def reach(likelihood: Likelihood, eta: Floats, step: Floats, share: float) -> float:
+    """How much of a step closes at most this share of any row's gap to an end of eta's range."""
+    rate = max((-least(step / gap) for gap in likelihood.gaps(eta)), default=0.0)
+    return share / max(rate, share)
 
 
 def _typical_gap(likelihood: Likelihood) -> float:
