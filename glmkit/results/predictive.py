@@ -42,6 +42,9 @@ class LinearPredictive:
     family: Family | None = None  # for a model of one linear predictor and one mean
     constants: int = 0  # the last predictors, if they are parameters such as the log of a theta
     is_latent: bool = False  # the predictors are one latent variable, less each threshold
+    # Where the linear predictor also holds effects that are no coefficients: the error of an
+    # estimate, from its gradients in the coefficients and in each row's predictor.
+    error_with_effects: Callable[[Floats, Floats], float] | None = None
 
     @staticmethod
     def of_family(

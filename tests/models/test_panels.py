@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -90,7 +91,43 @@ def test_as_with_dummies(family, design, effects):
     assert_close([fit.deviance, fit.aic], [plain.deviance, plain.aic], 1e-6)
     assert_close(fit.predict(data, "response"), plain.fitted_values, 1e-3)
     margins = [each.margins("x").to_frame().iloc[0, :2] for each in (fit, plain)]
-    assert_close(margins[0], margins[1] * [1, np.nan if family else 1], 1e-3)
+    assert_close(margins[0], margins[1], 1e-3)
+
+
+@pytest.mark.parametrize("family", ["poisson", 'binomial(link = "probit")', "gaussian"])
+@pytest.mark.parametrize(
+    "robust",
+    [
+        None,
+        {"type": "HC1"},
+        {"cluster": "firm"},
+        {"cluster": "worker"},
+        {"order": "year", "lags": 1},
+    ],
+)
+def test_margins_have_the_errors_of_the_fit_with_dummies(family, robust):
+    data = panel(1, "mixed").eval("share = count / 20").assign(f=lambda d: d.index % 3)
+    left = f"{'share' if 'binomial' in family else 'count'} ~ x * z + factor(f) + offset(o)"
+    weights = np.full(len(data), 20) if "binomial" in family else "w"
+    fit = gk.feglm(f"{left} | worker + firm", data, family, weights=weights, exact_df=True)
+    plain = gk.glm(f"{left} + factor(worker) + firm", data, family, weights=weights)
+    if robust is not None:
+        fit, plain = fit.robust(**robust), plain.robust(**robust)
+    # The two differ by their allowances for small samples, as the slopes' errors do.
+    allowance = fit.std_errors["x"] / plain.std_errors["x"]
+    for options in ({}, {"by": "year", "at": {"z": [0, 1]}}, {"comparison": "ratio"}):
+        ours, theirs = (each.margins(["x", "f"], **options).to_frame() for each in (fit, plain))
+        assert_close(ours["estimate"], theirs["estimate"], 1e-4)
+        assert_close(ours["std_error"], theirs["std_error"] * allowance, 1e-3)
+
+
+def test_margins_without_errors_say_why(monkeypatch):
+    fit = gk.feglm("count ~ x | id", D, "poisson")
+    assert "covariance that was given" in str(fit.robust(vcov=fit.vcov).margins())
+    monkeypatch.setattr("glmkit.models.panels.margins._MOST_CELLS", 1)
+    table = fit.margins(by="id")
+    assert "limited to 10 margins" in str(table)
+    assert table.to_frame().notna().all().tolist() == [True] + [False] * 6
 
 
 def test_effects_add_up_to_the_fit():
@@ -253,6 +290,43 @@ def test_the_wild_bootstrap_equals_its_refits(effects):
         assert inside > 0.1 >= outside
 
 
+@pytest.mark.parametrize(("effects", "tested"), [("1", "e"), ("id", "x"), ("id + t", "e2")])
+def test_the_wild_bootstrap_under_instruments_equals_its_refits(effects, tested):
+    def model(y, x, endogenous, data):
+        formula = f"{y} ~ {x} | {effects} | {' + '.join(endogenous)} ~ z + z2 + z3"
+        return gk.feols(formula, data, cluster="id", weights="w")
+
+    fit, name = model("y", "x", ["e", "e2"], KEPT), "x" if tested == "x" else f"fit_{tested}"
+    signs = np.random.default_rng(3).choice([1.0, -1.0], (20, 19))[KEPT["id"].to_numpy(int) - 1]
+    null = fit.coefficients[name] - 0.8 * fit.std_errors[name]
+    rows = KEPT.assign(rest=KEPT["y"] - null * KEPT[tested])
+    if tested == "x":  # which stays an instrument
+        formula = f"rest ~ 1 | {effects} | e + e2 ~ x + z + z2 + z3"
+        restricted = gk.feols(formula, rows, weights="w")
+    else:
+        restricted = model("rest", "x", {"e", "e2"} - {tested}, rows)
+    rows["u"], errors, sizes = restricted.residuals, {}, []
+    beta = {n.removeprefix("fit_"): b for n, b in restricted.coefficients.items()} | {tested: null}
+    for e in ("e", "e2"):
+        stage = gk.feols(f"{e} ~ u + x + z + z2 + z3 | {effects}", rows, weights="w")
+        errors[e] = stage.residuals + stage.coefficients["u"] * rows["u"]
+    for sign in signs.T - 1:
+        y = rows["y"] + sign * (rows["u"] + sum(beta[e] * errors[e] for e in errors))
+        drawn = rows.assign(y=y, **{e: rows[e] + sign * errors[e] for e in errors})
+        again = model("y", "x", errors, drawn)
+        sizes.append(abs(again.coefficients[name] - null) / again.std_errors[name])
+    found = fit.wild_bootstrap(name, 19, 3, null=null, level=0.8).to_frame()
+    assert 0.05 < found["p_value"].item() == (1 + sum(np.array(sizes) >= 0.8)) / 20 < 1
+
+
+def test_the_wild_bootstrap_of_a_family_is_that_of_its_working_regression():
+    fit = gk.feglm("count ~ x + z | id + t", KEPT, "poisson", cluster="id")
+    rows = KEPT.loc[fit.residuals.index].assign(mean=fit.fitted_values, eta=fit.predict())
+    working = gk.feols("I(eta + count / mean - 1) ~ x + z | id + t", rows, weights="mean")
+    wanted = working.wild_bootstrap(n=199, cluster="id").to_frame()
+    assert_close(fit.wild_bootstrap(n=199).to_frame(), wanted, 1e-4)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -291,6 +365,24 @@ def test_of_several_peaks_the_highest_is_found():
         dummies = gk.glm("y ~ x + factor(a) + factor(b)", d, "Gamma", link="identity")
         assert_close(fit.deviance, dummies.deviance, 1e-6)
         assert_close(fit.coefficients["x"], dummies.coefficients["x"], 1e-3)
+
+
+@pytest.mark.parametrize(("seed", "family"), [(7, "Gamma"), (3, "inverse.gaussian")])
+def test_many_effects_are_searched_too_and_a_rival_peak_is_a_warning(monkeypatch, seed, family):
+    rng, link = np.random.default_rng(seed), "identity" if family == "Gamma" else "log"
+    d = pd.DataFrame({"a": np.arange(150) // 5, "b": rng.integers(8, size=150)})
+    d["x"] = rng.standard_t(4, size=150)
+    mean = np.exp(0.4 * d["x"].clip(-3, 3) + 0.5 * np.sin(d["a"]))
+    d["y"] = rng.gamma(1, mean) if family == "Gamma" else mean * rng.lognormal(size=150)
+    with warnings.catch_warnings(action="ignore"):
+        dummies = gk.glm("y ~ x + factor(a) + factor(b)", d, family, link=link)
+    monkeypatch.setattr("glmkit.engine.absorbed.peaks._COLUMNS", 0)
+    with pytest.warns(gk.ConvergenceWarning, match="many peaks"):
+        fit = gk.feglm("y ~ x | a + b", d, family, link=link)
+    assert fit.deviance < dummies.deviance * (1 + 1e-6)
+    assert_close(fit.predict(d), fit.predict(), 1e-6)
+    d["y"] = rng.gamma(20, (5 + mean) / 20)
+    assert gk.feglm("y ~ x | a + b", d, family, link=link).converged
 
 
 def test_a_code_for_the_never_treated_is_off_the_event_study():

@@ -47,7 +47,7 @@ class ByJacobian(Averager):
                 slope = slope + part.times(x, self.coef)
                 self._add_part(found, part, x, first, rows)
             if (second := self._weighted_curvature(rows, slope)) is not None:
-                self._add_stored(found, self.at_gradients, stored, second)
+                self._add_stored(found, self.at_gradients, stored, second, rows)
             found.add(self.at_values, (first * slope).sum(axis=1))
 
         return self._tallied(add, self.width)
@@ -69,14 +69,16 @@ class ByJacobian(Averager):
             moved = eta[:, rows] + (part.times(new, self.coef) - part.times(old, self.coef))
             slopes = self.shares[rows] * model.jacobian(moved)
             found.add(self.at_values, self.shares[rows] * model.inverse_link(moved))
-            self._add_stored(found, others, stored, slopes)
+            self._add_stored(found, others, stored, slopes, rows)
             self._add_part(found, part, new, slopes, rows)
 
         return lambda changed, shift: self._tallied(
             partial(add, changed, self.eta + model.aligned(shift)), self.width
         )
 
-    def _add_stored(self, found: AnyTally, places: Indices, x: Matrix, jacobian: Floats) -> None:
+    def _add_stored(
+        self, found: AnyTally, places: Indices, x: Matrix, jacobian: Floats, rows: slice
+    ) -> None:
         for some, factors in zip(places, jacobian.reshape(-1, x.rows), strict=True):
             found.add_columns(some, self.layout, x, factors)
 
@@ -154,6 +156,34 @@ class OneLink(ByJacobian):
         own = _placed(part.spelled_out(x), part.columns, size)[np.repeat(np.arange(count), groups)]
         values, slopes = found[:, :2].toarray().T
         return Averages(values, found[:, 2:] + sparse.diags_array(slopes) @ own, own)
+
+
+class RowByRow(OneLink):
+    """Each gradient goes on past the coefficients, with one in each row's linear predictor."""
+
+    def __init__(self, model: LinearPredictive, inputs: Inputs, groups: Groups | None) -> None:
+        super().__init__(model, inputs, groups)
+        self._by_row: list[Floats] = []  # for each scenario so far
+
+    def by_level(self, levels: Arrays, count: int) -> Averages:
+        return Averager.by_level(self, levels, count)
+
+    def _tallied(self, add: Callable[[AnyTally, Matrix, slice], None], width: int) -> Lines:
+        self._by_row.append(np.zeros(len(self.shares)))
+        return super()._tallied(add, width)
+
+    def _add_stored(
+        self, found: AnyTally, places: Indices, x: Matrix, jacobian: Floats, rows: slice
+    ) -> None:
+        super()._add_stored(found, places, x, jacobian, rows)
+        self._by_row[-1][rows] = jacobian.ravel()
+
+    def _averages(self, lines: Lines) -> Averages:
+        found, rows = super()._averages(lines), np.arange(len(self.shares), dtype=np.int32)
+        places = self.groups.codes if self.groups else 0 * rows, rows
+        by_row = sparse.vstack([sparse.csr_array((each, places)) for each in self._by_row])
+        self._by_row.clear()
+        return found._replace(gradients=sparse.hstack([found.gradients, by_row], format="csr"))
 
 
 def _merged(first: Any, second: Any) -> Any:

@@ -13,7 +13,7 @@ from glmkit.errors import DataError, LimitError, OptionError, listing
 from glmkit.formula.frames import Data
 from glmkit.formula.syntax import names_in
 from glmkit.inference.effects.averages import Averager, Averages, ByPrediction
-from glmkit.inference.effects.chain_rule import ByJacobian, OneLink
+from glmkit.inference.effects.chain_rule import ByJacobian, OneLink, RowByRow
 from glmkit.inference.effects.comparisons import Effect, EffectFinder, Slope
 from glmkit.inference.effects.inputs import Inputs, check_variable
 from glmkit.inference.effects.populations import at_each, grouped, labels_of, new_rows
@@ -139,6 +139,8 @@ def _averager(
 ) -> Averager:
     if isinstance(model, Predictive):
         return ByPrediction(model, inputs, groups)
+    if model.error_with_effects:
+        return RowByRow(model, inputs, groups)
     return (OneLink if model.family else ByJacobian)(model, inputs, groups)
 
 
@@ -149,6 +151,12 @@ def _combinations(model: Predictive | LinearPredictive, effects: Averages) -> Co
     if predictors := len(coefficients.predictors):
         # Every outcome depends on every linear predictor, and these weights let none cancel.
         changes = sparse.kron(generic_weights(predictors)[None], changes, format="csr")
+    if error := model.error_with_effects:
+        size, gradients = coefficients.design.size, effects.gradients
+        found = coefficients.combine(gradients[:, :size], changes).valued(effects.values)
+        for at in progress(np.flatnonzero(~np.isnan(found.values)).tolist(), "errors"):
+            found.errors[at] = error(*np.split(gradients[[at]].toarray()[0], [size]))
+        return found
     gradients = model.by_coefficient(effects.gradients)
     found = coefficients.combine(gradients, model.by_coefficient(changes))
     if coefficients.recession:  # In rows that are all separated, any effect is at its limit.

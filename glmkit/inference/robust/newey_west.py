@@ -49,6 +49,11 @@ def newey_west(
     return own.with_covariance(covariance, Robust(name, caveats, df, allows_dependence=True))
 
 
+def chosen_lags(scores: Scores, own: Coefficients, periods: Indices) -> int:
+    """Those that `newey_west` takes by default."""
+    return _chosen_lags(_Series.of(scores, periods, int(periods.max()) + 1), own)
+
+
 class _Series(NamedTuple):
     """Each period's whitened score."""
 

@@ -6,17 +6,23 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from math import isfinite
+from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
+import numpy as np
 import pandas as pd
 
+from glmkit.arrays import Floats
 from glmkit.engine.concerns import family_concerns
 from glmkit.errors import (
     Concerns,
     ConvergenceWarning,
     GlmkitWarning,
     OptionError,
+    as_typed,
     check_flag,
+    check_level,
     listing,
     warn,
 )
@@ -25,12 +31,13 @@ from glmkit.formula.panel_terms import PanelTerms, panel_terms_of
 from glmkit.formula.values import Numeric
 from glmkit.immutable import cached
 from glmkit.inference.robust.frequencies import MODEL_BASED
-from glmkit.models.panels import checks
+from glmkit.models.panels import checks, wild
 from glmkit.models.panels.analysis import PanelAnalysis
 from glmkit.models.panels.codec import estimate_facts, read_estimate
 from glmkit.models.panels.covariances import Clusters, robust_coefficients
 from glmkit.models.panels.effects import PanelData
 from glmkit.models.panels.estimate import ONLY_WALD, PanelEstimate
+from glmkit.models.panels.instruments import Stages
 from glmkit.models.panels.margins import panel_margins
 from glmkit.models.panels.summary import summary_sections
 from glmkit.report.findings import Finding
@@ -39,6 +46,7 @@ from glmkit.report.summary import Summary
 from glmkit.report.table import Table
 from glmkit.results.coefficients import Coefficients
 from glmkit.results.prediction import Predictor
+from glmkit.results.predictive import LinearPredictive
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.resampled import frame_places
 from glmkit.sources.unseen import Unseen
@@ -77,6 +85,8 @@ class PanelFit(LikelihoodFit, RegressionFit):
     _STREAMS = False
     _CODEC = Codec(estimate_facts, read_estimate)
     _likelihood: PanelEstimate
+    _stages: Stages | None = None
+    _error_with_effects: Callable[[Floats, Floats], float] | None = None  # set only by `margins`
     # A weight cannot stand for copies of a row, since those are no singleton.
     _refitted = None  # type: ignore[assignment]
 
@@ -234,7 +244,7 @@ class PanelFit(LikelihoodFit, RegressionFit):
     ) -> Table:
         """As any fit's, with each row's absorbed effects held.
 
-        Under a link, or as ratios, they depend on the effects, and so come without errors.
+        Under a link, or as ratios, they depend on the effects, and the errors allow for that.
 
         >>> import glmkit as gk
         >>> fit = gk.feols("mpg ~ log(wt) | cyl", gk.dataset("mtcars"))
@@ -271,6 +281,42 @@ class PanelFit(LikelihoodFit, RegressionFit):
             subset = Numeric(frame_places(data).astype(float))
             fit._data = replace(data, recipe=replace(data.recipe, subset=subset))
         return super(PanelFit, fit).bootstrap(n, seed, cluster=cluster, statistic=statistic)
+
+    def wild_bootstrap(
+        self,
+        parm: str | Sequence[str] | None = None,
+        n: int = 9999,
+        seed: Any = 0,
+        *,
+        cluster: Any = None,
+        null: float = 0.0,
+        level: float = 0.95,
+    ) -> Table:
+        """Tests and intervals that hold with few clusters, by the restricted wild bootstrap.
+
+        - `parm`: coefficients or terms; by default all, or under instruments the endogenous ones.
+        - `cluster`: one way, as in `robust`. By default, that of a clustered fit.
+        - `null`: the value that each coefficient is tested against.
+
+        >>> import glmkit as gk
+        >>> fit = gk.feols("Temp ~ Wind | Month", gk.dataset("airquality"), cluster="Month")
+        >>> fit.wild_bootstrap().to_frame().round(1)
+              estimate  conf_low  conf_high  p_value
+        Wind      -0.7      -1.4       -0.2      0.0
+        """
+        if not (isinstance(null, Real) and isfinite(null)):
+            raise OptionError(f"null must be a number, not {as_typed(null)}.")
+        found, ways = self._likelihood, self._sandwich.ways if self._sandwich else ()
+        if cluster is not None:
+            ways = self._ways(cluster)
+        if not found.data.source.in_memory:
+            raise found.data.source.absence()
+        if len(ways) != 1:
+            raise OptionError(f"The wild bootstrap needs one column as cluster=, not {len(ways)}.")
+        places = self._stages.places if self._stages else np.arange(len(self._names))
+        places = places if parm is None else self._places(parm)
+        clusters, level = Clusters.of(found, *ways[0]), check_level(level)
+        return wild.wild_bootstrap(found, self._stages, clusters, places, null, n, seed, level)
 
     def predict(
         self,
@@ -309,6 +355,10 @@ class PanelFit(LikelihoodFit, RegressionFit):
         """Beside effects, it is the data that knows which new rows break a relation."""
         found = replace(found, aliasing=None) if self._likelihood.groupings else found
         return super()._predictor(found, type, interval, level, se_fit)
+
+    @property
+    def _predictive(self) -> LinearPredictive:
+        return replace(super()._predictive, error_with_effects=self._error_with_effects)
 
     @property
     def _new_eta(self) -> Predictor:
@@ -355,9 +405,5 @@ class PanelFit(LikelihoodFit, RegressionFit):
         found, asked = list(checks.short_groups(self._likelihood)), self._sandwich
         for way in asked.ways if asked and asked.type != "HAC" else ():
             clusters = Clusters.of(self._likelihood, *way)
-            found += checks.few_clusters(clusters.label, clusters.size, self._has_wild_bootstrap)
+            found += checks.few_clusters(clusters.label, clusters.size)
         return found
-
-    @property
-    def _has_wild_bootstrap(self) -> bool:
-        return False

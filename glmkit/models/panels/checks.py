@@ -39,9 +39,9 @@ def short_groups(found: PanelEstimate) -> Iterator[Finding]:
     """Neyman and Scott's problem of incidental parameters."""
     if not (found.family.counts_trials and found.groupings and found.rank):
         return
-    widest = max(found.groupings, key=lambda each: each.count * len(each.term.labels))
+    widest = max(found.groupings, key=lambda each: each.size * len(each.term.labels))
     trials = max(found.data.rows, found.data.source.totals.weight * _has_trials(found))
-    if (length := trials / widest.count / len(widest.term.labels)) < SHORT:
+    if (length := trials / widest.size / len(widest.term.labels)) < SHORT:
         yield Finding(
             "short groups",
             f"Short groups: each effect of {widest.term.label} rests on {length:.3g} trials on "
@@ -56,10 +56,10 @@ def _has_trials(found: PanelEstimate) -> bool:
     return found.data.source.totals.fractions > 0
 
 
-def few_clusters(label: str, count: int, has_bootstrap: bool) -> Iterator[Finding]:
+def few_clusters(label: str, count: int) -> Iterator[Finding]:
     if count < FEW_CLUSTERS:
         yield Finding(
             "few clusters",
             f"Few clusters: with only {count} of {label}, tests reject too often and intervals are "
-            "too narrow." + " Use wild_bootstrap()." * has_bootstrap,
+            "too narrow. Use wild_bootstrap().",
         )

@@ -9,7 +9,7 @@ from glmkit.formula.panel_terms import AbsorbedTerm, PanelTerms
 from glmkit.models.generalised.codec import read_own_coefficients
 from glmkit.models.panels.effects import Effects, Relation, Values
 from glmkit.models.panels.estimate import Figures, PanelEstimate, Saved
-from glmkit.models.panels.groups import Grouping
+from glmkit.models.panels.groups import Groups
 from glmkit.models.panels.instruments import TEST_COLUMNS
 from glmkit.models.panels.rows import Omissions, with_fixest_names
 from glmkit.results.coefficients import Coefficients
@@ -38,7 +38,8 @@ def estimate_facts(found: PanelEstimate, coefficients: Coefficients) -> Facts:
     }
 
 
-def _grouping_facts(grouping: Grouping) -> Facts:
+def _grouping_facts(groups: Groups) -> Facts:
+    grouping = groups.grouping
     levels = [each.tolist() if each.dtype == object else each * 1.0 for each in grouping.levels]
     return {"levels": levels, "cells": list(grouping.cells)}
 
@@ -65,12 +66,12 @@ def read_estimate(record: Record, data: ModelData) -> PanelEstimate:
     return PanelEstimate(data, family, *ending, Saved(coefficients, figures, effects))
 
 
-def _read_grouping(record: Record, term: AbsorbedTerm) -> Grouping:
+def _read_grouping(record: Record, term: AbsorbedTerm) -> Groups:
     levels = tuple(map(_read_levels, record["levels"].each(len(term.groups))))
     entries = record["cells"].each(len(levels))
     count = len(entries[0].positions(len(levels[0])))
     cells = [entry.positions(len(own), count) for entry, own in zip(entries, levels, strict=True)]
-    return Grouping(term, levels, np.array(cells))
+    return Groups.of(term, levels, np.array(cells))
 
 
 def _read_levels(record: Record) -> np.ndarray:
@@ -79,9 +80,9 @@ def _read_levels(record: Record) -> np.ndarray:
     return record.floats(None).astype(np.int64)
 
 
-def _read_values(record: Record, groupings: list[Grouping]) -> Values:
+def _read_values(record: Record, groupings: list[Groups]) -> Values:
     pairs = zip(record.each(len(groupings)), groupings, strict=True)
-    return [entry.floats(len(grouping.term.labels), grouping.count) for entry, grouping in pairs]
+    return [entry.floats(len(grouping.term.labels), grouping.size) for entry, grouping in pairs]
 
 
 def facts_of_tests(tests: pd.DataFrame) -> Facts:

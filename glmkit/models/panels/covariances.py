@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import reduce
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
 from itertools import combinations
-from math import inf, sqrt
-from typing import Any, NamedTuple
+from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from glmkit.formula.panel_terms import combined_groups
 from glmkit.formula.syntax import Node
 from glmkit.formula.values import Value
 from glmkit.inference.robust import sandwich
-from glmkit.inference.robust.newey_west import newey_west
+from glmkit.inference.robust.newey_west import chosen_lags
 from glmkit.linalg.absorption import Absorbed
 from glmkit.linalg.matrix import Coded, Matrix
 from glmkit.models.panels.estimate import PanelEstimate, counted_effects
@@ -29,6 +28,8 @@ from glmkit.toolbox.clustering import periods_of
 from glmkit.toolbox.covariances import CovarianceRequest
 
 _FIRST_ROWS = 2000  # usually enough to show that a factor is not nested
+_CAUSE = "the scores cancel within every cluster or period, or the rows are fitted exactly"
+_RUN = 2**16  # rows whose scores are held at once
 
 
 class Clusters(NamedTuple):
@@ -70,7 +71,7 @@ def _factors(found: PanelEstimate) -> Sequence[Absorbed]:
 
 def scores_of(found: PanelEstimate) -> Scores:
     within = found.solution.within
-    root, factors = within.root, within.weighted(within.residuals)
+    root, factors = within.root, within.scores
 
     def rows(block: Block) -> tuple[Matrix, Floats]:
         run = slice(block.start, block.start + len(block.y))
@@ -79,28 +80,57 @@ def scores_of(found: PanelEstimate) -> Scores:
     return Scores(found.data, root, rows, found.pearson, within.fitted.problem.scales.size)
 
 
+class Sandwich(NamedTuple):
+    """Its meat is a weighted total of the squares of some sums of scores."""
+
+    robust: Robust
+    scale: float
+    # From columns and the rows' factors to each sign and its (sums, columns).
+    sums: Callable[[Floats, Floats], Iterator[tuple[int, Floats]]]
+
+    @staticmethod
+    def of(found: PanelEstimate, asked: CovarianceRequest) -> Sandwich:
+        """In "HAC", the one way of `asked` is the panel's units."""
+        type, rows = str(asked.type), found.data.rows
+        if type not in ("HC0", "HC1", "HAC"):
+            raise OptionError(
+                f'"{type}" needs leverages, which this model does not find. Use "HC1", or for few '
+                "clusters wild_bootstrap()."
+            )
+        ways = [Clusters.of(found, *way) for way in asked.ways]
+        counted = _counted(found, [] if type == "HAC" else ways)
+        if counted >= rows:
+            raise DataError("The fit has no residual degrees of freedom to estimate errors from.")
+        scale = 1.0 if type == "HC0" else (rows - 1) / (rows - counted)
+        if type == "HAC":
+            return _serial(found, asked, ways, scale)
+        if ways:
+            return _clustered(ways, scale)
+        return Sandwich(Robust(type), 1.0 if type == "HC0" else rows / (rows - counted), _by_row)
+
+    def variance(self, influence: Floats, factors: Floats) -> float:
+        """Of an estimate whose error is the sum of the rows' influences times their factors."""
+        parts = self.sums(influence[None], factors)
+        return self.scale * sum(sign * float(np.vdot(sums, sums)) for sign, sums in parts)
+
+
 def robust_coefficients(found: PanelEstimate, asked: CovarianceRequest) -> Coefficients:
-    """With a sandwich. In "HAC", the one way of `asked` is the panel's units."""
-    type, scores, rows = str(asked.type), scores_of(found), found.data.rows
-    if type not in ("HC0", "HC1", "HAC"):
-        raise OptionError(
-            f'"{type}" needs leverages, which this model does not find. Use "HC1", or for few '
-            "clusters wild_bootstrap()."
-        )
-    ways = [Clusters.of(found, *way) for way in asked.ways]
-    counted = _counted(found, [] if type == "HAC" else ways)
-    if counted >= rows:
-        raise DataError("The fit has no residual degrees of freedom to estimate errors from.")
-    scale = 1.0 if type == "HC0" else (rows - 1) / (rows - counted)
-    if type == "HAC":
-        new = _serial(found, scores, asked, ways, scale)
-    elif ways:
-        new = _clustered(found, scores, ways, scale)
-    else:
-        new = sandwich.heteroskedastic(scores, found.coefficients, "HC0")
-        new = _scaled(new, 1.0 if type == "HC0" else rows / (rows - counted), label=type)
+    (robust, scale, sums), within = Sandwich.of(found, asked), found.solution.within
+    scores, factors, whitener = scores_of(found), within.scores, within.root.whitener
+    inners: dict[int, Floats] = {}
+    for sign, part in sums(within.x, factors):
+        whitened = whitener @ part.T
+        inners[sign] = inners.get(sign, 0) + whitened @ whitened.T
+    meats = [(sign * scale, _meat(inner)) for sign, inner in inners.items()]
+    covariance = scores.covariance(meats, scores.drift(whitener @ (within.x @ factors)))
+    robust = robust._replace(caveats=tuple(sandwich.lacking(found.slopes, covariance, _CAUSE)))
     # Where the dispersion is known, fixest's tests are normal however few the clusters.
-    return new if found.known_dispersion is None else _scaled(new, 1.0, df=inf)
+    robust = robust if found.known_dispersion is None else robust._replace(df=inf)
+    return found.coefficients.with_covariance(covariance, robust)
+
+
+def _meat(inner: Floats) -> Meat:
+    return Meat(inner, np.empty((0, len(inner))), np.empty(0), np.empty((0, 0)))
 
 
 def _counted(found: PanelEstimate, ways: Sequence[Clusters]) -> int:
@@ -110,77 +140,62 @@ def _counted(found: PanelEstimate, ways: Sequence[Clusters]) -> int:
     return found.rank + min(counted_effects(factors, nested), found.effects_rank)
 
 
-def _scaled(found: Coefficients, scale: float, **changes: Any) -> Coefficients:
-    assert found.robust
-    covariance = replace(found.covariance, factor=found.covariance.factor * sqrt(scale))
-    return found.with_covariance(covariance, found.robust._replace(**changes))
+def _by_row(x: Floats, factors: Floats) -> Iterator[tuple[int, Floats]]:
+    for start in range(0, len(factors), _RUN):
+        yield 1, (x[:, start : start + _RUN] * factors[start : start + _RUN]).T
 
 
-def _clustered(
-    found: PanelEstimate, scores: Scores, ways: Sequence[Clusters], scale: float
-) -> Coefficients:
+def _clustered(ways: Sequence[Clusters], scale: float) -> Sandwich:
     """Every meat has the allowance of the way with the fewest clusters."""
     if len(ways) > sandwich.MAX_WAYS:
         raise LimitError(f"Clustering is limited to {sandwich.MAX_WAYS} ways, not {len(ways)}.")
-    fewest, meats = min(way.size for way in ways), []
-    for sign, clusters in _intersections(ways):
-        sums = _whitened_totals(found, clusters)
-        meats.append((sign * scale * fewest / (fewest - 1), _meat(sums.T @ sums)))
-    covariance = scores.covariance(meats, scores.drift(sums.sum(axis=0)))
+    fewest = min(way.size for way in ways)
     label = "clustered by " + " and ".join(f"{w.label} ({w.size:,} clusters)" for w in ways)
-    caveats = tuple(sandwich.lacking(found.slopes, covariance, sandwich.CANCELLED))
-    robust = Robust(label, caveats, fewest - 1, allows_dependence=True)
-    return found.slopes.with_covariance(covariance, robust)
+    robust = Robust(label, df=fewest - 1, allows_dependence=True)
+    return Sandwich(robust, scale * fewest / (fewest - 1), partial(_by_cluster, ways))
 
 
-def _intersections(ways: Sequence[Clusters]) -> Iterator[tuple[int, Clusters]]:
+def _by_cluster(
+    ways: Sequence[Clusters], x: Floats, factors: Floats
+) -> Iterator[tuple[int, Floats]]:
     for size in range(1, len(ways) + 1):
         for chosen in combinations(ways, size):
             cells = reduce(Coding.crossed, (Coding(w.codes, range(w.size)) for w in chosen))
-            yield (-1) ** (size + 1), Clusters("", cells.codes, len(cells.values))
-
-
-def _whitened_totals(found: PanelEstimate, clusters: Clusters) -> Floats:
-    within = found.solution.within
-    return clusters.totals(within.x, within.weighted(within.residuals)) @ within.root.whitener.T
-
-
-def _meat(inner: Floats) -> Meat:
-    return Meat(inner, np.empty((0, len(inner))), np.empty(0), np.empty((0, 0)))
+            yield (
+                (-1) ** (size + 1),
+                Clusters("", cells.codes, len(cells.values)).totals(x, factors),
+            )
 
 
 def _serial(
-    found: PanelEstimate,
-    scores: Scores,
-    asked: CovarianceRequest,
-    units: Sequence[Clusters],
-    scale: float,
-) -> Coefficients:
+    found: PanelEstimate, asked: CovarianceRequest, units: Sequence[Clusters], scale: float
+) -> Sandwich:
     """Newey and West's within each unit; with no units, Driscoll and Kraay's or a series' own."""
-    data, lags = found.data, asked.lags
-    label, periods = None, np.arange(data.rows)
-    if asked.order:
-        label = " and ".join(name for name, _ in asked.order)
-        periods = periods_of(data, asked.order)
-    count = int(periods.max()) + 1
-    lags = int(count**0.25) if lags is None and count < data.rows else lags
-    scale *= count / max(count - 1, 1)
-    if not units:
-        new = newey_west(scores, found.slopes, lags, periods, label)
-        return _scaled(new, scale, df=count - 1)
-    (unit,), lags = units, lags or 0
-    if not lags < count > 1:
+    rows, lags, label = found.data.rows, asked.lags, " and ".join(name for name, _ in asked.order)
+    times = periods_of(found.data, asked.order) if asked.order else np.arange(rows)
+    if (count := int(times.max()) + 1) < 2:
+        raise DataError(f"{label} has one value in the rows that the fit used, so it is no order.")
+    if lags is None:
+        is_panel = count < rows
+        lags = int(count**0.25) if is_panel else chosen_lags(scores_of(found), found.slopes, times)
+    if lags >= count:
         raise OptionError(f"lags must be less than the {count:,} periods, not {lags:,}.")
-    # A gap between the units keeps any lag from reaching the next one.
-    cells = Coding.of(unit.codes.astype(np.intp) * (count + lags) + periods)
-    sums = _whitened_totals(found, Clusters("", cells.codes, len(cells.values)))
-    inner = sums.T @ sums
-    for step in range(1, lags + 1):
-        weights = np.maximum(1 - (cells.values[step:] - cells.values[:-step]) / (lags + 1), 0)
-        products = (sums[step:].T * weights) @ sums[:-step]
-        inner += products + products.T
-    covariance = scores.covariance([(scale, _meat(inner))], scores.drift(sums.sum(axis=0)))
-    name = f"Newey-West with {lags:,} lag{'s' * (lags != 1)}, over {label} within {unit.label}"
-    caveats = tuple(sandwich.lacking(found.slopes, covariance, sandwich.CANCELLED))
-    robust = Robust(name, caveats, count - 1, allows_dependence=True)
-    return found.slopes.with_covariance(covariance, robust)
+    name = "Driscoll-Kraay" if count < rows and not units else "Newey-West"
+    name += f" with {lags:,} lag{'s' * (lags != 1)}"
+    if units:
+        name += f", over {label} within {units[0].label}"
+        # A gap between the units keeps any lag from reaching the next one.
+        times = units[0].codes.astype(np.intp) * (count + lags) + times
+    elif label:
+        name += f", over {label} ({count:,} periods)"
+    robust = Robust(name, df=count - 1, allows_dependence=True)
+    return Sandwich(robust, scale * count / (count - 1), partial(_moving, Coding.of(times), lags))
+
+
+def _moving(times: Coding, lags: int, x: Floats, factors: Floats) -> Iterator[tuple[int, Floats]]:
+    """Bartlett's weights square the moving sums, which change as a period enters or leaves."""
+    sums = Clusters("", times.codes, len(times.values)).totals(x, factors)
+    changes = np.concatenate([times.values, times.values + lags + 1])
+    order = np.argsort(changes, kind="stable")
+    moving = np.vstack([sums, -sums])[order[:-1]].cumsum(axis=0)
+    yield 1, moving * np.sqrt(np.diff(changes[order]) / (lags + 1))[:, None]

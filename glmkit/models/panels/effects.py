@@ -18,7 +18,7 @@ from glmkit.formula.variables import UNSEEN
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.absorption import Absorbed, identified, sum_of_effects
 from glmkit.linalg.layout import Layout
-from glmkit.models.panels.groups import Grouping, clusters_of
+from glmkit.models.panels.groups import Groups, clusters_of
 from glmkit.models.panels.rows import Panel, recast, vector_of
 from glmkit.results.coefficients import Coefficients
 from glmkit.sources.model_data import ModelData
@@ -43,7 +43,7 @@ class Relation(NamedTuple):
 
 
 class Effects(NamedTuple):
-    groupings: list[Grouping]
+    groupings: list[Groups]
     values: Values
     null_vectors: list[Values]  # generic changes to them that move no training row
     relation: Relation | None
@@ -57,11 +57,10 @@ class Effects(NamedTuple):
 
 
 def solved_effects(panel: Panel, eta: Floats, slopes: Coefficients) -> Effects:
-    if not panel.absorption:
-        return Effects([], [], [], None)
     # The sums lie among the effects exactly, so no weights are needed to find those.
-    projection, relation = panel.absorption.weighted(None), None
-    sums = panel.data.source.gather(partial(_beyond_columns, eta, slopes))
+    if not (panel.absorption and (projection := panel.projection(None))):
+        return Effects([], [], [], None)
+    relation, sums = None, panel.data.source.gather(partial(_beyond_columns, eta, slopes))
     offset = vector_of(panel.data, "offset")
     sums = sums if offset is None else sums - offset
     if slopes.aliasing:

@@ -23,7 +23,7 @@ from glmkit.linalg.matrix import Matrix
 from glmkit.linalg.root import Root
 from glmkit.linalg.variance import Covariance
 from glmkit.models.panels.effects import Effects, solved_effects
-from glmkit.models.panels.groups import Grouping
+from glmkit.models.panels.groups import Groups
 from glmkit.models.panels.regression import Regression, squares
 from glmkit.models.panels.rows import Omissions, Panel, vector_of
 from glmkit.models.tweedie.responses import Responses
@@ -72,7 +72,7 @@ class PanelEstimate(Likelihood):
     family: Family
     deviance: float
     convergence: Convergence
-    groupings: list[Grouping]
+    groupings: list[Groups]
     omissions: Omissions
     origin: Solution | Saved
     exact_df: bool = False  # whether the effects count by their rank, and not as fixest counts
@@ -84,9 +84,7 @@ class PanelEstimate(Likelihood):
     def of(
         family: Family, solution: Solution, deviance: float, ending: Convergence
     ) -> "PanelEstimate":
-        panel, projection = solution.panel, solution.within.projection
-        if projection and not projection.converged:
-            ending = ending._replace(converged=False)
+        panel = solution.panel
         parts = panel.groupings, panel.omissions, solution
         return PanelEstimate(panel.data, family, deviance, ending, *parts)
 
@@ -115,13 +113,16 @@ class PanelEstimate(Likelihood):
     def coefficients(self) -> Coefficients:
         if isinstance(self.origin, Saved):
             return self.origin.coefficients
-        scale, df = self.dispersion, self.df_residual
-        if not (self.family.linear or self.exact_df):
-            # fixest's allowance for the degrees of freedom, which glm does not make.
-            scale *= (self.data.rows - 1) / (df or nan)
-        covariance = Covariance.of(self.origin.within.root, scale)
+        covariance, df = Covariance.of(self.origin.within.root, self.scale), self.df_residual
         tested = replace(self.slopes, df=df if self.known_dispersion is None else inf)
         return tested.with_covariance(covariance, None)
+
+    @property
+    def scale(self) -> float:
+        """Of the plain covariance. fixest allows for the degrees of freedom, as glm does not."""
+        if self.family.linear or self.exact_df:
+            return self.dispersion
+        return self.dispersion * (self.data.rows - 1) / (self.df_residual or nan)
 
     @cached
     def effects(self) -> Effects:
@@ -136,7 +137,7 @@ class PanelEstimate(Likelihood):
         _, within, eta = self.origin
         with np.errstate(all="ignore"):
             correlation = np.corrcoef(vector_of(self.data, "y"), self.family.link.inverse(eta))
-        has_within = within.projection is not None
+        has_within = bool(self.groupings) and self.family.linear
         return Figures(
             self.effects_rank,
             self._counted.is_exact,

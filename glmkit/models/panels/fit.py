@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from math import isfinite, nan, sqrt
-from numbers import Real
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 
 from glmkit.engine.concerns import warn_of_fractions
-from glmkit.errors import OptionError, as_typed, check_level
+from glmkit.errors import OptionError
 from glmkit.families import Family, Link
 from glmkit.families.distributions import Tweedie
 from glmkit.families.registry import get_family
 from glmkit.formula.panel_terms import panel_terms_of
-from glmkit.models.panels import checks, fitting, wild
+from glmkit.models.panels import checks, fitting
 from glmkit.models.panels.analysis import LinearPanelAnalysis
 from glmkit.models.panels.base import PanelFit
 from glmkit.models.panels.codec import facts_of_tests, read_tests
-from glmkit.models.panels.covariances import Clusters
-from glmkit.models.panels.instruments import Stages
 from glmkit.report.findings import Finding
 from glmkit.report.table import Table
 from glmkit.sources.model_data import ModelData
@@ -40,7 +36,6 @@ class FeolsFit(PanelFit):
 
     _GLANCE = ("r_squared", "adj_r_squared", "within_r_squared", "sigma", *PanelFit._GLANCE)
     _ANALYSIS = LinearPanelAnalysis
-    _stages: Stages | None = None
     _saved_tests: pd.DataFrame | None = None
 
     @classmethod
@@ -124,43 +119,6 @@ class FeolsFit(PanelFit):
             raise self._lacks("instruments, unless its formula ends in | endogenous ~ instruments.")
         return Table(tests, heading="Tests of the instruments", digits=5)
 
-    def wild_bootstrap(
-        self,
-        parm: str | Sequence[str] | None = None,
-        n: int = 9999,
-        seed: Any = 0,
-        *,
-        cluster: Any = None,
-        null: float = 0.0,
-        level: float = 0.95,
-    ) -> Table:
-        """Tests and intervals that hold with few clusters, by the restricted wild bootstrap.
-
-        - `parm`: coefficients or terms; by default all.
-        - `cluster`: one way, as in `robust`. By default, that of a clustered fit.
-        - `null`: the value that each coefficient is tested against.
-
-        >>> import glmkit as gk
-        >>> fit = gk.feols("Temp ~ Wind | Month", gk.dataset("airquality"), cluster="Month")
-        >>> fit.wild_bootstrap().to_frame().round(1)
-              estimate  conf_low  conf_high  p_value
-        Wind      -0.7      -1.4       -0.2      0.0
-        """
-        if not self._has_wild_bootstrap:
-            raise self._lacks("wild bootstrap under instruments. Use bootstrap(cluster=).")
-        if not (isinstance(null, Real) and isfinite(null)):
-            raise OptionError(f"null must be a number, not {as_typed(null)}.")
-        found, ways = self._likelihood, self._sandwich.ways if self._sandwich else ()
-        if cluster is not None:
-            ways = self._ways(cluster)
-        if not ways and not found.data.source.in_memory:
-            raise found.data.source.absence()
-        if len(ways) != 1:
-            raise OptionError(f"The wild bootstrap needs one column as cluster=, not {len(ways)}.")
-        places = np.arange(len(self._names)) if parm is None else self._places(parm)
-        clusters = Clusters.of(found, *ways[0])
-        return wild.wild_bootstrap(found, clusters, places, null, n, seed, check_level(level))
-
     def simulate(self, n: int = 1, seed: Any = None) -> pd.DataFrame:
         """As any fit's, with the absorbed effects held. It is refused under instruments.
 
@@ -171,10 +129,6 @@ class FeolsFit(PanelFit):
         if self._likelihood.terms.endogenous:
             raise self._lacks("distribution to draw from where the errors move with a regressor.")
         return super().simulate(n, seed)
-
-    @property
-    def _has_wild_bootstrap(self) -> bool:
-        return not self._likelihood.terms.endogenous
 
     @property
     def _instrument_tests(self) -> pd.DataFrame | None:

@@ -15,14 +15,12 @@ from glmkit.formula.panel_terms import PanelTerms
 from glmkit.linalg.absorption import prune
 from glmkit.models.panels.estimate import PanelEstimate, Solution
 from glmkit.models.panels.instruments import Stages
-from glmkit.models.panels.regression import Regression, projected
+from glmkit.models.panels.regression import Regression, project
 from glmkit.models.panels.rows import Panel, columns_of, vector_of, with_fixest_names
 from glmkit.results.likelihood import Convergence
 from glmkit.sources.threads import single_threaded_blas
 from glmkit.toolbox.call import Request
 from glmkit.toolbox.mean_fit import response_kind
-
-_SOLVED = Convergence(1, True)
 
 
 def fit_least_squares(request: Request) -> tuple[PanelEstimate, Stages | None]:
@@ -33,18 +31,23 @@ def fit_least_squares(request: Request) -> tuple[PanelEstimate, Stages | None]:
     panel = Panel.of(with_fixest_names(data) if terms.endogenous else data)
     if panel.absorption:
         panel = panel.without(singletons=prune(panel.absorption.factors).singletons)
-    columns, weights = columns_of(panel.data, with_response=True), vector_of(panel.data, "weights")
+    weights, stages = vector_of(panel.data, "weights"), None
     with single_threaded_blas():
-        projection = panel.absorption.weighted(weights) if panel.absorption else None
-        left, stages = projected(projection, columns, overwrite=True), None
+        # The projection comes first, so that its scratch space is free again for the columns.
+        projection = panel.projection(weights)
+        left = project(projection, columns_of(panel.data, with_response=True))
         if terms.endogenous:
             first = terms.first_stage(terms.response, terms.variables + terms.offsets)
             encoded = panel.beside(replace(request, terms=first).encode("numbers"))
             stages = Stages.of(panel.data, encoded, left[:-1], weights, projection)
-            found = stages.second(left[:-1], left[-1])
-        else:
-            found = Regression.of(left[:-1], left[-1], weights, projection)
-        return _linear_estimate(panel, found), stages
+        ending = Convergence(1, not projection or projection.converged)
+        del projection
+        found = (
+            stages.second(left[:-1], left[-1])
+            if stages
+            else Regression.of(left[:-1], left[-1], weights)
+        )
+        return _linear_estimate(panel, found, ending), stages
 
 
 def first_stages(main: PanelEstimate, stages: Stages) -> dict[str, PanelEstimate]:
@@ -52,17 +55,19 @@ def first_stages(main: PanelEstimate, stages: Stages) -> dict[str, PanelEstimate
     for stage, (name, fit) in enumerate(zip(stages.names, stages.fits, strict=True)):
         data, centre = stages.own_data(stage)
         if centre:
-            fit = Regression.of(fit.x, fit.y + centre * fit.x[0], fit.weights, fit.projection)
+            fit = Regression.of(fit.x, fit.y + centre * fit.x[0], fit.weights)
         panel = replace(main.solution.panel, data=data)
-        found[name] = replace(_linear_estimate(panel, fit), exact_df=main.exact_df)
+        found[name] = replace(
+            _linear_estimate(panel, fit, main.convergence), exact_df=main.exact_df
+        )
     return found
 
 
-def _linear_estimate(panel: Panel, found: Regression) -> PanelEstimate:
+def _linear_estimate(panel: Panel, found: Regression, ending: Convergence) -> PanelEstimate:
     eta = vector_of(panel.data, "y")
     eta -= found.residuals
     solution = Solution(panel, found, eta)
-    return PanelEstimate.of(GAUSSIAN, solution, found.deviance, _SOLVED)
+    return PanelEstimate.of(GAUSSIAN, solution, found.deviance, ending)
 
 
 def fit_family(request: Request, family: Family) -> PanelEstimate:
@@ -95,7 +100,7 @@ def fit_family(request: Request, family: Family) -> PanelEstimate:
         projection, coef = fit.within.projection, np.zeros(len(rows.x))
         coef[fit.columns] = fit.coefficients
         # Aliased columns are projected too, to learn which combinations can be estimated.
-        x = fit.within.x if len(fit.columns) == len(coef) else projected(projection, fit.rows.x)
+        x = fit.within.x if len(fit.columns) == len(coef) else project(projection, fit.rows.x)
         found = _at_optimum(x, coef, fit.scores, projection.weights)
     panel = panel.without(singletons=fit.singletons, constant=fit.constant, separated=fit.separated)
     flags = fit.converged, fit.on_boundary, fit.many_peaks
@@ -107,4 +112,4 @@ def _at_optimum(x: Floats, coef: Floats, scores: Floats, weights: Floats | None)
     """The regression that has these coefficients, and the working residuals."""
     if weights is not None:
         scores = np.divide(scores, weights, out=np.zeros(len(scores)), where=weights > 0)
-    return replace(Regression.of(x, coef @ x, weights, None), residuals=scores)
+    return replace(Regression.of(x, coef @ x, weights), residuals=scores)

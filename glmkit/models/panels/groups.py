@@ -9,16 +9,15 @@ import pandas as pd
 
 from glmkit.arrays import Floats, Indices, Mask
 from glmkit.errors import DataError, UnseenLevelError, listing
-from glmkit.formula.collation import level_label
 from glmkit.formula.deparse import deparse
 from glmkit.formula.diagnosis import check_not_measurements
 from glmkit.formula.evaluate import Scope
+from glmkit.formula.groupings import Grouping
 from glmkit.formula.memory import Memory
 from glmkit.formula.panel_terms import AbsorbedTerm, combined_groups
 from glmkit.formula.syntax import Node, call
-from glmkit.formula.values import Factor, Level, Numeric, Value, array_of
-from glmkit.formula.variables import UNSEEN, distinct, level_places
-from glmkit.immutable import cached, immutable
+from glmkit.formula.values import Factor, Numeric, Value, array_of
+from glmkit.formula.variables import UNSEEN, distinct
 from glmkit.linalg.absorption import Absorbed
 from glmkit.sources.groups import check_none_missing
 from glmkit.sources.model_data import ModelData
@@ -77,77 +76,65 @@ def slope_of(scope: Scope, node: Node) -> Floats:
     return value.data.reshape(-1)
 
 
-@immutable
-class Grouping:
-    """One variable's levels, or the combinations of several that occur."""
+class Groups(NamedTuple):
+    """An absorbed term, with the levels that have effects."""
 
     term: AbsorbedTerm
-    levels: tuple[Any, ...]  # an array for each variable
-    cells: Indices  # (variables, count): each combination's place among those
+    grouping: Grouping
 
     @staticmethod
-    def of(term: AbsorbedTerm, codings: Sequence[Coding]) -> tuple["Grouping", Indices]:
-        """With each row's code."""
-        whole, cells = codings[0], np.arange(len(codings[0].values))[None]
-        for coding in codings[1:]:
-            whole = whole.crossed(coding)
-            before, last = np.divmod(whole.values, len(coding.values))
-            cells = np.vstack([cells[:, before], last])
-        return Grouping(term, tuple(coding.values for coding in codings), cells), whole.codes
+    def of(term: AbsorbedTerm, levels: Sequence[Any], cells: Indices) -> "Groups":
+        return Groups(term, Grouping(term.groups, tuple(levels), cells, "^"))
 
     @property
-    def count(self) -> int:
-        return self.cells.shape[1]
+    def size(self) -> int:
+        return self.grouping.count
 
     def labelled(self, values: Floats, name: str) -> pd.Series:
         """A value for each level, in the levels' order, with a part of the index for a variable."""
-        names, arrays = list(map(deparse, self.term.groups)), []
-        for levels, places in zip(self.levels, self.cells, strict=True):
-            arrays.append(pd.Index(levels.tolist()).take(places))
-        index = arrays[0].rename(names[0]) if not arrays[1:] else pd.MultiIndex.from_arrays(arrays)
-        return pd.Series(values, index.set_names(names), name=name, copy=True)
+        pairs = zip(self.grouping.levels, self.grouping.cells, strict=True)
+        arrays = [pd.Index(levels.tolist()).take(places) for levels, places in pairs]
+        index = pd.MultiIndex.from_arrays(arrays) if arrays[1:] else arrays[0]
+        index = index.set_names(list(map(deparse, self.term.groups)))
+        return pd.Series(values, index, name=name, copy=True)
 
     def on(self, scope: Scope, strict: Mask | None) -> Absorbed:
         """New rows. A code is -1 if it is missing, and UNSEEN is an error in the `strict` rows."""
         factors = [_as_factor(scope, node) for node in self.term.groups]
-        pairs = zip(factors, self._known, strict=True)
-        places = np.array([level_places(factor, levels) for factor, levels in pairs], np.intp)
-        codes = places[0]
-        if len(places) > 1:
-            codes = self._combinations.get_indexer(pd.MultiIndex.from_arrays(list(places)))
-            codes = np.where((places == -1).any(axis=0), -1, np.where(codes < 0, UNSEEN, codes))
+        codes = self.grouping.codes(factors)
         if strict is not None and len(rows := np.flatnonzero(strict & (codes == UNSEEN))):
-            words = ([level_label(f.levels[f.codes[row]]) for f in factors] for row in rows[:100])
             raise UnseenLevelError(
                 f"{self.term.label} has levels with no effect in the fit, which never saw them or "
-                f"left their rows out: {listing(dict.fromkeys(map('^'.join, words)))}. To predict "
+                f"left their rows out: {listing(self.grouping.named(factors, rows))}. To predict "
                 'such rows, give unseen="average" or unseen="nan".'
             )
         slopes = [slope_of(scope, node) for node in self.term.slopes]
-        return Absorbed(codes, self.count, slopes, self.term.intercept)
+        return Absorbed(codes, self.size, slopes, self.term.intercept)
 
-    @cached
-    def _known(self) -> list[tuple[Level, ...]]:
-        return [tuple(levels.tolist()) for levels in self.levels]
 
-    @cached
-    def _combinations(self) -> pd.MultiIndex:
-        return pd.MultiIndex.from_arrays(list(self.cells))
+def _combined(codings: Sequence[Coding]) -> tuple[Indices, Indices]:
+    """Each row's combination, and each combination's place in every coding."""
+    whole, cells = codings[0], np.arange(len(codings[0].values))[None]
+    for coding in codings[1:]:
+        whole = whole.crossed(coding)
+        before, last = np.divmod(whole.values, len(coding.values))
+        cells = np.vstack([cells[:, before], last])
+    return whole.codes, cells
 
 
 def absorbed_on(
     scope: Scope, terms: Sequence[AbsorbedTerm], rows: Rows
-) -> tuple[list[Grouping], list[Absorbed]]:
+) -> tuple[list[Groups], list[Absorbed]]:
     """The terms' levels in some rows that are complete, and those rows' codes and slopes."""
     nodes = dict.fromkeys(node for term in terms for node in term.groups)
     codings = {node: coding_of(scope, node, rows) for node in nodes}
     groupings, factors = [], []
     for term in terms:
-        grouping, codes = Grouping.of(term, [codings[node] for node in term.groups])
+        codes, cells = _combined([codings[node] for node in term.groups])
         slopes = [slope_of(scope, node) for node in term.slopes]
         slopes = slopes if rows is None else [slope[rows] for slope in slopes]
-        groupings.append(grouping)
-        factors.append(Absorbed(codes, grouping.count, slopes, term.intercept))
+        groupings.append(Groups.of(term, [codings[node].values for node in term.groups], cells))
+        factors.append(Absorbed(codes, cells.shape[1], slopes, term.intercept))
     return groupings, factors
 
 

@@ -14,7 +14,7 @@ from glmkit.formula.panel_terms import PanelTerms
 from glmkit.formula.syntax import Name
 from glmkit.inference.hypotheses.significance import chi_square_p, f_test
 from glmkit.linalg.absorption import Projection
-from glmkit.models.panels.regression import Regression, least_squares, projected
+from glmkit.models.panels.regression import Regression, least_squares, project
 from glmkit.models.panels.rows import columns_of, endogenous_columns, with_vectors
 from glmkit.results.coefficients import Coefficients
 from glmkit.sources.model_data import ModelData
@@ -45,10 +45,10 @@ class Stages(NamedTuple):
         known = {name: at for at, name in enumerate(main.design.names)}
         twins = np.array([known.get(name, -1) for name in data.design.names])
         z = columns_of(data)
-        z[twins < 0] = projected(projection, z[twins < 0])
+        z[twins < 0] = project(projection, z[twins < 0])
         if projection:
             z[twins >= 0] = x[twins[twins >= 0]]
-        fits = [Regression.of(z, x[at], weights, projection) for at in places]
+        fits = [Regression.of(z, x[at], weights) for at in places]
         return Stages(main, data, places, np.flatnonzero(twins >= 0), fits)
 
     @property
@@ -58,7 +58,7 @@ class Stages(NamedTuple):
     def second(self, x: Floats, y: Floats) -> Regression:
         fitted, weights = x.copy(), self.fits[0].weights
         fitted[self.places] = [fit.fitted.coef @ fit.x for fit in self.fits]
-        found = Regression.of(x, y, weights, self.fits[0].projection, fitted)
+        found = Regression.of(x, y, weights, fitted)
         if found.fitted.aliasing and found.fitted.rank < least_squares(x, y, weights).rank:
             raise DataError(
                 f"The instruments do not identify {listing(self.names)}. Each endogenous column "
@@ -111,7 +111,7 @@ class Stages(NamedTuple):
             # Sanderson and Windmeijer's: what the instruments add once the others have used them.
             for name, at in zip(self.names, self.places, strict=True):
                 others = [np.delete(columns, at, axis=0) for columns in (x, second.x)]
-                left = Regression.of(others[0], x[at], weights, None, others[1]).residuals
+                left = Regression.of(others[0], x[at], weights, others[1]).residuals
                 rows[f"{CONDITIONAL}, {name}"] = strength(left, count - endogenous + 1)
         plain = least_squares(x, second.y, weights)
         controlled = least_squares(np.vstack([x, second.x[self.places]]), second.y, weights)

@@ -1,25 +1,30 @@
-"""Marginal effects, with the absorbed effects held."""
+"""Marginal effects, with errors that allow for the absorbed effects' own."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from copy import copy
-from dataclasses import replace
+from math import nan
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
+from glmkit.arrays import Floats
 from glmkit.errors import OptionError, listing
 from glmkit.formula.syntax import names_in
+from glmkit.models.panels.covariances import Sandwich
+from glmkit.models.panels.estimate import PanelEstimate
+from glmkit.models.panels.rows import columns_of
 from glmkit.report.table import Table
 from glmkit.toolbox import effects
+from glmkit.toolbox.covariances import CovarianceRequest
 
 if TYPE_CHECKING:
     from glmkit.models.panels.base import PanelFit
 
-_NO_ERRORS = (
-    "There are no errors, because these depend on the absorbed effects, which have none. "
-    "bootstrap(cluster=, statistic=) gives them."
-)
+_MOST_CELLS = 50_000_000  # margins times rows, since each error takes a solve for the effects
+_TOLERANCE = 1e-8
 
 
 def panel_margins(
@@ -33,11 +38,43 @@ def panel_margins(
             "These margins depend on the absorbed effects, so they are for the fit's own rows. "
             "Use by=, or predict()."
         )
-    bare = copy(fit)
-    bare._coefficients = replace(fit._coefficients, find_covariance=None, robust=None)
-    found = effects.margins(bare, variables, by, at, None, comparison, level)
-    frame, heading = found.to_frame(), found._caption.partition(",")[0]
-    return Table(frame, heading=heading, notes=[_NO_ERRORS], digits=4, shown=frame[["estimate"]])
+    asked, found = fit._sandwich or CovarianceRequest(), fit._likelihood
+    table = effects.margins(fit, variables, by, at, None, comparison, level)
+    frame, most = table.to_frame(), max(_MOST_CELLS // found.data.rows, 10)
+    if asked.vcov:
+        reason = "the covariance that was given says nothing of the absorbed effects"
+    elif len(frame) > most:
+        reason = f"on these rows they are limited to {most:,} margins at a time"
+    else:
+        full = copy(fit)
+        full._error_with_effects = _delta_method(found, asked)
+        return effects.margins(full, variables, by, at, None, comparison, level)
+    frame.iloc[:, 1:], heading = nan, table._caption.partition(",")[0]
+    notes = [f"There are no errors, because {reason}."]
+    return Table(frame, heading=heading, notes=notes, digits=4, shown=frame[["estimate"]])
+
+
+def _delta_method(
+    found: PanelEstimate, asked: CovarianceRequest
+) -> Callable[[Floats, Floats], float]:
+    """As for the fit with dummies, by each row's influence through the effects and the slopes."""
+    panel, within, _ = found.solution
+    projection, columns = panel.projection(within.weights), columns_of(found.data)
+    sandwich = Sandwich.of(found, asked) if asked.type else None
+    assert projection
+
+    def error(gradient: Floats, by_row: Floats) -> float:
+        influence = projection.newton_step(by_row, _TOLERANCE, 0.0)
+        gradient = found.slopes.centring.centred_rows(sparse.csr_array(gradient[None])).toarray()[0]
+        # A change in the slopes moves the effects too, which undo part of it.
+        influence += within.root.solve(gradient - columns @ within.weighted(influence)) @ within.x
+        if not projection.converged:
+            return nan
+        if sandwich:
+            return float(np.sqrt(sandwich.variance(influence, within.scores)))
+        return float(np.sqrt(found.scale * influence @ within.weighted(influence)))
+
+    return error
 
 
 def _free_variables(fit: PanelFit, variables: Any, at: Any) -> Any:

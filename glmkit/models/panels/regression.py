@@ -24,14 +24,13 @@ def squares(values: Floats, weights: Floats | None) -> Floats:
     return np.einsum("...i,...i,i->...", values, values, weights)
 
 
-def projected(projection: Projection | None, columns: Floats, overwrite: bool = False) -> Floats:
-    """What the effects leave of (columns, rows). One that they absorb becomes exactly zero."""
-    if projection is None:
-        return columns
-    floors = aliasing_floors(projection, columns)
-    left = projection.residuals(columns, overwrite=overwrite)
-    left[squares(left, projection.weights) <= floors**2] = 0
-    return left
+def project(projection: Projection | None, columns: Floats) -> Floats:
+    """Overwrite (columns, rows) with what the effects leave. One that they absorb becomes zero."""
+    if projection:
+        floors = aliasing_floors(projection, columns)
+        projection.residuals(columns, overwrite=True)
+        columns[squares(columns, projection.weights) <= floors**2] = 0
+    return columns
 
 
 def least_squares(x: Floats, y: Floats, weights: Floats | None) -> Estimate:
@@ -48,20 +47,19 @@ class Regression:
     weights: Floats | None
     residuals: Floats
     fitted: Estimate
-    projection: Projection | None
 
     @staticmethod
     def of(
         x: Floats,
         y: Floats,
         weights: Floats | None,
-        projection: Projection | None,
         instrumented: Floats | None = None,
     ) -> "Regression":
         """With `instrumented` columns, the coefficients come from those, and residuals from x."""
         used = x if instrumented is None else instrumented
         fitted = least_squares(used, y, weights)
-        return Regression(used, y, weights, y - fitted.coef @ x, fitted, projection)
+        residuals = fitted.coef @ x
+        return Regression(used, y, weights, np.subtract(y, residuals, out=residuals), fitted)
 
     @property
     def root(self) -> PlainRoot:
@@ -70,6 +68,11 @@ class Regression:
     @property
     def deviance(self) -> float:
         return float(squares(self.residuals, self.weights))
+
+    @property
+    def scores(self) -> Floats:
+        """What multiplies each row of x in the gradient."""
+        return self.weighted(self.residuals)
 
     def weighted(self, values: Floats) -> Floats:
         return values if self.weights is None else values * self.weights

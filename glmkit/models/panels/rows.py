@@ -12,8 +12,8 @@ from glmkit.formula.design import Design
 from glmkit.formula.functions.arguments import MAX_CELLS
 from glmkit.formula.panel_terms import PanelTerms
 from glmkit.immutable import cached, immutable
-from glmkit.linalg.absorption import Absorption
-from glmkit.models.panels.groups import Grouping, absorbed_on
+from glmkit.linalg.absorption import Absorption, Projection
+from glmkit.models.panels.groups import Groups, absorbed_on
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.resampled import encoded_rows
 from glmkit.sources.source import Block, MemorySource
@@ -107,7 +107,7 @@ class Panel:
     """Encoded rows with their absorbed factors."""
 
     data: ModelData
-    groupings: list[Grouping]
+    groupings: list[Groups]
     absorption: Absorption | None
     places: Indices | None = None  # among the complete rows, if some were left out
     omissions: Omissions = Omissions()
@@ -133,6 +133,12 @@ class Panel:
             )
         places = rows if self.places is None else self.places[rows]
         return replace(Panel.of(kept_rows(self.data, rows)), places=places, omissions=totals)
+
+    def projection(self, weights: Floats | None) -> Projection | None:
+        """It is as large as several columns, so it is made anew and the fit holds no part of it."""
+        if not self.absorption:
+            return None
+        return Projection(Absorption.of(self.absorption.factors, in_parallel), weights)
 
     def beside(self, data: ModelData) -> ModelData:
         """Other columns for the same complete rows, cut to those that are kept."""

@@ -54,9 +54,9 @@ def _model_lines(found: PanelEstimate) -> Iterator[str]:
         if (given := getattr(recipe, name)) is not None:
             shown = "an array" if isinstance(given, Numeric) else deparse(given)
             yield f"{name.capitalize()}: {shown}"
-    levels = [f"{g.term.label}: {g.count:,}" for g in found.groupings if g.term.intercept]
+    levels = [f"{g.term.label}: {g.size:,}" for g in found.groupings if g.term.intercept]
     slopes = [
-        f"{deparse(slope)} ({grouping.term.label}): {grouping.count:,}"
+        f"{deparse(slope)} ({grouping.term.label}): {grouping.size:,}"
         for grouping in found.groupings
         for slope in grouping.term.slopes
     ]
