@@ -139,6 +139,8 @@ def _of_sides(sides: Sides, also: tuple[Node, ...] = ()) -> PanelTerms:
     given: dict[str, Any] = {each.name: getattr(regressors, each.name) for each in fields(Terms)}
     given |= dict.fromkeys(["text", "expanded"], deparse(sides.tree))
     given |= {"variables": variables, "labels": tuple(map(deparse, variables))}
+    inner_terms = [regressors.by_key[key] for key in endogenous]
+    given["terms"] = tuple(sorted(regressors.terms, key=lambda term: term not in inner_terms))
     given["intercept"] &= not any(term.intercept for term in absorbed)
     given |= {"endogenous": frozenset(endogenous), "instruments": frozenset(instruments)}
     return PanelTerms(**given, sides=sides, absorbed=absorbed)

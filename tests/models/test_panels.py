@@ -124,6 +124,7 @@ def test_margins_have_the_errors_of_the_fit_with_dummies(family, robust):
 def test_margins_without_errors_say_why(monkeypatch):
     fit = gk.feglm("count ~ x | id", D, "poisson")
     assert "covariance that was given" in str(fit.robust(vcov=fit.vcov).margins())
+    assert ["nested" in str(fit.robust(cluster=c).margins()) for c in "gt"] == [True, False]
     monkeypatch.setattr("glmkit.models.panels.margins._MOST_CELLS", 1)
     table = fit.margins(by="id")
     assert "limited to 10 margins" in str(table)
@@ -252,6 +253,17 @@ def test_update(change, expected):
     assert fit.formula == expected
     assert_close(fit.std_errors, gk.feols(expected, D, cluster="g").std_errors)
     assert_close(fit.update(cluster=None).std_errors, gk.feols(expected, D).std_errors)
+
+
+def test_fixests_shorthands_and_order():
+    short = gk.feglm("hit ~ x | f", D, "probit", weights="~t")
+    full = gk.feglm("hit ~ x | f", D, "binomial", link="probit", weights="t")
+    assert_close(short.coef_table(), full.coef_table())
+    fit = gk.feols("y ~ x | id | e + e:x ~ z + z:x", D)
+    spelled = gk.feols("y ~ x | id | e + I(e * x) ~ z + I(z * x)", D)
+    assert fit.coefficients.index.tolist() == ["fit_e", "fit_e:x", "x"]
+    assert_close(fit.coef_table(), spelled.coef_table())
+    assert_close(reloaded(fit).predict(KEPT), spelled.predict(KEPT))
 
 
 def test_a_dot_leaves_out_the_other_parts():

@@ -38,7 +38,7 @@ from glmkit.models.panels.covariances import Clusters, robust_coefficients
 from glmkit.models.panels.effects import PanelData
 from glmkit.models.panels.estimate import ONLY_WALD, PanelEstimate
 from glmkit.models.panels.instruments import Stages
-from glmkit.models.panels.margins import panel_margins
+from glmkit.models.panels.margins import nesting_notes, panel_margins
 from glmkit.models.panels.summary import summary_sections
 from glmkit.report.findings import Finding
 from glmkit.report.plots import canvas
@@ -359,6 +359,10 @@ class PanelFit(LikelihoodFit, RegressionFit):
     @property
     def _predictive(self) -> LinearPredictive:
         return replace(super()._predictive, error_with_effects=self._error_with_effects)
+
+    @property
+    def _effect_notes(self) -> list[str]:
+        return nesting_notes(self._likelihood, self._sandwich) if self._error_with_effects else []
 
     @property
     def _new_eta(self) -> Predictor:

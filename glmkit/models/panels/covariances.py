@@ -135,9 +135,12 @@ def _meat(inner: Floats) -> Meat:
 
 def _counted(found: PanelEstimate, ways: Sequence[Clusters]) -> int:
     """The parameters, but for the levels that are nested in the clusters."""
-    factors = _factors(found)
-    nested = [f for f in factors if f.intercept and any(way.hold(f) for way in ways)]
-    return found.rank + min(counted_effects(factors, nested), found.effects_rank)
+    count = counted_effects(_factors(found), nested_in(found, ways))
+    return found.rank + min(count, found.effects_rank)
+
+
+def nested_in(found: PanelEstimate, ways: Sequence[Clusters]) -> list[Absorbed]:
+    return [f for f in _factors(found) if f.intercept and any(way.hold(f) for way in ways)]
 
 
 def _by_row(x: Floats, factors: Floats) -> Iterator[tuple[int, Floats]]:

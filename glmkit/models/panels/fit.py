@@ -178,6 +178,8 @@ class FeglmFit(PanelFit):
         cluster: Any,
         exact_df: bool,
     ) -> Self:
+        if family in ("logit", "probit"):  # as fixest names them
+            family = f'binomial(link = "{family}")'
         family = get_family(family, link)
         if isinstance(family, Tweedie) and family.parameter is None:
             raise OptionError('feglm does not estimate the power. Give one, as in "tweedie(1.5)".')
@@ -282,4 +284,6 @@ def feglm(
 
 def _request(function: Any, formula: str, data: Any, *options: Any) -> Request:
     terms = panel_terms_of(formula, lambda: [] if data is None else header(data).names)
-    return request_of(function, terms, data, *options, streams=False)  # type: ignore[misc]
+    # fixest writes weights = ~w.
+    given = (each.strip().removeprefix("~") if isinstance(each, str) else each for each in options)
+    return request_of(function, terms, data, *given, streams=False)  # type: ignore[misc]

@@ -13,7 +13,7 @@ from scipy import sparse
 from glmkit.arrays import Floats
 from glmkit.errors import OptionError, listing
 from glmkit.formula.syntax import names_in
-from glmkit.models.panels.covariances import Sandwich
+from glmkit.models.panels.covariances import Clusters, Sandwich, nested_in
 from glmkit.models.panels.estimate import PanelEstimate
 from glmkit.models.panels.rows import columns_of
 from glmkit.report.table import Table
@@ -52,6 +52,15 @@ def panel_margins(
     frame.iloc[:, 1:], heading = nan, table._caption.partition(",")[0]
     notes = [f"There are no errors, because {reason}."]
     return Table(frame, heading=heading, notes=notes, digits=4, shown=frame[["estimate"]])
+
+
+def nesting_notes(found: PanelEstimate, asked: CovarianceRequest | None) -> list[str]:
+    ways = [Clusters.of(found, *way) for way in asked.ways] if asked and asked.type != "HAC" else []
+    note = (
+        "Some effects are nested in the clusters, where their scores cancel, so the errors lack "
+        "their share. bootstrap(statistic=) has it."
+    )
+    return [note] if nested_in(found, ways) else []
 
 
 def _delta_method(
