@@ -60,7 +60,7 @@ def _by_lottery(likelihood: Likelihood, best: Optimum) -> Optimum:
     family, rows, random = likelihood.family, likelihood.rows, np.random.default_rng(0)
     exact = family.link.link(family.first_means(rows.y, None))
     exact = np.where(np.isfinite(exact), exact, best.coef)
-    precisions, has_rival = family.terms(rows.y, exact).weight, best.many_peaks
+    precisions, has_rival = likelihood.terms(exact, observed=False)[2], best.many_peaks
     count = _STARTS_IF_TAME if _is_tame(likelihood, best) else _STARTS
     for turn in progress(range(count), "starts"):
         weights = random.lognormal(0, 3, len(exact)) * (precisions if turn % 2 else 1)

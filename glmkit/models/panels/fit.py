@@ -285,5 +285,5 @@ def feglm(
 def _request(function: Any, formula: str, data: Any, *options: Any) -> Request:
     terms = panel_terms_of(formula, lambda: [] if data is None else header(data).names)
     # fixest writes weights = ~w.
-    given = (each.strip().removeprefix("~") if isinstance(each, str) else each for each in options)
+    given: list[Any] = [v.strip().removeprefix("~") if isinstance(v, str) else v for v in options]
     return request_of(function, terms, data, *given, streams=False)  # type: ignore[misc]

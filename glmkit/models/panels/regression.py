@@ -13,7 +13,7 @@ from glmkit.immutable import immutable
 from glmkit.linalg.absorption import Projection
 from glmkit.linalg.absorption.within import aliasing_floors
 from glmkit.linalg.matrix import Matrix
-from glmkit.linalg.root import Root
+from glmkit.linalg.root import PlainRoot
 from glmkit.sources.source import Block
 
 
@@ -62,8 +62,8 @@ class Regression:
         return Regression(used, y, weights, np.subtract(y, residuals, out=residuals), fitted)
 
     @property
-    def root(self) -> Root:
-        return self.fitted.root
+    def root(self) -> PlainRoot:
+        return self.fitted.root.plain()
 
     @property
     def deviance(self) -> float:
