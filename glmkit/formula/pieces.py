@@ -10,7 +10,7 @@ from scipy import sparse
 
 from glmkit.arrays import Floats, Indices
 from glmkit.formula.collation import level_label
-from glmkit.formula.variables import FactorVariable, Variable
+from glmkit.formula.variables import FactorVariable, IndicatorVariable, Variable
 from glmkit.immutable import immutable
 from glmkit.linalg.layout import Shape
 
@@ -49,6 +49,10 @@ class Piece:
     def stored(self) -> int:
         variable = self.variable
         return len(variable.levels if isinstance(variable, FactorVariable) else variable.suffixes)
+
+    @property
+    def has_codes(self) -> bool:
+        return isinstance(self.variable, FactorVariable | IndicatorVariable)
 
     @property
     def suffixes(self) -> Sequence[str]:
@@ -94,8 +98,8 @@ class Columns:
 
     @property
     def shape(self) -> Shape:
-        factors = [piece for piece in self.pieces if isinstance(piece.variable, FactorVariable)]
-        return Shape({p.position: p.stored for p in factors}, len(factors) < len(self.pieces))
+        has_numbers = not all(isinstance(piece.variable, FactorVariable) for piece in self.pieces)
+        return Shape({p.position: p.stored for p in self.pieces if p.has_codes}, has_numbers)
 
     def entries(self) -> Entries:
         """A coded term's columns as mixtures of its stored ones."""
@@ -110,7 +114,7 @@ class Columns:
         """Where each combination of the pieces' stored columns is kept, in R's order of columns."""
         places, strides = np.zeros(1, dtype=np.intp), {True: 1, False: self.cells}
         for piece in self.pieces:
-            is_factor = isinstance(piece.variable, FactorVariable)
+            is_factor = piece.has_codes
             steps = np.arange(picked_only and piece.contrasted, piece.stored) * strides[is_factor]
             places = (steps[:, None] + places).ravel()
             strides[is_factor] *= piece.stored

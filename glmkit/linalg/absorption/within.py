@@ -1,5 +1,7 @@
 """Least squares on what the absorbed factors leave of the other columns."""
 
+from functools import cached_property
+
 import numpy as np
 
 from glmkit.arrays import Floats
@@ -7,10 +9,10 @@ from glmkit.linalg.absorption.factors import ALIASED, ROUNDING
 from glmkit.linalg.absorption.projection import TOLERANCE, Projection
 from glmkit.linalg.gram import Gram
 from glmkit.linalg.matrix import Matrix
-from glmkit.linalg.root import factorise, stack_triangles
+from glmkit.linalg.root import Root, factorise, stack_triangles
 
 
-def aliasing_floors(projection: Projection, x: Floats) -> Floats:
+def _aliasing_floors(projection: Projection, x: Floats) -> Floats:
     """For each column, the length of its residuals below which it counts as explained.
 
     Measured against its whole length, a timestamp would go for its level alone.
@@ -34,12 +36,21 @@ class Within:
     The root drops each column that the factors and the earlier columns explain.
     """
 
-    def __init__(self, projection: Projection, x: Floats, tolerance: float = TOLERANCE) -> None:
-        self.projection, self.x = projection, projection.residuals(x, tolerance)
-        self._floors, absorption = aliasing_floors(projection, x), projection.absorption
+    def __init__(
+        self,
+        projection: Projection,
+        x: Floats,
+        tolerance: float = TOLERANCE,
+        overwrite: bool = False,
+    ) -> None:
+        self.projection, self.floors = projection, _aliasing_floors(projection, x)
+        self.x = projection.residuals(x, tolerance, overwrite)
+
+    @cached_property
+    def root(self) -> Root:
+        absorption, size = self.projection.absorption, len(self.x)
         square = np.sum(list(absorption.each(self._square, absorption.blocks)), axis=0)
-        gram = Gram(len(x), np.arange(len(x)), square)
-        self.root = factorise(gram, lambda: self, is_centred=True)
+        return factorise(Gram(size, np.arange(size), square), lambda: self, is_centred=True)
 
     def _square(self, block: slice) -> Floats:
         weights = self.projection.weights
@@ -64,4 +75,4 @@ class Within:
         return stack_triangles((columns if weights is None else columns * np.sqrt(weights)).T)
 
     def tolerances(self, norms: Floats) -> Floats:
-        return self._floors
+        return self.floors
