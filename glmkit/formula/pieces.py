@@ -3,16 +3,24 @@
 from collections.abc import Sequence
 from functools import reduce
 from math import prod
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from glmkit.arrays import Floats, Indices
 from glmkit.formula.collation import level_label
-from glmkit.formula.variables import FactorVariable, Variable
+from glmkit.formula.variables import FactorVariable, IndicatorVariable, Variable
 from glmkit.immutable import immutable
 from glmkit.linalg.layout import Shape
+
+if TYPE_CHECKING:
+    from glmkit.formula.smooths.terms import Smoother
+
+
+def products(first: Floats, second: Floats) -> Floats:
+    """Of each column with each, as (columns, rows). The first's vary fastest."""
+    return (second[:, None] * first[None]).reshape(len(first) * len(second), first.shape[1])
 
 
 class Entries(NamedTuple):
@@ -43,6 +51,10 @@ class Piece:
         return len(variable.levels if isinstance(variable, FactorVariable) else variable.suffixes)
 
     @property
+    def has_codes(self) -> bool:
+        return isinstance(self.variable, FactorVariable | IndicatorVariable)
+
+    @property
     def suffixes(self) -> Sequence[str]:
         if isinstance(self.variable, FactorVariable) and not self.contrasted:
             return [level_label(level) for level in self.variable.levels]
@@ -59,8 +71,10 @@ class Piece:
         shape = (self.stored, self.stored - self.contrasted)
         return sparse.eye_array(*shape, k=-int(self.contrasted), format="csc")
 
-    def columns(self, codes: Indices) -> Floats:
-        """A factor's dense (columns, rows)."""
+    def columns(self, codes: Any) -> Floats:
+        """The dense (columns, rows), from some rows of the conformed variable."""
+        if not isinstance(self.variable, FactorVariable):
+            return self.variable.columns(codes)
         if self.contrasts is None:
             return codes == np.arange(self.contrasted, self.stored, dtype=codes.dtype)[:, None]
         table = self.contrasts.toarray() if sparse.issparse(self.contrasts) else self.contrasts
@@ -75,6 +89,7 @@ class Columns:
     pieces: tuple[Piece, ...]
     span: range
     cells: int  # the combinations of its factors' levels if it is stored as codes, else 0
+    smoother: "Smoother | None" = None
 
     @property
     def copies(self) -> int:
@@ -83,8 +98,8 @@ class Columns:
 
     @property
     def shape(self) -> Shape:
-        factors = [piece for piece in self.pieces if isinstance(piece.variable, FactorVariable)]
-        return Shape({p.position: p.stored for p in factors}, len(factors) < len(self.pieces))
+        has_numbers = not all(isinstance(piece.variable, FactorVariable) for piece in self.pieces)
+        return Shape({p.position: p.stored for p in self.pieces if p.has_codes}, has_numbers)
 
     def entries(self) -> Entries:
         """A coded term's columns as mixtures of its stored ones."""
@@ -99,7 +114,7 @@ class Columns:
         """Where each combination of the pieces' stored columns is kept, in R's order of columns."""
         places, strides = np.zeros(1, dtype=np.intp), {True: 1, False: self.cells}
         for piece in self.pieces:
-            is_factor = isinstance(piece.variable, FactorVariable)
+            is_factor = piece.has_codes
             steps = np.arange(picked_only and piece.contrasted, piece.stored) * strides[is_factor]
             places = (steps[:, None] + places).ravel()
             strides[is_factor] *= piece.stored

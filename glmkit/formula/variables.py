@@ -31,11 +31,11 @@ class NumericVariable:
     suffixes: tuple[str, ...]
 
     @staticmethod
-    def of(label: str, value: Numeric, is_named: bool = False) -> "NumericVariable":
-        """As in R, a single column has no suffix, unless it `is_named` by that alone."""
+    def of(label: str, value: Numeric) -> "NumericVariable":
+        """As in R, a single column has no suffix."""
         width = 1 if value.data.ndim == 1 else value.data.shape[1]
         suffixes = value.names or tuple(map(str, range(1, width + 1)))
-        return NumericVariable(label, value.kind, suffixes if width > 1 or is_named else ("",))
+        return NumericVariable(label, value.kind, suffixes if width > 1 else ("",))
 
     def conform(self, value: Value, used: Mask | None) -> Floats:
         """The numbers as (columns, rows)."""
@@ -60,6 +60,41 @@ class NumericVariable:
             columns = columns[[value.names.index(name) for name in self.suffixes]]
         unit = _SECONDS_PER_DAY.get((self.kind, value.kind))
         return columns * unit if unit else columns
+
+    # A smooth's columns are not its conformed array, but functions of it.
+
+    def columns(self, array: Floats) -> Floats:
+        return array
+
+    def slopes(self, array: Floats, derivatives: Floats) -> Any:
+        """The columns' derivatives, from the array's. They are encoded in place of the array."""
+        return derivatives
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether the columns are better kept than worked out again in each pass."""
+        return False
+
+
+@immutable
+class IndicatorVariable(NumericVariable):
+    """The columns of `i()`, of which a row is in at most one.
+
+    It is packed as two: the row's number, and that times its column's place. So a difference or a
+    derivative of the two is that of the whole, packed.
+    """
+
+    def conform(self, value: Value, used: Mask | None) -> Floats:
+        assert isinstance(value, Numeric)
+        return value.data.T
+
+    def places(self, array: Floats) -> Codes:
+        """Each row's column, which is any if its number is zero."""
+        ratios = np.divide(array[1], array[0], out=np.zeros(array.shape[1]), where=array[0] != 0)
+        return np.rint(np.fmax(ratios, 0).clip(max=len(self.suffixes) - 1)).astype(np.int32)
+
+    def columns(self, array: Floats) -> Floats:
+        return (self.places(array) == np.arange(len(self.suffixes))[:, None]) * array[0]
 
 
 @immutable

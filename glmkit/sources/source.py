@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -147,6 +148,15 @@ class Source(ABC):
     def map(self, function: Callable[[Block], Result]) -> list[Result]:
         """The function of each block, for results that grow with the rows. Needs memory."""
 
+    @property
+    def responses(self) -> "Source":
+        """The same rows, for a pass that reads no column but the intercept."""
+        return self
+
+    def just_read(self) -> AbstractContextManager[None]:
+        """For the call that read the rows, during which its caller cannot change them."""
+        return nullcontext()
+
     def absence(self) -> DataError:
         """The error for work that needs the rows in memory, when they are not."""
         return DataError(
@@ -184,15 +194,9 @@ class MemorySource(Source):
 
     @cached
     def sample(self) -> "MemorySource":
-        rows = sum(len(block.y) for block in self.blocks)
-        wanted = max(rows // SAMPLE_SHARE, 25 * len(self.blocks[0].x.dense), 2000)
-        gap = _SAMPLE_RUN * max(rows // wanted, 4)
-
-        def runs(block: Block) -> Block:
-            places = (np.arange(0, len(block.y), gap)[:, None] + np.arange(_SAMPLE_RUN)).ravel()
-            return block.take(places[places < len(block.y)])
-
-        return MemorySource.of(Block.concatenate(self.map(runs)))
+        rows, dense = self.totals.rows, len(self.blocks[0].x.dense)
+        pieces = self.map(lambda block: block.take(sample_places(len(block.y), rows, dense)))
+        return MemorySource.of(Block.concatenate(pieces))
 
     def reduce(self, function: Callable[[Block], Result], merge: Merge[Result] = add) -> Result:
         if len(self.blocks) == 1:
@@ -209,6 +213,37 @@ class Remainder(MemorySource):
     def __init__(self, blocks: Sequence[Block], left_out: Source) -> None:
         super().__init__(blocks)
         self.left_out = left_out
+
+
+@immutable
+class ChangedSource(Source):
+    """Another source's blocks, each changed as it is read. The totals stay as they were."""
+
+    source: Source
+    change: Callable[[Block], Block]
+
+    def __post_init__(self) -> None:
+        self.in_memory = self.source.in_memory
+
+    @property
+    def totals(self) -> Totals:
+        return self.source.totals
+
+    @property
+    def sample(self) -> None:
+        return None
+
+    def reduce(self, function: Callable[[Block], Result], merge: Merge[Result] = add) -> Result:
+        return self.source.reduce(partial(_of_changed, self.change, function), merge)
+
+    def map(self, function: Callable[[Block], Result]) -> list[Result]:
+        return self.source.map(partial(_of_changed, self.change, function))
+
+
+def _of_changed(
+    change: Callable[[Block], Block], function: Callable[[Block], Result], block: Block
+) -> Result:
+    return function(change(block))
 
 
 @immutable
@@ -236,6 +271,14 @@ class AbsentSource(Source):
             "This needs the training rows, and a saved fit does not hold them. It can predict for "
             "new data and print its summary; for the rest, fit it to the data again."
         )
+
+
+def sample_places(length: int, rows: int, dense: int) -> Indices:
+    """A sample's positions among `length` of a model's `rows`, if it has `dense` columns."""
+    wanted = max(rows // SAMPLE_SHARE, 25 * dense, 2000)
+    gap = _SAMPLE_RUN * max(rows // wanted, 4)
+    places = (np.arange(0, length, gap)[:, None] + np.arange(_SAMPLE_RUN)).ravel()
+    return places[places < length]
 
 
 BLOCK_ROWS = 32_768

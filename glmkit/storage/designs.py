@@ -9,9 +9,9 @@ from scipy import sparse
 
 from glmkit.formula.collation import level_label
 from glmkit.formula.design import Design
-from glmkit.formula.syntax import Node
+from glmkit.formula.syntax import Node, is_indicators
 from glmkit.formula.values import Level, Numeric
-from glmkit.formula.variables import FactorVariable, NumericVariable, Variable
+from glmkit.formula.variables import FactorVariable, IndicatorVariable, NumericVariable, Variable
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.recipe import Recipe
 from glmkit.sources.source import AbsentSource, Totals
@@ -58,7 +58,9 @@ def read_design(record: Record) -> ModelData:
         context=read_context(record["context"], record.context),
     )
     entries = zip(terms.in_terms, record["variables"].each(len(terms.in_terms)), strict=True)
-    variables = {at: _read_variable(entry, terms.labels[at]) for at, entry in entries}
+    variables = {
+        at: _read_variable(entry, terms.labels[at], terms.variables[at]) for at, entry in entries
+    }
     design = Design.of(terms, variables, totals.rows)
     centre = record["centres"].maybe(Record.floats, design.size)
     if centre is not None:
@@ -122,9 +124,10 @@ def _is_long(level: Level) -> bool:
     return isinstance(level, int) and 2**53 <= abs(level) < 2**1000
 
 
-def _read_variable(record: Record, label: str) -> Variable:
+def _read_variable(record: Record, label: str, node: Node) -> Variable:
     if (kind := record["type"].choice((*KINDS, "factor"))) != "factor":
-        return NumericVariable(label, kind, record["suffixes"].texts())
+        numeric = IndicatorVariable if is_indicators(node) else NumericVariable
+        return numeric(label, kind, record["suffixes"].texts())
     levels, contrasts = record["levels"].levels(), record["contrasts"]
     if len(levels) < 2:
         raise record["levels"].wrong("two or more")

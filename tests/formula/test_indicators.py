@@ -34,11 +34,41 @@ def test_margins_compare_its_levels():
     assert_close(found["estimate"], np.subtract(means[1:], means[0]))
 
 
+@pytest.mark.parametrize("levels", [3, 60])
+@pytest.mark.parametrize("by", ["", ":z", ":g"])
+def test_codes_are_the_columns_that_they_stand_for(levels, by):
+    rng = np.random.default_rng(levels)
+    d = pd.DataFrame(rng.normal(1, 1, size=(1500, 3)), columns=["x", "z", "y"])
+    d["f"], d["g"] = np.arange(1500) % levels, rng.choice(["a", "b"], 1500)
+    d.loc[:5, "x"] = [0, np.nan, 0, 0, np.nan, 0]
+    packed = gk.lm(f"y ~ x + i(f, x, ref = 0){by}", d)
+    spelled = [f"I(x * as.numeric(f == {level})){by}" for level in range(1, levels)]
+    plain = gk.lm("y ~ x + " + " + ".join(spelled), d)
+    assert_close(np.sort(packed.std_errors), np.sort(plain.std_errors))
+    assert_close(packed.predict(d, se_fit=True), plain.predict(d, se_fit=True))
+    assert_close(packed.margins("x").to_frame(), plain.margins("x").to_frame(), 1e-5)
+    means = [packed.predict(d.assign(f=f, x=2.0, z=1.0, g="a")[:1]).item() for f in range(levels)]
+    assert_close(
+        packed.emmeans("f", at={"x": 2, **{":z": {"z": 1}, ":g": {"g": "a"}}.get(by, {})})
+        .to_frame()
+        .iloc[:, 0],
+        means,
+    )
+
+
+def test_thousands_of_levels():
+    f, (x, y) = np.arange(30_000) % 3000, np.random.default_rng(0).normal(size=(2, 30_000))
+    fit = gk.lm("y ~ 0 + i(f, x, ref = 0)", {"f": f, "x": x, "y": y})
+    assert_close(fit.coefficients, (np.bincount(f, x * y) / np.bincount(f, x * x))[1:])
+
+
 def test_bad_and_new_levels_are_named():
     with pytest.raises(gk.DataError, match="t has no level -1"):
         gk.lm("y ~ i(t, ref = -1)", D)
     with pytest.raises(gk.FormulaError, match=r"I\(x\^2\)"):
         gk.lm("y ~ i(x^2)", D)
+    with pytest.raises(gk.FormulaError, match="must be a term"):
+        gk.lm("y ~ scale(i(t, x))", D)
     fit, new = gk.lm("y ~ i(t, x, ref = 1)", D), {"t": [9], "x": [1]}
     with pytest.raises(gk.DataError, match="did not have: '9'"):
         fit.predict(new)

@@ -16,7 +16,7 @@ from glmkit.engine.problem import Barrier
 from glmkit.engine.scales import Scales
 from glmkit.families.family import Family
 from glmkit.linalg.absorption import Absorption, Projection, Within
-from glmkit.linalg.absorption.factors import reciprocal
+from glmkit.linalg.elimination import reciprocal
 from glmkit.linalg.root import Root
 from glmkit.sources.source import Totals, extent
 
@@ -120,8 +120,7 @@ class Likelihood:
     def reweigh(self, weights: Floats, tolerance: float) -> Within:
         """The columns' residuals under other weights."""
         self.projection = self.rows.absorption.weighted(weights, like=self.projection)
-        self.within = Within(self.projection, self._x, tolerance)
-        self._x = self.within.x
+        self.within = Within(self.projection, self._x, tolerance, overwrite=True)
         return self.within
 
     def _root(self, weights: Floats) -> Root:

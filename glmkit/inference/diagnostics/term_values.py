@@ -11,7 +11,7 @@ from glmkit.formula.pieces import Columns
 from glmkit.immutable import immutable
 from glmkit.linalg.aliasing import moves
 from glmkit.linalg.root import stack_triangles
-from glmkit.linalg.variance import Covariance, RowVariance
+from glmkit.linalg.variance import RowVariance
 from glmkit.results.coefficients import Coefficients
 from glmkit.results.combinations import quantile
 from glmkit.sources.model_data import ModelData
@@ -62,15 +62,14 @@ class TermValues:
 
     def errors(self, terms: Sequence[Columns], found: Coefficients) -> list["TermError"]:
         """Under the covariance of `found`."""
-        covariance, layout, errors = found.covariance.plain(), found.layout, []
+        layout, errors = found.layout, []
         for term in terms:
-            factor, signs = _shortened(covariance.factor[:, term.span], covariance.row_signs)
-            diagonal = np.zeros(layout.size)
-            diagonal[term.span] = covariance.diagonal[term.span]
-            variance = Covariance(self._only(term, factor), diagonal, signs).by_row(layout)
-            # The diagonal's share is d (x - m)^2, of which that has only d x^2.
-            linear = -2 * diagonal * self.means
-            linear[0] += diagonal @ self.means**2
+            alone = found.covariance.only(term.span)
+            factor, signs = _shortened(alone.factor[:, term.span], alone.row_signs)
+            variance = replace(alone, factor=self._only(term, factor), signs=signs).by_row(layout)
+            # The blocks' share is (x - m)' B (x - m), of which that has only x' B x.
+            linear = -2 * (alone.blocks() @ self.means)
+            linear[0] -= linear @ self.means / 2
             own = found.std_errors[term.span][~found.aliased[term.span]]
             undefined = own[~np.isfinite(own)].sum()
             errors.append(TermError(self, variance, layout.expand(linear), undefined))

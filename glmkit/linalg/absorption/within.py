@@ -1,18 +1,18 @@
 """Least squares on what the absorbed factors leave of the other columns."""
 
+from functools import cached_property
+
 import numpy as np
 
 from glmkit.arrays import Floats
+from glmkit.linalg.absorption.factors import ALIASED, ROUNDING
 from glmkit.linalg.absorption.projection import TOLERANCE, Projection
 from glmkit.linalg.gram import Gram
 from glmkit.linalg.matrix import Matrix
-from glmkit.linalg.root import factorise, stack_triangles
-
-_ALIASED = 1e-7  # what must be new in a column, as a share of its spread; R's tolerance
-_ROUNDING = 1e-13  # and as a share of its size
+from glmkit.linalg.root import Root, factorise, stack_triangles
 
 
-def aliasing_floors(projection: Projection, x: Floats) -> Floats:
+def _aliasing_floors(projection: Projection, x: Floats) -> Floats:
     """For each column, the length of its residuals below which it counts as explained.
 
     Measured against its whole length, a timestamp would go for its level alone.
@@ -27,7 +27,7 @@ def aliasing_floors(projection: Projection, x: Floats) -> Floats:
 
     sizes, totals = np.sum(list(absorption.each(sums, absorption.blocks)), axis=0)
     spreads = np.maximum(sizes - totals**2 / weights.sum(), 0)
-    return np.sqrt(np.maximum(_ALIASED**2 * spreads, _ROUNDING**2 * sizes))
+    return np.sqrt(np.maximum(ALIASED**2 * spreads, ROUNDING**2 * sizes))
 
 
 class Within:
@@ -36,12 +36,21 @@ class Within:
     The root drops each column that the factors and the earlier columns explain.
     """
 
-    def __init__(self, projection: Projection, x: Floats, tolerance: float = TOLERANCE) -> None:
-        self.projection, self.x = projection, projection.residuals(x, tolerance)
-        self._floors, absorption = aliasing_floors(projection, x), projection.absorption
+    def __init__(
+        self,
+        projection: Projection,
+        x: Floats,
+        tolerance: float = TOLERANCE,
+        overwrite: bool = False,
+    ) -> None:
+        self.projection, self.floors = projection, _aliasing_floors(projection, x)
+        self.x = projection.residuals(x, tolerance, overwrite)
+
+    @cached_property
+    def root(self) -> Root:
+        absorption, size = self.projection.absorption, len(self.x)
         square = np.sum(list(absorption.each(self._square, absorption.blocks)), axis=0)
-        gram = Gram(len(x), np.arange(len(x)), square)
-        self.root = factorise(gram, lambda: self, is_centred=True)
+        return factorise(Gram(size, np.arange(size), square), lambda: self, is_centred=True)
 
     def _square(self, block: slice) -> Floats:
         weights = self.projection.weights
@@ -66,4 +75,4 @@ class Within:
         return stack_triangles((columns if weights is None else columns * np.sqrt(weights)).T)
 
     def tolerances(self, norms: Floats) -> Floats:
-        return self._floors
+        return self.floors

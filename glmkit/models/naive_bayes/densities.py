@@ -10,7 +10,7 @@ from glmkit.classify.moments import ROUNDING, class_sums, deviations
 from glmkit.errors import DataError, FormulaError
 from glmkit.formula.design import Design
 from glmkit.formula.pieces import Columns
-from glmkit.formula.variables import FactorVariable
+from glmkit.formula.variables import FactorVariable, IndicatorVariable
 from glmkit.immutable import immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Coded, Matrix
@@ -71,7 +71,7 @@ class _Reader:
     @staticmethod
     def of(design: Design, layout: Layout) -> "_Reader":
         for term in design.columns:
-            if len(term.pieces) > 1:
+            if len(term.pieces) > 1 or isinstance(term.pieces[0].variable, IndicatorVariable):
                 raise FormulaError(
                     f"naive_bayes takes each predictor alone, not the interaction {term.label}. "
                     "For a product of numbers write I(a * b)."

@@ -18,13 +18,13 @@ from glmkit.formula.variables import UNSEEN
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.absorption import Absorbed, identified, sum_of_effects
 from glmkit.linalg.layout import Layout
-from glmkit.models.panels.groups import Grouping, clusters_of
+from glmkit.models.panels.groups import Groups, clusters_of
 from glmkit.models.panels.rows import Panel, recast, vector_of
 from glmkit.results.coefficients import Coefficients
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.model_frame import ModelFrame
 from glmkit.sources.recipe import Recipe
-from glmkit.sources.source import Block, MemorySource
+from glmkit.sources.source import Block, ChangedSource, Totals
 from glmkit.sources.unseen import Unseen
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Relation(NamedTuple):
 
 
 class Effects(NamedTuple):
-    groupings: list[Grouping]
+    groupings: list[Groups]
     values: Values
     null_vectors: list[Values]  # generic changes to them that move no training row
     relation: Relation | None
@@ -57,11 +57,10 @@ class Effects(NamedTuple):
 
 
 def solved_effects(panel: Panel, eta: Floats, slopes: Coefficients) -> Effects:
-    if not panel.absorption:
-        return Effects([], [], [], None)
     # The sums lie among the effects exactly, so no weights are needed to find those.
-    projection, relation = panel.absorption.weighted(None), None
-    sums = panel.data.source.gather(partial(_beyond_columns, eta, slopes))
+    if not (panel.absorption and (projection := panel.projection(None))):
+        return Effects([], [], [], None)
+    relation, sums = None, panel.data.source.gather(partial(_beyond_columns, eta, slopes))
     offset = vector_of(panel.data, "offset")
     sums = sums if offset is None else sums - offset
     if slopes.aliasing:
@@ -77,6 +76,18 @@ def _beyond_columns(eta: Floats, slopes: Coefficients, block: Block) -> Floats:
     """The offset and the effects."""
     stored = slopes.layout.expand(slopes.centred)
     return eta[block.start : block.start + len(block.y)] - block.x.times(stored)
+
+
+def _with_effects(eta: Floats, slopes: Coefficients, block: Block) -> Block:
+    return replace(block, offset=_beyond_columns(eta, slopes, block))
+
+
+class _Shifted(ChangedSource):
+    """Its totals are of the new offsets."""
+
+    @cached
+    def totals(self) -> Totals:
+        return self.reduce(Totals.of_block, Totals.merge)
 
 
 def _moved(layout: Layout, mix: Floats, block: Block) -> Floats:
@@ -106,9 +117,8 @@ class PanelData(ModelData):
         if not found.groupings:
             return recast(PanelData, data, found=found)
         if data.source.in_memory:
-            offset = partial(_beyond_columns, found.solution.eta, found.slopes)
-            blocks = data.source.map(lambda block: replace(block, offset=offset(block)))
-            data = replace(data, source=MemorySource(blocks))
+            change = partial(_with_effects, found.solution.eta, found.slopes)
+            data = replace(data, source=_Shifted(data.source, change))
         return recast(PanelData, data, recipe=recast(_Recipe, data.recipe), found=found)
 
     @property
