@@ -122,12 +122,12 @@ class Point:
     def _volume_hessian(self) -> Floats:
         """Of the same. It needs tr(V S_j V S_k), with no product of levels by levels."""
         gradient = self._volume_gradient
-        if self.model.problem.layout.nested > 1:
+        if self.root.basis:
             # Slopes on a wide factor fill V, but its diagonal is still cheap.
             steps = _NUDGE * np.eye(len(gradient))
             changes = np.array([self.moved(step)._volume_gradient - gradient for step in steps])
             return (changes + changes.T).reshape(steps.shape) / (2 * _NUDGE)
-        covariance = Covariance.of(self.root).plain()
+        covariance = Covariance.of(self.root)
         factor, diagonal = covariance.factor, covariance.diagonal
         squares = np.empty((len(self.parts), len(factor), len(factor)))
         for part, square in zip(self.parts, squares, strict=True):
