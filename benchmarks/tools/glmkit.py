@@ -191,6 +191,14 @@ def kernel_lm(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
     )
 
 
+def kernel_glm(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    kernel = gk.kernels.Gaussian(model.options["sigma"])
+    yield Way(
+        lambda: gk.kernel_glm(model.formula, frame, model.family, kernel, scale=False),
+        lambda fit: Answer(fit.predict(frame.head(COMPARED_ROWS), "response")),
+    )
+
+
 def polars_scan(folder: Path, model: Model) -> Iterator[Way]:
     import polars as pl
 

@@ -132,6 +132,17 @@ def ridge(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
     return _ways(frame, model, [estimator], _coefficients)
 
 
+def kernel_glm(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    """Ten penalties by five folds. On 1,000 landmarks it is quicker than a search with SVC."""
+    features = Nystroem(gamma=0.5 / model.options["sigma"] ** 2, n_components=1000, random_state=0)
+    searches = [
+        make_pipeline(features, linear_model.LogisticRegressionCV(scoring="neg_log_loss", n_jobs=n))
+        for n in (1, -1)
+    ]
+    x = encode(frame.head(COMPARED_ROWS), model)[0]
+    return _ways(frame, model, searches, lambda search, _: Answer(search.predict_proba(x)[:, 1]))
+
+
 def kernel_lm(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
     penalty, gamma = model.options["penalty"], 0.5 / model.options["sigma"] ** 2
     if rank := model.options.get("rank"):
