@@ -190,9 +190,23 @@ def _statistic(value: float, digits: int) -> str:
 
 
 def ratio_table(
-    frame: pd.DataFrame, name: str, level: float, digits: int, heading: str, notes: Sequence[str]
+    frame: pd.DataFrame,
+    name: str,
+    level: float | None,
+    digits: int,
+    heading: str,
+    notes: Sequence[str],
 ) -> Table:
-    """`frame` has `estimate`, `conf_low`, `conf_high`, `p_value` and the flag `reference`."""
+    """`frame` has `estimate`, `conf_low`, `conf_high`, `p_value` and the flag `reference`.
+
+    Without a `level`, only the estimates are shown.
+    """
+    if level is None:
+        shown = pd.DataFrame(
+            {name: [_rounded([value], 1, digits)[0] for value in frame["estimate"]]},
+            frame.index.rename(None),
+        )
+        return Table(frame, shown=shown, heading=heading, notes=notes)
     rows = []
     for row in frame.itertuples():
         error = min(row.estimate - row.conf_low, row.conf_high - row.estimate) / 2

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -28,7 +27,7 @@ from glmkit.sources.threads import in_parallel
 from glmkit.toolbox.held_out import HeldOut
 from glmkit.toolbox.scoring import Judged, own_forecast
 from glmkit.toolbox.support import needs
-from glmkit.toolbox.units import Units, own_clusters, units_of
+from glmkit.toolbox.units import Units, is_by_row, own_clusters, units_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -125,7 +124,7 @@ def cross_validate(
     mae            11.78    11.11
     """
     check_choice("unseen", unseen, ("nan", "average"))
-    index, units = fit._data.index.view(), _folds(fit, folds, seed)
+    index, units = fit._data.index.view(), folds_of(fit, folds, seed)
     held_out, count = HeldOut(fit, unseen, units.in_frame), len(units.labels)
     is_loo = count == fit.nobs
     if (
@@ -153,10 +152,9 @@ def cross_validate(
     return CrossValidation(fit, forecast, by_row, problems, heading, notes)
 
 
-def _folds(fit: Fit, folds: Any, seed: Any) -> Units:
+def folds_of(fit: Fit, folds: Any, seed: Any) -> Units:
     """Their `name` is that of the fit's own clusters, if it is those that were dealt."""
-    is_loo = isinstance(folds, str) and folds == "loo"
-    if not (is_loo or isinstance(folds, Real | None)):
+    if is_by_row(folds):
         return units_of(fit, folds, "folds")._replace(name="")
     clusters = own_clusters(fit, "folds")
     if fit._repeats and not clusters:
@@ -166,7 +164,7 @@ def _folds(fit: Fit, folds: Any, seed: Any) -> Units:
             "each row's fold in folds=."
         )
     units = clusters or Units(np.arange(fit.nobs), pd.RangeIndex(fit.nobs))
-    if is_loo:
+    if folds == "loo":
         return units
     if (count := check_whole("folds", folds, 2)) > (size := len(units.labels)):
         what = "clusters" if clusters else "rows"
@@ -180,14 +178,18 @@ def _strata(fit: Fit) -> Floats:
     return y if fit._data.classes or ((y == 0) | (y == 1)).all() else np.zeros(len(y))
 
 
+def check_fold_count(count: int) -> None:
+    if count > MAX_FOLDS:
+        raise LimitError(
+            f"Each of the {count:,} folds needs a refit, and the limit is {MAX_FOLDS:,}. "
+            "With this many rows, folds=10 gives much the same scores."
+        )
+
+
 def _by_refits(
     held_out: HeldOut, codes: Indices, labels: pd.Index
 ) -> tuple[Forecast, pd.DataFrame, list[str]]:
-    if len(labels) > MAX_FOLDS:
-        raise LimitError(
-            f"Each of the {len(labels):,} folds needs a refit, and the limit is {MAX_FOLDS:,}. "
-            "With this many rows, folds=10 gives much the same scores."
-        )
+    check_fold_count(len(labels))
     folds = [np.flatnonzero(codes == code) for code in range(len(labels))]
     work = partial(attempt, held_out.forecast)
     attempts = list(each(work, folds, "folds", len(folds)))

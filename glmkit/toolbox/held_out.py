@@ -20,6 +20,7 @@ from glmkit.sources.source import Block
 from glmkit.sources.unseen import Unseen
 from glmkit.toolbox.row_refits import Refitter
 from glmkit.toolbox.support import Part
+from glmkit.toolbox.units import is_by_row, units_of
 
 if TYPE_CHECKING:
     from glmkit.toolbox.fit import Fit
@@ -90,6 +91,12 @@ class HeldOut:
     def _columns(self) -> RowColumns:
         return RowColumns.of(self._fit._data)
 
+    @cached
+    def _inner_folds(self) -> Any:
+        """Those of the frame's rows, if the model has folds of its own that were given by row."""
+        folds = self._fit._call.options.get("folds")
+        return units_of(self._fit, folds, "folds").in_frame if is_by_row(folds) else None
+
     def _from_formula(self, rows: Indices) -> Forecast:
         """As in R, the formula also learns from rows that are neither used nor held out."""
         places, is_kept = frame_places(self._fit._data), np.ones(self._fit._data.frame_rows, bool)
@@ -99,7 +106,8 @@ class HeldOut:
         training = places[is_kept[places]]
         subset = Numeric(is_kept.cumsum()[training] - 1.0)
         table = self._columns.at(np.flatnonzero(is_kept))
-        trained = self._refitter.on_table(table, subset=subset, **self._columns.options)
+        own = {} if self._inner_folds is None else {"folds": self._inner_folds[is_kept]}
+        trained = self._refitter.on_table(table, own, subset=subset, **self._columns.options)
         data, held = trained._scored, self._columns.at(places[rows])
         function = trained._for_new_levels(trained._distribution.parameters, self._unseen)
         parameters = data.map_new(held, function, self._unseen)[0]

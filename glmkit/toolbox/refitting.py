@@ -82,7 +82,7 @@ def _carried(alignment: Alignment, terms: Terms, changes: Mapping[str, Any]) -> 
     return carried | dict(changes)
 
 
-def fitter(fit: Fitted) -> tuple[Callable[[Request], Fitted], Request]:
+def fitter(fit: Fitted) -> tuple[Callable[..., Fitted], Request]:
     """The model with its own options, and its own request, for many refits to vary."""
     return partial(fit._fit, **_options(fit, {})), _request(fit, fit._terms, {})
 

@@ -39,9 +39,10 @@ def ratios(fit: Fit, level: float, method: str, digits: int) -> Table:
             limits = fit.confint(level, method="profile").to_numpy()
             frame.iloc[fit._main_places, 1:3] = np.exp(limits)
         how = "Profile likelihood intervals; Wald p-values."
-    notes = [how, *_reading_notes(fit._data.design), *_cautions(fit)]
+    has_errors = Part.COVARIANCE in fit._PARTS
+    notes = [*[how] * has_errors, *_reading_notes(fit._data.design), *_cautions(fit)]
     frame, heading = _with_references(frame, fit._coefficients), f"{name}s for {fit._modelled}"
-    return ratio_table(frame, name, level, digits, heading, notes)
+    return ratio_table(frame, name, level if has_errors else None, digits, heading, notes)
 
 
 def _with_references(frame: pd.DataFrame, coefficients: Coefficients) -> pd.DataFrame:

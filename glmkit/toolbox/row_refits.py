@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -52,9 +52,9 @@ class Refitter:
         self._fit, (self._model, self._request) = fit, fitter(fit)
         self._encoded: dict[Any, ModelData] = {}
 
-    def on_table(self, table: Data, **options: Any) -> Fit:
-        """The formula and the model both learn again. `options` are those that choose rows."""
-        return self._model(replace(self._request, table=table, **options))
+    def on_table(self, table: Data, own: Mapping[str, Any], **options: Any) -> Fit:
+        """The formula and the model both learn again, with new options: its own, and for rows."""
+        return self._model(replace(self._request, table=table, **options), **own)
 
     def on_rows(self, rows: Indices) -> Fit:
         """The model learns again, but the columns stay. The rows ascend, and may repeat."""

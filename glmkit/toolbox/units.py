@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
@@ -24,6 +25,11 @@ class Units(NamedTuple):
     labels: pd.Index
     name: str = ""
     in_frame: Any = None  # a key for each of the frame's rows, used or not, if they have one
+
+
+def is_by_row(folds: Any) -> bool:
+    """Whether `folds=` gives each row's fold, and not a way to deal them."""
+    return folds != "loo" if isinstance(folds, str) else not isinstance(folds, Real | None)
 
 
 def own_clusters(fit: Fit, option: str) -> Units | None:

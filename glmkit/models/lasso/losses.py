@@ -1,0 +1,176 @@
+"""The deviance of each member of a team, with its gradient and its Hessian."""
+
+from collections.abc import Sequence
+from functools import partial
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from glmkit.arrays import Floats, Mask
+from glmkit.engine.penalty import Moments
+from glmkit.families.family import Family
+from glmkit.immutable import immutable
+from glmkit.linalg.layout import Layout
+from glmkit.linalg.matrix import CrossProducts, Matrix
+from glmkit.models.lasso.folds import Team
+from glmkit.models.lasso.hessian import Hessian, WorkingSet
+from glmkit.sources.source import Block, Source, add, extent
+
+_SUREST = 1e-5  # as in glmnet, a held-out probability is kept this far from 0 and 1
+
+
+class Point(NamedTuple):
+    coef: Floats
+    deviance: float  # of the member's own rows; infinite where the means are not valid
+    held_out: float  # that of the fold which it lacks
+    gradient: Floats  # of -deviance / 2
+
+
+class Sample(NamedTuple):
+    """What is known of a member's rows before any fit."""
+
+    columns: Moments
+    response: Moments  # less any offset, if the model is linear
+    sums: tuple[Floats, CrossProducts] | None  # X'W(y - level) and X'WX, if they are wanted
+
+    @staticmethod
+    def of(
+        layout: Layout, is_linear: bool, working: WorkingSet | None, level: float, block: Block
+    ) -> "Sample":
+        y = block.y - block.offset if is_linear and block.offset is not None else block.y
+        sums = working and (
+            block.x.transposed_times(block.weighted(y - level)),
+            working.products(block.x, block.weights),
+        )
+        response = Moments.of(_ONE_COLUMN, Block(Matrix(y[None]), y, block.weights))
+        return Sample(Moments.of(layout, block), response, sums)
+
+    def merge(self, other: "Sample") -> "Sample":
+        moments = self.columns.merge(other.columns), self.response.merge(other.response)
+        return Sample(*moments, add(self.sums, other.sums))
+
+
+_ONE_COLUMN = Layout(1, (), np.arange(1), None, np.ones(1), np.ones(1))
+
+
+class SquaredError:
+    """Least squares from each member's cross-products, with no further pass over the rows."""
+
+    is_quadratic = True
+
+    def __init__(
+        self, layout: Layout, working: WorkingSet, samples: Sequence[Sample], origin: Floats
+    ) -> None:
+        """The sums are of the residuals at `origin`, where only an intercept is not zero."""
+        self._origin, self._members = origin, []
+        for _, response, sums in samples:
+            assert sums
+            squares = response.squares[0] + response.weight * (response.means[0] - origin[0]) ** 2
+            hessian = working.hessian(sums[1])
+            self._members.append((squares, layout.contract(sums[0])[hessian.columns], hessian))
+
+    def evaluate(self, members: Sequence[int], coefs: Sequence[Floats]) -> list[Point]:
+        return list(map(self._point, members, coefs))
+
+    def _point(self, member: int, coef: Floats) -> Point:
+        columns, gradient = self._members[0][2].columns, np.empty(len(coef))
+        move = (coef - self._origin)[columns]
+        deviance, gradient[columns] = self._at(member, move)
+        return Point(coef, deviance, member and self._at(0, move)[0] - deviance, gradient)
+
+    def _at(self, member: int, move: Floats) -> tuple[float, Floats]:
+        squares, start, hessian = self._members[member]
+        gradient = start - hessian.times(move)
+        return max(squares - move.dot(start + gradient), 0.0), gradient
+
+    def hessian(self, member: int, coef: Floats, wanted: Mask) -> Hessian:
+        return self._members[member][2]
+
+
+@immutable
+class _Rowwise:
+    """The arithmetic on one block. It holds no rows, so it is cheap to send to a worker."""
+
+    family: Family
+    team: Team
+
+    def sums(self, members: Sequence[int], stored: Floats, block: Block) -> tuple[Floats, Floats]:
+        """For each member, the deviances of its own rows and of the others; and its gradient."""
+        x, lacked_by = block.x, self.team.lacked_by(block)
+        scores, deviances = _linear_predictors(stored, block), np.empty((len(members), 2))
+        for row, (member, eta) in enumerate(zip(members, scores, strict=True)):
+            held = np.flatnonzero(lacked_by == (member or -1))
+            deviance, score = self._terms(block, eta)
+            losses = deviance[held]
+            if self.family.counts_trials and len(held):
+                losses = self._bounded(block.y[held], eta[held], losses)
+            deviance[held], score[held] = 0, 0
+            losses = losses if block.weights is None else losses * block.weights[held]
+            deviances[row], scores[row] = (
+                (block.total(deviance), losses.sum()),
+                block.weighted(score),
+            )
+        coded = ([part.totals(score) for score in scores] for part in x.coded)
+        return deviances, np.concatenate([scores.dot(x.dense.T), *coded], axis=1)
+
+    def _terms(self, block: Block, eta: Floats) -> tuple[Floats, Floats]:
+        deviance, score, _ = self.family.terms(block.y, eta)
+        if self.family.clips_zeros:
+            deviance = deviance + self.family.clipped(block.y, eta)
+        if self.family.bounded:
+            low, high = self.family.eta_range
+            deviance = np.where((low < eta) & (eta < high), deviance, inf)
+        return deviance, score
+
+    def _bounded(self, y: Floats, eta: Floats, deviance: Floats) -> Floats:
+        """Otherwise one confident mistake could settle the choice of the penalty."""
+        low, high = sorted(self.family.link.link(np.array([_SUREST, 1 - _SUREST])))
+        least, most = extent(eta)
+        return (
+            deviance
+            if low <= least and most <= high
+            else self.family.terms(y, eta.clip(low, high))[0]
+        )
+
+    def products(
+        self, member: int, stored: Floats, working: WorkingSet, block: Block
+    ) -> CrossProducts:
+        weights = np.ones(len(block.y))
+        if not self.family.linear:
+            eta = _linear_predictors(stored[None], block)[0]
+            weights = self.family.observed_weight(block.y, eta, self.family.terms(block.y, eta))
+        is_held = self.team.lacked_by(block) == (member or -1)
+        return working.products(block.x, np.where(is_held, 0, block.weighted(weights)))
+
+
+def _linear_predictors(stored: Floats, block: Block) -> Floats:
+    """One for each row of `stored`. Most columns of a wide model play no part."""
+    x = block.x
+    used = np.flatnonzero(stored[:, : len(x.dense)].any(axis=0))
+    if len(used) < len(x.dense) / 4:
+        stored = np.hstack([stored[:, used], stored[:, len(x.dense) :]])
+        x = Matrix(x.dense[used], x.coded)
+    eta = x.times(stored)
+    return eta if block.offset is None else eta + block.offset
+
+
+class Deviance:
+    """Any family's, from one pass over the rows for all the members."""
+
+    def __init__(self, source: Source, layout: Layout, family: Family, team: Team) -> None:
+        self._source, self._layout, self._rowwise = source, layout, _Rowwise(family, team)
+        self.is_quadratic = family.linear
+
+    def evaluate(self, members: Sequence[int], coefs: Sequence[Floats]) -> list[Point]:
+        stored = self._layout.expand(np.array(coefs))
+        deviances, sums = self._source.reduce(partial(self._rowwise.sums, members, stored))
+        return list(map(Point, coefs, *deviances.T.tolist(), self._layout.contract(sums)))
+
+    def hessian(self, member: int, coef: Floats, wanted: Mask) -> Hessian:
+        working, stored = WorkingSet.of(self._layout, wanted), self._layout.expand(coef)
+        products = partial(self._rowwise.products, member, stored, working)
+        return working.hessian(self._source.reduce(products))
+
+
+Loss = SquaredError | Deviance
