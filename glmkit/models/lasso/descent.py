@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Mapping
 from math import inf
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from glmkit.models.lasso.losses import Loss, Point
 Search: TypeAlias = Generator[Floats, Point, None]
 
 # The optimality conditions' errors, on the scale of a correlation with the response.
-ALONG_PATH, EXACT, _ROUNDING = 1e-6, 1e-11, 1e-13
+IN_FOLDS, ALONG_PATH, EXACT, _ROUNDING = 1e-5, 1e-6, 1e-11, 1e-13
 # Collinear columns, such as a factor's levels, can leave many minima. A ridge this slight beside
 # the curvature picks the shortest, which treats the columns alike in any order.
 TIE_BREAK = 1e-9
@@ -51,50 +51,64 @@ class Descent:
         """`units` are the gradients of columns that are perfectly correlated with the response."""
         self.point, self.converged = point, True
         self._loss, self._member, self.units = loss, member, units
+        self._before = point  # where the last search began
         self._hessian: Hessian | None = None
 
-    def search(self, costs: Costs, guess: Floats | None, tolerance: float) -> Search:
-        """Moves `point` to the minimum, by way of `guess` if that is better."""
-        if guess is not None:
-            trial = yield guess
-            if costs.objective(trial) <= costs.objective(self.point):
+    def search(self, costs: Costs, tolerance: float, onward: float = 0.0) -> Search:
+        """Moves `point` to the minimum. A first guess repeats the last move `onward` times."""
+        before, self._before = self._before, self.point
+        if onward:
+            trial = yield self._guess(before, onward, costs, tolerance)
+            if self._loss.is_quadratic or costs.objective(trial) <= costs.objective(self.point):
                 self.point = trial
         error, is_fresh = inf, False
         for _ in range(_MOST_PASSES):
             excess = costs.excess(self.point) / self.units
-            error, before = excess.max(), error
-            is_slow = error > _SLOW * before
-            if error <= tolerance or (is_fresh and before / 2 < error <= ALONG_PATH * 1e-2):
+            error, last = excess.max(), error
+            has_stalled = is_fresh and last / 2 < error <= ALONG_PATH
+            if error <= tolerance or has_stalled:
                 return
-            is_stale = is_slow and not self._loss.is_quadratic
-            is_fresh = is_stale or self._loss.is_quadratic
-            if is_stale or not self._covers(excess):
-                self._renew(excess, costs)
-            if not (yield from self._line_search(costs, self._newton(costs))) and is_fresh:
+            if error > _SLOW * last and not self._loss.is_quadratic:
+                self._hessian = None
+            is_fresh = self._hessian is None or self._loss.is_quadratic
+            end = self._newton(self.point, excess, costs)
+            if not (yield from self._line_search(costs, end)) and is_fresh:
                 break
         self.converged = False
 
-    def _covers(self, excess: Floats) -> bool:
-        """Whether the working set has every column that should move."""
-        if self._hessian is None:
-            return False
-        is_moving = excess > _ROUNDING
-        return np.count_nonzero(is_moving[self._hessian.columns]) == np.count_nonzero(is_moving)
+    def _guess(self, before: Point, onward: float, costs: Costs, tolerance: float) -> Floats:
+        """The coefficients and their gradient are nearly straight in lambda, sparing a pass."""
+        now = self.point
+        ahead = now._replace(
+            coef=now.coef + onward * (now.coef - before.coef),
+            gradient=now.gradient + onward * (now.gradient - before.gradient),
+        )
+        excess = costs.excess(ahead) / self.units
+        return ahead.coef if excess.max() <= tolerance else self._newton(ahead, excess, costs)
 
-    def _renew(self, excess: Floats, costs: Costs) -> None:
-        """The working set becomes the columns in use, and those nearest to joining them."""
-        wanted = (self.point.coef != 0) | (costs.l1 == 0)
-        nearest = np.argsort(np.where(wanted, inf, -excess))[: max(_SPARE, wanted.sum() // 2)]
-        wanted[nearest] = True
-        self._hessian = self._loss.hessian(self._member, self.point.coef, wanted)
-
-    def _newton(self, costs: Costs) -> Floats:
-        assert self._hessian
-        columns, coef = self._hessian.columns, self.point.coef.copy()
+    def _newton(self, point: Point, excess: Floats, costs: Costs) -> Floats:
+        """The minimum of the objective's quadratic approximation at a point."""
+        hessian = self._hessian_for(point, excess, costs)
+        columns, coef = hessian.columns, point.coef.copy()
         start, l1, ridge = coef[columns], costs.l1[columns], costs.ridge[columns]
-        gradient, rounding = self.point.gradient[columns] - ridge * start, self.units[columns]
-        coef[columns] = minimise(self._hessian, gradient, start, l1, ridge, _ROUNDING * rounding)
+        # A guess may have carried coefficients past zero, where they are more likely to stop.
+        overshoot = start * ((start * self.point.coef[columns] <= 0) & (l1 > 0))
+        start, gradient = start - overshoot, point.gradient[columns]
+        if overshoot.any():
+            gradient += hessian.times(overshoot)
+        rounding = _ROUNDING * self.units[columns]
+        coef[columns] = minimise(hessian, gradient - ridge * start, start, l1, ridge, rounding)
         return coef
+
+    def _hessian_for(self, point: Point, excess: Floats, costs: Costs) -> Hessian:
+        """A new working set has the columns in use, and those that are nearest to joining them."""
+        is_moving = excess > _ROUNDING
+        if not self._hessian or is_moving[self._hessian.columns].sum() < is_moving.sum():
+            wanted = (point.coef != 0) | (costs.l1 == 0)
+            spare = min(max(_SPARE, int(wanted.sum()) // 2), len(wanted))
+            wanted[np.where(wanted, inf, -excess).argpartition(spare - 1)[:spare]] = True
+            self._hessian = self._loss.hessian(self._member, self.point.coef, wanted)
+        return self._hessian
 
     def _line_search(self, costs: Costs, coef: Floats) -> Generator[Floats, Point, bool]:
         """Halves the step until it does not go uphill, and says whether it came to that."""
@@ -111,14 +125,16 @@ class Descent:
 
 def run_together(loss: Loss, searches: Mapping[int, Search]) -> None:
     """Takes the members' searches to their ends."""
-    wanted = {member: next(search, None) for member, search in searches.items()}
-    while trials := {member: coef for member, coef in wanted.items() if coef is not None}:
-        points = loss.evaluate(list(trials), list(trials.values()))
-        wanted = {m: _resumed(searches[m], point) for m, point in zip(trials, points, strict=True)}
+    points: dict[int, Any] = dict.fromkeys(searches)
 
+    def advance(member: int) -> Floats | None:
+        try:
+            return searches[member].send(points[member])
+        except StopIteration:
+            return None
 
-def _resumed(search: Search, point: Point) -> Floats | None:
-    try:
-        return search.send(point)
-    except StopIteration:
-        return None
+    while True:
+        wanted = zip(points, loss.each(advance, list(points)), strict=True)
+        if not (trials := {member: coef for member, coef in wanted if coef is not None}):
+            return
+        points = dict(zip(trials, loss.evaluate(list(trials), list(trials.values())), strict=True))

@@ -13,7 +13,7 @@ import pandas as pd
 
 from glmkit.arrays import Floats
 from glmkit.engine.concerns import warn_of_fractions
-from glmkit.engine.penalty import Penalty, free_terms, shrunken_variables
+from glmkit.engine.penalty import Penalty, free_terms
 from glmkit.errors import (
     Concerns,
     DataError,
@@ -98,7 +98,8 @@ class LassoFit(MeanFit):
         scale, keys = check_flag("scale", scale), free_terms(request.terms, free)
         if (l1_ratio := check_positive("l1_ratio", l1_ratio, or_zero=True)) > 1:
             raise OptionError(f"l1_ratio must be from 0 to 1, not {l1_ratio:g}.")
-        every_level = shrunken_variables(request.terms, keys)
+        # With contrasts, a penalised interaction would depend on a free factor's first level.
+        every_level = frozenset().union(*(request.terms.by_key.keys() - set(keys)))
         data = request.encode(response_kind(family), every_level, wide=True)
         model = ElasticNet(data, family, Penalty.of(data, free=keys).held, l1_ratio, scale)
         _check_model(model)
@@ -201,6 +202,10 @@ class LassoFit(MeanFit):
 
         >>> import glmkit as gk
         >>> gk.lasso("mpg ~ .", gk.dataset("mtcars"), folds="loo").cv_table()
+        Mean deviance in 32-fold cross-validation
+            lambda deviance std_error n_kept
+        min 0.7296    7.993     2.379      3
+        1se 1.5357   10.101     3.249      3
         """
         curve, (model, path, _) = self._curve, self._state
         kept = (path.coefs != 0) @ model.penalised.astype(int)
@@ -322,7 +327,12 @@ def _check_model(model: ElasticNet) -> None:
     data, (least, most) = model.data, model.data.source.totals.y_range
     if not model.penalised.any():
         raise OptionError("Every term is free, so there is nothing to penalise. Use glm().")
-    if least == most and model.is_at_edge(least):
+    if (
+        least == most
+        and model.intercept
+        and not data.recipe.offsets
+        or model.is_at_edge(data.source.totals.mean)
+    ):
         raise DataError(f"Every value of {data.response_label} is {least:g}: there is no model.")
     warn_of_fractions(data, model.family)
 
@@ -358,6 +368,11 @@ def lasso(
 
     >>> import glmkit as gk
     >>> gk.lasso("mpg ~ wt + hp + drat", gk.dataset("mtcars"), lambda_=2).coefficients.round(3)
+    (Intercept)    30.578
+    wt             -2.626
+    hp             -0.014
+    drat            0.000
+    dtype: float64
     """
     request = request_of(lasso, formula, data, weights, offset, subset, contrasts, context)
     return LassoFit._fit(request, family, link, lambda_, l1_ratio, folds, seed, scale, free)

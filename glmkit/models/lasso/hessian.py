@@ -7,54 +7,83 @@ import numpy as np
 from scipy.linalg import lapack
 
 from glmkit.arrays import Floats, Indices, Mask
-from glmkit.linalg.gram import gram_of
+from glmkit.linalg.gram import Gram, gram_of
 from glmkit.linalg.layout import MANY_CELLS, Layout
 from glmkit.linalg.matrix import CrossProducts, Matrix
 
 _DAMPING = 1e-13  # of the diagonal: outweighs rounding, and shortens steps without moving their end
 
 
-class Hessian(NamedTuple):
+class BlockHessian:
     """Its vectors follow `columns`, which end with the levels of any wide factor."""
 
-    columns: Indices
-    square: Floats  # the other columns with each other
-    cross: Floats  # the levels with the other columns
-    diagonal: Floats  # the levels with themselves
-
-    @staticmethod
-    def of(layout: Layout, products: CrossProducts, columns: Indices) -> "Hessian":
-        gram = gram_of(layout, products, columns)
+    def __init__(self, gram: Gram) -> None:
         gram = gram.written_out() if len(gram.lead) < MANY_CELLS else gram
-        return Hessian(np.append(gram.rest, gram.lead), gram.square, gram.cross, gram.diagonal)
+        self.columns = np.append(gram.rest, gram.lead)
+        self._square, self._diagonal = gram.square, gram.diagonal
+        self._cross = np.ascontiguousarray(gram.cross.T)  # the other columns with the levels
+        # The Schur complement of the levels' block, under these inverses of its diagonal.
+        self._complement, self._inverses = gram.square, np.zeros(len(gram.lead))
 
     def times(self, vector: Floats) -> Floats:
-        if not len(self.diagonal):
-            return self.square.dot(vector)
-        others, levels = vector[: len(self.square)], vector[len(self.square) :]
-        upper = self.square.dot(others) + levels.dot(self.cross)
-        return np.concatenate([upper, self.cross.dot(others) + self.diagonal * levels])
+        if not len(self._diagonal):
+            return self._square.dot(vector)
+        others, levels = vector[: len(self._square)], vector[len(self._square) :]
+        upper = self._square.dot(others) + self._cross.dot(levels)
+        return np.concatenate([upper, others.dot(self._cross) + self._diagonal * levels])
 
-    def solve(self, active: Indices, ridge: Floats, gradient: Floats) -> Floats:
-        """With `ridge` on the diagonal, and zero but at `active`. The levels are eliminated first."""
-        edge, step = len(self.square), np.zeros(len(gradient))
-        cut = active.searchsorted(edge)
-        others, levels = active[:cut], active[cut:]
-        square, target = self.square.take(others, 0).take(others, 1), gradient[others]
-        diagonal = square.reshape(-1)[:: cut + 1]
-        diagonal += _DAMPING * diagonal + ridge[others]
-        if len(levels):
-            roots = np.sqrt(self.diagonal[levels - edge] + ridge[levels])
-            cross, alone = self.cross.take(levels - edge, 0), gradient[levels] / roots
-            cross /= roots[:, None]
-            square -= cross.T.dot(cross)[np.ix_(others, others)]
-            target -= alone.dot(cross)[others]
-        if cut:
-            _, solution, failure = lapack.dposv(square.T, target, lower=True, overwrite_a=True)
-            step[others] = np.nan if failure else solution
-        if len(levels):
-            step[levels] = (alone - cross.dot(step[:edge])) / roots
+    def solve(self, is_active: Mask, ridge: Floats, gradient: Floats) -> Floats:
+        """With `ridge` on the diagonal, and zero where not active. Levels are eliminated first."""
+        edge, step = len(self._square), np.zeros(len(gradient))
+        others, target = is_active[:edge].nonzero()[0], gradient[:edge]
+        if len(self._diagonal):
+            self._eliminate(is_active[edge:] / (self._diagonal + ridge[edge:]))
+            target = target - self._cross.dot(gradient[edge:] * self._inverses)
+        if len(others):
+            square = self._complement.take(others, 0).take(others, 1)
+            square.flat[:: len(others) + 1] += (_DAMPING * self._square.diagonal() + ridge[:edge])[
+                others
+            ]
+            step[others] = _solved(square, target[others])
+        if len(self._diagonal):
+            step[edge:] = (gradient[edge:] - step[:edge].dot(self._cross)) * self._inverses
         return step
+
+    def _eliminate(self, inverses: Floats) -> None:
+        """Few levels enter or leave between two solves, so the complement is only updated."""
+        changed = (inverses != self._inverses).nonzero()[0]
+        cross, changes = self._cross.take(changed, 1), (inverses - self._inverses)[changed]
+        self._complement = self._complement - (cross * changes).dot(cross.T)
+        self._inverses = inverses
+
+
+class LowRankHessian(NamedTuple):
+    """For an elastic net that keeps far more columns than there are rows."""
+
+    columns: Indices
+    factor: Floats  # (columns, rows), which times its transpose is the Hessian
+
+    def times(self, vector: Floats) -> Floats:
+        return self.factor.dot(vector.dot(self.factor))
+
+    def solve(self, is_active: Mask, ridge: Floats, gradient: Floats) -> Floats:
+        """By Woodbury's identity. That divides by the ridge, so an intercept is damped instead."""
+        active = is_active.nonzero()[0]
+        factor, step = self.factor[active], np.zeros(len(gradient))
+        roots = np.sqrt(np.maximum(ridge[active], 1e-9 * np.einsum("ij,ij->i", factor, factor)))
+        factor /= roots[:, None]
+        square, target = factor.T.dot(factor) + np.eye(factor.shape[1]), gradient[active] / roots
+        step[active] = (target - factor.dot(_solved(square, target.dot(factor)))) / roots
+        return step
+
+
+Hessian = BlockHessian | LowRankHessian
+
+
+def _solved(square: Floats, target: Floats) -> Floats:
+    """NaN if `square`, which is overwritten, is not positive definite."""
+    _, solution, failure = lapack.dposv(square.T, target, lower=True, overwrite_a=True)
+    return solution * np.nan if failure else solution
 
 
 class WorkingSet(NamedTuple):
@@ -80,5 +109,10 @@ class WorkingSet(NamedTuple):
         dense = x.dense if len(self.dense) == len(x.dense) else x.dense[self.dense]
         return Matrix(dense, x.coded).cross_products(weights)
 
-    def hessian(self, products: CrossProducts) -> Hessian:
-        return Hessian.of(self.layout, products, self.columns)
+    def hessian(self, products: CrossProducts) -> BlockHessian:
+        return BlockHessian(gram_of(self.layout, products, self.columns))
+
+    def factor(self, x: Matrix, weights: Floats) -> Floats:
+        """A block's share of a `LowRankHessian`."""
+        stored = np.vstack([x.dense[self.dense], *(part.transposed.toarray() for part in x.coded)])
+        return (self.layout.to_sparse()[:, self.columns].T @ stored) * np.sqrt(weights)

@@ -1,9 +1,9 @@
 """The deviance of each member of a team, with its gradient and its Hessian."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,14 @@ from glmkit.engine.penalty import Moments
 from glmkit.families.family import Family
 from glmkit.immutable import immutable
 from glmkit.linalg.layout import Layout
-from glmkit.linalg.matrix import CrossProducts, Matrix
+from glmkit.linalg.matrix import CrossProducts, Matrix, check_cross_products
 from glmkit.models.lasso.folds import Team
-from glmkit.models.lasso.hessian import Hessian, WorkingSet
+from glmkit.models.lasso.hessian import Hessian, LowRankHessian, WorkingSet
 from glmkit.sources.source import Block, Source, add, extent
+from glmkit.sources.threads import in_parallel
 
+_STRIP = 1280  # columns
+_LONG = 20_000  # coefficients, from which each member has work enough for a thread
 _SUREST = 1e-5  # as in glmnet, a held-out probability is kept this far from 0 and 1
 
 
@@ -64,6 +67,7 @@ class SquaredError:
     ) -> None:
         """The sums are of the residuals at `origin`, where only an intercept is not zero."""
         self._origin, self._members = origin, []
+        self.each = in_parallel if layout.size > _LONG else map
         for _, response, sums in samples:
             assert sums
             squares = response.squares[0] + response.weight * (response.means[0] - origin[0]) ** 2
@@ -71,9 +75,10 @@ class SquaredError:
             self._members.append((squares, layout.contract(sums[0])[hessian.columns], hessian))
 
     def evaluate(self, members: Sequence[int], coefs: Sequence[Floats]) -> list[Point]:
-        return list(map(self._point, members, coefs))
+        return list(self.each(self._point, list(zip(members, coefs, strict=True))))
 
-    def _point(self, member: int, coef: Floats) -> Point:
+    def _point(self, trial: tuple[int, Floats]) -> Point:
+        member, coef = trial
         columns, gradient = self._members[0][2].columns, np.empty(len(coef))
         move = (coef - self._origin)[columns]
         deviance, gradient[columns] = self._at(member, move)
@@ -111,8 +116,10 @@ class _Rowwise:
                 (block.total(deviance), losses.sum()),
                 block.weighted(score),
             )
+        # Wide data is often a single block, so the threads share out its columns.
+        strips = [x.dense[at : at + _STRIP].T for at in range(0, len(x.dense), _STRIP)]
         coded = ([part.totals(score) for score in scores] for part in x.coded)
-        return deviances, np.concatenate([scores.dot(x.dense.T), *coded], axis=1)
+        return deviances, np.concatenate([*in_parallel(scores.dot, strips), *coded], axis=1)
 
     def _terms(self, block: Block, eta: Floats) -> tuple[Floats, Floats]:
         deviance, score, _ = self.family.terms(block.y, eta)
@@ -133,15 +140,16 @@ class _Rowwise:
             else self.family.terms(y, eta.clip(low, high))[0]
         )
 
-    def products(
-        self, member: int, stored: Floats, working: WorkingSet, block: Block
-    ) -> CrossProducts:
+    def weighted(
+        self, function: Callable[[Matrix, Floats], Any], member: int, stored: Floats, block: Block
+    ) -> Any:
+        """A function of the columns and of a member's working weights."""
         weights = np.ones(len(block.y))
         if not self.family.linear:
             eta = _linear_predictors(stored[None], block)[0]
             weights = self.family.observed_weight(block.y, eta, self.family.terms(block.y, eta))
         is_held = self.team.lacked_by(block) == (member or -1)
-        return working.products(block.x, np.where(is_held, 0, block.weighted(weights)))
+        return function(block.x, np.where(is_held, 0, block.weighted(weights)))
 
 
 def _linear_predictors(stored: Floats, block: Block) -> Floats:
@@ -161,6 +169,7 @@ class Deviance:
     def __init__(self, source: Source, layout: Layout, family: Family, team: Team) -> None:
         self._source, self._layout, self._rowwise = source, layout, _Rowwise(family, team)
         self.is_quadratic = family.linear
+        self.each = in_parallel if layout.size > _LONG and source.in_memory else map
 
     def evaluate(self, members: Sequence[int], coefs: Sequence[Floats]) -> list[Point]:
         stored = self._layout.expand(np.array(coefs))
@@ -169,7 +178,12 @@ class Deviance:
 
     def hessian(self, member: int, coef: Floats, wanted: Mask) -> Hessian:
         working, stored = WorkingSet.of(self._layout, wanted), self._layout.expand(coef)
-        products = partial(self._rowwise.products, member, stored, working)
+        rows = self._source.totals.rows
+        if self._source.in_memory and len(working.dense) > max(3 * rows, 400):
+            check_cross_products(len(working.columns), rows)
+            factor = partial(self._rowwise.weighted, working.factor, member, stored)
+            return LowRankHessian(working.columns, self._source.gather(factor))
+        products = partial(self._rowwise.weighted, working.products, member, stored)
         return working.hessian(self._source.reduce(products))
 
 

@@ -10,6 +10,7 @@ from glmkit.arrays import Floats, Mask
 from glmkit.errors import DataError, GlmkitWarning, listing, warn
 from glmkit.families.family import Family
 from glmkit.models.lasso.folds import Folds
+from glmkit.models.lasso.losses import Point
 from glmkit.models.lasso.tracker import ElasticNet, Tracker
 
 Rule = Literal["min", "1se"]
@@ -79,7 +80,8 @@ def _follow(
     """Along a known path's penalties, or else a new grid. Also each fold's deviances."""
     grid = known.lambdas if known else _grid(model, tracker.largest_lambda())
     separated, null = tracker.separated(), tracker.null_deviance
-    points, explained, is_cut = [], [], bool(known and known.is_cut)
+    points: list[Point] = []
+    explained, is_cut = [], bool(known and known.is_cut)
     held_out: dict[int, list[float]] = {member: [] for member in tracker.descents if member}
     for lambda_ in grid:
         tracker.move(lambda_)

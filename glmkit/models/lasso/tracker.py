@@ -13,6 +13,7 @@ from glmkit.immutable import immutable
 from glmkit.models.lasso.descent import (
     ALONG_PATH,
     EXACT,
+    IN_FOLDS,
     TIE_BREAK,
     Costs,
     Descent,
@@ -118,7 +119,7 @@ class Tracker:
         # The penalty at which the best possible column would enter.
         self._lambda_unit = (self._rates[0].norms / self._rates[0].sizes)[model.penalised].max()
         self._lambda_unit *= self._residual_norm
-        self._earlier: list[tuple[float, dict[int, Floats]]] = []
+        self._visited: list[float] = []
         self._free(np.arange(len(origin)) < model.intercept)
         self.null_deviance = self.point.deviance
         self._free(~model.penalised)
@@ -139,7 +140,7 @@ class Tracker:
 
     def _free(self, columns: Mask) -> None:
         searches = {
-            m: descent.search(self._rates[m].only(columns), None, ALONG_PATH if m else EXACT)
+            m: descent.search(self._rates[m].only(columns), ALONG_PATH if m else EXACT)
             for m, descent in self.descents.items()
         }
         run_together(self._loss, searches)
@@ -151,7 +152,7 @@ class Tracker:
             return np.zeros(len(free), dtype=bool)
         tighter = Descent(self._loss, 0, self.point, self.descents[0].units)
         costs = rates.only(free)._replace(ridge=10 * rates.tie_break)
-        run_together(self._loss, {0: tighter.search(costs, None, EXACT)})
+        run_together(self._loss, {0: tighter.search(costs, EXACT)})
         sizes = self._model.data.layout.magnitudes * (rates.tie_break > 0)
         return np.abs(tighter.point.coef - self.point.coef) * sizes > 0.1
 
@@ -165,30 +166,22 @@ class Tracker:
 
     def move(self, lambda_: float, is_exact: bool = False) -> None:
         """Takes every member to its minimum at this penalty."""
-        searches = {}
+        onward, searches = 0.0, {}
+        if len(self._visited) > 1:
+            *_, far, near = self._visited
+            onward = (lambda_ - near) / (near - far)
         for member, descent in self.descents.items():
-            costs = self._rates[member].at(lambda_)
-            tolerance = min(ALONG_PATH, 1e-3 * lambda_ / self._lambda_unit)
-            tolerance = EXACT if is_exact or self._loss.is_quadratic else max(tolerance, EXACT)
-            searches[member] = descent.search(costs, self._guess(member, lambda_), tolerance)
+            # An error must also be small beside the penalty, or it could hide a column's entry.
+            loose = (IN_FOLDS if member else ALONG_PATH) * min(1, 1e3 * lambda_ / self._lambda_unit)
+            tolerance = EXACT if is_exact or self._loss.is_quadratic else max(loose, EXACT)
+            searches[member] = descent.search(self._rates[member].at(lambda_), tolerance, onward)
         run_together(self._loss, searches)
-        coefs = {member: descent.point.coef for member, descent in self.descents.items()}
-        self._earlier = [*self._earlier[-1:], (lambda_, coefs)]
+        self._visited.append(lambda_)
 
     def restart(self, coef: Floats) -> None:
         """Only the fit to all the rows goes on, from these coefficients."""
         [point], units = self._loss.evaluate([0], [coef]), self.descents[0].units
-        self.descents, self._earlier = {0: Descent(self._loss, 0, point, units)}, []
-
-    def _guess(self, member: int, lambda_: float) -> Floats | None:
-        """The path is nearly straight in lambda, until a coefficient reaches zero."""
-        if len(self._earlier) < 2:
-            return None
-        (far, older), (near, newer) = self._earlier
-        coef = newer[member]
-        guess = coef + (coef - older[member]) * ((lambda_ - near) / (near - far))
-        guess[(guess * coef <= 0) & self._model.penalised] = 0
-        return guess
+        self.descents, self._visited = {0: Descent(self._loss, 0, point, units)}, []
 
 
 def _origin(model: ElasticNet) -> tuple[Floats, float]:
