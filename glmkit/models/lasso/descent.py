@@ -14,8 +14,9 @@ from glmkit.models.lasso.losses import Loss, Point
 # A search yields the coefficients that it wants evaluated, so that many can share one pass.
 Search: TypeAlias = Generator[Floats, Point, None]
 
-# The optimality conditions' errors, on the scale of a correlation with the response.
-IN_FOLDS, ALONG_PATH, EXACT, _ROUNDING = 1e-5, 1e-6, 1e-11, 1e-13
+# Tolerances for the optimality conditions, on the scale of a correlation with the response.
+IN_FOLDS, ALONG_PATH, EXACT = 1e-5, 1e-6, 1e-11
+_ROUNDING = 1e-13  # on that scale, what a gradient cannot resolve
 # Collinear columns, such as a factor's levels, can leave many minima. A ridge this slight beside
 # the curvature picks the shortest, which treats the columns alike in any order.
 TIE_BREAK = 1e-9
@@ -111,7 +112,7 @@ class Descent:
         return self._hessian
 
     def _line_search(self, costs: Costs, coef: Floats) -> Generator[Floats, Point, bool]:
-        """Halves the step until it does not go uphill, and says whether it came to that."""
+        """Halves the step until it does not go uphill, and says whether that was possible."""
         ceiling = costs.objective(self.point)
         ceiling += 1e-11 * abs(ceiling)
         for _ in range(40 if np.isfinite(coef).all() else 0):

@@ -34,7 +34,7 @@ from glmkit.models.lasso.estimate import (
     solution_at,
 )
 from glmkit.models.lasso.folds import Folds, folds_for
-from glmkit.models.lasso.path import Curve, Rule, trace
+from glmkit.models.lasso.path import Rule, trace
 from glmkit.models.lasso.summary import concerns_of, summary_of
 from glmkit.models.lasso.tracker import ElasticNet, Tracker
 from glmkit.report.summary import Summary
@@ -207,7 +207,9 @@ class LassoFit(MeanFit):
         min 0.7296    7.993     2.379      3
         1se 1.5357   10.101     3.249      3
         """
-        curve, (model, path, _) = self._curve, self._state
+        model, path, _ = self._state
+        if not (curve := path.curve):
+            raise self._lacks('cross-validation when lambda_ is a number. Use at("1se").')
         kept = (path.coefs != 0) @ model.penalised.astype(int)
         columns = {"deviance": curve.means, "std_error": curve.errors, "n_kept": kept}
         frame = pd.DataFrame(columns, self._lambdas)
@@ -268,12 +270,6 @@ class LassoFit(MeanFit):
         return figure
 
     @property
-    def _curve(self) -> Curve:
-        if not self._state.path.curve:
-            raise self._lacks('cross-validation when lambda_ is a number. Use at("1se").')
-        return self._state.path.curve
-
-    @property
     def _lambdas(self) -> pd.Index:
         return pd.Index(self._state.path.lambdas, name="lambda", copy=True)
 
@@ -327,12 +323,8 @@ def _check_model(model: ElasticNet) -> None:
     data, (least, most) = model.data, model.data.source.totals.y_range
     if not model.penalised.any():
         raise OptionError("Every term is free, so there is nothing to penalise. Use glm().")
-    if (
-        least == most
-        and model.intercept
-        and not data.recipe.offsets
-        or model.is_at_edge(data.source.totals.mean)
-    ):
+    is_explained = model.intercept and not data.recipe.offsets
+    if least == most and (is_explained or model.is_at_edge(least)):
         raise DataError(f"Every value of {data.response_label} is {least:g}: there is no model.")
     warn_of_fractions(data, model.family)
 

@@ -1,7 +1,7 @@
 """A team of fits to glmnet's objective, which go from one penalty to another together."""
 
 from functools import partial
-from math import inf, isfinite, sqrt
+from math import inf, isclose, isfinite, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -48,9 +48,8 @@ class ElasticNet:
 
     def is_at_edge(self, mean: float) -> bool:
         """Whether responses with this mean make the intercept infinite."""
-        return self.intercept and any(
-            abs(mean - e.mean) <= 1e-14 * e.mean for e in self.family.edges
-        )
+        edges = self.family.edges if self.intercept else ()
+        return any(isclose(mean, edge.mean, rel_tol=1e-14) for edge in edges)
 
 
 class _Rates(NamedTuple):
@@ -69,7 +68,8 @@ class _Rates(NamedTuple):
         variances = np.where(is_constant, means**2, variances)
         # A constant column has a part only where there is no intercept to play it.
         is_out = is_constant & (model.intercept | (means == 0))
-        is_out[: model.intercept], variances[variances == 0] = False, 1
+        is_out[: model.intercept] = False
+        variances[variances == 0] = 1
         # As in glmnet, the penalty's factors average one over the columns, the free ones included.
         factor = weight * (len(means) - model.intercept) / model.penalised.sum()
         sizes = np.sqrt(variances) if model.scale else np.ones(len(means))
@@ -192,11 +192,8 @@ def _origin(model: ElasticNet) -> tuple[Floats, float]:
     eta = family.link.link(mean)
     if model.intercept:
         # Under a bounded link, the offset that is nearest to the bound must be allowed for.
-        high = family.eta_range[1]
-        offset = (
-            totals.offset_range[high < inf] if family.bounded else totals.sum_offset / totals.weight
-        )
-        origin[0] = eta[0] - offset
+        nearest = totals.offset_range[family.eta_range[1] < inf]
+        origin[0] = eta[0] - (nearest if family.bounded else totals.sum_offset / totals.weight)
     weight = family.terms(mean, eta).weight
     return origin, float(weight[0]) if weight is not None and 0 < weight[0] < inf else 1.0
 
