@@ -20,6 +20,7 @@ from workload import Workload
 SUITES = [
     "core",
     "inference",
+    "lasso",
     "lecture",
     "mixed",
     "ordinal",

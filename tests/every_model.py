@@ -26,6 +26,7 @@ _CALLS = {
     "glmer": ("count", {"family": "poisson"}),
     "glmer_nb": ("count", {}),
     "ridge": ("count", {"family": "poisson", "penalty": 3}),
+    "lasso": ("count", {"family": "poisson", "lambda_": 0.05}),
     "bayes_lm": ("size", {"alpha": 2, "beta": 0.5}),
     "bayes_glm": ("count", {"family": "poisson", "alpha": 3}),
     "multinom": ("kind", {}),

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 import glmkit as gk
+from tools.lasso_grid import curve_start
 from tools.shared import COMPARED_ROWS, first_rows, in_new_process, nothing, on_cluster
 from workload import Answer, Model, Way
 
@@ -26,6 +27,14 @@ def fitted(data: Any, model: Model) -> Any:
 def estimates(fit: Any) -> Answer:
     coefficients = fit.coefficients
     return Answer(coefficients, fit.std_errors, coefficients.index)
+
+
+def lasso(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    options = {"folds": np.arange(len(frame)) % 10, "scale": False}
+    yield Way(
+        lambda: gk.lasso("y ~ .", frame, model.family, **options),
+        lambda fit: curve_start(fit.cv_table().to_frame()["deviance"]),
+    )
 
 
 def _on_a_fit(operation: Callable, read: Callable = lambda answer: answer) -> Callable:

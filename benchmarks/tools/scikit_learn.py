@@ -13,6 +13,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
+from tools.lasso_grid import curve_start, lasso_problem
 from tools.shared import COMPARED_ROWS, encode, first_rows, gradient_tolerance, level_counts
 from workload import NO_ERRORS, Answer, Model, Way
 
@@ -31,6 +32,14 @@ def _estimators(frame: pd.DataFrame, model: Model) -> list:
         "poisson": [linear_model.PoissonRegressor(alpha=0, **newton)],
         "Gamma": [linear_model.GammaRegressor(alpha=0, **newton)],
     }[model.family]
+
+
+def lasso(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    def run() -> Any:
+        x, y, grid, folds = lasso_problem(frame, model)
+        return linear_model.LassoCV(alphas=grid, cv=folds).fit(x, y)
+
+    yield Way(run, lambda fit: curve_start(fit.mse_path_.mean(axis=1)))
 
 
 def _ways(

@@ -194,6 +194,16 @@ tweedie_power <- function(data, model) {
            function(fit) answer(c(fit$family$getTheta(TRUE), -fit$gcv.ubre))))
 }
 
+lasso <- function(data, model) {
+  run <- function() {
+    x <- as.matrix(data[model$numbers])
+    for (name in model$factors) x <- cbind(x, Matrix::t(Matrix::fac2sparse(data[[name]])))
+    glmnet::cv.glmnet(x, data$y, family = model$family, standardize = FALSE,
+                      foldid = (seq_len(nrow(x)) - 1) %% 10 + 1)
+  }
+  list(way(run, function(fit) answer(head(fit$cvm, 30))))
+}
+
 two_parts <- function(data, model) {
   fit <- getExportedValue("pscl", model$options[["function"]])
   formula <- as.formula(paste(model$formula, model$options$zero))
@@ -212,6 +222,7 @@ tasks <- list(
     loglik = with_fixest(logLik, answer)
   ),
   MASS = list(lda = discriminant("lda"), qda = discriminant("qda"), rlm = rlm),
+  glmnet = list(lasso = lasso),
   pscl = list(two_parts = two_parts),
   nnet = list(multinom = multinom),
   ordinal = list(polr = polr),

@@ -29,6 +29,7 @@ def design_facts(data: ModelData) -> Facts:
     return {
         "formula": terms_facts(recipe.terms),
         "response": recipe.response,
+        "wide": recipe.wide,
         "classes": data.classes,
         "weights": _option_facts(recipe.weights),
         "offset": _option_facts(recipe.offset),
@@ -56,12 +57,13 @@ def read_design(record: Record) -> ModelData:
         offset=record["offset"].maybe(_read_option),
         subset=record["subset"].maybe(_read_option),
         context=read_context(record["context"], record.context),
+        wide=bool(record.get("wide").maybe(Record.flag)),
     )
     entries = zip(terms.in_terms, record["variables"].each(len(terms.in_terms)), strict=True)
     variables = {
         at: _read_variable(entry, terms.labels[at], terms.variables[at]) for at, entry in entries
     }
-    design = Design.of(terms, variables, totals.rows)
+    design = Design.of(terms, variables, totals.rows, recipe.wide)
     centre = record["centres"].maybe(Record.floats, design.size)
     if centre is not None:
         # Only a dense column can be centred.

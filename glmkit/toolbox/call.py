@@ -35,14 +35,20 @@ class Request:
     context: Mapping[str, Any]
 
     def encode(
-        self, response: ResponseKind, every_level: bool = False, passes: int | None = None
+        self,
+        response: ResponseKind,
+        every_level: bool | frozenset[str] = False,
+        passes: int | None = None,
+        wide: bool = False,
     ) -> ModelData:
         """The one path from a formula and its data to encoded rows, for every model.
 
         A model that makes only a few `passes` over the rows says about how many.
         """
         rows = self.weights, self.offset, self.subset
-        recipe = Recipe(self.terms, response, *rows, self.contrasts, self.context, every_level)
+        recipe = Recipe(
+            self.terms, response, *rows, self.contrasts, self.context, every_level, wide
+        )
         with np.errstate(all="ignore"):
             if self.batches:
                 return prepare_batches(recipe, self.batches, self.table)

@@ -401,7 +401,7 @@ class Fit(OtherNames, ABC):
     def _places(self, parm: str | Sequence[str]) -> Indices:
         return coefficient_places(self._coefficients, scopes.texts(parm, "parm"))
 
-    @needs(Part.COVARIANCE)
+    @needs(Part.COEFFICIENTS, Part.PREDICTIONS)
     def ratios(
         self, level: float = 0.95, method: Literal["wald", "profile"] = "wald", digits: int = 3
     ) -> Table:

@@ -264,6 +264,9 @@ def check_ratios(fit, model):
     if response(model) == "size":
         with pytest.raises(gk.OptionError, match="identity"):
             fit.ratios()
+    elif refusal(type(fit), "vcov"):
+        assert_close(fit.ratios().to_frame()["estimate"], np.exp(estimates(fit)[1:]))
+        assert "interval" not in str(fit.ratios())
     else:
         last = fit.ratios().to_frame().iloc[-1]
         assert_close(
