@@ -2,19 +2,22 @@
 
 from copy import copy
 from functools import partial
-from math import inf
+from math import inf, sqrt
 
 import numpy as np
 
 from glmkit.arrays import Floats, least
-from glmkit.engine.irls import LastStep, Optimum, irls
+from glmkit.engine.irls import NEAR, LastStep, Optimum, irls
 from glmkit.engine.line_search import bracket
 from glmkit.engine.objective import Evaluation, Objective
 from glmkit.engine.problem import Barrier, Problem, RowLikelihood
 from glmkit.engine.starts import valid_start
+from glmkit.engine.working_set import WorkingSet, suits_working_sets
+from glmkit.linalg.root import MOST_INFLATION
 from glmkit.sources.source import Block, extent, widest
 
 _ITERATIONS = 100
+_WORKING_SETS = 15
 _WEAKEST = 1e-8  # of barriers, in units of the dispersion
 _FADING = 100.0
 
@@ -25,6 +28,17 @@ def newton(problem: Problem, coef: Floats, is_last: LastStep | None = None) -> O
     point = problem.evaluate(coef)
     if point.objective == inf:
         point = valid_start(problem)
+    is_attainable = problem.family.has_attainable_bound
+    if suits_working_sets(problem) and (is_attainable or not is_last):
+        found = _by_working_sets(problem, point)
+        if found and found.converged:
+            return found
+        if found and not is_attainable:
+            point = min(point, problem.evaluate(found.coef), key=lambda each: each.objective)
+    return _descend(problem, point, is_last)
+
+
+def _descend(problem: Problem, point: Evaluation, is_last: LastStep | None = None) -> Optimum:
     if problem.family.has_attainable_bound:
         return _inside_barrier(problem, point)
     search = partial(_short_of_boundary, problem) if problem.family.bounded else bracket
@@ -34,6 +48,34 @@ def newton(problem: Problem, coef: Floats, is_last: LastStep | None = None) -> O
 def with_barrier(problem: Problem, strength: float) -> Problem:
     """The problem with a push away from the ends of eta's range."""
     return problem.varied(barrier=Barrier(strength, _typical_gap(problem)))
+
+
+def _by_working_sets(problem: Problem, start: Evaluation) -> Optimum | None:
+    """Newton's method, where each step is to the optimum of a working set."""
+    # The rows that are not held are known only by their cross-products.
+    if start.root().inflation > MOST_INFLATION:
+        return None
+    coef, tried, before = start.coef, [start.coef], 0.0
+    for count in range(1, _WORKING_SETS + 1):
+        held = WorkingSet.around(problem, coef, tried)
+        if (point := held.evaluate(coef)).objective == inf:
+            return None
+        found = _descend(held, point)
+        if found.root.singular or not found.converged:
+            return None
+        coef, distance = within_range(problem, start.coef, found.coef), held.distance(found.coef)
+        # Steps that shrink by a constant factor add up to the first over one less that factor.
+        shrinkage = sqrt(distance / before) if distance < 0.98 * before else 0.99
+        to_come = distance * (shrinkage / (1 - shrinkage)) ** 2
+        if coef is found.coef and to_come < NEAR**2 * found.unit:
+            return found._replace(iterations=count)
+        # Without a barrier to follow, a search on all the rows soon makes up for slow steps.
+        if count > 1 and shrinkage > 0.6 and not problem.family.has_attainable_bound:
+            break
+        tried.append(found.coef)
+        # On the boundary itself, the weight of a row that is not held would pin it there.
+        coef, before = coef + 1e-7 * (start.coef - coef), distance
+    return found._replace(coef=coef, converged=False)
 
 
 def _inside_barrier(problem: Problem, point: Evaluation) -> Optimum:
