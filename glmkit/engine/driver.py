@@ -69,7 +69,11 @@ class Driver(Generic[Minimised]):
         """Where a fit that is still moving is bound: to a limit, or to a finite optimum."""
         cases = problem.cases
         suspects = partial(cases.suspects, problem.stored(optimum.coef), optimum.unit)
-        direction = separation.find_direction(problem, suspects, optimum.coef)
+        is_exact = optimum.deviance < optimum.unit
+        if is_exact and (margin := problem.least_margin(optimum.coef)) > 1:
+            direction: Floats | None = optimum.coef / margin
+        else:
+            direction = separation.find_direction(problem, suspects, optimum.coef)
         if direction is None and cases.closed and not optimum.converged:
             direction = separation.find_direction(problem, cases.on_edge, None)
         if direction is None:

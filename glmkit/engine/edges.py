@@ -53,6 +53,13 @@ class EdgeRows:
     def moved(self, direction: Floats, block: Block) -> Mask:
         return np.abs(self.rowwise.layout.view(block.x).times(direction)) > 0.5
 
+    def margins(self, direction: Floats, block: Block) -> Floats:
+        """How far a direction moves each row towards its edge."""
+        return self._signs(block.y) * self.rowwise.layout.view(block.x).times(direction)
+
+    def least_margin(self, direction: Floats, block: Block) -> float:
+        return float(self.margins(direction, block).min(initial=np.inf))
+
     def gradients(self, chosen: Mask, block: Block) -> sparse.csr_array:
         places = np.flatnonzero(chosen)
         x = self.rowwise.layout.view(block.x).take(places).to_sparse()

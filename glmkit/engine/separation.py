@@ -20,7 +20,7 @@ from glmkit.sources.source import Block, Source
 
 _ROWS_PER_PROGRAM = 2000
 _LIFTED = 1 - 1e-6
-_NARROWEST_GAP = 1e-12  # between the classes, as a share of the columns' sizes
+NARROWEST_GAP = 1e-12  # between the classes, as a share of the columns' sizes
 
 
 def remainder(problem: Minimised, direction: Floats) -> Minimised:
@@ -55,8 +55,6 @@ def _along_basis(x: sparse.csr_array, basis: sparse.sparray) -> sparse.csr_array
 
 def find_direction(problem: Objective, suspects: CaseTest, guess: Floats | None) -> Floats | None:
     """A direction that moves each separated case uphill by 1 or more and no other, if any."""
-    if guess is not None and (margin := problem.least_margin(guess)) > 1:
-        return guess / margin
     root = problem.varied(excluded=suspects).structure(in_any_order=True)
     if not root.singular:
         return None
@@ -115,7 +113,7 @@ def uphill(rows: sparse.csr_array, guess: Floats | None = None) -> Floats | None
     scaled = sparse.csr_array(sparse.diags_array(1 / sizes) @ rows)
     # A guess that lifts every row is proof enough, and most separation is that plain.
     for weights in [*([] if guess is None else [guess]), np.sign(scaled.sum(axis=0))]:
-        if (scaled @ weights).min() > _NARROWEST_GAP * np.abs(weights).max():
+        if (scaled @ weights).min() > NARROWEST_GAP * np.abs(weights).max():
             return weights / (rows @ weights).min()
     weights, lifted = np.zeros(rows.shape[1]), np.zeros(len(sizes), dtype=bool)
     while not lifted.all():
