@@ -59,7 +59,9 @@ def label(ax: Axes, xlabel: str, ylabel: str, title: str = "") -> None:
     ax.set_ylabel(literal(ylabel, 50), **TEXT)
     if title:
         lines = textwrap.wrap(visible(title), 64, max_lines=3, placeholder=" …")
-        ax.set_title("\n".join(literal(line, 64) for line in lines), fontsize="medium", **TEXT)
+        text = "\n".join(literal(line, 64) for line in lines)
+        # Without a height, matplotlib measures every tick label to find one, at each drawing.
+        ax.set_title(text, fontsize="medium", y=1, **TEXT)
 
 
 def name_ticks(axis: Any, names: Sequence[str]) -> None:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _LINE = 0.055  # the height of a row's label, as a share of the panel's
+_MARGINS = {"left": 0.11, "right": 0.98, "bottom": 0.08, "top": 0.91, "wspace": 0.3, "hspace": 0.3}
 _FIT: dict[str, Any] = {"color": "C3", "linewidth": 1.4}
 
 
@@ -44,6 +45,11 @@ def plot_panels(panels: Sequence[Panel], rows: pd.Index, title: str) -> Figure:
     figure.suptitle(canvas.literal(title, 100), fontsize="medium", **canvas.TEXT)
     for ax, panel in zip(figure.subplots(2, 2).flat, panels, strict=True):
         draw_panel(ax, panel, rows)
+    # Working out the margins costs as much as the drawing. Only names or large type need that.
+    if all(panel.levels is None for panel in panels) and ax.yaxis.label.get_fontsize() <= 10:
+        figure.set_layout_engine(None)  # the user's default, which is usually none
+    if figure.get_layout_engine() is None:
+        figure.subplots_adjust(**_MARGINS)
     return figure
 
 
