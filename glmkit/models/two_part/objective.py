@@ -32,6 +32,7 @@ class TwoPart(Objective):
     """A coefficient that is not free stays where it starts."""
 
     rowwise: TwoPartRows
+    damping: float = 0.0  # added to the curvature alone, as a share of a typical one
 
     @cached
     def scales(self) -> Scales:
@@ -80,9 +81,12 @@ class TwoPart(Objective):
         return point if is_valid else point._replace(objective=inf)
 
     def _root(self, products: CrossProducts, stored: Floats, gradient: Floats) -> Root:
-        rows = partial(_Rows, self, partial(self.rowwise.weights, stored), self.penalty)
+        ridge = self.penalty
+        if self.damping and ridge is None:
+            ridge = self.damping * self.scales.information * self.magnitudes**2
+        rows = partial(_Rows, self, partial(self.rowwise.weights, stored), ridge)
         floors = np.abs(gradient) * self.magnitudes / REACH
-        curvature = IndefiniteCurvature(self.layout, products, self.penalty, rows, floors)
+        curvature = IndefiniteCurvature(self.layout, products, ridge, rows, floors)
         return curvature.root(self.free, None)
 
     def _prior_curvature(self) -> Curvature:

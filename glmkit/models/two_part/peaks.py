@@ -52,14 +52,15 @@ def highest_peak(problem: TwoPart, first: Optimum) -> Optimum:
 
 def _peaks(problem: TwoPart, own: Optimum, is_firm: bool) -> list[Optimum]:
     """A known peak and its rivals, from the highest."""
-    peaks, unit = [own], own.unit
+    # Damping spares a trial the second look at the rows that a nearly flat direction would need.
+    peaks, unit, trial = [own], own.unit, replace(problem, damping=1e-8)
 
     def is_new(found: Optimum) -> bool:
         is_near = found.objective < own.objective + _NEAR * unit
         return is_near and all(abs(found.objective - p.objective) > _DISTINCT * unit for p in peaks)
 
     for start in further_starts(problem, own.coef, is_firm):
-        if is_new(found := descend(problem, start, _ROUGH, own.objective + 2 * _NEAR * unit)):
+        if is_new(found := descend(trial, start, _ROUGH, own.objective + 2 * _NEAR * unit)):
             found = descend(problem, found.coef)
             # Infinite coefficients can cut off any zeros at an edge, which makes no better model.
             is_slight = found.objective > own.objective - _BY_CHANCE * unit
