@@ -174,11 +174,10 @@ class _Search:
         """Per direction, the prior's share of the precision and the penalty that is paid."""
         assert problem.penalty is not None
         columns = problem.free[self.shape[problem.free] > 0]
-        root = root.plain()
-        covariance, scale = Covariance.of(root), np.sqrt(problem.penalty[columns])
+        covariance, scale = Covariance.of(root).plain(), np.sqrt(problem.penalty[columns])
         factor, pulls = covariance.factor[:, columns] * scale, coef[columns] * scale
         diagonal = covariance.diagonal[columns] * scale**2
-        if len(root.lead) > max(_MOST_LEVELS, len(root.kept)):
+        if np.count_nonzero(diagonal) > max(_MOST_LEVELS, len(factor)):
             # The diagonal has the same trace, so the search settles on the same penalty.
             return np.clip(diagonal + (factor * factor).sum(axis=0), 0, 1), pulls**2, False
         shares, directions = np.linalg.eigh(factor.T @ factor + np.diag(diagonal))

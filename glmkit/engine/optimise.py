@@ -11,6 +11,7 @@ from glmkit.engine.newton import clearance, newton, with_expected_curvature
 from glmkit.engine.objective import Evaluation
 from glmkit.engine.problem import Problem
 from glmkit.engine.starts import constant_start, head_start, quasi_newton, step_size, valid_start
+from glmkit.linalg.root import Root
 
 _CLEAR = 1e-4  # of the boundary, as a share of the typical row's gap
 _PRODUCTS_IN_A_ROW = 1000  # multiplications in BLAS that take as long as one row of a pass
@@ -94,8 +95,16 @@ def _from_sample(problem: Problem) -> Floats | None:
     is_costly = layout.width * layout.others**2 > _PRODUCTS_IN_A_ROW * problem.source.totals.rows
     if is_costly and layout.cells and problem.source.in_memory:
         # Two wide factors cost more to factorise than to pass over, so a sample saves nothing.
-        return quasi_newton(problem, start, None)
+        return quasi_newton(problem, *_first_step(problem, start))
     return head_start(problem, sample, start, layout.dense <= 12 and layout.others < 500)
+
+
+def _first_step(problem: Problem, constant: Floats) -> tuple[Floats, Root | None]:
+    """R's first step and its root, whose weights already follow each level's responses."""
+    if problem.family.bounded or (first := problem.first_point()).objective == inf:
+        return constant, None
+    root = first.root()
+    return first.coef + root.solve(first.gradient), root
 
 
 def _r_start(problem: Problem) -> Evaluation | None:

@@ -10,7 +10,7 @@ from scipy import sparse
 from glmkit.arrays import Floats
 from glmkit.immutable import immutable
 from glmkit.linalg.layout import Layout
-from glmkit.linalg.matrix import Coded, CrossProducts, Matrix, check_cross_products, table_of
+from glmkit.linalg.matrix import Coded, CrossProducts, Matrix, add_table, check_cross_products
 
 _NOTHING = np.empty(0)
 
@@ -96,7 +96,8 @@ class SideBySide:
             place = self._coded[at]
             for before, (k, other) in enumerate(coded[:at]):
                 if before < first:
-                    products[place, self._coded[before]] = table_of(part, other, weights[j, k])
+                    corner = place.start, self._coded[before].start
+                    add_table(products, *corner, part, other, weights[j, k])
                 else:
                     ties[before, at] = part.totals(other.scaled(weights[j, k]))
             diagonals.append(part.totals(part.scaled(weights[j, j])))
