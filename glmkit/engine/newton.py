@@ -69,8 +69,8 @@ def _by_working_sets(problem: Problem, start: Evaluation) -> Optimum | None:
         to_come = distance * (shrinkage / (1 - shrinkage)) ** 2
         if coef is found.coef and to_come < NEAR**2 * found.unit:
             return found._replace(iterations=count)
-        # Without a barrier to follow, a search on all the rows soon makes up for slow steps.
-        if count > 1 and shrinkage > 0.6 and not problem.family.has_attainable_bound:
+        # A curvature that had to be made positive can slow the steps for good.
+        if count > 1 and shrinkage > 0.6 and not problem.family.concave:
             break
         tried.append(found.coef)
         # On the boundary itself, the weight of a row that is not held would pin it there.
