@@ -19,6 +19,7 @@ from workload import Workload
 
 SUITES = [
     "core",
+    "hard",
     "inference",
     "lasso",
     "lecture",

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn import linear_model
+from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.kernel_approximation import Nystroem
 from sklearn.kernel_ridge import KernelRidge
@@ -19,6 +20,7 @@ from workload import NO_ERRORS, Answer, Model, Way
 
 # Sparse storage is tried from the first width up, and dense storage up to the second.
 SPARSE_FROM, DENSE_UP_TO = 20, 150
+LBFGS_FROM = 1000  # columns, whose cross-products cost more than its many steps
 
 
 def _estimators(frame: pd.DataFrame, model: Model) -> list:
@@ -68,6 +70,9 @@ def fit(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
         x, names = encode(frame, model, sparse=True)
         return _coefficients(estimators[0].fit(x, frame["y"].to_numpy()), names)
 
+    if len(model.numbers) >= LBFGS_FROM:
+        tolerance = gradient_tolerance(frame, model) / 20
+        estimators.append(clone(estimators[0]).set_params(solver="lbfgs", tol=tolerance))
     if indicators >= SPARSE_FROM:
         yield Way(on_sparse, label=f"{estimators[0]!r}, sparse", note=NO_ERRORS)
     if indicators <= DENSE_UP_TO:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from glmkit.arrays import Floats
+from glmkit.engine.complete_separation import separating_start
 from glmkit.engine.irls import NEAR, SETTLED, irls
 from glmkit.engine.objective import Evaluation, Objective
 from glmkit.engine.problem import Problem, RowLikelihood
@@ -128,6 +129,9 @@ def head_start(
         return decrement < len(problem.free) * pilot.scales.unit(point)
 
     rough = irls(pilot, point, 12, within_noise)
+    far = separating_start(problem, sample, rough) if isinstance(problem, Problem) else None
+    if far is not None:
+        return far
     if not problem.source.in_memory:
         return rough.coef
     # Where the prior outweighs a few dozen rows, the sample's curvature is not to be trusted.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, Indices
 from glmkit.families.family import Family
 from glmkit.immutable import immutable
 from glmkit.results.coefficients import Coefficients
@@ -40,6 +40,7 @@ class LinearPredictive:
     outcomes: tuple[str, ...] = ()  # their names, if there are several
     link_scale: str = "the link scale"  # in words, for a model with no family
     family: Family | None = None  # for a model of one linear predictor and one mean
+    reads: Indices | None = None  # (outcomes, few): the Jacobian's predictors, if not all
     constants: int = 0  # the last predictors, if they are parameters such as the log of a theta
     is_latent: bool = False  # the predictors are one latent variable, less each threshold
     # Where the linear predictor also holds effects that are no coefficients: the error of an
@@ -85,8 +86,15 @@ class LinearPredictive:
         """The names of those that terms can move, if there are several."""
         return self.coefficients.predictors[: -self.constants or None]
 
+    def as_read(self, values: Any) -> Any:
+        """A value for each predictor, or one for them all, laid out as the Jacobian is."""
+        return values if self.reads is None or len(values) == 1 else values[self.reads]
+
     def gradients(self, x: sparse.csr_array, eta: Floats) -> Iterator[sparse.csr_array]:
         """For each outcome, the gradient in the coefficients at each of the user's rows x."""
-        for slopes in self.jacobian(eta):
-            scaled = [sparse.diags_array(slope) @ x for slope in slopes]
+        for outcome, slopes in enumerate(self.jacobian(eta)):
+            scaled = [sparse.csr_array(x.shape)] * len(eta)
+            predictors = range(len(eta)) if self.reads is None else self.reads[outcome]
+            for predictor, slope in zip(predictors, slopes, strict=True):
+                scaled[predictor] = scaled[predictor] + sparse.diags_array(slope) @ x
             yield self.by_coefficient(sparse.hstack(scaled, format="csr"))

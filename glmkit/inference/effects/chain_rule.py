@@ -31,7 +31,10 @@ class ByJacobian(Averager):
         self.coef = model.by_predictor(model.coefficients.multipliers)
         super().__init__(inputs, groups, (len(model.outcomes) or 1, *self.coef.shape))
         self.eta = self.source.gather(model.eta)
-        self.at_gradients = self.at_gradients.reshape(-1, self.design.size)
+        places = self.at_gradients.reshape(self.shape)
+        if model.reads is not None:
+            places = np.take_along_axis(places, model.reads[..., None], axis=1)
+        self.at_gradients = places.reshape(-1, self.design.size)
 
     def _slope(self, derivatives: Arrays, offset: Floats) -> Lines:
         # By the product rule, each variable in turn is replaced by its derivative.
@@ -46,9 +49,9 @@ class ByJacobian(Averager):
                 x = part.encode(arrays, rows)
                 slope = slope + part.times(x, self.coef)
                 self._add_part(found, part, x, first, rows)
+            found.add(self.at_values, (first * self.model.as_read(slope)).sum(axis=1))
             if (second := self._weighted_curvature(rows, slope)) is not None:
                 self._add_stored(found, self.at_gradients, stored, second, rows)
-            found.add(self.at_values, (first * slope).sum(axis=1))
 
         return self._tallied(add, self.width)
 
@@ -91,7 +94,7 @@ class ByJacobian(Averager):
 
     def _runs(self, x: Matrix) -> Iterable[tuple[Matrix, slice]]:
         """Runs of rows that are short enough to hold their Jacobians."""
-        return ((x.take(run), run) for run in x.slices(self.shape[0] * self.shape[1]))
+        return ((x.take(run), run) for run in x.slices(len(self.at_gradients)))
 
     def _tallied(self, add: Callable[[AnyTally, Matrix, slice], None], width: int) -> Lines:
         def of_run(start: int, x: Matrix) -> Any:

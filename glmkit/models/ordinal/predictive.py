@@ -52,7 +52,11 @@ class LogProbabilities:
 def ordinal_predictive(data: ModelData, found: Coefficients, latent: Latent) -> LinearPredictive:
     functions = partial(_probabilities, latent), partial(_jacobian, latent)
     classes = tuple(class_names(data))
-    return LinearPredictive(data, found, *functions, classes, "the latent scale", is_latent=True)
+    # An end class has one threshold, and a slope of zero in place of the other.
+    thresholds = (np.arange(len(classes))[:, None] + [-1, 0]).clip(0, len(classes) - 2)
+    return LinearPredictive(
+        data, found, *functions, classes, "the latent scale", reads=thresholds, is_latent=True
+    )
 
 
 def _probabilities(latent: Latent, eta: Floats) -> Floats:
@@ -60,8 +64,11 @@ def _probabilities(latent: Latent, eta: Floats) -> Floats:
 
 
 def _jacobian(latent: Latent, eta: Floats) -> Floats:
-    """It never rounds to zero, which would give a saturated probability an error of zero."""
-    densities, each = np.maximum(latent.link.derivative(-eta), 1e-100), np.arange(len(eta))
-    slopes = np.zeros((len(eta) + 1, *eta.shape))
-    slopes[each, each], slopes[each + 1, each] = -densities, densities
+    """In each class's two thresholds.
+
+    It never rounds to zero, which would give a saturated probability an error of zero.
+    """
+    slopes = np.zeros((len(eta) + 1, 2, eta.shape[1]))
+    slopes[1:, 0] = densities = np.maximum(latent.link.derivative(-eta), 1e-100)
+    slopes[:-1, 1] = -densities
     return slopes
