@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy
 import sweep
 from numpy.testing import assert_allclose
 from scipy import optimize
@@ -11,6 +12,10 @@ from glmkit.engine.objective import LARGE_ROWS
 from glmkit.engine.problem import Problem
 
 
+@pytest.mark.skipif(
+    np.lib.NumpyVersion(scipy.__version__) < "1.17.0",
+    reason="The other optimiser, SciPy's trust-exact, can loop for ever before 1.17.",
+)
 @pytest.mark.parametrize("seed", range(2 * len(sweep.MODELS)))
 def test_no_fit_is_worse_than_another_optimisers_without_a_warning(seed):
     case = sweep.case(seed, rows=[30, 200][seed % 2])
