@@ -62,8 +62,7 @@ class LikelihoodClassifier(Classifier, LikelihoodFit):
     @property
     def _notes(self) -> list[str]:
         """Below a summary."""
-        robust = self._robust
-        return self._aliasing_notes + ([robust.note, *robust.caveats] if robust else [])
+        return self._aliasing_notes + self._robust_notes
 
     def _findings(self) -> list[Finding]:
         span = Span.of(self._data, GLM_TOLERANCE)

@@ -132,3 +132,8 @@ def dropped_section(dropped: int) -> list[str]:
     """The line that counts the rows left out for missing values, if there were any."""
     noun = "observation" if dropped == 1 else "observations"
     return [f"  ({dropped} {noun} deleted due to missingness)"] if dropped else []
+
+
+def aliased_remark(aliased: int) -> str:
+    """What follows the heading of the coefficients, if so many of them are aliased."""
+    return f" ({aliased} not defined because of singularities)" if aliased else ""

@@ -32,7 +32,7 @@ def presentation(
     }
     notes = [*notes, *(remark for remark, applies in remarks.items() if applies)]
     notes += [message for message, _ in fit._concerns()]
-    notes += [fit._robust.note, *fit._robust.caveats] if fit._robust else []
+    notes += fit._robust_notes
     return {
         "heading": f"{heading}, with {100 * level:g}% {'credible ' * is_posterior}intervals",
         "notes": notes,

@@ -85,6 +85,7 @@ class Fit(OtherNames, ABC):
     _STREAMS: ClassVar[bool] = True  # whether it can read its rows in batches
     _CURVE_NOTE: ClassVar[str] = ""  # for the title of `plot_effect`, of what its curves show
     _SIDES: ClassVar[tuple[str, ...]] = ("",)  # the names of the parts that | splits a formula into
+    _ALERTS: ClassVar[type[Warning]] = Warning  # the concerns that stand above a summary
     _CODEC: ClassVar[Codec]  # of `_state`
     _fit: ClassVar[Callable[..., Any]]  # from a Request and the model's own options
     _coefficients: Coefficients
@@ -906,8 +907,16 @@ class Fit(OtherNames, ABC):
 
     @property
     def _alerts(self) -> list[str]:
-        """The concerns that stand above a summary."""
-        return [message for message, _ in self._concerns()]
+        return [message for message, kind in self._concerns() if issubclass(kind, self._ALERTS)]
+
+    @property
+    def _cautions(self) -> list[str]:
+        """The other concerns, which follow a summary."""
+        return [message for message, kind in self._concerns() if not issubclass(kind, self._ALERTS)]
+
+    @property
+    def _robust_notes(self) -> list[str]:
+        return [self._robust.note, *self._robust.caveats] if self._robust else []
 
     @property
     def _robust(self) -> Robust | None:

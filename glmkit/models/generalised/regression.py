@@ -12,7 +12,7 @@ from glmkit.families.family import Family
 from glmkit.inference.diagnostics.panels import panels
 from glmkit.models.generalised.likelihood import GlmLikelihood
 from glmkit.report.plots.diagnostics import plot_panels
-from glmkit.report.summary import Summary, call_section, dropped_section
+from glmkit.report.summary import Summary, aliased_remark, call_section, dropped_section
 from glmkit.report.table import Table
 from glmkit.results.working_model import WorkingModel
 from glmkit.toolbox.likelihood_fit import LikelihoodFit
@@ -27,6 +27,7 @@ class FamilyFit(LikelihoodFit, RegressionFit):
     """A family fitted by maximum likelihood."""
 
     _PARTS = frozenset(Part)
+    _ALERTS = ConvergenceWarning
     _likelihood: GlmLikelihood
 
     @property
@@ -85,15 +86,11 @@ class FamilyFit(LikelihoodFit, RegressionFit):
     def _coefficient_section(self) -> str | Table:
         if not len(aliased := self._coefficients.aliased):
             return "No Coefficients"
-        remark = f" ({aliased.sum()} not defined because of singularities)" if aliased.any() else ""
-        return Table(self.coef_table(), heading=f"Coefficients:{remark}", style="coefficients")
-
-    @property
-    def _alerts(self) -> list[str]:
-        return [message for message, kind in self._concerns() if kind is ConvergenceWarning]
+        heading = f"Coefficients:{aliased_remark(int(aliased.sum()))}"
+        return Table(self.coef_table(), heading=heading, style="coefficients")
 
     def _notes(self) -> list[str]:
-        notes = [message for message, kind in self._concerns() if kind is not ConvergenceWarning]
+        notes = self._cautions
         totals, magnitudes = self._data.source.totals, self._coefficients.magnitudes
         size = Scales.of(self.family, totals, self.rank, magnitudes).size
         if self.deviance < 1e-28 * size and self.df_residual and self.family.dispersion is None:

@@ -82,6 +82,7 @@ class MixedFit(LikelihoodFit, RegressionFit):
     _TESTS: ClassVar[Mapping[str, Callable[..., Verdict]]] = {
         "random-effects": lambda fit: random_effect_tests(fit._likelihood)
     }
+    _ALERTS = ConvergenceWarning
     _CODEC = Codec(mixed_facts, read_mixed)
     _likelihood: MixedLikelihood
     _refitted = None  # type: ignore[assignment]
@@ -208,8 +209,8 @@ class MixedFit(LikelihoodFit, RegressionFit):
             *summary.fixed_sections(self.coef_table(), int(self._coefficients.aliased.sum())),
             *summary.correlation_sections(found),
         ]
-        notes = [message for message, kind in self._concerns() if kind is not ConvergenceWarning]
-        return Summary(sections, alerts=self._alerts, notes=notes + self._success_notes())
+        notes = self._cautions + self._success_notes()
+        return Summary(sections, alerts=self._alerts, notes=notes)
 
     def predict(
         self,
@@ -426,10 +427,6 @@ class MixedFit(LikelihoodFit, RegressionFit):
             )
             concerns.append((message, BoundaryWarning))
         return concerns
-
-    @property
-    def _alerts(self) -> list[str]:
-        return [message for message, kind in self._concerns() if kind is ConvergenceWarning]
 
     def _findings(self) -> list[Finding]:
         from glmkit.models.mixed.checks import findings

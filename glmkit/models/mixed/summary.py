@@ -15,7 +15,7 @@ from glmkit.models.mixed.likelihood import MixedLikelihood
 from glmkit.report.call import call_lines
 from glmkit.report.layout import visible
 from glmkit.report.numbers import format_number, format_numbers, round_decimals, zap_small
-from glmkit.report.summary import NamedVector, Section, dropped_section
+from glmkit.report.summary import NamedVector, Section, aliased_remark, dropped_section
 from glmkit.report.table import Table
 
 _MOST_CORRELATED = 12  # coefficients, past which their correlations are not printed
@@ -110,8 +110,7 @@ def _left_aligned(headers: Sequence[str], columns: Sequence[Sequence[str]]) -> p
 def fixed_sections(table: pd.DataFrame, aliased: int) -> list[Section]:
     if table.empty:
         return ["No fixed effect coefficients"]
-    remark = f" ({aliased} not defined because of singularities)" * bool(aliased)
-    return [Table(table, heading=f"Fixed effects:{remark}", style="coefficients")]
+    return [Table(table, heading=f"Fixed effects:{aliased_remark(aliased)}", style="coefficients")]
 
 
 def correlation_sections(found: MixedLikelihood) -> list[Section]:

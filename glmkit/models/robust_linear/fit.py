@@ -149,8 +149,7 @@ class RobustLinearFit(RegressionFit):
         """
         table = self.coef_table()
         sections = summary_sections(self._call_text, self._digest, table, self._likelihood)
-        notes = [self._robust.note, *self._robust.caveats] if self._robust else []
-        return Summary(sections, alerts=self._alerts, notes=notes)
+        return Summary(sections, alerts=self._alerts, notes=self._robust_notes)
 
     def influence(self) -> pd.DataFrame:
         """As an lm's, but `cooks_distance` and `dffits` say how a row sways this fit, not that one.

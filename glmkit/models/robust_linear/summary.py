@@ -9,7 +9,7 @@ from glmkit.models.linear.residuals import DIGITS, QUANTILES, ResidualDigest
 from glmkit.models.robust_linear.estimate import MEstimate
 from glmkit.report.call import call_lines
 from glmkit.report.numbers import format_number, format_numbers, round_decimals, round_significant
-from glmkit.report.summary import NamedVector, Section, dropped_section
+from glmkit.report.summary import NamedVector, Section, aliased_remark, dropped_section
 from glmkit.report.table import Table
 
 
@@ -46,5 +46,4 @@ def _coefficients(table: pd.DataFrame, aliased: int) -> str | Table:
     headers = [name.ljust(width) for name in frame]
     cells = np.reshape(np.array([text.rjust(width) for text in texts]), frame.shape)
     shown = pd.DataFrame(np.char.ljust(cells, list(map(len, headers))), frame.index, headers)
-    remark = f" ({aliased} not defined because of singularities)" * bool(aliased)
-    return Table(frame, heading=f"Coefficients:{remark}", shown=shown)
+    return Table(frame, heading=f"Coefficients:{aliased_remark(aliased)}", shown=shown)

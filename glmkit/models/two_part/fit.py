@@ -62,6 +62,7 @@ class TwoPartFit(LikelihoodFit):
     _ANALYSIS = TwoPartAnalysis
     _SANDWICHES = "HC0", "HC0"
     _SIDES = "count", "zero"
+    _ALERTS = ConvergenceWarning
     _CODEC = Codec(two_part_facts, read_two_part)
     _likelihood: TwoPartLikelihood
 
@@ -203,11 +204,8 @@ class TwoPartFit(LikelihoodFit):
         Log-likelihood: -185.4 on 7 Df
         """
         parts = self._likelihood, self.coef_table(), self._log_theta, self._quantiles
-        notes = [message for message, kind in self._concerns() if kind is not ConvergenceWarning]
-        if robust := self._robust:
-            notes += [robust.note, *robust.caveats]
         sections = [*call_section(self._call_text), *summary.sections(*parts)]
-        return Summary(sections, alerts=self._alerts, notes=notes)
+        return Summary(sections, alerts=self._alerts, notes=self._cautions + self._robust_notes)
 
     def plot(self) -> Figure:
         """The rootogram, quantile and Pearson residuals, and the zeros against their probability.
@@ -276,10 +274,6 @@ class TwoPartFit(LikelihoodFit):
 
     def _concerns(self) -> Concerns:
         return checks.concerns(self._likelihood)
-
-    @property
-    def _alerts(self) -> list[str]:
-        return [message for message, kind in self._concerns() if kind is ConvergenceWarning]
 
     def _findings(self) -> list[Finding]:
         own = self._likelihood

@@ -12,7 +12,7 @@ from glmkit.models.two_part.coefficients import LOG_THETA
 from glmkit.models.two_part.likelihood import TwoPartLikelihood
 from glmkit.models.two_part.mixtures import Inflated
 from glmkit.report.numbers import format_c, format_number, format_numbers, round_decimals
-from glmkit.report.summary import NamedVector, Section, dropped_section
+from glmkit.report.summary import NamedVector, Section, aliased_remark, dropped_section
 from glmkit.report.table import Table
 from glmkit.results.combinations import Combinations
 
@@ -60,6 +60,5 @@ def _residual_section(quantiles: Floats) -> list[Section]:
 def _table(frame: pd.DataFrame, heading: str, legend: bool) -> Section:
     if frame.empty:
         return f"{heading} none"
-    if aliased := sum(map(isnan, frame.iloc[:, 0])):
-        heading += f" ({aliased} not defined because of singularities)"
+    heading += aliased_remark(sum(map(isnan, frame.iloc[:, 0])))
     return Table(frame, heading=heading, style="coefficients", legend=legend)
