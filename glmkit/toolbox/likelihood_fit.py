@@ -1,4 +1,4 @@
-"""The figures of a fit by maximum likelihood."""
+"""The figures of a fit by maximum likelihood, and those that an M-estimate shares."""
 
 from typing import ClassVar, Self
 
@@ -9,18 +9,12 @@ from glmkit.toolbox.call import ModelCall
 from glmkit.toolbox.fit import Fit
 
 
-class LikelihoodFit(Fit):
-    """A fit that maximises a likelihood."""
-
-    _GLANCE: ClassVar[tuple[str, ...]] = ("loglik", "aic", "bic", "deviance", "df_residual")
+class IterativeFit(Fit):
+    """A fit that has learned a `Likelihood`, or what stands in for one, as an M-estimate does."""
 
     def __init__(self, call: ModelCall, data: ModelData, state: Likelihood) -> None:
         super().__init__(call, data, state)
         self._likelihood, self._coefficients = state, state.coefficients
-
-    def _refitted(self, data: ModelData) -> Self:
-        likelihood = self._likelihood.refitted(data, range(data.design.size))
-        return type(self)(self._call, data, likelihood)._warned()
 
     def _facts(self) -> Facts:
         return {"estimate": self._CODEC.write(self._likelihood, self._coefficients)}
@@ -49,6 +43,16 @@ class LikelihoodFit(Fit):
     def converged(self) -> bool:
         """Whether the optimum was reached."""
         return self._likelihood.convergence.converged
+
+
+class LikelihoodFit(IterativeFit):
+    """A fit that maximises a likelihood."""
+
+    _GLANCE: ClassVar[tuple[str, ...]] = ("loglik", "aic", "bic", "deviance", "df_residual")
+
+    def _refitted(self, data: ModelData) -> Self:
+        likelihood = self._likelihood.refitted(data, range(data.design.size))
+        return type(self)(self._call, data, likelihood)._warned()
 
     @property
     def loglik(self) -> float:

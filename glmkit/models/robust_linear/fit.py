@@ -32,6 +32,7 @@ from glmkit.sources.unseen import Unseen
 from glmkit.storage.record import Codec, Facts, Record
 from glmkit.toolbox.arguments import request_of
 from glmkit.toolbox.call import ModelCall, Request
+from glmkit.toolbox.likelihood_fit import IterativeFit
 from glmkit.toolbox.predictions import predicted
 from glmkit.toolbox.regression_fit import RegressionFit
 from glmkit.toolbox.support import Part
@@ -45,7 +46,7 @@ _NO_CORRECTION = (
 )
 
 
-class RobustLinearFit(RegressionFit):
+class RobustLinearFit(IterativeFit, RegressionFit):
     """What `rlm` returns.
 
     >>> import glmkit as gk
@@ -75,10 +76,6 @@ class RobustLinearFit(RegressionFit):
     _CODEC = Codec(estimate_facts, read_estimate)
     _likelihood: MEstimate
 
-    def __init__(self, call: ModelCall, data: ModelData, state: MEstimate) -> None:
-        super().__init__(call, data, state)
-        self._likelihood, self._coefficients = state, state.coefficients
-
     @classmethod
     def _fit(cls, request: Request, psi: str, tuning: float | None) -> Self:
         function, data = psi_of(psi, tuning), request.encode("numbers")
@@ -86,7 +83,7 @@ class RobustLinearFit(RegressionFit):
         return cls(call, data, MEstimate.of(data, function))._warned()
 
     def _facts(self) -> Facts:
-        facts = self._CODEC.write(self._likelihood, self._coefficients)
+        facts = super()._facts()["estimate"]
         return {"estimate": facts | {"residuals": self._digest.facts()}}
 
     @classmethod
@@ -116,26 +113,6 @@ class RobustLinearFit(RegressionFit):
         """
         weights = self._likelihood.psi.weights(self._likelihood.standardised)
         return series_of(weights, self._data.index, "robust_weights")
-
-    @property
-    def rank(self) -> int:
-        """The number of coefficients that are not aliased."""
-        return self._likelihood.rank
-
-    @property
-    def df_residual(self) -> int:
-        """The rows used, less the rank."""
-        return self._likelihood.df_residual
-
-    @property
-    def iterations(self) -> int:
-        """The number of times that the rows were reweighted."""
-        return self._likelihood.convergence.iterations
-
-    @property
-    def converged(self) -> bool:
-        """Whether the coefficients and the scale came to rest."""
-        return self._likelihood.convergence.converged
 
     def summary(self) -> Summary:
         """MASS's `summary(fit)`, followed by any notes of glmkit's.
