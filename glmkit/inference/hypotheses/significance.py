@@ -29,3 +29,13 @@ def f_test(falls: Floats, df: Floats, scale: Any, scale_df: Any) -> tuple[Floats
 def padded(values: Any) -> Floats:
     """With a blank first row."""
     return np.concatenate([[nan], values])
+
+
+def boundary_p(ratio: float, df: int) -> float:
+    """For a smaller model with one parameter at the end of its range, such as an infinite theta.
+
+    The likelihood ratio is an equal mixture of chi-squares with and without that parameter's degree
+    of freedom (Self and Liang, 1987).
+    """
+    without = special.chdtrc(df - 1, ratio) if df > 1 else 0
+    return float(special.chdtrc(df, ratio) + without) / 2

@@ -20,9 +20,7 @@ def likelihood_facts(likelihood: GlmLikelihood, coefficients: Coefficients) -> F
     return {
         "family": family_facts(likelihood.family),
         "firth": likelihood.penalty is not None,
-        "coefficients": coefficients.centred,
-        "sizes": coefficients.magnitudes,
-        **coefficient_facts(coefficients),
+        **own_coefficient_facts(coefficients),
         **likelihood.convergence._asdict(),
         **{name: getattr(likelihood, name) for name in ("deviance", *Figures._fields)},
         "theta_std_error": None,
@@ -30,8 +28,14 @@ def likelihood_facts(likelihood: GlmLikelihood, coefficients: Coefficients) -> F
     }
 
 
+def own_coefficient_facts(coefficients: Coefficients) -> Facts:
+    """Of one linear predictor."""
+    estimates = {"coefficients": coefficients.centred, "sizes": coefficients.magnitudes}
+    return estimates | coefficient_facts(coefficients)
+
+
 def read_own_coefficients(record: Record, data: ModelData, has_dispersion: bool) -> Coefficients:
-    """Of one linear predictor. An estimated dispersion makes their tests t tests."""
+    """An estimated dispersion makes their tests t tests."""
     size = data.design.size
     layout = replace(data.layout, magnitudes=record["sizes"].floats(size))
     df = data.rows - size if has_dispersion else inf

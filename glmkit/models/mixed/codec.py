@@ -8,7 +8,7 @@ import numpy as np
 
 from glmkit.errors import GlmkitWarning, SeparationWarning
 from glmkit.formula.groupings import Grouping
-from glmkit.models.generalised.codec import read_own_coefficients
+from glmkit.models.generalised.codec import own_coefficient_facts, read_own_coefficients
 from glmkit.models.mixed.conditional import term_data
 from glmkit.models.mixed.design import Effects
 from glmkit.models.mixed.likelihood import MixedLikelihood, Saved
@@ -18,7 +18,7 @@ from glmkit.models.mixed.satterthwaite import Satterthwaite, Uncertainty
 from glmkit.results.coefficients import Coefficients
 from glmkit.sources.model_data import ModelData
 from glmkit.storage.designs import design_facts, read_design
-from glmkit.storage.estimates import coefficient_facts, read_convergence
+from glmkit.storage.estimates import read_convergence
 from glmkit.storage.families import family_facts, read_family
 from glmkit.storage.formulas import expression_facts, read_expression
 from glmkit.storage.record import Facts, Record
@@ -44,9 +44,7 @@ def mixed_facts(found: MixedLikelihood, coefficients: Coefficients) -> Facts:
         "reml": found.method.is_reml,
         "nodes": found.method.nodes,
         "has_theta": found.method.has_theta,
-        "coefficients": coefficients.centred,
-        "sizes": coefficients.magnitudes,
-        **coefficient_facts(coefficients),
+        **own_coefficient_facts(coefficients),
         "satterthwaite": rule.uncertainty.changes if isinstance(rule, Satterthwaite) else None,
         "directions": found.origin.directions,
         "doubts": [[text, kind is SeparationWarning] for text, kind in found.origin.doubts],

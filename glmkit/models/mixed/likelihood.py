@@ -9,6 +9,7 @@ import numpy as np
 
 from glmkit.arrays import Floats, Indices
 from glmkit.engine.estimate import Estimate
+from glmkit.engine.refits import FreshRefits
 from glmkit.errors import Concerns, OptionError, collected_warnings
 from glmkit.families.family import Family
 from glmkit.families.links import Link
@@ -19,7 +20,7 @@ from glmkit.models.mixed.method import Method
 from glmkit.models.mixed.optimum import LaplaceOptimum, LinearOptimum, MixedOptimum, Modes
 from glmkit.models.negative_binomial.theta import ThetaLikelihood
 from glmkit.results.coefficients import Coefficients
-from glmkit.results.likelihood import Convergence, Likelihood, Refits, Submodel
+from glmkit.results.likelihood import Convergence, Likelihood, Refits
 from glmkit.sources.model_data import ModelData
 
 NO_SCORE_TEST = 'A mixed model has no score test. Use test="Chisq".'
@@ -137,7 +138,7 @@ class MixedLikelihood(Likelihood):
 
     def refits(self) -> Refits:
         """Unlike a glm's, they estimate every other parameter again."""
-        return _MixedRefits(self)
+        return FreshRefits(self, lambda _, coefficients: self.score_test(coefficients))
 
     def on(self, data: ModelData, columns: Iterable[int]) -> Self:
         return self.of(data, replace(self.method, is_reml=False), self.terms, columns)
@@ -166,17 +167,3 @@ def theta_distribution(link: Link) -> str:
 def covariance_count(terms: Sequence[Effects]) -> int:
     """Of the variances and covariances."""
     return sum(term.width * (term.width + 1) // 2 for term in terms)
-
-
-class _MixedRefits(Refits):
-    def __init__(self, likelihood: MixedLikelihood) -> None:
-        super().__init__(likelihood)
-        self._likelihood = likelihood
-
-    def _refit(self, columns: Indices) -> tuple[Submodel, Floats, bool]:
-        refit = self._likelihood.on(self._likelihood.data, columns)
-        model = Submodel(refit.deviance, refit.rank)
-        return model, refit.coefficients.multipliers, refit.convergence.converged
-
-    def _score(self, columns: Indices, coefficients: Floats) -> float:
-        raise OptionError(NO_SCORE_TEST)

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import pandas as pd
-from scipy import special
 
 from glmkit.errors import ConvergenceWarning, warn
 from glmkit.formula.deparse import deparse
@@ -13,6 +12,7 @@ from glmkit.formula.syntax import Number, sum_of
 from glmkit.formula.terms import terms_of_side
 from glmkit.formula.variables import FactorVariable
 from glmkit.inference.diagnostics.verdicts import Verdict
+from glmkit.inference.hypotheses.significance import boundary_p
 from glmkit.inference.hypotheses.single_terms import droppable
 from glmkit.models.mixed.design import Effects, learn_effects
 from glmkit.models.mixed.likelihood import MixedLikelihood, Search, covariance_count
@@ -40,8 +40,7 @@ def random_effect_tests(found: MixedLikelihood) -> Verdict:
         minimum, df = _without(found, random)
         # Rounding must not pass for a gain, which would halve a p-value of one.
         ratio = gain if (gain := minimum - found.minimum) > 1e-6 else 0.0
-        fewer = special.chdtrc(df - 1, ratio) if df > 1 else float(not ratio)
-        rows[label] = -minimum / 2, ratio, df, (special.chdtrc(df, ratio) + fewer) / 2
+        rows[label] = -minimum / 2, ratio, df, boundary_p(ratio, df) if ratio else 1.0
     columns = ["loglik", "statistic", "df", "p_value"]
     title = f"{'REML likelihood' if found.method.is_reml else 'Likelihood'} ratio tests"
     frame = pd.DataFrame(rows.values(), list(rows), columns)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import pandas as pd
-from scipy import special
 
+from glmkit.inference.hypotheses.significance import boundary_p
 from glmkit.models.generalised.likelihood import GlmLikelihood
 from glmkit.models.generalised.shape_analysis import ShapeAnalysis
 from glmkit.results.likelihood import Likelihood
@@ -23,16 +23,6 @@ class ThetaAnalysis(ShapeAnalysis):
         df, ratio = int(frame["   df"].iloc[given]), max(frame["LR stat."].iloc[given], 0)
         frame.loc[frame.index[given], ["LR stat.", "Pr(Chi)"]] = ratio, boundary_p(ratio, df)
         return frame, [boundary_note(given, df)]
-
-
-def boundary_p(ratio: float, df: int) -> float:
-    """Against a Poisson fit, which has theta at the end of its range.
-
-    The likelihood ratio is an equal mixture of chi-squares with and without theta's degree of
-    freedom (Self and Liang, 1987).
-    """
-    without = special.chdtrc(df - 1, ratio) if df > 1 else 0
-    return float(special.chdtrc(df, ratio) + without) / 2
 
 
 def boundary_note(poisson: int, df: int) -> str:

@@ -1,11 +1,11 @@
 """What an M-estimate has learned."""
 
-from glmkit.models.generalised.codec import read_own_coefficients
+from glmkit.models.generalised.codec import own_coefficient_facts, read_own_coefficients
 from glmkit.models.robust_linear.estimate import MEstimate
 from glmkit.models.robust_linear.psi import PSIS
 from glmkit.results.coefficients import Coefficients
 from glmkit.sources.model_data import ModelData
-from glmkit.storage.estimates import coefficient_facts, read_convergence
+from glmkit.storage.estimates import read_convergence
 from glmkit.storage.record import Facts, Record
 
 
@@ -15,9 +15,7 @@ def estimate_facts(found: MEstimate, coefficients: Coefficients) -> Facts:
         "psi": found.psi.name,
         "tuning": found.psi.tuning,
         "sigma": found.sigma,
-        "coefficients": coefficients.centred,
-        "sizes": coefficients.magnitudes,
-        **coefficient_facts(coefficients),
+        **own_coefficient_facts(coefficients),
         **found.convergence._asdict(),
         "unsupported": list(found.unsupported),
     }

@@ -8,8 +8,8 @@ import pandas as pd
 from glmkit.errors import OptionError
 from glmkit.inference.hypotheses.analysis import Analysis
 from glmkit.inference.hypotheses.nested import check_nested, is_wald
-from glmkit.inference.hypotheses.significance import Test, chi_square_p, padded
-from glmkit.models.negative_binomial.analysis import boundary_note, boundary_p
+from glmkit.inference.hypotheses.significance import Test, boundary_p, chi_square_p, padded
+from glmkit.models.negative_binomial.analysis import boundary_note
 from glmkit.models.two_part.likelihood import TwoPartLikelihood
 from glmkit.report.comparisons import nested_table
 from glmkit.report.table import Table

@@ -7,7 +7,7 @@ from glmkit.engine.concerns import separated, unconverged
 from glmkit.errors import BoundaryWarning, Concerns, ConvergenceWarning
 from glmkit.inference.diagnostics.checks import CHANCE, MOST_DISPERSION
 from glmkit.inference.diagnostics.verdicts import Verdict
-from glmkit.models.negative_binomial.analysis import boundary_p
+from glmkit.inference.hypotheses.significance import boundary_p
 from glmkit.models.two_part.likelihood import TwoPartLikelihood
 from glmkit.models.two_part.mixtures import COUNT, Inflated
 from glmkit.models.two_part.no_excess import shows_no_excess
