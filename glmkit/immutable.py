@@ -1,7 +1,7 @@
 """Objects that never change once they are made."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Generic, TypeVar, dataclass_transform
 
 T = TypeVar("T")
@@ -15,6 +15,11 @@ def immutable(cls: type[T]) -> type[T]:
     other write, and tests/test_immutable.py runs the models with these classes frozen.
     """
     return dataclass(eq=False, repr=False)(cls)
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    """As `dataclasses.asdict`, but with no copies."""
+    return {each.name: getattr(record, each.name) for each in fields(record)}
 
 
 class cached(Generic[T]):

@@ -34,7 +34,7 @@ class WorkingRows:
 
     def weights(self, block: Block) -> Floats:
         if self.family.linear:
-            return block.weighted(np.ones(len(block.y)))
+            return block.prior_weights()
         weight = self.family.terms(block.y, block.linear_predictor(self.layout, self.weights_at))[2]
         assert weight is not None
         return block.weighted(weight)

@@ -36,6 +36,11 @@ class Block:
     start: int = 0  # in memory: how many used rows come before these
     groups: tuple[Indices, ...] = ()  # codes of the columns asked for with `ModelData.grouped`
 
+    @property
+    def places(self) -> slice:
+        """In memory: where its rows are among all those used."""
+        return slice(self.start, self.start + self.x.rows)
+
     def take(self, rows: Indices | slice) -> "Block":
         vectors = (self.weights, self.offset, self.trials, self.shares)
         weights, offset, trials, shares = (None if v is None else v[..., rows] for v in vectors)
@@ -51,6 +56,10 @@ class Block:
     def weighted(self, values: Floats) -> Floats:
         """Row values times the prior weights."""
         return values if self.weights is None else values * self.weights
+
+    def prior_weights(self) -> Floats:
+        """As a new array, which holds ones if there are none."""
+        return self.weighted(np.ones(self.x.rows))
 
     def total(self, values: Floats) -> float:
         """The sum of row values under the prior weights."""

@@ -1,7 +1,7 @@
 """A text column carried beside the encoded rows, where it is strings and not a factor."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from glmkit.formula.frames import Data
 from glmkit.formula.syntax import Node
 from glmkit.formula.terms import Terms
 from glmkit.formula.values import Factor
-from glmkit.immutable import immutable
+from glmkit.immutable import fields_of, immutable
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block, MemorySource
 from glmkit.sources.unseen import Unseen
@@ -26,12 +26,7 @@ class TextBlock(Block):
 
 
 def _with_text(block: Block, strings: Any) -> TextBlock:
-    own = strings[block.start : block.start + block.x.rows]
-    return TextBlock(**_fields(block), text=tuple(own))
-
-
-def _fields(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in fields(record)}
+    return TextBlock(**fields_of(block), text=tuple(strings[block.places]))
 
 
 @immutable
@@ -43,7 +38,7 @@ class TextData(ModelData):
 
     @staticmethod
     def of(data: ModelData, text: Node) -> "TextData":
-        found = TextData(**_fields(data), text=text)
+        found = TextData(**fields_of(data), text=text)
         strings, _ = found._strings(data.table)
         strings = strings if data.used is None else strings[data.used]
         blocks = data.source.map(lambda block: _with_text(block, strings))

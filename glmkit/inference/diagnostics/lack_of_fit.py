@@ -44,7 +44,7 @@ def _observed(model: WorkingModel) -> Floats:
     """The prior weights, the response and its fitted mean."""
     working, inverse = model.rows, model.family.link.inverse
     return model.data.source.gather(
-        lambda b: np.array([b.weighted(np.ones(len(b.y))), b.y, inverse(working.eta(b))])
+        lambda b: np.array([b.prior_weights(), b.y, inverse(working.eta(b))])
     )
 
 

@@ -56,7 +56,7 @@ def breusch_pagan(
     else:
         known = model.data.source.gather(squares)
         found = _regressions(
-            model, likelihood, columns, lambda b: (known[b.start :][: len(b.y)], np.zeros(len(b.y)))
+            model, likelihood, columns, lambda b: (known[b.places], np.zeros(len(b.y)))
         )[0]
     if not found.df:
         raise DataError("The variance has no predictor to depend on. Name some in varformula.")

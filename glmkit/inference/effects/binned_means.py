@@ -150,7 +150,7 @@ class Responses:
     @cached
     def _weights(self) -> Floats:
         """The prior weights, times any trials."""
-        return self._gather(lambda block: block.weighted(np.ones(len(block.y))))
+        return self._gather(Block.prior_weights)
 
     @cached
     def _exposures(self) -> Floats:

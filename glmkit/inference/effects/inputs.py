@@ -16,6 +16,7 @@ from glmkit.formula.values import Factor, Numeric, Value
 from glmkit.formula.variables import as_factor
 from glmkit.immutable import cached, immutable
 from glmkit.sources.model_data import ModelData
+from glmkit.sources.source import Block
 
 # These give each value of a column of numbers a level of its own.
 _MAKE_LEVELS = (
@@ -175,7 +176,7 @@ def check_variable(name: str, known: Collection[str], aliases: Collection[str] =
 
 def row_weights(data: ModelData) -> Floats:
     """The prior weight of each row used."""
-    return data.source.gather(lambda block: block.weighted(np.ones(block.x.rows)))
+    return data.source.gather(Block.prior_weights)
 
 
 def offsets_of(data: ModelData) -> list[Node]:

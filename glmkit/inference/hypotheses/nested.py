@@ -32,10 +32,6 @@ def _same_rows(first: ModelData, second: ModelData) -> bool:
     return is_renumbered or first.index.equals(second.index)
 
 
-def _weights(block: Block) -> Floats:
-    return block.weighted(np.ones(len(block.y)))
-
-
 def _responses(block: Block) -> Floats:
     return block.y if block.shares is None else block.shares
 
@@ -59,7 +55,7 @@ def _difference(lead: Analysis, first: Likelihood, second: Likelihood) -> str | 
     if one.source.in_memory and two.source.in_memory:
         weights, responses = (
             np.allclose(one.source.gather(part), two.source.gather(part), rtol=1e-12, atol=0)
-            for part in (_weights, _responses)
+            for part in (Block.prior_weights, _responses)
         )
     if not weights:
         return "weights"

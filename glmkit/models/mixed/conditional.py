@@ -6,7 +6,7 @@ predictions, residuals or scores: on the rows used, in batches, or on new data.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -20,7 +20,7 @@ from glmkit.formula.frames import Data
 from glmkit.formula.groupings import Grouping
 from glmkit.formula.memory import LenientMemory
 from glmkit.formula.values import Factor
-from glmkit.immutable import cached, immutable
+from glmkit.immutable import cached, fields_of, immutable
 from glmkit.linalg.layout import Layout
 from glmkit.models.mixed.design import Effects
 from glmkit.sources.encoding import model_columns
@@ -41,10 +41,6 @@ class _ShiftedBlock(Block):
 
     def linear_predictor(self, layout: Layout, stored: Floats) -> Floats:
         return Block.linear_predictor(self, layout, stored) + self.shift
-
-
-def _fields(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
 def term_data(data: ModelData, term: Effects) -> ModelData:
@@ -120,7 +116,7 @@ class Addition(ABC):
         """`values` are those of the block's rows."""
 
     def to_block(self, values: Floats, block: Block) -> Block:
-        return self.added(values[block.start : block.start + block.x.rows], block)
+        return self.added(values[block.places], block)
 
 
 @immutable
@@ -143,7 +139,7 @@ class Shifts(Addition):
         return total
 
     def added(self, values: Floats, block: Block) -> Block:
-        return _ShiftedBlock(**_fields(block), shift=values)
+        return _ShiftedBlock(**fields_of(block), shift=values)
 
 
 @immutable
@@ -216,7 +212,7 @@ class GroupedData(ModelData):
 
     @staticmethod
     def of(data: ModelData, addition: Addition) -> "GroupedData":
-        grouped = GroupedData(**_fields(data), addition=addition)
+        grouped = GroupedData(**fields_of(data), addition=addition)
         return replace(grouped, source=_AddingSource(data, addition))
 
     def map_new(

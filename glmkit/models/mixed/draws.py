@@ -67,7 +67,7 @@ class Replicator:
 
     def __call__(self, rng: np.random.Generator) -> MixedLikelihood:
         found, y = self._found, self._groups.draw(self._eta, self._response, rng)
-        blocks = [replace(block, y=y[block.start :][: len(block.y)]) for block in self._blocks]
+        blocks = [replace(block, y=y[block.places]) for block in self._blocks]
         data, method = replace(found.data, source=MemorySource(blocks)), found.method
         # A draw may be separated where the data are not, and the quick refit would not tell.
         plain = method.plain(data)

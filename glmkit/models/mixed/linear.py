@@ -35,7 +35,7 @@ class Sums(NamedTuple):
 
     @staticmethod
     def of_rows(block: Block, x: FixedRows, z: RandomRows) -> "Sums":
-        weights = block.weighted(np.ones(len(block.y)))
+        weights = block.prior_weights()
         weighted = block.weighted(residuals := block.y - x.origin)
         fixed = np.empty((len(x.mixtures) + 1,) * 2)
         fixed[:-1, :-1], fixed[-1, -1] = x.square(weights), weighted @ residuals

@@ -64,7 +64,7 @@ class SoftmaxRows:
         whitened = np.zeros((len(whitener), x.rows))
         for k, residual in enumerate(residuals):
             whitened += x.times(whitener[:, k]) * residual
-        return Matrix(whitened), block.weighted(np.ones(x.rows))
+        return Matrix(whitened), block.prior_weights()
 
     def triangle(self, stored: Floats, directions: Floats, block: Block) -> Floats:
         """The R of a QR of rows whose cross-products are the curvature along `directions`."""

@@ -93,7 +93,7 @@ def _moments(block: Block, mu: Floats, _: Floats) -> tuple[float, float]:
 
 def _slopes(theta: float, block: Block, mu: Floats, cut: Floats) -> tuple[float, float]:
     """The score and information for theta, in a form that keeps its digits when theta is huge."""
-    y, weights = block.y, block.weighted(np.ones(len(block.y)))
+    y, weights = block.y, block.prior_weights()
     ratio = (y - mu) / (theta + mu)
     score = block.total(log_ratio(theta + y, theta + mu, y - mu) - cut - ratio)
     curvature = block.total(ratio * ratio / (theta + y))

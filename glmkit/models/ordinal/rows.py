@@ -120,7 +120,7 @@ class OrdinalRows:
         whitened = np.einsum("dsr,sr->dr", self.moves(whitener, block), pulls)
         last = self.layout.view(block.x).coded[-1:]
         coded = tuple(replace(part, values=part.scaled(-pulls.sum(axis=0))) for part in last)
-        return Matrix(whitened, coded), block.weighted(np.ones(len(block.y)))
+        return Matrix(whitened, coded), block.prior_weights()
 
 
 def stack_each(first: list[Floats], second: list[Floats]) -> list[Floats]:

@@ -22,7 +22,7 @@ from glmkit.families.distributions import GAUSSIAN
 from glmkit.immutable import immutable
 from glmkit.linalg.root import Root
 from glmkit.models.robust_linear.psi import Psi
-from glmkit.models.robust_linear.solve import Solution, own_rows, solve
+from glmkit.models.robust_linear.solve import Solution, solve
 from glmkit.results.coefficients import Coefficients
 from glmkit.results.likelihood import Convergence, Likelihood, Refits
 from glmkit.results.working_model import WorkingModel
@@ -121,7 +121,7 @@ def _pseudo_fit(start: Estimate, found: Solution, psi: Psi) -> Estimate:
     stored = problem.stored(found.coef)
 
     def pseudo(block: Block) -> Block:
-        gaps = own_rows(pulls, block) / np.sqrt(block.weighted(np.ones(1)))
+        gaps = pulls[block.places] / np.sqrt(block.prior_weights())
         return replace(block, y=problem.rowwise.eta(stored, block) + gaps)
 
     return replace(

@@ -72,14 +72,9 @@ def _iterate(problem: Problem, coef: Floats, psi: Psi) -> Solution:
     return Solution(coef, mad, gaps / mad, iteration, converged, unsupported)
 
 
-def own_rows(values: Floats, block: Block) -> Floats:
-    """A block's part of a value for each row."""
-    return values[block.start : block.start + len(block.y)]
-
-
 def reweighted(problem: Problem, factors: Floats) -> Problem:
     """With each row's prior weight times its factor."""
-    blocks = problem.source.map(lambda b: replace(b, weights=b.weighted(own_rows(factors, b))))
+    blocks = problem.source.map(lambda b: replace(b, weights=b.weighted(factors[b.places])))
     return replace(problem, source=MemorySource(blocks))
 
 

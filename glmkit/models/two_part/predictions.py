@@ -67,7 +67,7 @@ def residuals(
     y, eta = block.y, distribution.parameters(block)
     if draws is not None:
         above, from_here = (distribution.upper_tail(count, eta) for count in (y, y - 1))
-        tail = above + draws[block.start : block.start + len(y)] * (from_here - above)
+        tail = above + draws[block.places] * (from_here - above)
         return -special.ndtri(tail.clip(1e-300, 1 - 2**-53))
     gaps = y - distribution.mean(eta)
     if type == "response":

@@ -68,7 +68,7 @@ class TwoPartRows:
         scores = self.derivatives(stored, block).scores
         scores = np.pad(scores, ((0, 3 - len(scores)), (0, 0)))
         x = self.columns.scaled(self.columns.split(block.x), scores)
-        return x, block.weighted(np.ones(x.rows))
+        return x, block.prior_weights()
 
     def sides(self, stored: Floats, far: float, block: Block) -> Floats:
         """The rows whose log odds are within `far` of zero, and those on the side of a zero."""
