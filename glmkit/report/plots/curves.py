@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from glmkit.arrays import Floats, Indices
+from glmkit.arrays import Floats, Indices, Mask
 from glmkit.report.plots import canvas
 
 if TYPE_CHECKING:
@@ -176,9 +176,7 @@ def plot_coefficients(
     """
     count, is_few = len(names), len(names) <= _MOST_NAMED
     ax = canvas.axes(ax, 6.4, 1.2 + 0.22 * max(count, 3) if is_few else 6.4)
-    bounded = np.isfinite(low) & np.isfinite(high) & ((low > 0) | (not ratios))
-    # An infinite estimate has no place on the axis, and would flatten all the others.
-    is_drawn = bounded | (np.isfinite(estimates) & np.isnan(low))
+    bounded, is_drawn = drawable(estimates, low, high, ratios)
     shown = np.where(is_drawn, estimates, np.nan)
     order = np.argsort(-shown, kind="stable") if sort and not is_few else np.arange(count)
     places = np.argsort(order)
@@ -199,6 +197,12 @@ def plot_coefficients(
     ax.set_ylim(count - 1 + margin, -margin)
     canvas.label(ax, xlabel, "" if is_few else f"{count:,} coefficients{', sorted' * sort}")
     return ax
+
+
+def drawable(estimates: Floats, low: Floats, high: Floats, ratios: bool) -> tuple[Mask, Mask]:
+    """Which intervals, and which estimates. An infinite one would flatten all the others."""
+    bounded = np.isfinite(low) & np.isfinite(high) & ((low > 0) | (not ratios))
+    return bounded, bounded | (np.isfinite(estimates) & np.isnan(low))
 
 
 def _ratio_axis(ax: Axes) -> None:

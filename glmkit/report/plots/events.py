@@ -9,6 +9,7 @@ import numpy as np
 
 from glmkit.arrays import Floats, Mask
 from glmkit.report.plots import canvas
+from glmkit.report.plots.curves import drawable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,9 +31,7 @@ def plot_event_study(
     x = np.array(periods if are_numbers else range(len(periods)), dtype=float)
     is_near = ~_is_stray(x, is_reference) if are_numbers else slice(None)
     x, is_reference, (estimates, low, high) = x[is_near], is_reference[is_near], values[:, is_near]
-    bounded = np.isfinite(low) & np.isfinite(high) & ((low > 0) | (not ratios))
-    # An infinite estimate has no place on the axis, and would flatten all the others.
-    is_drawn = bounded | (np.isfinite(estimates) & np.isnan(low))
+    bounded, is_drawn = drawable(estimates, low, high, ratios)
     ax.axhline(float(ratios), **canvas.GUIDE)
     ax.vlines(x[bounded], low[bounded], high[bounded], color="C0", linewidth=1.8)
     ax.plot(x[is_drawn], estimates[is_drawn], "o", color="C0", markersize=5)
