@@ -9,6 +9,7 @@ import pandas as pd
 from glmkit.arrays import Floats
 from glmkit.errors import GlmkitWarning, OptionError, check_choice, check_level, warn
 from glmkit.inference.effects.ratios import ratio_name
+from glmkit.report.table import Table
 from glmkit.results.coefficients import NO_VARIANCE, Coefficients
 from glmkit.results.prediction import Predictor
 from glmkit.results.predictive import LinearPredictive
@@ -188,6 +189,11 @@ class RegressionFit(MeanFit):
         if interval != "prediction" or self._data.recipe.weights is None:
             return None
         return self._data.source.totals.weight / self.nobs
+
+    def _first_estimates(self, heading: str = "") -> list[str | Table]:
+        """For a `repr`, which must stay short however wide the model is."""
+        first, more = self.coefficients.head(30).to_frame("Estimate"), len(self._names) - 30
+        return [Table(first, heading=heading, digits=4), *[f"... and {more:,} more"] * (more > 0)]
 
     def _ratio_name(self) -> str:
         return ratio_name(self.family)

@@ -76,11 +76,8 @@ class FamilyFit(LikelihoodFit, RegressionFit):
         return family_concerns(self.family, self._coefficients, self._likelihood.convergence)
 
     def __repr__(self) -> str:
-        table = Table(self.coefficients.head(30).to_frame("Estimate"), digits=4)
-        more = [f"... and {len(self._names) - 30:,} more"] if len(self._names) > 30 else []
-        sections: list[str | Table] = [*call_section(self._call_text)[1:], table, *more]
-        sections += dropped_section(self._data.incomplete)
-        return str(Summary(sections, alerts=self._alerts))
+        call, dropped = call_section(self._call_text)[1:], dropped_section(self._data.incomplete)
+        return str(Summary([*call, *self._first_estimates(), *dropped], alerts=self._alerts))
 
     @property
     def _coefficient_section(self) -> str | Table:

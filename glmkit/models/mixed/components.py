@@ -1,10 +1,10 @@
 """The variances of a mixed model: their table, their bounds, and their shares of the whole."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import combinations
-from math import log1p, nan, pi, sqrt
+from math import inf, log1p, nan, pi, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from glmkit.formula.memory import Moments
 from glmkit.linalg.layout import Layout
 from glmkit.models.mixed.design import Effects
 from glmkit.models.mixed.likelihood import MixedLikelihood
+from glmkit.models.mixed.optimum import Modes
 from glmkit.sources.used_rows import UsedRows, passes_over
 
 RESIDUAL = "Residual"
@@ -74,6 +75,26 @@ def labelled_components(found: MixedLikelihood) -> dict[str, Component]:
 def component_frame(found: MixedLikelihood) -> pd.DataFrame:
     frame = pd.DataFrame(components(found), columns=Component._fields, dtype=object)
     return frame.astype({"vcov": float, "sdcor": float})
+
+
+def variance_parameters(found: MixedLikelihood) -> pd.Series:
+    """The standard deviations and correlations, and then any theta."""
+    values = {
+        f"{'cor' if c.var2 else 'sd'}({label})": c.sdcor
+        for label, c in labelled_components(found).items()
+    }
+    theta = {"theta": found.family.parameter or inf} if found.method.has_theta else {}
+    return pd.Series(values | theta)
+
+
+def by_level(found: MixedLikelihood, part: Callable[[Modes], Floats]) -> dict[str, pd.DataFrame]:
+    """For each grouping, one part of the modes of all its terms, with a row for each level."""
+    frames: dict[str, list[pd.DataFrame]] = {}
+    for term, modes in zip(found.terms, found.origin.modes, strict=True):
+        labels = term.grouping.index.view(), term.design.names
+        frame = pd.DataFrame(part(modes).T, *labels, copy=True)
+        frames.setdefault(term.grouping.label, []).append(frame)
+    return {label: pd.concat(each, axis=1) for label, each in frames.items()}
 
 
 def bounds_reached(found: MixedLikelihood) -> Iterator[str]:

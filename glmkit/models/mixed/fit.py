@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
-from math import inf, sqrt
+from math import sqrt
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, overload
 
 import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
-from glmkit.engine.concerns import separated, unconverged
 from glmkit.errors import (
     BoundaryWarning,
     Concerns,
@@ -32,16 +31,18 @@ from glmkit.models.mixed.codec import mixed_facts, read_mixed
 from glmkit.models.mixed.components import (
     Shares,
     bounds_reached,
+    by_level,
     component_frame,
     labelled_components,
+    variance_parameters,
 )
+from glmkit.models.mixed.concerns import concerns_of
 from glmkit.models.mixed.conditional import GroupedData, Shifts, Spreads
 from glmkit.models.mixed.likelihood import MixedLikelihood
 from glmkit.models.mixed.method import Method
 from glmkit.models.mixed.term_tests import random_effect_tests
 from glmkit.report.findings import Finding
 from glmkit.report.summary import Summary
-from glmkit.report.table import Table
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 from glmkit.sources.unseen import Unseen
@@ -149,7 +150,7 @@ class MixedFit(LikelihoodFit, RegressionFit):
         """
         with np.errstate(all="ignore"):
             limits = self._likelihood.search.optimum.component_limits(check_level(level))
-        frame = self._variance_parameters.to_frame("estimate")
+        frame = variance_parameters(self._likelihood).to_frame("estimate")
         return frame.assign(conf_low=limits[:, 0], conf_high=limits[:, 1])
 
     @property
@@ -169,12 +170,12 @@ class MixedFit(LikelihoodFit, RegressionFit):
         1            -0.60
         2             1.82
         """
-        return self._by_level([modes.values for modes in self._likelihood.origin.modes])
+        return by_level(self._likelihood, attrgetter("values"))
 
     @property
     def random_effect_errors(self) -> dict[str, pd.DataFrame]:
         """Their conditional standard deviations, with the other parameters taken as known."""
-        return self._by_level([modes.errors for modes in self._likelihood.origin.modes])
+        return by_level(self._likelihood, attrgetter("errors"))
 
     @property
     def icc(self) -> float:
@@ -212,6 +213,36 @@ class MixedFit(LikelihoodFit, RegressionFit):
         notes = self._cautions + self._success_notes()
         return Summary(sections, alerts=self._alerts, notes=notes)
 
+    @overload
+    def predict(
+        self,
+        newdata: Any = ...,
+        type: Scale = ...,
+        interval: None = ...,
+        level: float = ...,
+        se_fit: Literal[False] = ...,
+        *,
+        random: bool = ...,
+        weights: Any = ...,
+        offset: Any = ...,
+        unseen: Unseen = ...,
+    ) -> pd.Series: ...
+
+    @overload
+    def predict(
+        self,
+        newdata: Any = ...,
+        type: Scale | Literal["terms"] = ...,
+        interval: Interval | None = ...,
+        level: float = ...,
+        se_fit: bool = ...,
+        *,
+        random: bool = ...,
+        weights: Any = ...,
+        offset: Any = ...,
+        unseen: Unseen = ...,
+    ) -> pd.DataFrame: ...
+
     def predict(
         self,
         newdata: Any = None,
@@ -224,7 +255,7 @@ class MixedFit(LikelihoodFit, RegressionFit):
         weights: Any = None,
         offset: Any = None,
         unseen: Unseen = "error",
-    ) -> Any:
+    ) -> pd.Series | pd.DataFrame:
         """As an lm's or a glm's, with each row's random effects or, if not `random`, with none.
 
         - `unseen`: for a new group, "average" is random effects of zero.
@@ -255,7 +286,7 @@ class MixedFit(LikelihoodFit, RegressionFit):
             # A new row's variance is known no better than that between the fewest levels.
             df = min(term.grouping.count for term in found.terms) - 1
             twin._coefficients = replace(self._coefficients, df=df)
-        options = {"weights": weights, "offset": offset, "unseen": unseen}
+        options: dict[str, Any] = {"weights": weights, "offset": offset, "unseen": unseen}
         return RegressionFit.predict(twin, newdata, type, interval, level, se_fit, **options)
 
     def plot(self) -> Figure:
@@ -339,25 +370,16 @@ class MixedFit(LikelihoodFit, RegressionFit):
             return fit
 
         return parametric_bootstrap(
-            self, refit, n, seed, statistic, attrgetter("_variance_parameters")
+            self, refit, n, seed, statistic, lambda fit: variance_parameters(fit._likelihood)
         )
 
     def __repr__(self) -> str:
-        found, estimates = self._likelihood, self.coefficients.head(30).to_frame("Estimate")
         sections = [
-            *summary.heading_sections(found, self._call.data_name),
-            *summary.random_sections(found),
-            Table(estimates, heading="Fixed effects:", digits=4),
-            *[f"... and {len(self._names) - 30:,} more"] * (len(self._names) > 30),
+            *summary.heading_sections(self._likelihood, self._call.data_name),
+            *summary.random_sections(self._likelihood),
+            *self._first_estimates("Fixed effects:"),
         ]
         return str(Summary(sections, alerts=self._alerts))
-
-    def _by_level(self, values: Sequence[Floats]) -> dict[str, pd.DataFrame]:
-        frames: dict[str, list[pd.DataFrame]] = {}
-        for term, each in zip(self._likelihood.terms, values, strict=True):
-            frame = pd.DataFrame(each.T, term.grouping.index.view(), term.design.names, copy=True)
-            frames.setdefault(term.grouping.label, []).append(frame)
-        return {label: pd.concat(each, axis=1) for label, each in frames.items()}
 
     @cached
     def _scored(self) -> ModelData:
@@ -402,31 +424,8 @@ class MixedFit(LikelihoodFit, RegressionFit):
             return self._likelihood.minimum
         return float((self.resid("deviance") ** 2).sum())
 
-    @property
-    def _variance_parameters(self) -> pd.Series:
-        found = self._likelihood
-        values = {
-            f"{'cor' if c.var2 else 'sd'}({label})": c.sdcor
-            for label, c in labelled_components(found).items()
-        }
-        theta = {"theta": found.family.parameter or inf} if found.method.has_theta else {}
-        return pd.Series(values | theta)
-
     def _concerns(self) -> Concerns:
-        ending, own = self._likelihood.convergence, self._coefficients
-        advice = " The effects fit every row exactly, which leaves no residual variance."
-        concerns = unconverged(ending, advice * ending.on_boundary + " Try fewer random effects.")
-        concerns += self._likelihood.origin.doubts
-        if own.recession:
-            cause, remedy = "fit some responses exactly", "Merging levels, or a random term,"
-            concerns += separated(own, cause, "any other coefficients", remedy)
-        if bounds := "; ".join(bounds_reached(self._likelihood)):
-            message = (
-                f"Singular fit: {bounds}. That is the optimum, so the data give no reason for so "
-                "many random effects or correlations. See variance_intervals(), or simplify."
-            )
-            concerns.append((message, BoundaryWarning))
-        return concerns
+        return concerns_of(self._likelihood)
 
     def _findings(self) -> list[Finding]:
         from glmkit.models.mixed.checks import findings
