@@ -54,16 +54,14 @@ class GlmFit(FamilyFit):
                 'method="firth" is for the binomial family with a link such as logit or probit, '
                 f"not {family.name} with {family.link.name}."
             )
-        is_quick = family.concave and not (
-            is_firth or family.bounded or isinstance(family, Tweedie)
-        )
-        data = request.encode(response_kind(family), passes=_USUAL_PASSES if is_quick else None)
         call = request.call(family=family, method=method if is_firth else None)
         if isinstance(family, Tweedie):
             # Its fits extend this class, and load only when they are used.
             from glmkit.models.tweedie.fit import tweedie_fit
 
-            return tweedie_fit(call, data, family, start)._warned()
+            return tweedie_fit(call, request.encode("numbers"), family, start)._warned()
+        is_quick = family.concave and not (is_firth or family.bounded)
+        data = request.encode(response_kind(family), passes=_USUAL_PASSES if is_quick else None)
         kind, solve = (FirthLikelihood, firth) if is_firth else (GlmLikelihood, estimate)
         with data.source.just_read():
             problem = problem_of(data, family)
