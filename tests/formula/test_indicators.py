@@ -56,6 +56,17 @@ def test_codes_are_the_columns_that_they_stand_for(levels, by):
     )
 
 
+@pytest.mark.parametrize("levels", [3, 50])
+def test_naive_bayes_takes_its_columns_as_numbers(levels):
+    rng, f = np.random.default_rng(0), np.arange(1000) % levels
+    d = {"f": f, "x": rng.normal(size=1000), "c": np.arange(1000) // 500}
+    d["g"] = rng.integers(45, size=1000).astype(str)
+    spelled = " + ".join(f"I(x * (f == {level}))" for level in range(1, levels))
+    packed, plain = (gk.naive_bayes(f"c ~ g + {x}", d) for x in ("i(f, x, ref = 0)", spelled))
+    new = pd.DataFrame(d).iloc[:9].assign(g=["new", *d["g"][1:9]])
+    assert_close(*(fit.predict(new, type="probs", unseen="average") for fit in (packed, plain)))
+
+
 def test_thousands_of_levels():
     f, (x, y) = np.arange(30_000) % 3000, np.random.default_rng(0).normal(size=(2, 30_000))
     fit = gk.lm("y ~ 0 + i(f, x, ref = 0)", {"f": f, "x": x, "y": y})

@@ -10,7 +10,7 @@ from glmkit.classify.moments import ROUNDING, class_sums, deviations
 from glmkit.errors import DataError, FormulaError
 from glmkit.formula.design import Design
 from glmkit.formula.pieces import Columns
-from glmkit.formula.variables import FactorVariable, IndicatorVariable
+from glmkit.formula.variables import FactorVariable
 from glmkit.immutable import immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Coded, Matrix
@@ -71,7 +71,7 @@ class _Reader:
     @staticmethod
     def of(design: Design, layout: Layout) -> "_Reader":
         for term in design.columns:
-            if len(term.pieces) > 1 or isinstance(term.pieces[0].variable, IndicatorVariable):
+            if len(term.pieces) > 1:
                 raise FormulaError(
                     f"naive_bayes takes each predictor alone, not the interaction {term.label}. "
                     "For a product of numbers write I(a * b)."
@@ -80,7 +80,13 @@ class _Reader:
         return _Reader(layout.picks[numeric_columns(design)], tuple(factors))
 
     def __call__(self, block: Block) -> Matrix:
-        return Matrix(block.x.dense[self.numbers], tuple(read(block.x) for read in self.factors))
+        return Matrix(self.numeric(block.x), tuple(read(block.x) for read in self.factors))
+
+    def numeric(self, x: Matrix) -> Floats:
+        """As (columns, rows). Those of `i()` may be stored as codes."""
+        if (self.numbers < len(x.dense)).all():
+            return x.dense[self.numbers]
+        return x.to_sparse()[:, self.numbers].toarray().T
 
 
 @immutable
@@ -121,9 +127,9 @@ def _sums(reader: _Reader, count: int, block: Block) -> tuple[Floats, Floats]:
     return np.bincount(classes, block.weights, count).astype(float), sums
 
 
-def _squares(numbers: Indices, means: Floats, block: Block) -> Floats:
+def _squares(reader: _Reader, means: Floats, block: Block) -> Floats:
     classes = positions(block)
-    squares = np.square(deviations(Matrix(block.x.dense[numbers]), means, classes))
+    squares = np.square(deviations(Matrix(reader.numeric(block.x)), means, classes))
     return class_sums(Matrix(squares), classes, block.weights, len(means))
 
 
@@ -139,7 +145,7 @@ def independent_predictors(data: ModelData, laplace: float) -> NaiveBayes:
             f"they count as {weights.min():g}, and it takes more than 1."
         )
     means = totals / weights[:, None]
-    squares = data.source.reduce(partial(_squares, reader.numbers, means))
+    squares = data.source.reduce(partial(_squares, reader, means))
     spread = np.sqrt(squares / (weights[:, None] - 1))
     if len(constant := np.argwhere(spread <= ROUNDING * np.abs(means))):
         name = data.design.names[numeric_columns(data.design)[constant[0, 1]]]
