@@ -24,9 +24,8 @@ class Basis:
     common: Floats
     shares: Floats
     log_determinant: float = 0.0
-    recoded: Layout | None = (
-        None  # of the new columns, if they are a factor's indicators; else T is sparse
-    )
+    # Of the new columns, if they are a factor's indicators. Otherwise T is sparse.
+    recoded: Layout | None = None
 
     @staticmethod
     def of(matrix: sparse.sparray, log_determinant: float = 0.0) -> "Basis":

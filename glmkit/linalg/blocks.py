@@ -17,11 +17,8 @@ def block_eigen(matrix: sparse.sparray) -> tuple[Floats, sparse.csr_array]:
     blocks = connected_components(entries, directed=False)[1]
     widths, order = np.bincount(blocks)[blocks], np.argsort(blocks, kind="stable")
     check_cross_products(size, int(widths.mean()) if size else 0)
-    values, places, vectors = (
-        np.zeros(size),
-        np.zeros(size, np.intp),
-        sparse.csr_array((size, size)),
-    )
+    values, places = np.zeros(size), np.zeros(size, np.intp)
+    vectors = sparse.csr_array((size, size))
     for width in np.unique(widths):
         members = order[widths[order] == width].reshape(-1, width)
         places[members.ravel()], own = np.arange(members.size), widths[entries.row] == width

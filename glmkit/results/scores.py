@@ -159,9 +159,8 @@ class Scores:
         """The sums' cross-products, for the clusters within one level and for the others."""
         if self.layout is None or self.root.lead_change is None:
             alone = lead[~(is_shared := np.diff(lead.indptr) > 1)]
-            return np.bincount(alone.indices, alone.data**2, len(self.lead)), _few_rows(
-                lead[is_shared]
-            )
+            squares = np.bincount(alone.indices, alone.data**2, len(self.lead))
+            return squares, _few_rows(lead[is_shared])
         levels = levels_of(self.layout)[self.lead]
         members = sparse.eye_array(levels.max() + 1, format="csr")[levels]
         alone = lead[~(is_shared := np.diff((abs(lead) @ members).indptr) > 1)]
