@@ -38,6 +38,23 @@ def test_as_fixest(name):
         assert_close([fit.r_squared, fit.adj_r_squared, fit.within_r_squared], case["shares"])
 
 
+@pytest.mark.parametrize("name", R["adjusted"])
+def test_negative_eigenvalues_of_two_ways_are_set_to_zero(name):
+    with pytest.warns(gk.GlmkitWarning, match="negative eigenvalues"):
+        fit = fitted(case := R["adjusted"][name])
+    for each in (fit, reloaded(fit)):
+        assert_close(each.coef_table().iloc[:, [0, 1, 3]], case["table"], 1e-4, 1e-9)
+        assert "negative eigenvalues" in " ".join(str(each.summary()).split())
+
+
+def test_a_margin_whose_variance_is_negative_has_no_error():
+    with pytest.warns(gk.GlmkitWarning, match="negative eigenvalues"):
+        fit = gk.feglm("count ~ x + i(t, z) | id", D, "poisson", cluster="g + t")
+    found = fit.margins("z", by="t").to_frame()
+    assert found["estimate"].notna().all()
+    assert 0 < found["std_error"].isna().sum() < len(found)
+
+
 @pytest.mark.parametrize("name", R["fits"])
 def test_a_loaded_fit_prints_and_predicts_alike(name):
     fit = fitted(R["fits"][name], pl.from_pandas(D))

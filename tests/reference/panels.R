@@ -58,6 +58,11 @@ fits <- list(
   disconnected = case("y ~ x | id + t^g", "iid", NULL),
   logit = case("hit ~ x | id", ~id, by("id"), "binomial")
 )
+adjusted <- suppressWarnings(list(
+  events = case("y ~ x + i(t, z, ref = 3) | id + t", ~ id + t, by("id + t")),
+  intercept = case("y ~ I(x + 5) + i(t, z)", ~ g + t, by("g + t"), weights = "w"),
+  poisson = case("count ~ x + i(t, z) | id", ~ id + t, by("id + t"), "poisson")
+))
 
 m <- feols(y ~ x | id + t | e + e2 ~ z + z2 + z3, d, weights = ~w, fixef.tol = 1e-11)
 tests <- lapply(fitstat(m, ~ ivf + wh + sargan), function(test) c(test$stat, test$p))
@@ -69,4 +74,4 @@ terms <- c(
   "i(t, bin = .(low = 1:3), ref = 'low')", "i(f, i.t, bin2 = list(a = 1:4, b = 5:8))"
 )
 indicators <- lapply(setNames(terms, terms), function(term) as.list(coef(feols(as.formula(paste("y ~", term)), d))))
-write_reference(list(data = as.list(d), fits = fits, tests = unname(tests), indicators = indicators), "panels")
+write_reference(list(data = as.list(d), fits = fits, adjusted = adjusted, tests = unname(tests), indicators = indicators), "panels")

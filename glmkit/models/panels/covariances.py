@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from itertools import combinations
 from math import inf
@@ -18,7 +19,9 @@ from glmkit.formula.values import Value
 from glmkit.inference.robust import sandwich
 from glmkit.inference.robust.newey_west import chosen_lags
 from glmkit.linalg.absorption import Absorbed
+from glmkit.linalg.loadings import Centring
 from glmkit.linalg.matrix import Coded, Matrix
+from glmkit.linalg.variance import Covariance
 from glmkit.models.panels.estimate import PanelEstimate, counted_effects
 from glmkit.models.panels.groups import Coding, clusters_of
 from glmkit.results.coefficients import Coefficients, Robust
@@ -29,6 +32,11 @@ from glmkit.toolbox.covariances import CovarianceRequest
 
 _FIRST_ROWS = 2000  # usually enough to show that a factor is not nested
 _CAUSE = "the scores cancel within every cluster or period, or the rows are fitted exactly"
+_ADJUSTED = (
+    "Multi-way clustering gave a covariance with negative eigenvalues, which are set to zero. This "
+    "happens with few clusters, and the errors may be too small: compare them with one way's."
+)
+_ROUNDING = 1e-10  # in an eigenvalue of the meat, beside the largest
 _RUN = 2**16  # rows whose scores are held at once
 
 
@@ -123,10 +131,25 @@ def robust_coefficients(found: PanelEstimate, asked: CovarianceRequest) -> Coeff
         inners[sign] = inners.get(sign, 0) + whitened @ whitened.T
     meats = [(sign * scale, _meat(inner)) for sign, inner in inners.items()]
     covariance = scores.covariance(meats, scores.drift(whitener @ (within.x @ factors)))
-    robust = robust._replace(caveats=tuple(sandwich.lacking(found.slopes, covariance, _CAUSE)))
+    values = np.linalg.eigvalsh(np.sum([sign * inner for sign, inner in inners.items()], axis=0))
+    negative, caveats = np.count_nonzero(values < -_ROUNDING * values.max(initial=0)), []
+    if 0 < negative < len(values):
+        covariance = _without_negative(covariance, found.slopes.centring, negative)
+        caveats.append(_ADJUSTED)
+    robust = robust._replace(
+        caveats=(*caveats, *sandwich.lacking(found.slopes, covariance, _CAUSE))
+    )
     # Where the dispersion is known, fixest's tests are normal however few the clusters.
     robust = robust if found.known_dispersion is None else robust._replace(df=inf)
     return found.coefficients.with_covariance(covariance, robust)
+
+
+def _without_negative(covariance: Covariance, centring: Centring, count: int) -> Covariance:
+    """With so many negative eigenvalues set to zero (Cameron, Gelbach and Miller, 2011)."""
+    values, axes = np.linalg.eigh(covariance.matrix(centring))
+    rows = centring.from_user((axes[:, :count] * np.sqrt(np.abs(values[:count]))).T)
+    signs = np.append(covariance.row_signs, np.ones(count))
+    return replace(covariance, factor=np.vstack([covariance.factor, rows]), signs=signs)
 
 
 def _meat(inner: Floats) -> Meat:

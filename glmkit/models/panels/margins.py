@@ -80,7 +80,8 @@ def _delta_method(
         if not projection.converged:
             return nan
         if sandwich:
-            return float(np.sqrt(sandwich.variance(influence, within.scores)))
+            variance = sandwich.variance(influence, within.scores)
+            return variance**0.5 if variance >= 0 else nan  # as several ways can make it
         return float(np.sqrt(found.scale * influence @ within.weighted(influence)))
 
     return error
