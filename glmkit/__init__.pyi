@@ -35,6 +35,8 @@ from .models.kernel_projections.fit import kernel_pca as kernel_pca
 from .models.kernel_regression.fit import KernelFit as KernelFit
 from .models.kernel_regression.fit import kernel_glm as kernel_glm
 from .models.kernel_regression.fit import kernel_lm as kernel_lm
+from .models.lasso.fit import LassoFit as LassoFit
+from .models.lasso.fit import lasso as lasso
 from .models.linear.fit import LinearFit as LinearFit
 from .models.linear.fit import lm as lm
 from .models.linear_classifiers.fit import PerceptronFit as PerceptronFit

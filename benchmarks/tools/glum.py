@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from glum import GeneralizedLinearRegressor
+from glum import GeneralizedLinearRegressor, GeneralizedLinearRegressorCV
 
+from tools.lasso_grid import curve_start, lasso_problem
 from tools.shared import first_rows, gradient_tolerance
 from workload import Answer, Model, Way
 
@@ -51,6 +52,17 @@ def fit(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
         return Answer(np.r_[result.intercept_, result.coef_], errors, names)
 
     yield Way(run)
+
+
+def lasso(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    def run() -> GeneralizedLinearRegressorCV:
+        x, y, grid, folds = lasso_problem(frame, model)
+        search = GeneralizedLinearRegressorCV(
+            family=model.family, l1_ratio=1, alphas=grid, cv=folds
+        )
+        return search.fit(x, y)
+
+    yield Way(run, lambda fit: curve_start(fit.deviance_path_.mean(axis=(0, 1))))
 
 
 def predict(frame: pd.DataFrame, model: Model) -> Iterator[Way]:

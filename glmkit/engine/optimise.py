@@ -6,11 +6,13 @@ from math import inf
 from glmkit.arrays import Floats
 from glmkit.engine.irls import NEAR, R_ITERATIONS, Optimum, irls, least_squares
 from glmkit.engine.line_search import halving
+from glmkit.engine.many_columns import MANY_COLUMNS, without_cross_products
 from glmkit.engine.multistart import highest_peak
 from glmkit.engine.newton import clearance, newton, with_expected_curvature
 from glmkit.engine.objective import Evaluation
 from glmkit.engine.problem import Problem
 from glmkit.engine.starts import constant_start, head_start, quasi_newton, step_size, valid_start
+from glmkit.engine.working_set import suits_working_sets
 from glmkit.linalg.root import Root
 
 _CLEAR = 1e-4  # of the boundary, as a share of the typical row's gap
@@ -35,6 +37,9 @@ def _nearest_peak(problem: Problem, start: Floats | None) -> Optimum:
     point = _r_start(problem) if start is None else problem.evaluate(problem.admitted(start))
     if point is None or point.objective == inf:
         point, is_cold = valid_start(problem), True
+        if suits_working_sets(problem) and not problem.family.canonical:
+            # Rows that the sample missed are over the boundary, and scoring would stall on them.
+            return with_expected_curvature(problem, newton(problem, point.coef), 0)
     if not is_cold and _is_at_boundary(problem, point.coef):
         # From this near, each step could only double the gap.
         coef = point.coef + _CLEAR * (valid_start(problem).coef - point.coef)
@@ -89,9 +94,12 @@ def _by_treatment_coding(problem: Problem) -> Floats | None:
 
 
 def _from_sample(problem: Problem) -> Floats | None:
+    layout, start = problem.layout, constant_start(problem)
+    is_wide = layout.dense >= MANY_COLUMNS and len(problem.free) >= MANY_COLUMNS
+    if is_wide and problem.source.in_memory and not problem.family.bounded:
+        return without_cross_products(problem, start)
     if (sample := problem.source.sample) is None:
         return None
-    layout, start = problem.layout, constant_start(problem)
     is_costly = layout.width * layout.others**2 > _PRODUCTS_IN_A_ROW * problem.source.totals.rows
     if is_costly and layout.cells and problem.source.in_memory:
         # Two wide factors cost more to factorise than to pass over, so a sample saves nothing.

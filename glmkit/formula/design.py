@@ -25,6 +25,7 @@ from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import MAX_CROSS_PRODUCTS, Coded, Matrix
 
 MAX_COLUMNS = 50_000
+MAX_WIDE_COLUMNS = 500_000  # for a model that selects among them
 MAX_LEVELS_OF_AN_ID = 5_000  # when there are fewer than two rows to a level
 _SURELY_SMALL = 1000  # dense columns, which need no check of their size
 INTERCEPT = "(Intercept)"
@@ -75,6 +76,7 @@ class Design:
         contrasts: Mapping[str, Any] | None,
         rows: int,
         every_level: bool | frozenset[str] = False,  # for all factors, or for these
+        wide: bool = False,
     ) -> "Design":
         """From some values of each variable in a term, whose factors have only used levels."""
         if contrasts:
@@ -87,12 +89,14 @@ class Design:
             if isinstance(value, Factor):
                 is_whole = every_level if isinstance(every_level, bool) else label in every_level
                 is_whole |= at not in contrasted
-                variables[at] = _factor_variable(label, value, contrasts.get(label), rows, is_whole)
+                variables[at] = _factor_variable(
+                    label, value, contrasts.get(label), rows, is_whole, wide
+                )
             elif is_indicators(terms.variables[at]):
                 variables[at] = IndicatorVariable(label, value.kind, value.names or ())
             else:
                 variables[at] = NumericVariable.of(label, value)
-        design = Design.of(terms, variables, rows)
+        design = Design.of(terms, variables, rows, wide)
         # A lone column beside an intercept is centred instead.
         uncentred = [
             columns
@@ -108,7 +112,7 @@ class Design:
         return replace(design, spread=spread)
 
     @staticmethod
-    def of(terms: Terms, variables: dict[int, Variable], rows: int) -> "Design":
+    def of(terms: Terms, variables: dict[int, Variable], rows: int, wide: bool = False) -> "Design":
         """Lay out the columns, with the storage that suits this many rows."""
         columns, sections, size = [], [], 0
         for name, part in terms.parts.items():
@@ -118,7 +122,7 @@ class Design:
             sections.append(Section(name, span, part.intercept))
             size = span.stop
         if size > _SURELY_SMALL or any(term.cells for term in columns):
-            _check_size(columns, size)
+            _check_size(columns, size, wide)
         # A smooth's variable is now one that knows its basis.
         firsts = (term.pieces[0] for term in columns if term.smoother)
         variables = variables | {piece.position: piece.variable for piece in firsts}
@@ -270,7 +274,7 @@ def _check_named_factors(names: Iterable[str], terms: Terms, values: Mapping[int
 
 
 def _factor_variable(
-    label: str, value: Factor, contrast: Any, rows: int, every_level: bool
+    label: str, value: Factor, contrast: Any, rows: int, every_level: bool, wide: bool
 ) -> FactorVariable:
     count = len(value.levels)
     if value.from_text:
@@ -278,7 +282,7 @@ def _factor_variable(
     if count < 2:
         only = level_label(value.levels[0])
         raise DataError(f"{label} has one level, {only!r}, in the rows used; a factor needs two.")
-    if count > MAX_COLUMNS or count > max(MAX_LEVELS_OF_AN_ID, rows / 2):
+    if not wide and count > min(MAX_COLUMNS, max(MAX_LEVELS_OF_AN_ID, rows / 2)):
         raise too_many_levels(label, count, rows)
     contrast = value.contrast if contrast is None else contrast
     if every_level and contrast is None:
@@ -295,7 +299,7 @@ def too_many_levels(label: str, count: int, rows: int) -> LimitError:
     )
 
 
-def _check_size(columns: Sequence[Columns], size: int) -> None:
+def _check_size(columns: Sequence[Columns], size: int, wide: bool) -> None:
     stored = [term.cells * term.copies if term.cells else len(term.span) for term in columns]
     # At best, the widest term and those nested in it need only their sparse block. If they do not
     # qualify, `check_cross_products` refuses the model later.
@@ -303,11 +307,13 @@ def _check_size(columns: Sequence[Columns], size: int) -> None:
     pairs = zip(columns, stored, strict=True)
     nested = [n for t, n in pairs if t.cells and t.shape.levels.keys() <= widest]
     entries = sum(stored) * (sum(stored) - sum(nested))
-    if size > MAX_COLUMNS or entries > MAX_CROSS_PRODUCTS:
+    # A wide model forms only the cross-products that it needs, and those are checked then.
+    most = MAX_WIDE_COLUMNS if wide else MAX_COLUMNS
+    if size > most or (entries > MAX_CROSS_PRODUCTS and not wide):
         term = columns[stored.index(max(stored))]
         raise LimitError(
             f"The model is too large: {size:,} columns, {len(term.span):,} of them from "
-            f"{term.label}. The limits are {MAX_COLUMNS:,} columns and "
+            f"{term.label}. The limits are {most:,} columns and "
             f"{MAX_CROSS_PRODUCTS:,} cross-products. feols() and feglm() absorb factors of any "
             "size, as in y ~ x | a + b."
         )

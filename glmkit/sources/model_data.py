@@ -246,7 +246,9 @@ def learn_design(
             is_whole = factor.levels == used or _is_logical(factor)
             factors[at] = factor if is_whole else replace(factor, levels=used)
     values = frame.predictors | factors
-    design = Design.learn(recipe.terms, values, recipe.contrasts, rows, recipe.every_level)
+    design = Design.learn(
+        recipe.terms, values, recipe.contrasts, rows, recipe.every_level, recipe.wide
+    )
     for at, factor in factors.items():
         if factor.from_text:
             warn_of_lookalikes(factor, recipe.terms.labels[at])

@@ -27,7 +27,8 @@ class Recipe:
     contrasts: Mapping[str, Any] | None = None
     context: Mapping[str, Any] = field(default_factory=dict)
     # A penalty would shrink the other levels towards the one that contrasts leave out.
-    every_level: bool = False  # a factor with no contrasts of its own gets a column for each level
+    every_level: bool | frozenset[str] = False  # all factors, or these, get a column for each level
+    wide: bool = False  # the model selects among its columns, so it can take far more
     new_weights: Node | Numeric | None = None  # of new rows, for a prediction interval
     new_offset: Node | Numeric | None = None  # of new rows, in place of the first part's own
 

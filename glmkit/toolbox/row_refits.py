@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -32,10 +32,14 @@ class _RowsRequest(Request):
     encoded: dict[Any, ModelData]
 
     def encode(
-        self, response: ResponseKind, every_level: bool = False, passes: int | None = None
+        self,
+        response: ResponseKind,
+        every_level: bool | frozenset[str] = False,
+        passes: int | None = None,
+        wide: bool = False,
     ) -> ModelData:
         if (key := (self.terms.text, response, every_level)) not in self.encoded:
-            self.encoded[key] = super().encode(response, every_level)
+            self.encoded[key] = super().encode(response, every_level, wide=wide)
         return self.cut(self.encoded[key])
 
 
@@ -54,9 +58,9 @@ class Refitter:
         self._fit, (self._model, self._request) = fit, fitter(fit)
         self._encoded: dict[Any, ModelData] = {}
 
-    def on_table(self, table: Data, **options: Any) -> Fit:
-        """The formula and the model both learn again. `options` are those that choose rows."""
-        return self._model(replace(self._request, table=table, **options))
+    def on_table(self, table: Data, own: Mapping[str, Any], **options: Any) -> Fit:
+        """The formula and the model both learn again, with new options: its own, and for rows."""
+        return self._model(replace(self._request, table=table, **options), **own)
 
     def on_rows(self, rows: Indices) -> Fit:
         """The model learns again, but the columns stay. The rows ascend, and may repeat."""

@@ -44,6 +44,7 @@ FITS = {
     "lmer": lambda d: gk.lmer("I(y + sin(year) + x * cos(year)) ~ x + (x | year)", d),
     "glmer": lambda d: gk.glmer("I(y > sin(year)) ~ x + (1 | year:hour)", d, "binomial"),
     "glmer_nb": lambda d: gk.glmer_nb("round(exp(2 * y + sin(year))) ~ x + (1 | year)", d),
+    "lasso": lambda d: gk.lasso("I(y > x) ~ x + year + g", d, "binomial", folds=3, free="year"),
     "times": lambda d: gk.lda("hour ~ x", d),
 }
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from glmkit.arrays import Floats
+from glmkit.engine.climb import climb
 from glmkit.families.tweedie_density import log_height
-from glmkit.models.generalised.shape import climb
 from glmkit.sources.source import Block, Source
 
 # Takes the powers of a place in a lattice's cell to its Lagrange weights on the six nearest points.
@@ -64,22 +64,28 @@ class Responses(NamedTuple):
         used = np.flatnonzero(weights)
         return self._replace(logs=(used + first - 2) * spacing, weights=weights[used])
 
-    def peak(self, deviance: float, guess: float | None = None) -> tuple[float, float]:
-        """The greatest log-likelihood of a fit with this deviance, and the dispersion there."""
+    def peak(
+        self, deviance: float, guess: float | None = None, integrated: int = 0
+    ) -> tuple[float, float, float]:
+        """The greatest log-likelihood at this deviance, its dispersion, and its log's information.
+
+        Each coefficient that is `integrated` out multiplies it by the dispersion's square root.
+        """
         if not len(self.logs) or deviance <= 0:
-            return (inf if len(self.logs) else 0.0), 0.0
+            return (inf if len(self.logs) else 0.0), 0.0, inf
         last = np.zeros(3)
 
         def slopes(at: float) -> tuple[float, float]:
             """In minus the log of the dispersion."""
             heights = log_height(self.power, self.logs + at)
             value, slope, bend = heights @ self.weights - deviance / 2 * exp(at)
+            value, slope = value - integrated / 2 * at, slope - integrated / 2
             last[:] = at, value, slope
             return slope, -bend
 
-        best = float(climb(slopes, -log(guess) if guess else self._start(deviance))[0])
+        best, information = climb(slopes, -log(guess) if guess else self._start(deviance))
         at, value, slope = last.tolist()
-        return value + slope * (best - at) / 2 - self.log_sum, exp(-best)
+        return float(value + slope * (best - at) / 2 - self.log_sum), exp(-best), information
 
     def _start(self, deviance: float) -> float:
         """The saddlepoint approximation's optimum or, among ripples, the highest of a scan."""
