@@ -132,7 +132,7 @@ def robust_coefficients(found: PanelEstimate, asked: CovarianceRequest) -> Coeff
     meats = [(sign * scale, _meat(inner)) for sign, inner in inners.items()]
     covariance = scores.covariance(meats, scores.drift(whitener @ (within.x @ factors)))
     values = np.linalg.eigvalsh(np.sum([sign * inner for sign, inner in inners.items()], axis=0))
-    negative, caveats = np.count_nonzero(values < -_ROUNDING * values.max(initial=0)), []
+    negative, caveats = int(np.sum(values < -_ROUNDING * values.max(initial=0))), []
     if 0 < negative < len(values):
         covariance = _without_negative(covariance, found.slopes.centring, negative)
         caveats.append(_ADJUSTED)
