@@ -4,7 +4,7 @@ The statistic is e'Ae / e'e, where A = D'D and D takes the differences of neighb
 """
 
 from functools import partial
-from math import pi, sqrt
+from math import sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from scipy import sparse, special
 
 from glmkit.arrays import Floats
 from glmkit.errors import DataError, LimitError, UnsupportedError, check_choice
+from glmkit.inference.diagnostics.chi_squares import chance_above
 from glmkit.inference.diagnostics.rows import Sums, series_sums, whole
 from glmkit.inference.diagnostics.verdicts import ALTERNATIVES, Verdict, sided
 from glmkit.results.working_model import WorkingModel, WorkingRows
@@ -73,7 +74,7 @@ def durbin_watson(model: WorkingModel, alternative: str, exact: bool | None) -> 
     statistic = neighbours.durbin_watson
     if exact:
         weights = _eigenvalues(model) - statistic
-        tails = _chance_below_zero(weights), _chance_below_zero(-weights)
+        tails = chance_above(-weights), chance_above(weights)
     else:
         mean, deviation = null_moments(model)
         tails = tuple(special.ndtr(np.array([1, -1]) * (statistic - mean) / deviation))
@@ -133,26 +134,3 @@ def _eigenvalues(model: WorkingModel) -> Floats:
     basis = np.hstack([x @ dense, (x @ lead).toarray()])
     residuals = np.linalg.svd(basis)[0][:, int(model.rank) :]
     return np.linalg.svd(np.diff(residuals, axis=0, append=residuals[-1:]), compute_uv=False) ** 2
-
-
-def _chance_below_zero(weights: Floats) -> float:
-    """Of a weighted sum of chi-squares on one df, by inverting its moment generating function.
-
-    The path of integration goes through the saddle point, so that a small tail keeps its digits.
-    """
-    from scipy import integrate, optimize
-
-    if weights.min() > -1e-12 or weights.max() < 1e-12:
-        return float(weights.max() < 1e-12)
-    weights = weights / -weights.min()
-
-    def log_integrand(s: complex) -> Any:
-        return -np.log1p(2 * s * weights).sum() / 2 - np.log(s)
-
-    saddle = optimize.minimize_scalar(log_integrand, bounds=(0, 0.5), method="bounded")
-
-    def along(height: float) -> float:
-        return np.exp(log_integrand(saddle.x * (1 + 1j * height)) - saddle.fun).real
-
-    area = integrate.quad(along, 0, np.inf, limit=200)[0]
-    return min(float(area * saddle.x * np.exp(saddle.fun) / pi), 1.0)
