@@ -154,6 +154,11 @@ class Likelihood(ABC):
         return self.rank
 
     @property
+    def fits_shape(self) -> bool:
+        """Whether it estimates a parameter beside the coefficients, such as theta."""
+        return self.parameters > self.rank
+
+    @property
     def sample_size(self) -> float:
         """As the BIC counts it."""
         return self.data.rows

@@ -223,7 +223,7 @@ def _excess_zeros(
     model: WorkingModel, likelihood: Likelihood, is_overdispersed: bool
 ) -> Iterator[Finding]:
     """Overdispersion makes zeros too, so it is allowed for."""
-    found = zeros(model, likelihood.parameters > likelihood.rank, is_overdispersed)
+    found = zeros(model, likelihood.fits_shape, is_overdispersed)
     if found and _are_too_many(found):
         source = "overdispersion would explain" if is_overdispersed else "the model expects"
         yield Finding(

@@ -25,7 +25,7 @@ _ALTERNATIVES = {"greater": "above", "two.sided": "not", "less": "below"}
 
 def spread_is_fitted(likelihood: Likelihood) -> bool:
     """By a dispersion, or by a parameter beside the coefficients, such as theta."""
-    return likelihood.known_dispersion is None or likelihood.parameters > likelihood.rank
+    return likelihood.known_dispersion is None or likelihood.fits_shape
 
 
 def weights_are_frequencies(model: WorkingModel) -> bool:

@@ -73,7 +73,7 @@ def _sums(working: WorkingRows, theta: float, block: Block) -> tuple[Floats, Flo
 
 
 def zeros_test(model: WorkingModel, likelihood: Likelihood, alternative: str) -> Verdict:
-    if (found := zeros(model, likelihood.parameters > likelihood.rank)) is None:
+    if (found := zeros(model, likelihood.fits_shape)) is None:
         raise UnsupportedError(
             "The zero-inflation test is for whole counts under the poisson or negative binomial "
             f"family, and this fit is {model.family.name}."

@@ -30,20 +30,31 @@ class TermPanel(NamedTuple):
 
 def plot_terms(panels: Iterable[TermPanel], count: int, notes: Sequence[str]) -> Figure:
     """The panels in a grid, under a line for each note."""
+    figure = panel_grid(count, notes)
+    for ax, panel in zip(figure.axes, panels, strict=True):
+        draw_term(ax, panel)
+    return figure
+
+
+def panel_grid(count: int, notes: Sequence[str]) -> Figure:
+    """So many empty panels, under a line for each note."""
     columns = min(count, 2 if count == 4 else 3 if count <= 9 else 4)
     rows = -(-count // columns)
     figure = canvas.new_figure(max(3.8 * columns, 6), 3.1 * rows + 0.6)
     title = "\n".join(canvas.literal(note, max(45 * columns, 70)) for note in notes)
     figure.suptitle(title, fontsize="medium", **canvas.TEXT)
-    for place, panel in enumerate(panels, 1):
-        ax = figure.add_subplot(rows, columns, place)
-        labels: dict[str, Any] = {"xlabel": panel.xlabel, "ylabel": f"Partial for {panel.term}"}
-        plot_curve(panel.x, [panel.curve], panel.points, **labels, levels=panel.levels, ax=ax)
-        if panel.smooth is not None:
-            ax.plot(panel.x, panel.smooth, color="C3", linestyle="--", linewidth=1.2, zorder=4)
-        if panel.points is not None:
-            _leave_out_far_points(ax, panel.points.y, panel.curve.y)
+    for place in range(count):
+        figure.add_subplot(rows, columns, place + 1)
     return figure
+
+
+def draw_term(ax: Axes, panel: TermPanel) -> None:
+    labels: dict[str, Any] = {"xlabel": panel.xlabel, "ylabel": f"Partial for {panel.term}"}
+    plot_curve(panel.x, [panel.curve], panel.points, **labels, levels=panel.levels, ax=ax)
+    if panel.smooth is not None:
+        ax.plot(panel.x, panel.smooth, color="C3", linestyle="--", linewidth=1.2, zorder=4)
+    if panel.points is not None:
+        _leave_out_far_points(ax, panel.points.y, panel.curve.y)
 
 
 def _leave_out_far_points(ax: Axes, points: Floats, curve: Floats) -> None:
