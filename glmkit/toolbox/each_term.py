@@ -21,6 +21,7 @@ from glmkit.errors import (
     check_level,
     listing,
 )
+from glmkit.formula.design import Design
 from glmkit.formula.pieces import Columns
 from glmkit.inference.diagnostics import influence
 from glmkit.inference.diagnostics.term_panels import across, added_panel, term_panels
@@ -51,7 +52,17 @@ def _terms(fit: Fit, scope: TermScope | None = None) -> Sequence[Columns]:
     terms = design.columns if scope is None else [by_key[key] for key in own_terms(fit, scope)]
     if not terms:
         raise OptionError(f"There is no term to show of {fit.formula}.")
-    return terms
+    return [part for term in terms for part in _parts(design, term)]
+
+
+def _parts(design: Design, term: Columns) -> list[Columns]:
+    """A smooth term goes by mgcv's label, and has a part for each level of its `by`."""
+    if not term.smoother:
+        return [term]
+    from glmkit.formula.smooths.penalties import smooths_of
+
+    smooths = [smooth for smooth in smooths_of(design) if design.columns[smooth.term] is term]
+    return [replace(term, label=smooth.label, span=smooth.span) for smooth in smooths]
 
 
 def predict_terms(

@@ -65,14 +65,15 @@ def _reading_notes(design: Design) -> Iterator[str]:
     """Where a row is not a plain ratio against a reference."""
     if others := [label for label, found in references(design).items() if found is None]:
         yield f"The rows of {listing(others)} are contrasts, not ratios against a reference level."
-    for term in design.columns:
+    terms = [term for term in design.columns if not term.smoother]
+    for term in terms:
         piece = term.pieces[0]
         is_factor = len(term.pieces) == 1 and isinstance(piece.variable, FactorVariable)
         if is_factor and not piece.contrasted and design.terms.intercept:
             yield f"The rows of {term.label} are ratios against the intercept, not a reference."
         elif is_factor and not piece.contrasted:
             yield f"Without an intercept, the rows of {term.label} are baselines, not ratios."
-    if any(len(term.pieces) > 1 for term in design.columns):
+    if any(len(term.pieces) > 1 for term in terms):
         yield (
             "A variable in an interaction has its own ratio where the others in it are zero or at "
             "their reference; the interaction's rows multiply that ratio."

@@ -33,6 +33,10 @@ class TermValues:
         """A loaded fit has the `means` in place of its rows."""
         if not data.design.terms.intercept:
             means = np.zeros(data.design.size)
+        elif any(term.smoother for term in data.design.columns):
+            # As in mgcv, a model with smooths measures each term from where its columns are zero.
+            means = np.zeros(data.design.size) if (at := found.layout.centre) is None else -at
+            means[0] = 1
         elif means is None:
             means = data.source.reduce(partial(_column_sums, _bare(found))) / data.rows
         return TermValues(_bare(found), means)
