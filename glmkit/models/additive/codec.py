@@ -12,15 +12,15 @@ from glmkit.models.generalised.codec import likelihood_facts
 from glmkit.models.generalised.likelihood import Figures
 from glmkit.results.coefficients import Coefficients
 from glmkit.sources.model_data import ModelData
-from glmkit.storage.estimates import read_coefficients, read_convergence
+from glmkit.storage.estimates import LIMITS, read_coefficients, read_convergence
 from glmkit.storage.families import read_family
 from glmkit.storage.record import Facts, Record
 
 
 def gam_facts(likelihood: GamLikelihood, coefficients: Coefficients) -> Facts:
     measures = {name: getattr(likelihood.measures, name) for name in SavedMeasures._fields}
-    smoothing = {"smoothing": likelihood.smoothing._asdict(), "since": 2}
-    return likelihood_facts(likelihood, coefficients) | measures | smoothing
+    chosen = likelihood.smoothing._asdict() | {"knots": list(likelihood.smoothing.knots.items())}
+    return likelihood_facts(likelihood, coefficients) | measures | {"smoothing": chosen, "since": 2}
 
 
 def read_gam(record: Record, data: ModelData) -> GamLikelihood:
@@ -48,11 +48,13 @@ def read_gam(record: Record, data: ModelData) -> GamLikelihood:
 
 
 def _read_smoothing(record: Record) -> Smoothing:
-    labels = record["labels"].texts()
+    labels, knots = record["labels"].texts(), record["knots"].each()
     return Smoothing(
         labels,
         record["strengths"].floats(len(labels)),
         record["score"].number(),
         record["dispersion"].number(),
         record["has_shape"].flag(),
+        record["limit"].maybe(Record.choice, LIMITS),
+        {name.text(): values.floats(None) for name, values in (k.each(2) for k in knots)},
     )

@@ -1,27 +1,27 @@
 """From encoded rows to an additive model: its penalties, their strengths and the fit at those."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from math import inf, nan
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from glmkit.arrays import Floats
 from glmkit.engine.estimate import Estimate, estimate
-from glmkit.engine.evidence import choose_strengths
+from glmkit.engine.evidence import Choice, TooFewRows, choose_strengths
 from glmkit.engine.fitting import coefficients_of, convergence_of, problem_of
 from glmkit.engine.penalty import Penalty
-from glmkit.engine.problem import RowLikelihood
-from glmkit.formula.design import Design
+from glmkit.engine.problem import Problem, RowLikelihood
+from glmkit.errors import DataError
 from glmkit.formula.smooths.penalties import Smooth, smooths_of
 from glmkit.linalg.variance import Covariance
 from glmkit.models.additive.families import GamFamily
 from glmkit.models.additive.freedom import Freedom
 from glmkit.models.additive.likelihood import GamLikelihood, Smoothing
 from glmkit.models.additive.measures import Measures
-from glmkit.models.generalised.shape_evidence import choose_with_shape
+from glmkit.models.additive.shape import choose_with_shape
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 
@@ -47,37 +47,54 @@ def _roughnesses(smooth: Smooth, select: bool) -> Iterator[_Roughness]:
         yield _Roughness(label, smooth.span, shape, nan if given is None else given)
 
 
-def penalty_of(design: Design, select: bool) -> tuple[Penalty, Sequence[_Roughness]]:
-    parts = [each for smooth in smooths_of(design) for each in _roughnesses(smooth, select)]
-    shapes = np.zeros((len(parts), design.size))
+def smoothed(
+    data: ModelData, kind: GamFamily, select: bool, knots: Mapping[str, Any] | None
+) -> GamLikelihood:
+    parts = [each for smooth in smooths_of(data.design) for each in _roughnesses(smooth, select)]
+    shapes = np.zeros((len(parts), data.design.size))
     for shape, part in zip(shapes, parts, strict=True):
         shape[part.span] = part.shape
-    return Penalty(shapes), parts
-
-
-def smoothed(data: ModelData, kind: GamFamily, select: bool) -> GamLikelihood:
-    problem, (penalty, parts) = problem_of(data, kind.family), penalty_of(data.design, select)
-    given = np.array([part.given for part in parts])
-    if kind.estimated:
-        problem, choice = choose_with_shape(problem, penalty, given)
-    else:
-        choice = choose_strengths(problem, penalty, given)
-    fitted = estimate(problem.penalised(penalty.at(choice.strengths)), choice.coef)
+    penalty, given = Penalty(shapes), np.array([part.given for part in parts])
+    problem, choice = _chosen(problem_of(data, kind.family), kind, penalty, given)
+    weights = penalty.at(choice.strengths)
+    fitted = estimate(problem.penalised(weights), choice.coef)
     fitted = replace(fitted, converged=fitted.converged and choice.converged)
-    freedom = Freedom(Covariance.of(fitted.root).plain(), choice.strengths[:, None] * penalty.shapes)
-    df, scale = data.rows - freedom.effective.sum(), problem.family.dispersion
-    if scale is None:
-        scale = choice.dispersion if kind.estimated else _dispersion(fitted, df, bool(parts))
+
+    freedom = Freedom(Covariance.of(fitted.root).plain(), weights)
+    df, dispersion = data.rows - freedom.effective.sum(), problem.family.dispersion
+    if dispersion is None:
+        dispersion = choice.dispersion if kind.estimated else _dispersion(fitted, df, bool(parts))
     coefficients = replace(
         coefficients_of(data, fitted),
-        find_covariance=Covariance.of(fitted.root, scale).itself,
+        find_covariance=Covariance.of(fitted.root, dispersion).itself,
         df=inf if problem.family.dispersion else df,
     )
-    labels, has_shape = tuple(part.label for part in parts), bool(kind.estimated)
-    chosen = Smoothing(labels, choice.strengths, choice.criterion / 2, choice.dispersion, has_shape)
-    measures = Measures(fitted, coefficients, freedom, choice.hessian / 2, scale)
+    smoothing = Smoothing(
+        labels=tuple(part.label for part in parts),
+        strengths=choice.strengths,
+        score=choice.criterion / 2,
+        dispersion=choice.dispersion,
+        has_shape=bool(kind.estimated),
+        limit=choice.limit,
+        knots={name: np.array(values, dtype=float) for name, values in (knots or {}).items()},
+    )
+    measures = Measures(fitted, coefficients, freedom, penalty, choice, dispersion)
     plain = data, problem.family, coefficients, fitted.deviance, convergence_of(fitted), fitted
-    return GamLikelihood(*plain, chosen, measures)
+    return GamLikelihood(*plain, smoothing, measures)
+
+
+def _chosen(
+    problem: Problem, kind: GamFamily, penalty: Penalty, given: Floats
+) -> tuple[Problem, Choice]:
+    try:
+        if kind.estimated:
+            return choose_with_shape(problem, penalty, given)
+        return problem, choose_strengths(problem, penalty, given)
+    except TooFewRows:
+        raise DataError(
+            f"The model's unpenalised columns leave too few of the {problem.source.totals.rows:,} "
+            "rows to choose the smoothness from. Drop a term."
+        ) from None
 
 
 def _dispersion(fitted: Estimate, df: float, is_smooth: bool) -> float:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -108,8 +108,9 @@ class GamFit(FamilyFit):
         kind, select = gam_family(family, link), check_flag("select", select)
         response = response_kind(kind.family)
         data = with_smooths(request, response, knots).encode(response)
-        call = request.call(**kind.options, select=select or None, knots=knots)
-        fit = cls(call, data, smoothed(data, kind, select))._warned()
+        found = smoothed(data, kind, select, knots)
+        own = {"select": select or None, "knots": found.smoothing.knots or None}
+        fit = cls(request.call(**kind.options, **own), data, found)._warned()
         warn_of_fractions(data, fit.family)
         return fit
 
@@ -151,6 +152,11 @@ class GamFit(FamilyFit):
         """The smoothing parameters, in mgcv's units."""
         chosen = self._likelihood.smoothing
         return pd.Series(chosen.strengths, list(chosen.labels), float, "sp", copy=True)
+
+    @property
+    def knots(self) -> dict[str, Floats]:
+        """Those that were given, by variable."""
+        return deepcopy(self._likelihood.smoothing.knots)
 
     @property
     def reml(self) -> float:

@@ -18,11 +18,11 @@ class Freedom:
     """Of a fit with the influence matrix F = I - VS."""
 
     inverse: Covariance  # V, with no basis
-    penalties: Floats  # each smoothing parameter's share of S, as (parameters, coefficients)
+    penalty: Floats  # the diagonal of S
 
     def __post_init__(self) -> None:
         factor = self.inverse.factor
-        self.penalty, self._squares = self.penalties.sum(axis=0), np.vecdot(factor.T, factor.T)
+        self._squares = np.vecdot(factor.T, factor.T)
         self.variances = self._squares + self.inverse.diagonal
 
     @cached
@@ -42,17 +42,18 @@ class Freedom:
     def _shrinkage(self) -> Floats:
         return self.inverse.factor * self.penalty @ self.inverse.factor.T
 
-    def corrected(self, coef: Floats, information: Floats, dispersion: float) -> float:
+    def corrected(self, coef: Floats, shares: Floats, information: Floats, dispersion: float) -> float:
         """The total for the AIC, with smoothing parameters that are themselves estimates.
 
-        This is the correction of Wood, Pya and Säfken (2016). `information` is on their logs.
+        This is the correction of Wood, Pya and Säfken (2016). `shares` holds each one's part of
+        S, and `information` is on their logs.
         """
         factor, diagonal = self.inverse.factor, self.inverse.diagonal
         sizes, axes = np.linalg.eigh(information)
         is_estimated = sizes > 0
         unshrunk, total = np.eye(len(factor)) - self._shrinkage, self.effective.sum()
         for size, change in zip(
-            sizes[is_estimated], axes.T[is_estimated] @ self.penalties, strict=True
+            sizes[is_estimated], axes.T[is_estimated] @ shares, strict=True
         ):
             # Along each axis the coefficients move, and so does the triangular root of V.
             pull = change * coef

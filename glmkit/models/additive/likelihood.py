@@ -7,6 +7,7 @@ import numpy as np
 
 from glmkit.arrays import Floats, Indices
 from glmkit.engine.fitting import log_likelihood, saturated_loglik
+from glmkit.engine.reml import Limit
 from glmkit.immutable import cached, immutable
 from glmkit.models.additive.measures import Measures, SavedMeasures
 from glmkit.models.generalised.likelihood import Figures, GlmLikelihood
@@ -20,6 +21,8 @@ class Smoothing(NamedTuple):
     score: float  # minus the restricted log-likelihood
     dispersion: float  # REML's own, which the likelihood takes
     has_shape: bool  # an estimated theta or power
+    limit: Limit | None
+    knots: dict[str, Floats]  # those that the user gave
 
 
 @immutable

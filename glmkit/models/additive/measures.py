@@ -8,6 +8,8 @@ import numpy as np
 
 from glmkit.arrays import Floats, Indices
 from glmkit.engine.estimate import Estimate
+from glmkit.engine.evidence import Choice
+from glmkit.engine.penalty import Penalty
 from glmkit.engine.problem import Problem, RowLikelihood, RowWeights
 from glmkit.formula.smooths.penalties import Smooth, smooths_of
 from glmkit.immutable import cached, immutable
@@ -37,7 +39,8 @@ class Measures:
     fitted: Estimate
     coefficients: Coefficients
     freedom: Freedom
-    information: Floats  # on the logs of the smoothing parameters
+    penalty: Penalty
+    choice: Choice
     dispersion: float
 
     @cached
@@ -59,7 +62,11 @@ class Measures:
 
     @cached
     def corrected_df(self) -> float:
-        return self.freedom.corrected(self.fitted.coef, self.information, self.dispersion)
+        choice = self.choice
+        if not (is_chosen := np.isnan(choice.given)).any() or not self.dispersion > 0:
+            return self.effective_df
+        shares = (choice.strengths[:, None] * self.penalty.shapes)[is_chosen]
+        return self.freedom.corrected(self.fitted.coef, shares, choice.hessian / 2, self.dispersion)
 
     @cached
     def adj_r_squared(self) -> float:
