@@ -164,8 +164,8 @@ def verdicts(model, data, theirs):
         yield "only R fails", None
         return
     gap, found = ours["reml"] - theirs["reml"], differences(ours, theirs)
-    if not found and (abs(gap) <= TOLERANCE or "twice" in model["formula"]):
-        yield "same", None  # an aliased column changes mgcv's criterion by a constant
+    if not found and abs(gap) <= TOLERANCE:
+        yield "same", None
     elif gap < -TOLERANCE:
         yield "better criterion", f"{gap:.3f} {found}"
     elif not gap <= TOLERANCE:
@@ -182,7 +182,9 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     counts = Counter()
-    for seed, theirs in answers_of_r(range(options.models), options.folder, options.rscript).items():
+    for seed, theirs in answers_of_r(
+        range(options.models), options.folder, options.rscript
+    ).items():
         model, data = case(seed)
         for verdict, detail in verdicts(model, data, theirs):
             counts[verdict] += 1

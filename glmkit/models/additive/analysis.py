@@ -1,7 +1,8 @@
 """Tests of an additive model's terms, and of one such model against another."""
 
 from collections.abc import Iterator, Sequence
-from math import inf, nan
+from math import inf
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -52,7 +53,7 @@ class GamAnalysis(Analysis):
         frame = pd.concat([frame, smooths])
         return Table(frame, heading=heading, notes=notes, style="anova", digits=4)
 
-    def _parametric_tests(self, type: int) -> Iterator[tuple[str, list[float]]]:
+    def _parametric_tests(self, type: int) -> Iterator[tuple[str, list[Any]]]:
         found, design = self.coefficients, self.data.design
         terms = design.terms.by_key
         for key, term in ((key, term) for key, term in terms.items() if not term.smoother):

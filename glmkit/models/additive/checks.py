@@ -9,8 +9,7 @@ from scipy import special
 from scipy.linalg import pinvh
 
 from glmkit.arrays import Floats, Indices
-from glmkit.engine.concerns import penalised_concerns, separated
-from glmkit.errors import Concerns, listing
+from glmkit.errors import listing
 from glmkit.formula.smooths.penalties import smooths_of
 from glmkit.inference.diagnostics.checks import CHANCE, check_residuals
 from glmkit.models.additive.likelihood import GamLikelihood
@@ -34,15 +33,6 @@ _REMEDIES = {
     "autocorrelation": "If the rows are in order of time or of groups, the standard errors are off "
     'and the smooths may follow the noise. Look for a missing trend, or add s(group, bs = "re").',
 }
-
-
-def concerns(likelihood: GamLikelihood) -> Concerns:
-    """What went wrong in fitting."""
-    found = penalised_concerns(likelihood.family, likelihood.convergence)
-    if likelihood.coefficients.recession and likelihood.convergence.converged:
-        cause, remedy = "fit some responses exactly", "Merging levels, or a random effect,"
-        found += separated(likelihood.coefficients, cause, "the other terms", remedy)
-    return found
 
 
 def findings(model: WorkingModel, likelihood: GamLikelihood) -> Iterator[Finding]:

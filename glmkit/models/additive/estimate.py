@@ -57,7 +57,7 @@ def smoothed(
     penalty, given = Penalty(shapes), np.array([part.given for part in parts])
     problem, choice = _chosen(problem_of(data, kind.family), kind, penalty, given)
     weights = penalty.at(choice.strengths)
-    fitted = estimate(problem.penalised(weights), choice.coef)
+    fitted = estimate(problem.penalised(weights), choice.coef) if parts else estimate(problem)
     fitted = replace(fitted, converged=fitted.converged and choice.converged)
 
     freedom = Freedom(Covariance.of(fitted.root).plain(), weights)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from copy import copy, deepcopy
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -15,12 +14,13 @@ from glmkit.engine.concerns import warn_of_fractions
 from glmkit.engine.fitting import working_model
 from glmkit.errors import Concerns, OptionError, check_flag, check_level
 from glmkit.families import Family, Link
-from glmkit.families.distributions import Tweedie
+from glmkit.families.distributions import NegativeBinomial, Tweedie
 from glmkit.formula.smooths.penalties import smooths_of
 from glmkit.inference.diagnostics.verdicts import Verdict
 from glmkit.models.additive import checks, summary
 from glmkit.models.additive.analysis import GamAnalysis, smooth_frame
 from glmkit.models.additive.codec import gam_facts, read_gam
+from glmkit.models.additive.concerns import concerns
 from glmkit.models.additive.estimate import smoothed
 from glmkit.models.additive.families import gam_family
 from glmkit.models.additive.likelihood import GamLikelihood
@@ -126,7 +126,8 @@ class GamFit(FamilyFit):
         ...
         """
         parts = summary.sections(self._likelihood, self.coef_table(), self.deviance_explained)
-        return Summary(parts, alerts=self._alerts, notes=self._notes() + self._success_notes())
+        notes = [*self._notes(), *summary.notes(self._likelihood), *self._success_notes()]
+        return Summary(parts, alerts=self._alerts, notes=notes)
 
     def __repr__(self) -> str:
         return str(self.summary())
@@ -175,10 +176,10 @@ class GamFit(FamilyFit):
 
     @property
     def theta(self) -> float:
-        """A negative binomial's variance is mu + mu^2 / theta. Infinite with no overdispersion."""
-        if not (self.family.dispersion and (self.family.parameter or self._likelihood.fits_shape)):
+        """A negative binomial's variance is mu + mu^2 / theta."""
+        if not (isinstance(self.family, NegativeBinomial) and self.family.parameter):
             raise AttributeError('Only a negative binomial fit, such as of family="nb", has theta.')
-        return self.family.parameter or np.inf
+        return self.family.parameter
 
     @property
     def power(self) -> float:
@@ -219,7 +220,7 @@ class GamFit(FamilyFit):
         """
         return Table(checks.concurvity_frame(self._likelihood), heading="Concurvity", digits=3)
 
-    def predict(  # type: ignore[override]
+    def predict(
         self,
         newdata: Any = None,
         type: Scale | Literal["terms"] = "link",
@@ -265,12 +266,13 @@ class GamFit(FamilyFit):
         """
         from glmkit.models.additive.pictures import plot_smooths
 
-        design, options = self._data.design, (check_flag("residuals", residuals), check_level(level))
+        residuals, level = check_flag("residuals", residuals), check_level(level)
+        design = self._data.design
         smooths = smooths_of(design) if terms is None else named_smooths(design, terms, "terms")
         if not smooths:
             return super().plot()
         model = self._working if self._data.source.in_memory else None
-        return plot_smooths(self._likelihood, model, smooths, *options)
+        return plot_smooths(self._likelihood, model, smooths, residuals, level)
 
     @property
     def _main_places(self) -> Indices:
@@ -282,7 +284,7 @@ class GamFit(FamilyFit):
         return working_model(self._data, fitted, self.effective_df, self.dispersion)
 
     def _concerns(self) -> Concerns:
-        return checks.concerns(self._likelihood)
+        return concerns(self._likelihood)
 
     def _findings(self) -> list[Finding]:
         return list(checks.findings(self._working, self._likelihood))
@@ -293,7 +295,7 @@ class GamFit(FamilyFit):
 
     @property
     def _kind(self) -> str:
-        return f"gam, {self.family.name.partition('(')[0]}, {self.family.link.name}"
+        return f"gam, {self.family.name.partition('(')[0]}"
 
     @property
     def _figures(self) -> dict[str, float]:

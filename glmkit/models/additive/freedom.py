@@ -11,6 +11,7 @@ from glmkit.immutable import cached, immutable
 from glmkit.linalg.variance import Covariance
 
 _VAGUE = 0.1  # the precision of a prior that bounds the variance of a log smoothing parameter
+_ROUNDING = 1e-14
 
 
 @immutable
@@ -27,8 +28,8 @@ class Freedom:
 
     @cached
     def effective(self) -> Floats:
-        """The diagonal of F. A coefficient that was left out has no variance, and counts zero."""
-        return np.maximum((self.variances > 0) - self.penalty * self.variances, 0)
+        """The diagonal of F."""
+        return self._counted(self.penalty * self.variances)
 
     @cached
     def reference(self) -> Floats:
@@ -36,13 +37,19 @@ class Freedom:
         factor, diagonal = self.inverse.factor, self.inverse.diagonal
         twice = np.vecdot((self._shrinkage @ factor).T, factor.T)
         twice += self.penalty * diagonal * (self._squares + self.variances)
-        return np.maximum((self.variances > 0) - self.penalty * twice, 0)
+        return self._counted(self.penalty * twice)
+
+    def _counted(self, shrunk: Floats) -> Floats:
+        """A coefficient that was left out has no variance, and counts for nothing."""
+        return np.where((self.variances > 0) & (shrunk < 1 - _ROUNDING), 1 - shrunk, 0)
 
     @cached
     def _shrinkage(self) -> Floats:
         return self.inverse.factor * self.penalty @ self.inverse.factor.T
 
-    def corrected(self, coef: Floats, shares: Floats, information: Floats, dispersion: float) -> float:
+    def corrected(
+        self, coef: Floats, shares: Floats, information: Floats, dispersion: float
+    ) -> float:
         """The total for the AIC, with smoothing parameters that are themselves estimates.
 
         This is the correction of Wood, Pya and Säfken (2016). `shares` holds each one's part of
@@ -52,9 +59,7 @@ class Freedom:
         sizes, axes = np.linalg.eigh(information)
         is_estimated = sizes > 0
         unshrunk, total = np.eye(len(factor)) - self._shrinkage, self.effective.sum()
-        for size, change in zip(
-            sizes[is_estimated], axes.T[is_estimated] @ shares, strict=True
-        ):
+        for size, change in zip(sizes[is_estimated], axes.T[is_estimated] @ shares, strict=True):
             # Along each axis the coefficients move, and so does the triangular root of V.
             pull = change * coef
             move = factor @ pull @ factor + diagonal * pull

@@ -76,7 +76,7 @@ class Measures:
         with np.errstate(all="ignore"):
             sums, squares = source.reduce(partial(_gap_sums, rowwise, stored, source.totals.mean))
             left, total = squares - sums**2 / rows
-            return float(1 - left * (rows - 1) / (total * (rows - self.effective_df)))
+            return float(1 - left * (rows - 1) / (total * (rows - self.effective_df) or nan))
 
     @cached
     def tests(self) -> Floats:

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from glmkit.arrays import Floats
-from glmkit.errors import LimitError, OptionError, listing, suggestion
+from glmkit.errors import LimitError
 from glmkit.formula.deparse import deparse
 from glmkit.formula.smooths.penalties import Smooth, smooths_of
+from glmkit.formula.values import Numeric
+from glmkit.formula.variables import NumericVariable
 from glmkit.inference.effects.grid import Axis
 from glmkit.models.additive.likelihood import GamLikelihood
 from glmkit.models.additive.rows import Sampler, SmoothRows
@@ -46,15 +47,15 @@ def plot_smooths(
             f"At most {MAX_PANELS} smooths are drawn, not {len(smooths):,}. Name some in terms."
         )
     figure = panel_grid(len(smooths), [design.terms.text, f"{100 * level:g}% intervals"])
-    sampler = model and Sampler(model, _SHOWN_ROWS)
+    sampler = Sampler(model, _SHOWN_ROWS) if model else lambda _: None
     for ax, smooth in zip(figure.axes, smooths, strict=True):
         title = f"{smooth.label}, edf {edf[smooth.label]:.2f}"
         if smooth.is_random:
             pictures.draw_effects(ax, found.centred[smooth.span], title)
         elif len(smooth.variables) > 1:
-            _surface(ax, found, smooth, sampler and sampler(smooth), title)
+            _surface(ax, found, smooth, sampler(smooth), title)
         else:
-            _curve(ax, found, smooth, sampler and sampler(smooth), residuals, level)
+            _curve(ax, found, smooth, sampler(smooth), residuals, level)
             canvas.label(ax, deparse(smooth.variables[0]), title)
     return figure
 
@@ -67,19 +68,32 @@ def _curve(
     residuals: bool,
     level: float,
 ) -> None:
-    x, covariance = np.linspace(*smooth.ranges[0], _STEPS), found.covariance.plain()
+    x, covariance = _steps(smooth, _STEPS)[0], found.covariance.plain()
     basis = smooth.columns(x[None])
     fit, spread = found.centred[smooth.span] @ basis, covariance.factor[:, smooth.span] @ basis
     variances = (spread**2).sum(axis=0) + covariance.diagonal[smooth.span] @ basis**2
     half = quantile(found.df, level) * np.sqrt(variances)
     curve = Curve(fit) if found.infinite[smooth.span].any() else Curve(fit, fit - half, fit + half)
-    points = None
+    points, shown = None, _axis(found, smooth).shown
     # Under a numeric `by` the curve is a slope, on whose scale the residuals do not lie.
     if rows and residuals and rows.multipliers is None:
-        points = Observations(rows.points[0], np.interp(rows.points[0], x, fit) + rows.residuals)
-    draw_term(ax, TermPanel(smooth.label, "", x, curve, points, None, None))
+        heights = np.interp(rows.points[0], x, fit) + rows.residuals
+        points = Observations(shown(rows.points[0]), heights)
+    draw_term(ax, TermPanel(smooth.label, "", shown(x), curve, points, None, None))
     if rows:
-        pictures.draw_rug(ax, rows.points[0])
+        pictures.draw_rug(ax, shown(rows.points[0]))
+
+
+def _steps(smooth: Smooth, count: int) -> Floats:
+    """Over each variable's range."""
+    return np.linspace(smooth.ranges[:, 0], smooth.ranges[:, 1], count).T
+
+
+def _axis(found: Coefficients, smooth: Smooth) -> Axis:
+    """It shows dates as dates."""
+    variable = found.design.columns[smooth.term].pieces[0].variable
+    assert isinstance(variable, NumericVariable)
+    return Axis(smooth.label, Numeric(smooth.ranges[0], variable.kind), None, 0)
 
 
 def _surface(
@@ -89,7 +103,7 @@ def _surface(
     from scipy.spatial import KDTree
 
     names, middles = list(map(deparse, smooth.variables)), smooth.ranges.mean(axis=1)
-    grid = np.array(np.meshgrid(*np.linspace(*smooth.ranges[:2].T, _SURFACE_STEPS).T))
+    grid = np.array(np.meshgrid(*_steps(smooth, _SURFACE_STEPS)[:2]))
     points = np.repeat(middles[:, None], grid[0].size, axis=1)
     points[:2] = grid.reshape(2, -1)
     heights = found.centred[smooth.span] @ smooth.columns(points)

@@ -24,9 +24,7 @@ class SmoothTest(NamedTuple):
     p_value: float
 
 
-def curve_test(
-    found: Coefficients, columns: Indices, products: Floats, rank: float
-) -> SmoothTest:
+def curve_test(found: Coefficients, columns: Indices, products: Floats, rank: float) -> SmoothTest:
     """Wald's test of the smooth's values at the rows, under a pseudoinverse of this rank.
 
     The `products` are X'WX for its columns.
@@ -35,11 +33,14 @@ def curve_test(
     sizes[sizes == 0] = 1
     values, axes = np.linalg.eigh(products / np.outer(sizes, sizes))
     root = (axes * np.sqrt(np.maximum(values, 0))).T * sizes
-    spread = root @ np.vstack(
-        [covariance.factor[:, columns], np.diag(np.sqrt(covariance.diagonal[columns]))]
-    ).T
+    spread = (
+        root
+        @ np.vstack(
+            [covariance.factor[:, columns], np.diag(np.sqrt(covariance.diagonal[columns]))]
+        ).T
+    )
     axes, deviations, _ = np.linalg.svd(spread, full_matrices=False)
-    count = np.count_nonzero(deviations**2 > _NEGLIGIBLE * deviations[0] ** 2)
+    count = int(np.count_nonzero(deviations**2 > _NEGLIGIBLE * deviations[0] ** 2))
     if not count:
         return SmoothTest(0, nan, nan)
     scores = root @ found.centred[columns] @ axes[:, :count] / deviations[:count]
@@ -77,7 +78,7 @@ def variance_test(
         rows /= (sizes := np.sqrt(freedom.variances[columns]))[:, None]
         posterior = rows[:, columns] / sizes
         weights = eigvalsh(posterior - rows * fixed @ rows.T, posterior)
-    weights = weights[weights > max(1e-7 * weights.max(), _NEGLIGIBLE)]
+    weights = weights[weights > _NEGLIGIBLE / 10]
     if not len(weights):
         return SmoothTest(0, nan, nan)
     return SmoothTest(len(weights), statistic, _p_value(statistic, weights, found.df))

@@ -34,7 +34,7 @@ def draw_surface(
     ax.contour(*grid, heights, levels, colors="0.3", linewidths=0.4)
     ax.figure.colorbar(filled, ax=ax)
     if points is not None:
-        canvas.scatter(ax, *points[:, :_MOST_IN_RUG], colour="0.1", s=2)
+        canvas.scatter(ax, points[0, :_MOST_IN_RUG], points[1, :_MOST_IN_RUG], "0.1", s=2)
     canvas.label(ax, names[0], names[1], title)
 
 
