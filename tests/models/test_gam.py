@@ -16,7 +16,7 @@ import glmkit as gk
 
 CASES = reference("gam")
 AIR = gk.dataset("airquality").astype({"Month": "category"})
-AIR = AIR.assign(w=1 + AIR["Day"] % 3, factor_day=pd.Categorical(AIR["Day"] // 4))
+AIR = AIR.assign(w=1 + AIR["Day"] % 3)
 NEW = AIR.iloc[[0, 39, 69, 99, 149]]
 
 
@@ -159,13 +159,13 @@ def test_a_wide_random_effect_has_the_figures_of_a_dense_one(counts):
     assert_close(counts.influence()["hat"].sum(), counts.effective_df)
 
 
-def test_a_balanced_random_effect_has_the_f_test_of_its_factor():
-    data = DATA.assign(block=(np.arange(len(DATA)) % 10).astype(str))
-    data["y"] = data["noise"] + (data["block"] == "3") * 0.8
-    fit = gk.gam("y ~ s(block, bs = 're')", data)
-    f = gk.anova(gk.lm("y ~ block", data)).to_frame()["F value"].iloc[0]
-    assert_close(fit.smooth_table()["p-value"], stats.f.sf(f, 9, fit.df_residual), 1e-3)
-    assert_close(fit.predict(), gk.lmer("y ~ (1 | block)", data).predict(), 1e-3)
+def test_balanced_random_effects_have_the_f_tests_of_their_factors():
+    data = DATA.assign(a=(DATA.index % 10).astype(str), b=(DATA.index // 50).astype(str))
+    data["y"] = data["noise"] + (data["a"] == "3") * 0.8 + (data["b"] == "1") * 0.6
+    fit = gk.gam("y ~ s(a, bs = 're') + s(b, bs = 're')", data)
+    f = gk.anova(gk.lm("y ~ a + b", data)).to_frame()["F value"][:2]
+    assert_close(fit.smooth_table()["p-value"], stats.f.sf(f, [9, 5], fit.df_residual), 1e-3)
+    assert_close(fit.predict(), gk.lmer("y ~ (1 | a) + (1 | b)", data).predict(), 1e-3)
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson", "quasipoisson"])

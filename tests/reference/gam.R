@@ -16,11 +16,10 @@ calls <- list(
   quasi = list("Ozone ~ s(Wind) + s(Temp, by = w, k = 5)", "quasipoisson"),
   nb = list("Ozone ~ s(Wind) + s(Temp) + offset(log(w))", "nb"),
   tw = list("pmax(Ozone - 10, 0) ~ s(Temp)", "tw"),
-  random = list("Temp ~ s(Ozone) + s(Month, bs = 're') + s(factor_day, bs = 're')", "gaussian"),
+  random = list("log(Ozone) ~ s(Solar.R) + s(Wind) + s(Month, bs = 're')", "gaussian"),
   select = list("sqrt(Ozone) ~ s(Wind) + s(Day, bs = 'cc') + s(Temp)", "gaussian", select = TRUE),
   levels = list("sqrt(Ozone) ~ Month + s(Wind, by = Month, k = 4)", "gaussian")
 )
-air$factor_day <- factor(air$Day %/% 4)
 fit_of <- function(call) {
   air$prior <- if (is.null(call$weights)) 1 else air[[call$weights]]
   gam(as.formula(call[[1]]), eval(parse(text = call[[2]])), air, weights = prior,
