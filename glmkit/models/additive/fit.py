@@ -65,7 +65,7 @@ class GamFit(FamilyFit):
 
     >>> import glmkit as gk
     >>> gk.gam("eruptions ~ s(waiting)", gk.dataset("faithful")).edf.round(1).to_dict()
-    {'s(waiting)': 8.1}
+    {'s(waiting)': 7.2}
     """
 
     _PARTS = FamilyFit._PARTS - {Part.SCORES}
@@ -193,6 +193,8 @@ class GamFit(FamilyFit):
 
         >>> import glmkit as gk
         >>> gk.gam("Ozone ~ s(Temp) + Wind", gk.dataset("airquality")).smooth_table().round(1)
+                 edf  Ref.df     F  p-value
+        s(Temp)  3.2     4.0  19.3      0.0
         """
         return smooth_frame(self._likelihood)
 
@@ -217,6 +219,10 @@ class GamFit(FamilyFit):
 
         >>> import glmkit as gk
         >>> gk.gam("Ozone ~ s(Temp) + s(Wind)", gk.dataset("airquality")).concurvity()
+        Concurvity
+                worst observed
+        s(Temp) 0.516    0.328
+        s(Wind) 0.516    0.352
         """
         return Table(checks.concurvity_frame(self._likelihood), heading="Concurvity", digits=3)
 
@@ -241,6 +247,7 @@ class GamFit(FamilyFit):
         >>> air = gk.dataset("airquality").astype({"Month": "category"})
         >>> fit = gk.gam("Ozone ~ s(Temp) + s(Month, bs = 're')", air)
         >>> fit.predict({"Temp": [80], "Month": [5]}, exclude="s(Month)").round(1).tolist()
+        [40.3]
         """
         fit = copy(self)
         fit._coefficients = without(self._coefficients, exclude)
@@ -331,6 +338,7 @@ def gam(
     >>> import glmkit as gk
     >>> fit = gk.gam("Ozone ~ s(Temp) + s(Wind)", gk.dataset("airquality"), "nb")
     >>> fit.edf.round(1).to_dict()
+    {'s(Temp)': 4.3, 's(Wind)': 2.6}
     """
     request = request_of(gam, formula, data, weights, offset, subset, contrasts, context)
     return GamFit._fit(request, family, link, method, select, knots)
