@@ -76,8 +76,8 @@ def check_cross_products(rows: int, columns: int) -> None:
     if rows * columns > MAX_CROSS_PRODUCTS:
         raise LimitError(
             f"This needs the cross-products of {rows:,} x {columns:,} columns written out, and the "
-            f"limit is {MAX_CROSS_PRODUCTS:,}. With slopes, interactions or contrasts on thousands "
-            "of levels, a fit's summary and predictions can do without them, but little else can."
+            f"limit is {MAX_CROSS_PRODUCTS:,}. One factor of thousands of levels can do without "
+            "them, but not a second, nor contrasts on it. feols and feglm absorb any number."
         )
 
 
@@ -143,7 +143,7 @@ class Matrix:
         for position, (part, place) in enumerate(placed):
             products[place, : len(corner)] = part.totals(weighted)
             for other, other_place in placed[: min(position, first)]:
-                products[place, other_place] = table_of(part, other, weights)
+                add_table(products, place.start, other_place.start, part, other, weights)
             diagonals.append(part.totals(part.scaled(weights)))
             if position < first:
                 products[: place.start, place] = products[place, : place.start].T
@@ -208,12 +208,11 @@ class Matrix:
         return Matrix(np.concatenate([matrix.dense for matrix in matrices], axis=1), tuple(coded))
 
 
-def table_of(first: Coded, second: Coded, weights: Floats) -> Floats:
-    """The weighted cross-products of two coded parts."""
-    weights = second.scaled(weights)
-    if first.codes is second.codes:
-        return np.diag(first.totals(weights))
-    pairs = np.multiply(first.codes, second.cells, dtype=np.intp)
+def add_table(
+    products: Floats, row: int, column: int, first: Coded, second: Coded, weights: Floats
+) -> None:
+    """Add the weighted cross-products of two coded parts to a matrix, from this corner on."""
+    pairs = np.multiply(first.codes, products.shape[1], dtype=np.intp)
     pairs += second.codes
-    cells = first.cells * second.cells
-    return np.bincount(pairs, first.scaled(weights), cells).reshape(first.cells, second.cells)
+    corner = products.reshape(-1)[row * products.shape[1] + column :]
+    np.add.at(corner, pairs, first.scaled(second.scaled(weights)))

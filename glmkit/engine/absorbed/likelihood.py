@@ -16,7 +16,7 @@ from glmkit.engine.problem import Barrier
 from glmkit.engine.scales import Scales
 from glmkit.families.family import Family
 from glmkit.linalg.absorption import Absorption, Projection, Within
-from glmkit.linalg.absorption.factors import reciprocal
+from glmkit.linalg.elimination import reciprocal
 from glmkit.linalg.root import Root
 from glmkit.sources.source import Totals, extent
 

@@ -27,6 +27,7 @@ KERNEL = Laplace() + 2 * gk.kernels.Gaussian()
 FITS = {
     "slopes": lambda d: gk.lm("y ~ year + x * g", d),
     "sum_contrasts": lambda d: gk.lm("y ~ year + C(g, contr.sum)", d),
+    "robust_slopes": lambda d: gk.lm("y ~ year + x * g", d).robust("HC1"),
     "own_kernel": lambda d: gk.kernel_lm("y ~ x", d.head(20), kernel=KERNEL, penalty=1),
     "rlm": lambda d: gk.rlm("tan(2 * y) ~ x + year", d, "bisquare", tuning=4),
     "quasi": lambda d: gk.glm("pmax(y, 0) ~ x", d, 'quasi(link = "log", variance = "mu^2")'),
