@@ -60,7 +60,7 @@ def smoothed(
     fitted = estimate(problem.penalised(weights), choice.coef) if parts else estimate(problem)
     fitted = replace(fitted, converged=fitted.converged and choice.converged)
 
-    freedom = Freedom(Covariance.of(fitted.root).plain(), weights)
+    freedom = Freedom(fitted.root, weights)
     df, dispersion = data.rows - freedom.effective.sum(), problem.family.dispersion
     if dispersion is None:
         dispersion = choice.dispersion if kind.estimated else _dispersion(fitted, df, bool(parts))

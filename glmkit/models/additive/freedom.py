@@ -1,30 +1,32 @@
 """How many degrees of freedom penalised coefficients use, by each of three counts.
 
-V is the inverse of X'WX + S, for a diagonal penalty S. It is held as Z'Z plus a diagonal, so
+V is the inverse of X'WX + S, for a diagonal penalty S. It is held as Z'Z plus a sparse B, so
 nothing here takes the square of a wide factor's levels.
 """
 
 import numpy as np
 
-from glmkit.arrays import Floats
-from glmkit.immutable import cached, immutable
+from glmkit.arrays import Floats, Indices
+from glmkit.immutable import cached
+from glmkit.linalg.root import Root
 from glmkit.linalg.variance import Covariance
 
 _VAGUE = 0.1  # the precision of a prior that bounds the variance of a log smoothing parameter
 _ROUNDING = 1e-14
 
 
-@immutable
 class Freedom:
     """Of a fit with the influence matrix F = I - VS."""
 
-    inverse: Covariance  # V, with no basis
-    penalty: Floats  # the diagonal of S
+    def __init__(self, root: Root, penalty: Floats) -> None:
+        inverse = Covariance.of(root).with_sparse_basis()
+        self._factor, self._blocks = inverse.factor, inverse.blocks()
+        self.penalty, self.variances = penalty, root.variances
 
-    def __post_init__(self) -> None:
-        factor = self.inverse.factor
-        self._squares = np.vecdot(factor.T, factor.T)
-        self.variances = self._squares + self.inverse.diagonal
+    def inverse(self, rows: Indices, columns: Indices) -> Floats:
+        """A block of V."""
+        dense = self._factor[:, rows].T @ self._factor[:, columns]
+        return dense + self._blocks[rows][:, columns].toarray()
 
     @cached
     def effective(self) -> Floats:
@@ -34,10 +36,9 @@ class Freedom:
     @cached
     def reference(self) -> Floats:
         """The diagonal of 2F - FF, which allows for the bias of smoothing, and so suits tests."""
-        factor, diagonal = self.inverse.factor, self.inverse.diagonal
-        twice = np.vecdot((self._shrinkage @ factor).T, factor.T)
-        twice += self.penalty * diagonal * (self._squares + self.variances)
-        return self._counted(self.penalty * twice)
+        factor, blocks, penalty = self._factor, self._blocks, self.penalty
+        mixed = self._shrinkage @ factor + 2 * (factor * penalty) @ blocks
+        return self._counted(penalty * (np.vecdot(mixed.T, factor.T) + blocks**2 @ penalty))
 
     def _counted(self, shrunk: Floats) -> Floats:
         """A coefficient that was left out has no variance, and counts for nothing."""
@@ -45,27 +46,24 @@ class Freedom:
 
     @cached
     def _shrinkage(self) -> Floats:
-        return self.inverse.factor * self.penalty @ self.inverse.factor.T
+        return self._factor * self.penalty @ self._factor.T
 
-    def corrected(
-        self, coef: Floats, shares: Floats, information: Floats, dispersion: float
-    ) -> float:
+    def corrected(self, coef: Floats, shares: Floats, information: Floats, scale: float) -> float:
         """The total for the AIC, with smoothing parameters that are themselves estimates.
 
-        This is the correction of Wood, Pya and Säfken (2016). `shares` holds each one's part of
-        S, and `information` is on their logs.
+        This is the correction of Wood, Pya and Säfken (2016). `shares` holds each parameter's part
+        of S, and `information` is on their logs.
         """
-        factor, diagonal = self.inverse.factor, self.inverse.diagonal
-        sizes, axes = np.linalg.eigh(information)
-        is_estimated = sizes > 0
+        factor, diagonal = self._factor, self._blocks.diagonal()
         unshrunk, total = np.eye(len(factor)) - self._shrinkage, self.effective.sum()
-        for size, change in zip(sizes[is_estimated], axes.T[is_estimated] @ shares, strict=True):
+        sizes, axes = np.linalg.eigh(information)
+        for size, change in zip(sizes[sizes > 0], axes.T[sizes > 0] @ shares, strict=True):
             # Along each axis the coefficients move, and so does the triangular root of V.
             pull = change * coef
-            move = factor @ pull @ factor + diagonal * pull
-            total += (pull - self.penalty * move) @ move / (dispersion * size)
+            move = factor @ pull @ factor + self._blocks @ pull
+            total += (pull - self.penalty * move) @ move / (scale * size)
             slope = np.tril(factor * change @ factor.T)
             slope[np.diag_indices_from(slope)] /= 2
-            lead = (change * diagonal / 2) ** 2 @ (1 - self.penalty * diagonal)
-            total += (np.vdot(slope @ unshrunk, slope) + lead) / (size + _VAGUE)
+            levels = (change * diagonal / 2) ** 2 @ (1 - self.penalty * diagonal)
+            total += (np.vdot(slope @ unshrunk, slope) + levels) / (size + _VAGUE)
         return float(min(total, self.reference.sum()))

@@ -68,11 +68,10 @@ def _curve(
     residuals: bool,
     level: float,
 ) -> None:
-    x, covariance = _steps(smooth, _STEPS)[0], found.covariance.plain()
-    basis = smooth.columns(x[None])
-    fit, spread = found.centred[smooth.span] @ basis, covariance.factor[:, smooth.span] @ basis
-    variances = (spread**2).sum(axis=0) + covariance.diagonal[smooth.span] @ basis**2
-    half = quantile(found.df, level) * np.sqrt(variances)
+    x, basis = _steps(smooth, _STEPS)[0], np.zeros((_STEPS, len(found.centred)))
+    basis[:, smooth.span] = smooth.columns(x[None]).T
+    fit = basis @ found.centred
+    half = quantile(found.df, level) * np.sqrt(found.covariance.along(basis))
     curve = Curve(fit) if found.infinite[smooth.span].any() else Curve(fit, fit - half, fit + half)
     points, shown = None, _axis(found, smooth).shown
     # Under a numeric `by` the curve is a slope, on whose scale the residuals do not lie.

@@ -5,6 +5,7 @@ from math import inf, nan, sqrt
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import eigvalsh
 
 from glmkit.arrays import Floats, Indices
@@ -15,7 +16,7 @@ from glmkit.models.additive.freedom import Freedom
 from glmkit.results.coefficients import Coefficients
 
 _MOST_EIGENVALUES = 1_500
-_NEGLIGIBLE = 1e-13  # an eigenvalue, beside the largest
+_NEGLIGIBLE = 1e-14  # of an eigenvalue, where the largest is at most one
 
 
 class SmoothTest(NamedTuple):
@@ -29,16 +30,11 @@ def curve_test(found: Coefficients, columns: Indices, products: Floats, rank: fl
 
     The `products` are X'WX for its columns.
     """
-    covariance, sizes = found.covariance.plain(), np.sqrt(products.diagonal())
-    sizes[sizes == 0] = 1
-    values, axes = np.linalg.eigh(products / np.outer(sizes, sizes))
+    sizes = np.sqrt(products.diagonal()) + 1e-300
+    values, axes = np.linalg.eigh(products / sizes / sizes[:, None])
     root = (axes * np.sqrt(np.maximum(values, 0))).T * sizes
-    spread = (
-        root
-        @ np.vstack(
-            [covariance.factor[:, columns], np.diag(np.sqrt(covariance.diagonal[columns]))]
-        ).T
-    )
+    units = sparse.eye_array(len(found.centred), format="csr")[columns]
+    spread = root @ found.covariance.combined(units).factor.T
     axes, deviations, _ = np.linalg.svd(spread, full_matrices=False)
     count = int(np.count_nonzero(deviations**2 > _NEGLIGIBLE * deviations[0] ** 2))
     if not count:
@@ -62,9 +58,8 @@ def variance_test(
     found: Coefficients, freedom: Freedom, smooth: Smooth, smooths: Sequence[Smooth]
 ) -> SmoothTest:
     """For a smooth that is penalised in every direction, so that zero is on a boundary."""
-    columns, inverse = np.array(smooth.span), freedom.inverse
-    covariance, estimates = found.covariance, found.centred[columns, None]
-    statistic = inverse_products(covariance, columns, estimates).item()
+    columns = np.array(smooth.span)
+    statistic = inverse_products(found.covariance, columns, found.centred[columns, None]).item()
     if len(columns) > _MOST_EIGENVALUES:
         # So many levels are all but independent.
         weights = freedom.effective[columns]
@@ -73,12 +68,11 @@ def variance_test(
         fixed = freedom.penalty.copy()
         for other in smooths:
             fixed[other.span] *= other is smooth or not other.is_random
-        rows = inverse.factor[:, columns].T @ inverse.factor
-        rows[np.arange(len(columns)), columns] += inverse.diagonal[columns]
-        rows /= (sizes := np.sqrt(freedom.variances[columns]))[:, None]
-        posterior = rows[:, columns] / sizes
-        weights = eigvalsh(posterior - rows * fixed @ rows.T, posterior)
-    weights = weights[weights > _NEGLIGIBLE / 10]
+        held, sizes = np.flatnonzero(fixed), np.sqrt(freedom.variances[columns])
+        rows = freedom.inverse(columns, held) / sizes[:, None]
+        posterior = freedom.inverse(columns, columns) / np.outer(sizes, sizes)
+        weights = eigvalsh(posterior - rows * fixed[held] @ rows.T, posterior)
+    weights = weights[weights > _NEGLIGIBLE]
     if not len(weights):
         return SmoothTest(0, nan, nan)
     return SmoothTest(len(weights), statistic, _p_value(statistic, weights, found.df))

@@ -50,6 +50,6 @@ def without(found: Coefficients, labels: str | Sequence[str]) -> Coefficients:
     def cleared(coef: Floats) -> Floats:
         return layout.from_user(kept * layout.to_user(coef))
 
-    whole = found.covariance.plain()
-    covariance = replace(whole, factor=cleared(whole.factor), diagonal=kept * whole.diagonal)
+    moved = replace(found.covariance, factor=cleared(found.covariance.factor))
+    covariance = moved.only(np.flatnonzero(kept))
     return replace(found, centred=cleared(found.centred), find_covariance=covariance.itself)
