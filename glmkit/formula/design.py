@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from math import prod
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -16,10 +16,10 @@ from glmkit.formula.contrasts import contrast_matrix
 from glmkit.formula.deparse import deparse
 from glmkit.formula.diagnosis import check_not_measurements
 from glmkit.formula.pieces import Columns, Piece, products
-from glmkit.formula.syntax import Call, Node
+from glmkit.formula.syntax import is_indicators
 from glmkit.formula.terms import Term, TermKey, Terms, prefixed
 from glmkit.formula.values import Factor, Value
-from glmkit.formula.variables import FactorVariable, NumericVariable, Variable
+from glmkit.formula.variables import FactorVariable, IndicatorVariable, NumericVariable, Variable
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import MAX_CROSS_PRODUCTS, Coded, Matrix
@@ -88,8 +88,10 @@ class Design:
                 is_whole = every_level if isinstance(every_level, bool) else label in every_level
                 is_whole |= at not in contrasted
                 variables[at] = _factor_variable(label, value, contrasts.get(label), rows, is_whole)
+            elif is_indicators(terms.variables[at]):
+                variables[at] = IndicatorVariable(label, value.kind, value.names or ())
             else:
-                variables[at] = NumericVariable.of(label, value, is_indicators(terms.variables[at]))
+                variables[at] = NumericVariable.of(label, value)
         design = Design.of(terms, variables, rows)
         # A lone column beside an intercept is centred instead.
         uncentred = [
@@ -214,18 +216,18 @@ class Design:
         for term in self._coded:
             codes, numbers, stride = np.zeros(space.shape[1], dtype=np.int32), [], 1
             for piece in term.pieces:
-                if isinstance(piece.variable, NumericVariable):
-                    numbers.append(piece.columns(values[piece.position]))
-                else:
-                    codes += values[piece.position] * np.int32(stride)
+                array = values[piece.position]
+                if isinstance(piece.variable, IndicatorVariable):
+                    numbers.append(array[:1])
+                    array = piece.variable.places(array)
+                if piece.has_codes:
+                    codes += array * np.int32(stride)
                     stride *= piece.stored
+                else:
+                    numbers.append(piece.columns(array))
             copies = np.array(reduce(products, numbers), order="C") if numbers else [None]
             parts += [Coded(codes, term.cells, copy) for copy in copies]
         return Matrix(space, tuple(parts))
-
-
-def is_indicators(node: Node) -> TypeGuard[Call]:
-    return isinstance(node, Call) and node.function in ("i", "fixest::i")
 
 
 def _laid_out(
@@ -242,6 +244,7 @@ def _laid_out(
                 stands_for_intercept, cells = False, cells * len(variable.levels)
             else:
                 contrasted = False
+                cells *= len(variable.suffixes) if isinstance(variable, IndicatorVariable) else 1
             pieces.append(Piece(at, variable, contrasted))
         if term.smoother:
             pieces = term.smoother.settled(pieces)

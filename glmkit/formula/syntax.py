@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeGuard
 
 from glmkit.errors import FormulaError, LimitError
 from glmkit.formula.tokens import Token, syntax_error, tokenize
@@ -89,6 +89,10 @@ Node = Name | Number | Text | Call
 def call(function: str, *args: Node) -> Call:
     """A call without keywords."""
     return Call(function, args, (None,) * len(args))
+
+
+def is_indicators(node: Node) -> TypeGuard[Call]:
+    return isinstance(node, Call) and node.function in ("i", "fixest::i")
 
 
 def is_sum(node: Node) -> bool:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from glmkit.formula.collation import level_label
 from glmkit.formula.deparse import deparse
-from glmkit.formula.design import is_indicators
 from glmkit.formula.functions.indicators import references_key
+from glmkit.formula.syntax import is_indicators
 from glmkit.formula.values import Level
 from glmkit.formula.variables import FactorVariable
 from glmkit.sources.model_data import ModelData

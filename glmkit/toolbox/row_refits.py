@@ -31,7 +31,9 @@ class _RowsRequest(Request):
     cut: Callable[[ModelData], ModelData]
     encoded: dict[Any, ModelData]
 
-    def encode(self, response: ResponseKind, every_level: bool = False) -> ModelData:
+    def encode(
+        self, response: ResponseKind, every_level: bool = False, passes: int | None = None
+    ) -> ModelData:
         if (key := (self.terms.text, response, every_level)) not in self.encoded:
             self.encoded[key] = super().encode(response, every_level)
         return self.cut(self.encoded[key])

@@ -120,8 +120,7 @@ class Likelihood:
     def reweigh(self, weights: Floats, tolerance: float) -> Within:
         """The columns' residuals under other weights."""
         self.projection = self.rows.absorption.weighted(weights, like=self.projection)
-        self.within = Within(self.projection, self._x, tolerance)
-        self._x = self.within.x
+        self.within = Within(self.projection, self._x, tolerance, overwrite=True)
         return self.within
 
     def _root(self, weights: Floats) -> Root:
