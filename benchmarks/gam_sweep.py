@@ -1,7 +1,11 @@
 """Random additive models against live mgcv: python benchmarks/gam_sweep.py FOLDER [--models N]
 
 R's answers are kept in the folder, so a second run only refits glmkit's. It prints the counts, and
-each model that needs an explanation.
+each model that needs an explanation. These are known:
+
+- a better or worse criterion by about 0.1: REML has two peaks, one of them a straight line;
+- the same, for te() with select: the extra penalty is in another basis;
+- the same criterion with other figures: mgcv stops while a smooth is still shrinking away.
 """
 
 import argparse

@@ -264,6 +264,12 @@ def test_each_kind_of_smooth_is_drawn(counts):
     assert (surface.get_xlabel(), surface.get_ylabel()) == ("Wind", "Temp")
 
 
+def test_dates_are_drawn_as_dates():
+    data = DATA.assign(day=pd.Timestamp("2020-01-01") + pd.to_timedelta(DATA.index, "D"))
+    along = gk.gam("y ~ s(day, by = z)", data).plot().axes[0].lines[0].get_xdata()
+    assert along[0] == np.datetime64("2020-01-01")
+
+
 def test_effects_go_through_the_smooths(counts):
     def average(x):
         return counts.predict(DATA.assign(x=x), "response").mean()

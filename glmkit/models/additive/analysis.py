@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glmkit.arrays import Floats
 from glmkit.errors import OptionError
 from glmkit.formula.smooths.penalties import smooths_of
 from glmkit.inference.hypotheses.analysis import Analysis
@@ -96,7 +97,7 @@ def _tested_df(fit: Likelihood) -> float:
     return fit.measures.reference_df + fit.measures.corrected_df - fit.measures.effective_df
 
 
-def _cautions(fits: Sequence[Likelihood], df: np.ndarray) -> Iterator[str]:
+def _cautions(fits: Sequence[Likelihood], df: Floats) -> Iterator[str]:
     vanishing = {
         frozenset(s.label for s in smooths_of(fit.data.design) if s.shapes.any(axis=0).all())
         for fit in fits

@@ -19,8 +19,10 @@ from glmkit.formula.smooths.penalties import smooths_of
 from glmkit.inference.diagnostics.verdicts import Verdict
 from glmkit.models.additive import checks, summary
 from glmkit.models.additive.analysis import GamAnalysis, smooth_frame
+from glmkit.models.additive.basis_size import basis_frame
 from glmkit.models.additive.codec import gam_facts, read_gam
 from glmkit.models.additive.concerns import concerns
+from glmkit.models.additive.concurvity import concurvity_frame
 from glmkit.models.additive.estimate import smoothed
 from glmkit.models.additive.families import gam_family
 from glmkit.models.additive.likelihood import GamLikelihood
@@ -51,7 +53,7 @@ _UNPENALISED = 'It holds only with no penalty. test("basis") looks for a pattern
 
 
 def _basis_test(fit: GamFit) -> Verdict:
-    frame = checks.basis_frame(with_residuals(fit), fit._likelihood)
+    frame = basis_frame(with_residuals(fit), fit._likelihood)
     return Verdict("Test of each smooth's basis size", frame).noting(
         "A low p-value with a k-index below 1 means that a pattern is left, as when k is too small."
     )
@@ -224,7 +226,7 @@ class GamFit(FamilyFit):
         s(Temp) 0.516    0.328
         s(Wind) 0.516    0.352
         """
-        return Table(checks.concurvity_frame(self._likelihood), heading="Concurvity", digits=3)
+        return Table(concurvity_frame(self._likelihood), heading="Concurvity", digits=3)
 
     def predict(
         self,

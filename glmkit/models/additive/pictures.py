@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from glmkit.arrays import Floats
 from glmkit.errors import LimitError
 from glmkit.formula.deparse import deparse
 from glmkit.formula.smooths.penalties import Smooth, smooths_of
 from glmkit.formula.values import Numeric
-from glmkit.formula.variables import NumericVariable
 from glmkit.inference.effects.grid import Axis
 from glmkit.models.additive.likelihood import GamLikelihood
 from glmkit.models.additive.rows import Sampler, SmoothRows
@@ -73,7 +73,7 @@ def _curve(
     fit = basis @ found.centred
     half = quantile(found.df, level) * np.sqrt(found.covariance.along(basis))
     curve = Curve(fit) if found.infinite[smooth.span].any() else Curve(fit, fit - half, fit + half)
-    points, shown = None, _axis(found, smooth).shown
+    points, shown = None, Axis("", Numeric(x, rows.kind if rows else "number"), None, 0).shown
     # Under a numeric `by` the curve is a slope, on whose scale the residuals do not lie.
     if rows and residuals and rows.multipliers is None:
         heights = np.interp(rows.points[0], x, fit) + rows.residuals
@@ -86,13 +86,6 @@ def _curve(
 def _steps(smooth: Smooth, count: int) -> Floats:
     """Over each variable's range."""
     return np.linspace(smooth.ranges[:, 0], smooth.ranges[:, 1], count).T
-
-
-def _axis(found: Coefficients, smooth: Smooth) -> Axis:
-    """It shows dates as dates."""
-    variable = found.design.columns[smooth.term].pieces[0].variable
-    assert isinstance(variable, NumericVariable)
-    return Axis(smooth.label, Numeric(smooth.ranges[0], variable.kind), None, 0)
 
 
 def _surface(
