@@ -89,6 +89,8 @@ class Simulated:
                 return 1 + eta[0] + rng.standard_normal(self.rows)
             case "binomial":
                 return (rng.logistic(eta[0] - 0.5) > 0).astype(float)
+            case "two_sides":  # of a plane, so completely separated
+                return (eta[0] > 0.5).astype(float)
             case "poisson":
                 return rng.poisson(np.exp(0.3 + eta[0])).astype(float)
             case "Gamma":

@@ -19,7 +19,9 @@ from workload import Workload
 
 SUITES = [
     "core",
+    "hard",
     "inference",
+    "lasso",
     "lecture",
     "mixed",
     "ordinal",

@@ -7,17 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn import linear_model
+from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.kernel_approximation import Nystroem
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
+from tools.lasso_grid import curve_start, lasso_problem
 from tools.shared import COMPARED_ROWS, encode, first_rows, gradient_tolerance, level_counts
 from workload import NO_ERRORS, Answer, Model, Way
 
 # Sparse storage is tried from the first width up, and dense storage up to the second.
 SPARSE_FROM, DENSE_UP_TO = 20, 150
+LBFGS_FROM = 1000  # columns, whose cross-products cost more than its many steps
 
 
 def _estimators(frame: pd.DataFrame, model: Model) -> list:
@@ -31,6 +34,14 @@ def _estimators(frame: pd.DataFrame, model: Model) -> list:
         "poisson": [linear_model.PoissonRegressor(alpha=0, **newton)],
         "Gamma": [linear_model.GammaRegressor(alpha=0, **newton)],
     }[model.family]
+
+
+def lasso(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    def run() -> Any:
+        x, y, grid, folds = lasso_problem(frame, model)
+        return linear_model.LassoCV(alphas=grid, cv=folds).fit(x, y)
+
+    yield Way(run, lambda fit: curve_start(fit.mse_path_.mean(axis=1)))
 
 
 def _ways(
@@ -59,6 +70,9 @@ def fit(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
         x, names = encode(frame, model, sparse=True)
         return _coefficients(estimators[0].fit(x, frame["y"].to_numpy()), names)
 
+    if len(model.numbers) >= LBFGS_FROM:
+        tolerance = gradient_tolerance(frame, model) / 20
+        estimators.append(clone(estimators[0]).set_params(solver="lbfgs", tol=tolerance))
     if indicators >= SPARSE_FROM:
         yield Way(on_sparse, label=f"{estimators[0]!r}, sparse", note=NO_ERRORS)
     if indicators <= DENSE_UP_TO:
@@ -130,6 +144,17 @@ def qda(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
 def ridge(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
     estimator = linear_model.Ridge(alpha=model.options["penalty"], solver="cholesky")
     return _ways(frame, model, [estimator], _coefficients)
+
+
+def kernel_glm(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    """Ten penalties by five folds. On 1,000 landmarks it is quicker than a search with SVC."""
+    features = Nystroem(gamma=0.5 / model.options["sigma"] ** 2, n_components=1000, random_state=0)
+    searches = [
+        make_pipeline(features, linear_model.LogisticRegressionCV(scoring="neg_log_loss", n_jobs=n))
+        for n in (1, -1)
+    ]
+    x = encode(frame.head(COMPARED_ROWS), model)[0]
+    return _ways(frame, model, searches, lambda search, _: Answer(search.predict_proba(x)[:, 1]))
 
 
 def kernel_lm(frame: pd.DataFrame, model: Model) -> Iterator[Way]:

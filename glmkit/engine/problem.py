@@ -302,6 +302,11 @@ class Problem(Objective):
         weights = (partial(self.rowwise.weights, each) for each in stored)
         return list(map(self._point, coefs, sums, weights))
 
+    def least_margin(self, coef: Floats) -> float:
+        if not self.family.closed or self.penalty is not None or self.fixed.any():
+            return -inf
+        return self.source.reduce(partial(self.cases.least_margin, self.stored(coef)), min)
+
     def first_point(self) -> Evaluation:
         """Where R starts: a step from here regresses the working response of the first means."""
         sums = self.source.reduce(partial(self.rowwise.first_sums, self.layout.expand(self.fixed)))

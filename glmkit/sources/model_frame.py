@@ -100,7 +100,8 @@ def training_frame(recipe: Recipe, scope: Scope, clean: Collection[Name] = ()) -
     for at in terms.in_terms:
         value = predictors[at].value
         if isinstance(value, Factor):
-            _refuse_id(value, terms.labels[at], frame, scope)
+            if not recipe.wide:
+                _refuse_id(value, terms.labels[at], frame, scope)
         elif value.kind == "logical" and value.data.ndim == 1:
             value = as_factor(value, terms.labels[at])
         frame.predictors[at] = value

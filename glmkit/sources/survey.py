@@ -99,7 +99,7 @@ def _merge(recipe: Recipe, first: _Survey, second: _Survey) -> _Survey:
             both.outlines[at] = replace(one, data=np.array([ends.min(axis=0), ends.max(axis=0)]))
         elif isinstance(one, Numeric) or isinstance(other, Numeric):
             raise DataError(f"{label} holds numbers in some batches, and not in others.")
-        elif (count := len(both.levels[at].seen)) > MAX_COLUMNS:
+        elif (count := len(both.levels[at].seen)) > MAX_COLUMNS and not recipe.wide:
             raise too_many_levels(label, count, both.counts["used"])
     return both
 

@@ -53,7 +53,7 @@ _OF_A_FIT = _by_name(
         'fit.test("outlier")': "outlier_test",
         "gk.anova(small, large)": "compare_f_test compare_lr_test",
         "gk.anova(fit)": "anova wald_test_terms",
-        "gk.ridge(formula, data)": "fit_regularized",
+        "gk.lasso(formula, data) or gk.ridge(formula, data)": "fit_regularized",
     }
 )
 _OF_THE_PACKAGE = _by_name(
@@ -76,6 +76,7 @@ _OF_THE_PACKAGE = _by_name(
         'gk.feols("y ~ x | effects", data)': "felm plm PanelOLS AbsorbingLS",
         'gk.feols("y ~ x | endogenous ~ instruments", data)': "ivreg IV2SLS",
         'fit.plot_coefficients(keep="period")': "iplot",
+        "gk.lasso(formula, data)": "glmnet cv_glmnet Lasso LassoCV ElasticNet ElasticNetCV",
         "gk.multinom(formula, data)": "mnlogit MNLogit",
         "gk.polr(formula, data)": "clm OrderedModel",
         "gk.anova(gk.lm(formula, data))": "aov",

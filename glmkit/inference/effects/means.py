@@ -82,7 +82,7 @@ def response_means(model: LinearPredictive, grid: ReferenceGrid, trend: Trend | 
     values, gradients = model.inverse_link(eta), model.gradients(x, eta)
     if trend:
         (x_slope, slope), jacobian = predictors(trend), model.jacobian
-        values = (jacobian(eta) * slope).sum(axis=1)
+        values = (jacobian(eta) * model.as_read(slope)).sum(axis=1)
         bent = replace(model, jacobian=lambda eta: curvature(jacobian, eta, slope))
         parts = zip(model.gradients(x_slope, eta), bent.gradients(x, eta), strict=True)
         gradients = (first + second for first, second in parts)

@@ -11,6 +11,7 @@ from glmkit.arrays import Floats, Indices
 from glmkit.engine.estimate import estimate
 from glmkit.engine.fitting import log_likelihood, problem_of
 from glmkit.engine.problem import Problem
+from glmkit.engine.tweedie_responses import Responses
 from glmkit.errors import UnsupportedError
 from glmkit.families.distributions import GAUSSIAN, Tweedie
 from glmkit.families.family import Family
@@ -26,7 +27,6 @@ from glmkit.models.panels.effects import Effects, solved_effects
 from glmkit.models.panels.groups import Groups
 from glmkit.models.panels.regression import Regression, squares
 from glmkit.models.panels.rows import Omissions, Panel, vector_of
-from glmkit.models.tweedie.responses import Responses
 from glmkit.results.coefficients import Coefficients
 from glmkit.results.likelihood import Convergence, Likelihood, Refits
 from glmkit.sources.model_data import ModelData

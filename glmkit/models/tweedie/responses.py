@@ -1,3 +1,0 @@
-from glmkit.engine.tweedie_responses import Responses
-
-__all__ = ["Responses"]
