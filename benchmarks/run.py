@@ -29,6 +29,7 @@ SUITES = [
     "resampling",
     "robust",
     "scale",
+    "smooths",
     "wide",
     "zeros",
 ]

@@ -17,6 +17,8 @@ from .errors import OptionError as OptionError
 from .errors import SavedFitError as SavedFitError
 from .errors import SeparationWarning as SeparationWarning
 from .errors import UnsupportedError as UnsupportedError
+from .models.additive.fit import GamFit as GamFit
+from .models.additive.fit import gam as gam
 from .models.bayesian.fit import BayesFit as BayesFit
 from .models.bayesian.fit import BayesLinearFit as BayesLinearFit
 from .models.bayesian.fit import bayes_glm as bayes_glm
