@@ -36,6 +36,7 @@ from glmkit.sources.threads import in_parallel
 _LEAST_CELLS = 2**22  # a copy of fewer costs less time than it saves, and little memory
 _PIECE = 2**18  # values that stay in the cache while they are summed and checked
 _PATIENCE = 10  # passes that lose as much time by packing blocks as one copy takes
+_LATER_PATIENCE = 3  # and passes that must verify the columns too
 _MANY_TERMS = 50  # that are slow to pack one by one
 
 
@@ -125,8 +126,8 @@ class BorrowedSource(OnDemandSource):
 
     def _each(self, function: Callable[[Block], Result]) -> Iterator[Result]:
         self._passes += 1
-        # One pass more than pays is allowed, so that a summary leaves the memory as it is.
-        if self._held is None and self._passes > patience(self._encoder, self._columns) + 1:
+        allowed = _PATIENCE if self._is_trusted else _LATER_PATIENCE
+        if self._held is None and self._passes > allowed:
             self._held = self._copied()
         if self._held is not None:
             return in_parallel(function, self._held)

@@ -45,7 +45,8 @@ def in_strips(
 
 def is_plain(term: Columns) -> bool:
     """Whether its columns are a variable's numbers as they are."""
-    return len(term.pieces) == 1 and type(term.pieces[0].variable) is NumericVariable
+    first, *others = term.pieces
+    return not (others or term.cells) and type(first.variable) is NumericVariable
 
 
 def _continues(term: Columns, column: Floats, first: Columns, run: Sequence[Floats]) -> bool:

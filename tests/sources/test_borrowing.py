@@ -175,3 +175,14 @@ def test_the_fit_and_its_summary_hold_no_copy():
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert held < numbers.nbytes / 4
+
+
+def test_work_of_many_passes_gets_a_copy():
+    numbers = memory()
+    fit = logit(FRAMES["one block"](numbers))
+    gk.anova(fit)
+    numbers[:] = 0
+
+    np.testing.assert_allclose(
+        fit.fitted_values, logit(FRAMES["one block"](memory())).fitted_values, 1e-12
+    )
