@@ -201,15 +201,11 @@ def prepare(recipe: Recipe, data: Data, passes: int | None = None) -> ModelData:
     layout = design.layout()
     vectors = response.coded_response(recipe, frame, classes)
     encoder = Encoder(design, layout, frame, vectors)
-    if len(encoder.runs) > 1:
+    if is_long := len(encoder.runs) > 1:
         encoder.layout = measured(design, layout, encoder.spaced(_MEASURED_ROWS).x)
         encoder.join_strips()
-    if (
-        passes
-        and lent
-        and lent.keys() == scope.columns.keys()
-        and passes <= patience(encoder, lent)
-    ):
+    is_lent = is_long and lent and lent.keys() == scope.columns.keys()
+    if is_lent and passes and passes <= patience(encoder, lent):
         source: Source = BorrowedSource(encoder, recipe, lent)
         data.detach(lent)
     else:

@@ -85,6 +85,13 @@ def test_lm_borrows_beside_missing_rows_and_in_any_order(order):
     np.testing.assert_allclose(fit.coefficients, want, 1e-9)
 
 
+def test_a_few_rows_of_a_large_frame_are_still_centred():
+    frame = FRAMES["one block"](memory()).round(2)
+    far = frame.assign(b=frame.b * 100 + 1e12)
+    got, want = (gk.lm("y ~ a + b + c", d, subset="a > 1") for d in (far, frame))
+    np.testing.assert_allclose(got.coefficients["b"] * 100, want.coefficients["b"], 1e-9)
+
+
 def test_an_infinite_value_is_still_refused():
     numbers = memory()
     numbers[2, -1] = np.inf
