@@ -56,10 +56,10 @@ class _ScopeWithParts(Scope):
 
     parts: Changes
 
-    def argument(self, node: Node, keyword: str | None = None) -> Argument:
+    def variable(self, node: Node, keyword: str | None = None) -> Argument:
         if node in self.parts:
             return Argument(self.parts[node], node, True, keyword)
-        return super().argument(node, keyword)
+        return super().variable(node, keyword)
 
 
 @immutable
