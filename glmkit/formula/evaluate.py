@@ -17,9 +17,21 @@ from glmkit.formula.frames import Data
 from glmkit.formula.functions import FUNCTIONS, add_or_subtract, call_user_function
 from glmkit.formula.functions.arguments import Argument, Site, constant_text
 from glmkit.formula.functions.conversions import as_periods
+from glmkit.formula.functions.indicators import unpacked
 from glmkit.formula.functions.levels import as_strings
 from glmkit.formula.memory import Memory, for_each
-from glmkit.formula.syntax import Call, Name, Node, Number, Text, call, is_sum, member, summands
+from glmkit.formula.syntax import (
+    Call,
+    Name,
+    Node,
+    Number,
+    Text,
+    call,
+    is_indicators,
+    is_sum,
+    member,
+    summands,
+)
 from glmkit.formula.times import as_trained, zone_name
 from glmkit.formula.values import Factor, Numeric, Value, array_of, taken
 
@@ -65,9 +77,16 @@ class Scope:
             self.columns[node.name] = column
             return column
         with np.errstate(all="ignore"):
-            return self.argument(node).value
+            return self.variable(node).value
 
     def argument(self, node: Node, keyword: str | None = None) -> Argument:
+        """As `variable`, for a function. Only a design reads the columns of `i()` packed."""
+        found = self.variable(node, keyword)
+        if is_indicators(node) and node.args[1:] and isinstance(found.value, Numeric):
+            found.value = unpacked(Site(node, self), found.value)
+        return found
+
+    def variable(self, node: Node, keyword: str | None = None) -> Argument:
         """The expression's value, and whether it has an entry for each row."""
         value: Value
         if is_sum(node):

@@ -18,6 +18,7 @@ from glmkit.formula.syntax import (
     Node,
     Number,
     call,
+    is_indicators,
     is_sum,
     member,
     names_in,
@@ -298,6 +299,8 @@ def _part(response: Node | None, side: Node, columns: tuple[str, ...]) -> Terms:
 
 def _assemble(text: str, expanded: str, response: Node | None, algebra: TermAlgebra) -> Terms:
     found = list(algebra.variables)
+    if response and is_indicators(response) and response.args[1:]:
+        raise FormulaError(f"As a response, {deparse(response)} goes inside cbind().")
     if response in found:
         place = found.index(response)
         if any(place in term for term in algebra.terms):

@@ -643,6 +643,7 @@ class Fit(OtherNames, ABC):
         - "lack-of-fit": rows with the same predictors have the fitted mean.
         - "hosmer-lemeshow": fitted probabilities are calibrated. `groups`.
         - "proportional-odds": the slopes of `polr` are the same at every threshold.
+        - "basis": the `k` of each smooth of `gam` is large enough.
         - "random-effects": each random effect of a mixed model has no variance.
 
         >>> import glmkit as gk
