@@ -9,7 +9,8 @@ from glmkit.arrays import Floats, Indices, Mask
 from glmkit.classify.classes import positions
 from glmkit.engine.problem import LM_TOLERANCE
 from glmkit.immutable import immutable
-from glmkit.linalg.gram import Gram, gram_of
+from glmkit.linalg.gram import Gram, whole_square
+from glmkit.linalg.group_sums import FEW_CELLS, group_sums, runs
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import CrossProducts, Matrix
 from glmkit.linalg.root import Root, factorise, stack_triangles
@@ -17,42 +18,11 @@ from glmkit.sources.source import Block, Source, add
 
 # A sum of many equal numbers is off by less than this, relatively.
 ROUNDING = 1e-11
-_FEW_CELLS = 16  # up to here a product with indicators is quicker than counting by codes
-_RUN = 4096  # rows whose spelled-out columns stay in the cache
-
-
-def class_sums(x: Matrix, classes: Indices, weights: Floats | None, count: int) -> Floats:
-    """Each stored column's weighted sum in each class, as (classes, columns)."""
-    weighted = x.dense if weights is None else x.dense * weights
-    if count <= _FEW_CELLS:
-        indicators = classes == np.arange(count)[:, None]
-        runs = _runs(x.rows, len(weighted))
-        sums = [
-            reduce(add, (weighted[:, run] @ indicators[:, run].astype(float).T for run in runs))
-        ]
-    else:
-        sums = [np.bincount(classes, column, count)[None] for column in weighted]
-    for part in x.coded:
-        values = part.values if weights is None else part.scaled(weights)
-        cells = np.bincount(part.codes * count + classes, values, part.cells * count)
-        sums.append(cells.reshape(part.cells, count))
-    return np.concatenate([np.empty((0, count)), *sums]).T
-
-
-def transposed_times(x: Matrix, vectors: Floats) -> Floats:
-    """X' times each row of a matrix."""
-    coded = [np.array([part.totals(vector) for vector in vectors]) for part in x.coded]
-    return np.hstack([vectors @ x.dense.T, *coded])
-
-
-def whole_square(layout: Layout, products: CrossProducts, columns: Indices) -> Floats:
-    """X'WX for some model columns, in increasing order, as one matrix."""
-    return gram_of(layout, products, columns).written_out().square
 
 
 def _block_totals(layout: Layout, count: int, block: Block) -> tuple[Floats, Floats, Floats]:
     classes = positions(block)
-    sums = class_sums(layout.view(block.x), classes, block.weights, count)
+    sums = group_sums(layout.view(block.x), classes, block.weights, count)
     rows = np.bincount(classes, None, count)
     return rows, rows if block.weights is None else np.bincount(classes, block.weights, count), sums
 
@@ -83,7 +53,7 @@ def _centred_products(
     x = layout.view(block.x)
     weights = None if block.weights is None else block.weights[rows]
     coded, dense = Matrix(x.dense[:0], x.coded).take(rows), len(x.dense)
-    is_spelled = coded.width <= _FEW_CELLS
+    is_spelled = coded.width <= FEW_CELLS
     columns = np.empty((x.width if is_spelled else dense, coded.rows))
     if isinstance(rows, slice):
         np.subtract(x.dense[:, rows], means, out=columns[:dense])
@@ -100,16 +70,11 @@ def _centred_products(
     return Matrix(columns).cross_products(weights)
 
 
-def _runs(rows: int, width: int) -> list[slice]:
-    length = max(_RUN, 16 * width)
-    return [slice(start, start + length) for start in range(0, max(rows, 1), length)]
-
-
 def _pooled_products(layout: Layout, means: Floats, block: Block) -> tuple[CrossProducts]:
     classes, table = positions(block), np.ascontiguousarray(means[:, : layout.dense].T)
     products = (
         _centred_products(layout, block, run, table.take(classes[run], axis=1, mode="clip"))
-        for run in _runs(len(classes), layout.width)
+        for run in runs(len(classes), layout.width)
     )
     return (reduce(add, products),)
 

@@ -115,3 +115,8 @@ def levels_of(layout: Layout) -> Indices:
 def _block(matrix: Floats, rows: Indices, columns: Indices) -> Floats:
     is_run = len(rows) and (np.diff(rows) == 1).all()  # then a view saves one copy
     return matrix[slice(rows[0], rows[-1] + 1) if is_run else rows].take(columns, axis=1)
+
+
+def whole_square(layout: Layout, products: CrossProducts, columns: Indices) -> Floats:
+    """X'WX for some model columns, in increasing order, as one matrix."""
+    return gram_of(layout, products, columns).written_out().square

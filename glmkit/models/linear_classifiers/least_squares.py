@@ -6,8 +6,8 @@ import numpy as np
 
 from glmkit.arrays import Floats
 from glmkit.classify.linear import LinearRule, Span
-from glmkit.classify.moments import transposed_times
 from glmkit.engine.problem import LM_TOLERANCE
+from glmkit.linalg.group_sums import transposed_times
 from glmkit.linalg.layout import Layout
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block

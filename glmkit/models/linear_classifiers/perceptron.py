@@ -11,9 +11,9 @@ import numpy as np
 from glmkit.arrays import Floats
 from glmkit.classify.classes import positions
 from glmkit.classify.linear import LinearRule, Span
-from glmkit.classify.moments import transposed_times
 from glmkit.engine.problem import LM_TOLERANCE
 from glmkit.immutable import immutable
+from glmkit.linalg.group_sums import transposed_times
 from glmkit.linalg.layout import Layout
 from glmkit.progress import progress
 from glmkit.sources.model_data import ModelData

@@ -15,6 +15,7 @@ from glmkit.arrays import Floats, Indices
 from glmkit.engine.estimate import Estimate
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.aliasing import moves
+from glmkit.linalg.group_sums import group_sums
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix, check_cross_products
 from glmkit.linalg.variance import Covariance
@@ -99,16 +100,6 @@ class FixedRows:
     def sums(self, values: Floats) -> Floats:
         return self.mixtures @ self.stored.transposed_times(values)
 
-    def level_sums(self, values: Floats, codes: Indices, count: int) -> Floats:
-        """Of each stored column times some values, within each of `count` levels."""
-        sums = [np.bincount(codes, values * column, count)[:, None] for column in self.stored.dense]
-        for part in self.stored.coded:
-            cells = np.bincount(
-                codes * part.cells + part.codes, part.scaled(values), count * part.cells
-            )
-            sums.append(cells.reshape(count, -1))
-        return np.hstack([np.empty((count, 0)), *sums])
-
     def square(self, weights: Floats) -> Floats:
         square, cross, diagonal, _ = self.stored.cross_products(weights)
         if len(diagonal):
@@ -179,7 +170,7 @@ class RandomRows:
         """Z'WX."""
         check_cross_products(self.shape.size, x.stored.width)
         strips = [
-            x.level_sums(z * weights, codes, count)
+            group_sums(x.stored, codes, z * weights, count)
             for columns, codes, count in zip(
                 self.columns, self.codes, self.shape.counts, strict=True
             )

@@ -11,11 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from glmkit.arrays import Floats
-from glmkit.classify.moments import transposed_times, whole_square
 from glmkit.classify.objective import ClassObjective
 from glmkit.engine.objective import CaseTest, Evaluation
 from glmkit.immutable import immutable
-from glmkit.linalg.gram import Gram
+from glmkit.linalg.gram import Gram, whole_square
+from glmkit.linalg.group_sums import transposed_times
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import CrossProducts, Matrix
 from glmkit.linalg.root import Root, stack_triangles

@@ -6,12 +6,13 @@ import numpy as np
 
 from glmkit.arrays import Floats, Indices
 from glmkit.classify.classes import Scorer, class_names, positions
-from glmkit.classify.moments import ROUNDING, class_sums, deviations
+from glmkit.classify.moments import ROUNDING, deviations
 from glmkit.errors import DataError, FormulaError
 from glmkit.formula.design import Design
 from glmkit.formula.pieces import Columns
 from glmkit.formula.variables import FactorVariable
 from glmkit.immutable import immutable
+from glmkit.linalg.group_sums import group_sums
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Coded, Matrix
 from glmkit.sources.model_data import ModelData
@@ -123,14 +124,14 @@ class NaiveBayes:
 
 def _sums(reader: _Reader, count: int, block: Block) -> tuple[Floats, Floats]:
     classes = positions(block)
-    sums = class_sums(reader(block), classes, block.weights, count)
+    sums = group_sums(reader(block), classes, block.weights, count)
     return np.bincount(classes, block.weights, count).astype(float), sums
 
 
 def _squares(reader: _Reader, means: Floats, block: Block) -> Floats:
     classes = positions(block)
     squares = np.square(deviations(Matrix(reader.numeric(block.x)), means, classes))
-    return class_sums(Matrix(squares), classes, block.weights, len(means))
+    return group_sums(Matrix(squares), classes, block.weights, len(means))
 
 
 def independent_predictors(data: ModelData, laplace: float) -> NaiveBayes:

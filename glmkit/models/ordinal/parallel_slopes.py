@@ -15,10 +15,11 @@ from scipy.linalg import lapack, solve_triangular
 
 from glmkit.arrays import Floats, Indices, Mask
 from glmkit.classify.classes import class_weights, positions
-from glmkit.classify.moments import transposed_times, whole_square
 from glmkit.errors import DataError, LimitError
 from glmkit.inference.diagnostics.checks import CHANCE
 from glmkit.inference.diagnostics.verdicts import Verdict, chi_square
+from glmkit.linalg.gram import whole_square
+from glmkit.linalg.group_sums import transposed_times
 from glmkit.linalg.matrix import CrossProducts
 from glmkit.models.ordinal.likelihood import OrdinalLikelihood
 from glmkit.models.ordinal.predictive import LogProbabilities

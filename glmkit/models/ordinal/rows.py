@@ -13,9 +13,9 @@ import numpy as np
 
 from glmkit.arrays import Floats, Indices, Mask
 from glmkit.classify.classes import positions
-from glmkit.classify.moments import class_sums
 from glmkit.engine.objective import CaseTest
 from glmkit.immutable import immutable
+from glmkit.linalg.group_sums import group_sums
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import CrossProducts, Matrix
 from glmkit.linalg.root import stack_triangles
@@ -99,7 +99,7 @@ class OrdinalRows:
 
     def _products(self, weights: Floats, block: Block) -> Products:
         x, classes, (lower, upper, gaps) = self.layout.view(block.x), positions(block), weights
-        above, below = (class_sums(x, classes, side, self.classes) for side in (lower, upper))
+        above, below = (group_sums(x, classes, side, self.classes) for side in (lower, upper))
         by_class = np.bincount(classes, gaps, self.classes)
         return Products(x.cross_products(lower + upper), above[1:] + below[:-1], by_class)
 
