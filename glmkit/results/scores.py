@@ -243,7 +243,7 @@ def _whitened(
 
 def row_counts(block: Block) -> Floats:
     """The weights as the user gave them, without the trials of a response of counts."""
-    weights = block.weighted(np.ones(len(block.y)))
+    weights = block.prior_weights()
     return weights if block.trials is None else weights / block.trials
 
 

@@ -83,10 +83,7 @@ def _reading_notes(design: Design) -> Iterator[str]:
 
 def _cautions(fit: Fit) -> list[str]:
     """What a reader of the bare numbers must be told."""
-    notes = [*(message for message, _ in fit._concerns()), *fit._method_notes]
-    if robust := fit._robust:
-        notes += [robust.note, *robust.caveats]
-    return notes
+    return [*(message for message, _ in fit._concerns()), *fit._method_notes, *fit._robust_notes]
 
 
 def _intervals(fit: Fit) -> str:

@@ -5,7 +5,7 @@ import pytest
 from firm_graphs import GRAPHS, workers_and_firms
 from numpy.testing import assert_allclose, assert_array_equal
 
-from glmkit.linalg.absorption import Absorbed, Absorption, prune, solver
+from glmkit.linalg.absorption import Absorbed, Absorption, identified, prune, solver
 from glmkit.sources.threads import in_parallel, single_threaded_blas
 
 
@@ -61,7 +61,7 @@ def test_random_designs_match_their_dummies(seed):
     design = dummies(factors)
     assert absorption.rank == (np.linalg.matrix_rank(design), True)
     outside = dummies(new) - dummies(new) @ np.linalg.pinv(design, rcond=1e-10) @ design
-    assert_array_equal(absorption.identified(new), np.abs(outside).max(axis=1) < 1e-8)
+    assert_array_equal(identified(new, absorption.null_vectors), np.abs(outside).max(axis=1) < 1e-8)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -142,7 +142,7 @@ def test_slopes_far_from_zero_lose_nothing():
     found = absorption.weighted(weights).residuals(y)
     assert_allclose(found, dense_residuals(near, y, weights), atol=1e-8)
     assert absorption.rank == (89, True)
-    assert absorption.identified(far).all()
+    assert identified(far, absorption.null_vectors).all()
 
 
 def test_the_second_factor_is_zero_in_each_components_first_row():

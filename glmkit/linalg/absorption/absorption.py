@@ -80,10 +80,6 @@ class Absorption:
         """Generic effects whose sum is zero in every row: all that `identified` needs."""
         return null_vectors(self, 2)
 
-    def identified(self, factors: Sequence[Absorbed]) -> Mask:
-        """For which new rows the data determine the sum of effects."""
-        return identified(factors, self.null_vectors)
-
     def normalised(self, effects: list[Floats]) -> list[Floats]:
         """The same sums, with the constants moved into the first factor that has intercepts."""
         places = [place for place, factor in enumerate(self.factors) if factor.intercept]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from glmkit.formula.panel_terms import AbsorbedTerm, PanelTerms
-from glmkit.models.generalised.codec import read_own_coefficients
+from glmkit.models.generalised.codec import own_coefficient_facts, read_own_coefficients
 from glmkit.models.panels.effects import Effects, Relation, Values
 from glmkit.models.panels.estimate import Figures, PanelEstimate, Saved
 from glmkit.models.panels.groups import Groups
@@ -14,7 +14,7 @@ from glmkit.models.panels.instruments import TEST_COLUMNS
 from glmkit.models.panels.rows import Omissions, with_fixest_names
 from glmkit.results.coefficients import Coefficients
 from glmkit.sources.model_data import ModelData
-from glmkit.storage.estimates import coefficient_facts, read_convergence
+from glmkit.storage.estimates import read_convergence
 from glmkit.storage.families import family_facts, read_family
 from glmkit.storage.record import Facts, Record
 
@@ -24,9 +24,7 @@ def estimate_facts(found: PanelEstimate, coefficients: Coefficients) -> Facts:
     return {
         "since": 2,
         "family": family_facts(found.family),
-        "coefficients": coefficients.centred,
-        "sizes": coefficients.magnitudes,
-        **coefficient_facts(coefficients),
+        **own_coefficient_facts(coefficients),
         **found.convergence._asdict(),
         "deviance": found.deviance,
         **found.figures._asdict(),

@@ -75,7 +75,7 @@ def solved_effects(panel: Panel, eta: Floats, slopes: Coefficients) -> Effects:
 def _beyond_columns(eta: Floats, slopes: Coefficients, block: Block) -> Floats:
     """The offset and the effects."""
     stored = slopes.layout.expand(slopes.centred)
-    return eta[block.start : block.start + len(block.y)] - block.x.times(stored)
+    return eta[block.places] - block.x.times(stored)
 
 
 def _with_effects(eta: Floats, slopes: Coefficients, block: Block) -> Block:
