@@ -92,7 +92,7 @@ class Design:
                 variables[at] = _factor_variable(
                     label, value, contrasts.get(label), rows, is_whole, wide
                 )
-            elif is_indicators(terms.variables[at]):
+            elif value.is_packed:
                 variables[at] = IndicatorVariable(label, value.kind, value.names or ())
             else:
                 variables[at] = NumericVariable.of(label, value)
@@ -154,9 +154,9 @@ class Design:
     def stem(self, piece: Piece) -> str:
         """How the names of a variable's columns begin. Those of `i()` are fixest's."""
         node, variable = self.terms.variables[piece.position], piece.variable
-        if not is_indicators(node):
-            return variable.label
-        return f"{deparse(node.args[0])}::" if isinstance(variable, FactorVariable) else ""
+        if isinstance(variable, FactorVariable) and is_indicators(node):
+            return f"{deparse(node.args[0])}::"
+        return "" if isinstance(variable, IndicatorVariable) else variable.label
 
     def columns_of(self, terms: Iterable[TermKey]) -> Indices:
         """The columns of these terms and of any intercept."""

@@ -27,7 +27,6 @@ from glmkit.formula.syntax import (
     Number,
     Text,
     call,
-    is_indicators,
     is_sum,
     member,
     summands,
@@ -82,7 +81,7 @@ class Scope:
     def argument(self, node: Node, keyword: str | None = None) -> Argument:
         """As `variable`, for a function. Only a design reads the columns of `i()` packed."""
         found = self.variable(node, keyword)
-        if is_indicators(node) and node.args[1:] and isinstance(found.value, Numeric):
+        if isinstance(node, Call) and isinstance(found.value, Numeric) and found.value.is_packed:
             found.value = unpacked(Site(node, self), found.value)
         return found
 

@@ -26,12 +26,12 @@ class Numeric:
     zone: Any = None  # of datetimes: the time zone whose calendar they are read in
     period: str | None = None  # of the first moments of pandas' periods: their frequency
     exact: NDArray[Any] | None = None  # of integers too long for a float: the distinct originals
+    is_packed: bool = False  # two columns stand for the many of `i()`
 
     def holding(self, data: NDArray[np.float64]) -> "Numeric":
         """Other numbers of the same kind."""
-        return Numeric(
-            data, self.kind, self.names, self.integer, self.zone, self.period, self.exact
-        )
+        origin = self.zone, self.period, self.exact
+        return Numeric(data, self.kind, self.names, self.integer, *origin, self.is_packed)
 
 
 @dataclass(slots=True, eq=False)

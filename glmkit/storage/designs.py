@@ -61,7 +61,8 @@ def read_design(record: Record) -> ModelData:
     )
     entries = zip(terms.in_terms, record["variables"].each(len(terms.in_terms)), strict=True)
     variables = {
-        at: _read_variable(entry, terms.labels[at], terms.variables[at]) for at, entry in entries
+        at: _read_variable(entry, terms.labels[at], terms.variables[at], recipe)
+        for at, entry in entries
     }
     design = Design.of(terms, variables, totals.rows, recipe.wide)
     centre = record["centres"].maybe(Record.floats, design.size)
@@ -126,9 +127,10 @@ def _is_long(level: Level) -> bool:
     return isinstance(level, int) and 2**53 <= abs(level) < 2**1000
 
 
-def _read_variable(record: Record, label: str, node: Node) -> Variable:
+def _read_variable(record: Record, label: str, node: Node, recipe: Recipe) -> Variable:
     if (kind := record["type"].choice((*KINDS, "factor"))) != "factor":
-        numeric = IndicatorVariable if is_indicators(node) else NumericVariable
+        is_packed = is_indicators(node) and not callable(recipe.context.get(node.function))
+        numeric = IndicatorVariable if is_packed else NumericVariable
         return numeric(label, kind, record["suffixes"].texts())
     levels, contrasts = record["levels"].levels(), record["contrasts"]
     if len(levels) < 2:

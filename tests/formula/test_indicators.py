@@ -105,3 +105,13 @@ def test_an_event_study_shows_its_reference(term, period):
     assert_close(points.T, [np.delete(np.arange(1, 9), period - 1), fit.coefficients.iloc[1:]])
     assert (ring.tolist(), ax.get_xlabel()) == ([[period, 0]], "t")
     plt.close("all")
+
+
+def test_a_users_own_function_named_i_takes_its_place():
+    cars, context, file = gk.dataset("cars"), {"i": np.power}, io.BytesIO()
+    fit = gk.lm("dist ~ i(speed, 2) + log(i(speed, 3))", cars, context=context)
+    wanted = gk.lm("dist ~ I(speed^2) + log(speed^3)", cars)
+    assert fit.coefficients.index[1] == "i(speed, 2)"
+    fit.save(file)
+    file.seek(0)
+    assert_close(gk.load(file, context=context).predict(cars), wanted.fitted_values, 1e-10)

@@ -170,11 +170,11 @@ def _columns(site: Site, found: _Indicators, values: np.ndarray | float) -> Nume
     packed = site.matrix(len(found.places), 2)
     packed[:, 0] = np.where(found.missing, np.nan, values * (found.places >= 0))
     packed[:, 1] = packed[:, 0] * found.places
-    return Numeric(packed, names=tuple(found.names))
+    return Numeric(packed, names=tuple(found.names), is_packed=True)
 
 
 def unpacked(site: Site, packed: Numeric) -> Numeric:
     """With a column for each name, as another function expects."""
     variable = IndicatorVariable(site.label, packed.kind, packed.names or ())
     site.limit(len(packed.data) * len(variable.suffixes), MAX_CELLS, "cells")
-    return packed.holding(variable.columns(packed.data.T).T)
+    return Numeric(variable.columns(packed.data.T).T, names=packed.names)
