@@ -25,6 +25,7 @@ from glmkit.inference.robust.few_clusters import POWERS, few_clusters
 from glmkit.inference.robust.frequencies import MODEL_BASED, model_based, repeats_in
 from glmkit.inference.robust.given import given
 from glmkit.inference.robust.newey_west import newey_west
+from glmkit.inference.robust.understated import noting_lone_codes
 from glmkit.results.coefficients import Coefficients
 from glmkit.results.scores import Scores
 from glmkit.toolbox.alignment import Alignment
@@ -107,7 +108,8 @@ class CovarianceRequest(NamedTuple):
         if type == "HAC":
             periods = periods_of(data, self.order) if self.order else np.arange(data.rows)
             label = " and ".join(label for label, _ in self.order) or None
-            return newey_west(scores, own, self.lags, periods, label)
+            found = newey_west(scores, own, self.lags, periods, label)
+            return noting_lone_codes(found, data, {"period": periods})
         if not self.ways:
             return sandwich.heteroskedastic(scores, own, type)
         labels, columns = zip(*self.ways, strict=True)

@@ -288,6 +288,7 @@ def test_empty_cells_under_polynomials_of_degree_44_give_the_optimum_or_say_not(
 
 
 @pytest.mark.parametrize("seed", [3, 19, 28])
+@pytest.mark.filterwarnings("ignore:The fit passes through")
 def test_levels_that_are_fitted_exactly_have_no_robust_errors(seed):
     fit = gk.lm("y ~ x * factor(g)", small_levels(seed))
     with pytest.warns(gk.errors.GlmkitWarning, match="only rounding"):
@@ -297,6 +298,7 @@ def test_levels_that_are_fitted_exactly_have_no_robust_errors(seed):
     assert list(errors.index) == list(x.columns[wanted > 1e-9])
 
 
+@pytest.mark.filterwarnings("ignore:The fit passes through")
 def test_a_lone_row_in_a_cell_has_no_robust_error_where_all_columns_are_nested():
     is_lone = (data()["group"] == 5) & (data()["a"] == "a")
     fit = gk.lm("y ~ 0 + group / a", data()[~is_lone | (is_lone.cumsum() == 1)])

@@ -116,6 +116,7 @@ def test_a_robust_fit_gives_wald_tests():
         gk.anova(plain.update("~ z"), fit)
 
 
+@pytest.mark.filterwarnings("ignore:The errors of")
 def test_too_few_clusters_leave_a_term_untested():
     table = gk.lm("y ~ x + group", simulated(400)).robust(cluster="a").drop1().to_frame()
     assert table["F"].isna().tolist() == [False, True]

@@ -59,6 +59,7 @@ def line(table, label):
 
 
 @pytest.mark.parametrize("name", names("few"))
+@pytest.mark.filterwarnings("ignore:The errors of")
 def test_errors_and_df_match_estimatr_and_sandwich(name):
     case, fit = fitted(name)
     robust = fit.robust("CR2", cluster=case["cluster"])
@@ -73,6 +74,7 @@ def test_errors_and_df_match_estimatr_and_sandwich(name):
 @pytest.mark.parametrize(
     "side", ["x + z + t + g", "x + z + factor(firm)", "x + z + I(x - z) + factor(t)", "x + z * g"]
 )
+@pytest.mark.filterwarnings("ignore:The errors of")
 def test_joint_tests_are_those_of_the_paper(side, weights):
     fit = gk.lm(f"y ~ {side}", DATA, weights=weights)
     dense, robust = (
@@ -104,6 +106,7 @@ def test_clusters_of_one_row_give_hc_errors(type):
         assert_close(robust.vcov, fit.robust(f"HC{type}").vcov)
 
 
+@pytest.mark.filterwarnings("ignore:The errors of")
 def test_cr3_sums_the_changes_when_each_cluster_is_left_out():
     fit = gk.lm("y ~ x + z + factor(firm)", DATA, weights="n")
     refits = [fit.update(subset=f"firm != {firm}") for firm in range(14)]
@@ -183,6 +186,7 @@ def test_a_huge_cluster_is_read_in_pieces(monkeypatch):
 
 
 @pytest.mark.parametrize("weights", [None, "n"])
+@pytest.mark.filterwarnings("ignore:The errors of")
 def test_thousands_of_fixed_effects_are_absorbed(weights):
     data = firms(6000, 1500)
     robust = gk.lm("y ~ x + z + factor(firm)", data, weights=weights).robust("CR2", cluster="firm")
@@ -194,6 +198,7 @@ def test_thousands_of_fixed_effects_are_absorbed(weights):
     assert ("inverse variances" in unwrapped(gk.compare(robust))) == bool(weights)
 
 
+@pytest.mark.filterwarnings("ignore:The errors of")
 def test_fixed_effects_for_pairs_of_unequal_weights_do_not_shrink_the_errors():
     rng, pair = np.random.default_rng(0), np.arange(300) // 2
     data = {"x": rng.normal(size=300), "y": rng.normal(size=300), "w": np.tile([1, 20], 150)}
@@ -203,6 +208,7 @@ def test_fixed_effects_for_pairs_of_unequal_weights_do_not_shrink_the_errors():
     assert_close(robust.std_errors["x"], plain.std_errors["x"], 0.03)
 
 
+@pytest.mark.filterwarnings("ignore:The errors of")
 def test_wide_contrasts_and_bad_scaling_change_nothing():
     data = firms(900, 160).assign(site=lambda d: d["firm"] % 9, u=lambda d: d["z"] + 30)
     sides = "poly(u, 3) + factor(firm)", "poly(u, 3, raw = TRUE) + C(factor(firm), contr.sum)"

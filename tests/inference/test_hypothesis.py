@@ -178,6 +178,7 @@ def test_wide_factors(side, options):
     assert_close(fit.hypothesis([f"{a} = {b}", f"{b} + 2 * {c}"]).joint.statistic, want, 1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:The errors of")
 def test_more_hypotheses_than_clusters_and_the_notes():
     found = FIT.robust(cluster="g == 'a' & n > 1").hypothesis(["x", "z"])
     assert math.isnan(found.joint.p_value)

@@ -39,6 +39,7 @@ def by_definition(fit, periods, lags):
 
 
 @pytest.mark.parametrize(("rows", "count", "periods"), [(40_000, 6, 40_000), (1500, 200, 9)])
+@pytest.mark.filterwarnings("ignore:The errors of")
 def test_many_rows_and_wide_factors(rows, count, periods):
     times = np.random.default_rng(0).permutation(rows) % periods
     fit = gk.lm("y ~ x + g + factor(firm)", firms(rows, count))

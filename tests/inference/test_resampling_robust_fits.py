@@ -43,6 +43,7 @@ def test_clusters_are_held_out_and_drawn_whole(type, terms):
     assert fit.bootstrap(5).draws.equals(plain.bootstrap(5, cluster="firm").draws)
 
 
+@pytest.mark.filterwarnings("ignore:The errors of")
 def test_folds_of_clusters_that_cannot_be_had():
     with pytest.raises(gk.OptionError, match="only 40 clusters"):
         gk.cross_validate(PLAIN.robust(cluster="firm"), 41)

@@ -12,7 +12,7 @@ import glmkit as gk
 from glmkit.errors import DataError, GlmkitWarning, OptionError, SeparationWarning
 
 
-@pytest.mark.filterwarnings("ignore:Multi-way")
+@pytest.mark.filterwarnings("ignore:Multi-way", "ignore:The errors of")
 @pytest.mark.parametrize("name", names("diagnose"))
 def test_errors_and_wald_f_match_sandwich(name):
     case, fit = fitted(name)

@@ -62,6 +62,7 @@ def is_borrowed(fit):
         ("y ~ a + b + c + I(a + b) + far + b:g + factor(w)", {}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The errors of")
 def test_it_gives_what_a_copy_gives(family, formula, options):
     frame, places = FRAMES["one block"](memory()), np.arange(ROWS)
     frame = frame.assign(far=1e6 + places % 11, g=pd.Categorical(places % 7))

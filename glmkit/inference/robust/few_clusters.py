@@ -13,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from glmkit.arrays import Floats, Indices, Mask
-from glmkit.errors import LimitError, listing
+from glmkit.errors import LimitError
 from glmkit.formula.syntax import Node
 from glmkit.formula.values import Value
 from glmkit.immutable import immutable
 from glmkit.inference.robust.sandwich import CANCELLED, check_clusters, lacking
+from glmkit.inference.robust.understated import naming_understated
 from glmkit.inference.robust.whitening import Whitening
 from glmkit.linalg.cluster_sums import pooled
 from glmkit.linalg.matrix import MAX_CROSS_PRODUCTS, Matrix
@@ -50,23 +51,20 @@ def few_clusters(
     if is_sampled and len(own.free) <= MAX_SAMPLED_COLUMNS:
         found = _estimated(_Rows.of(scores, codes, is_sampled=True), own, codes, type)
     # That form is biased where weights differ much within small clusters that have fixed effects.
-    if found is None or found.understated:
+    narrow = (term.span for term in own.design.columns if len(term.span) < max(count - 1, 2))
+    if found is None or any(found.understated[span].any() for span in narrow):
         found = _estimated(_Rows.of(scores, codes, is_sampled=False), own, codes, type)
         name += ", with the weights as inverse variances" * is_sampled
-    caveats = list(lacking(own, found.covariance, CANCELLED))
-    if found.understated:
-        caveats.append(
-            f"The errors of {listing(found.understated)} are too small: the estimate rests on one "
-            f"cluster of {label}, and one cluster cannot show how much clusters differ."
-        )
-    robust = Robust(name, (*caveats,), count - 1, allows_dependence=True, df_vary=type == "CR2")
-    return own.with_covariance(found.covariance, robust, found.rule)
+    caveats = tuple(lacking(own, found.covariance, CANCELLED))
+    robust = Robust(name, caveats, count - 1, allows_dependence=True, df_vary=type == "CR2")
+    corrected = own.with_covariance(found.covariance, robust, found.rule)
+    return naming_understated(corrected, found.understated, f"cluster of {label}")
 
 
 class _Estimate(NamedTuple):
     covariance: Covariance
     rule: Satterthwaite | None
-    understated: list[str]  # coefficients
+    understated: Mask  # coefficients
 
 
 def _estimated(rows: "_Rows", own: Coefficients, codes: Indices, type: str) -> _Estimate:
@@ -82,7 +80,7 @@ def _estimated(rows: "_Rows", own: Coefficients, codes: Indices, type: str) -> _
         whitener = whitening.to_model(rows.to_scores)
         mean = np.eye(whitening.size) - unseen.T @ unseen
         rule = Satterthwaite(whitener, mean, rows.signs, count, spectra)
-    return _Estimate(covariance, rule, _understated(own, rows, unseen, count))
+    return _Estimate(covariance, rule, _understated(own, rows, unseen))
 
 
 @immutable
@@ -196,11 +194,8 @@ def _corrected(rows: _Rows, type: str, places: Indices) -> _Corrected:
     return _Corrected(sums, gradient, columns[~is_seen, :size], spectra)
 
 
-def _understated(own: Coefficients, rows: _Rows, unseen: Floats, clusters: int) -> list[str]:
-    """The coefficients whose variance lies much in directions that have no residuals.
-
-    The intercept's and those of fixed effects for the clusters always do, so they are passed over.
-    """
+def _understated(own: Coefficients, rows: _Rows, unseen: Floats) -> Mask:
+    """The coefficients whose variance lies much in directions that have no residuals."""
     whitening, root = rows.whitening, rows.whitening.scores.root
     absorbed = root.lead_variances
     absorbed[root.lead[whitening.chosen]] = 0
@@ -208,6 +203,4 @@ def _understated(own: Coefficients, rows: _Rows, unseen: Floats, clusters: int) 
         Covariance(whitening.to_model(part), absorbed, basis=root.basis).variances(own.centring)
         for part in (unseen @ rows.to_scores, rows.to_scores)
     )
-    is_understated = (lost > _MOST_UNSEEN * whole) & ~own.infinite
-    spans = [term.span for term in own.design.columns if len(term.span) < max(clusters - 1, 2)]
-    return [own.names[place] for span in spans for place in span if is_understated[place]]
+    return (lost > _MOST_UNSEEN * whole) & ~own.infinite

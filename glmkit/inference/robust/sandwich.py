@@ -10,6 +10,7 @@ import numpy as np
 from glmkit.errors import DataError, LimitError, listing
 from glmkit.formula.syntax import Node
 from glmkit.formula.values import Value
+from glmkit.inference.robust.understated import noting_exact_rows, noting_lone_groups
 from glmkit.linalg.cluster_sums import ClusterSums, joined, merge
 from glmkit.linalg.variance import Covariance
 from glmkit.results.coefficients import Coefficients, Robust
@@ -37,7 +38,8 @@ def heteroskedastic(scores: Scores, own: Coefficients, type: str) -> Coefficient
     covariance = scores.covariance([(scale, meat)], scores.drift(gradient))
     cause = "the rows that it rests on are fitted exactly, and show no spread"
     robust = Robust(type, (*caveats[:exact], *lacking(own, covariance, cause)))
-    return own.with_covariance(covariance, robust)
+    found = own.with_covariance(covariance, robust)
+    return found if type in LEVERAGE_POWERS else noting_exact_rows(found, scores)
 
 
 def clustered(
@@ -71,7 +73,11 @@ def clustered(
     ]
     label, df = f"clustered by {' and '.join(described)}", min(counts) - 1
     caveats = tuple(lacking(own, covariance, CANCELLED))
-    return own.with_covariance(covariance, Robust(label, caveats, df, allows_dependence=True))
+    found = own.with_covariance(covariance, Robust(label, caveats, df, allows_dependence=True))
+    if not covariance.floor:  # it is singular if anything rests on one cluster
+        return found
+    units = [f"cluster of {label}" for label in labels]
+    return noting_lone_groups(found, scores.data.layout, source, units)
 
 
 def check_clusters(label: str, count: int) -> None:
