@@ -143,3 +143,18 @@ def test_terms_that_overlap_are_named():
 def test_levels_whose_responses_never_vary_are_reported():
     with pytest.warns(gk.SeparationWarning, match="never varies within a level of g"):
         gk.glmer("I(g > 5) ~ x + (1 | g)", DATA, "binomial")
+
+
+def test_errors_of_many_coefficients_are_those_of_the_whole_hessian():
+    """Copies of the data with their own coefficients share only the variance."""
+    rng, g = np.random.default_rng(0), np.arange(120) // 2
+    x = rng.normal(size=120)
+    one = pd.DataFrame(
+        {"x": x, "g": g, "y": rng.logistic(size=120) < x + 2 * rng.normal(size=60)[g]}
+    )
+
+    def error_of_a_difference(copies):
+        data = pd.concat([one.assign(copy=f"c{at:02}") for at in range(copies)], ignore_index=True)
+        return gk.glmer("y ~ copy * x + (1 | copy:g)", data, "binomial").std_errors["copyc01:x"]
+
+    assert_close(error_of_a_difference(55), error_of_a_difference(2), 1e-3)

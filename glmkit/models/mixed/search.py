@@ -9,6 +9,7 @@ import numpy as np
 
 from glmkit.arrays import Floats
 from glmkit.models.mixed.packing import Packing, descent_solve, lower, units
+from glmkit.progress import progress
 from glmkit.results.likelihood import Convergence
 
 _ITERATIONS = 100
@@ -16,7 +17,7 @@ _DONE = 1e-9  # the fall that is left, in units of deviance
 _NEAR = 1e-4  # as much is forgiven where rounding hides any further fall
 _MEMORY = 5
 _PATIENCE = 12  # iterations, after which the information is too far from the Hessian to serve alone
-_MANY_FREE = 100  # past this many free numbers, their own block of the Hessian is the information's
+_MANY_FREE = 100  # past this many free numbers, the information serves a step for their own block
 
 
 class Point(NamedTuple):
@@ -69,7 +70,7 @@ def _by_roots(criterion: Criterion, packing: Packing, point: Point) -> tuple[Poi
     """A step with the true Hessian, which can turn a singular covariance, and the fall expected."""
     roots = Roots(criterion, packing, point)
     gradient = roots.gradient(np.zeros(len(point.parameters)), point)
-    step = -descent_solve(roots.curvature()[0], gradient)
+    step = -descent_solve(roots.curvature(_MANY_FREE)[0], gradient)
     fall = -float(gradient @ step)
     for _ in range(20 * (fall > _DONE)):
         if (trial := roots.at(step)).value < point.value + 1e-4 * (gradient @ step):
@@ -176,12 +177,13 @@ class Roots:
             gradient[span] = (halves + halves.mT)[:, lower(len(root))] @ gradient[span]
         return gradient
 
-    def curvature(self) -> tuple[Floats, list[Nudge]]:
+    def curvature(self, most_free: float = inf) -> tuple[Floats, list[Nudge]]:
         """The Hessian, by differences of the gradient, and the covariances' points that gave it."""
         origin, size = self._origin, self._packing.size
         count, nudges = len(origin.parameters), []
         hessian, is_taken = origin.information.copy(), np.zeros(count, bool)
-        for place, unit in enumerate(np.eye(size if count > size + _MANY_FREE else count, count)):
+        steps = np.eye(size if count > size + most_free else count, count)
+        for place, unit in enumerate(progress(steps, "Hessian")):
             if place < size:
                 low, high = -1e-3 * unit, 1e-3 * unit
             else:
