@@ -215,3 +215,16 @@ def test_other_fits_are_refused():
     gk.lm("dist ~ speed", CARS).save(file := io.BytesIO())
     with pytest.raises(gk.DataError, match="training rows"):
         gk.load(io.BytesIO(file.getvalue())).test("reset")
+
+
+def test_breusch_godfrey_says_when_fitting_alone_correlates_the_residuals():
+    def tested(periods):
+        firm = np.repeat(np.arange(30), periods)
+        y = np.random.default_rng(0).normal(size=len(firm))
+        return gk.lm("y ~ factor(firm)", {"y": y, "firm": firm}).test("breusch-godfrey")
+
+    # Residuals about a mean of four have a correlation of -1/3, and three of four pairs share one.
+    assert "about -0.24" in " ".join(str(tested(4)).split())
+    assert tested(4).to_frame()["p_value"].isna().all()
+    assert "too small" in str(tested(30))
+    assert "fitting alone" not in str(tested(200))

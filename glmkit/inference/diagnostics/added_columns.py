@@ -14,6 +14,7 @@ import numpy as np
 from glmkit.arrays import Floats, Indices
 from glmkit.errors import DataError, LimitError, OptionError, check_choice, check_whole
 from glmkit.formula.variables import NumericVariable
+from glmkit.inference.diagnostics.durbin_watson import null_moments
 from glmkit.inference.diagnostics.rows import Sums, series_sums
 from glmkit.inference.diagnostics.verdicts import Verdict, chi_square, f_ratio
 from glmkit.results.working_model import WorkingModel, WorkingRows
@@ -21,6 +22,8 @@ from glmkit.sources.source import Block
 
 MAX_LAGS = 500
 MAX_POWER = 10
+# In standard deviations. At these, a test at 5% rejects a tenth and a third of sound models.
+_SLIGHT_BIAS, _GROSS_BIAS = 0.5, 1.5
 
 # From a block and the roots of its working weights, to columns that those have multiplied.
 _Columns = Callable[[Block, Floats], Floats]
@@ -80,7 +83,18 @@ def breusch_godfrey(model: WorkingModel, order: int, type: str) -> Verdict:
     fall = _fall(model, partial(_lags, model.rows, order), order)
     statistic = model.data.rows * fall.explained / fall.squares
     columns = fall.f_test() if type == "F" else chi_square(statistic, fall.df)
-    return Verdict.of(f"Breusch-Godfrey test of autocorrelation up to order {order}", type, columns)
+    # The test takes the Durbin-Watson statistic of independent errors to be about 2.
+    mean, deviation = null_moments(model)
+    bias = abs(mean - 2) / deviation
+    columns |= {"p_value": np.nan} if bias > _GROSS_BIAS else {}
+    title = f"Breusch-Godfrey test of autocorrelation up to order {order}"
+    note = (
+        f"{'There is no p-value' if bias > _GROSS_BIAS else 'The p-value tends to be too small'}: "
+        f"fitting alone gives neighbouring residuals a correlation of about {1 - mean / 2:.2f}. "
+    )
+    instead = 'test("durbin-watson")' if model.family.linear else "check()"
+    notes = [f"{note}{instead} allows for that."] if bias > _SLIGHT_BIAS else []
+    return Verdict.of(title, type, columns).noting(*notes)
 
 
 def _lags(working: WorkingRows, order: int, block: Block, _: Floats) -> Floats:
