@@ -12,13 +12,12 @@ from glmkit.formula.collation import level_label
 from glmkit.formula.frames import Data
 from glmkit.formula.memory import Levels
 from glmkit.formula.values import Level, Numeric
-from glmkit.formula.variables import as_factor, recoded
+from glmkit.formula.variables import as_factor
 from glmkit.sources.model_data import ModelData
-from glmkit.sources.model_frame import describe_rows
-from glmkit.sources.observed import class_weights
+from glmkit.sources.observed import block_response, class_weights, response_rows
+from glmkit.sources.response import Response
 from glmkit.sources.source import Block
 from glmkit.sources.survey import columns_read
-from glmkit.sources.unseen import Unseen
 
 MAX_CLASSES = 1000
 _FEW_CLASSES = 20
@@ -134,40 +133,17 @@ def winners(scorer: Scorer, block: Block) -> Floats:
     return np.where(scores.max(axis=0) > -np.inf, scores.argmax(axis=0), np.nan)[None]
 
 
-def _counts(truth: Floats, guess: Floats, weights: Floats | None, count: int) -> Floats:
-    """Actual by predicted classes, over the rows that have both."""
-    cells = truth * count + guess
-    known = cells >= 0
-    weights = None if weights is None else weights[known]
-    return np.bincount(cells[known].astype(np.intp), weights, count**2).reshape(count, count)
-
-
-def _tallies(counts: Floats, guess: Floats) -> Floats:
-    """As `_counts`, from (classes, rows) counts."""
-    return counts @ (guess[:, None] == np.arange(len(counts)))
+def confusion_counts(count: int, guesses: Floats, actual: Response) -> tuple[Floats, int]:
+    """Actual by predicted classes under the weights, and how many rows have no prediction."""
+    known = ~np.isnan(guesses[0])
+    guess, actual = guesses[0, known].astype(np.intp), response_rows(actual, known)
+    if actual.shares is None:
+        cells = actual.y.astype(np.intp) * count + guess
+        counts = np.bincount(cells, actual.weights, count**2).reshape(count, count)
+    else:
+        counts = actual.shares * actual.weights @ (guess[:, None] == np.arange(count))
+    return counts, len(known) - len(guess)
 
 
 def block_confusion(scorer: Scorer, count: int, block: Block) -> Floats:
-    guess = winners(scorer, block)[0]
-    if block.shares is not None:
-        return _tallies(block.weighted(block.shares), guess)
-    return _counts(block.y, guess, block.weights, count)
-
-
-def new_confusion(data: ModelData, scorer: Scorer, unseen: Unseen, new: Data) -> tuple[Floats, int]:
-    """The counts for other rows, and how many of those lack a class or a prediction."""
-    response, label = data.recipe.terms.response, data.response_label
-    assert response and data.classes
-    with np.errstate(all="ignore"):
-        actual = data.scope(new).evaluate(response)
-        guess = data.map_new(new, partial(winners, scorer), unseen)[0][0]
-    if isinstance(actual, Numeric) and actual.data.shape == (len(guess), len(data.classes)):
-        if (negative := np.fmin.reduce(actual.data, axis=1) < 0).any():
-            raise DataError(f"{label} has negative counts in {describe_rows(negative, new)}.")
-        known = ~np.isnan(guess + actual.data.sum(axis=1))
-        return _tallies(actual.data[known].T, guess[known]), int(np.count_nonzero(~known))
-    codes = recoded(as_factor(actual, label), data.classes, label, None).codes
-    if codes.shape != guess.shape:
-        raise DataError(f"{label} has {codes.size:,} values, for {len(guess):,} rows.")
-    counts = _counts(np.where(codes < 0, np.nan, codes), guess, None, len(data.classes))
-    return counts, len(guess) - int(counts.sum())
+    return confusion_counts(count, winners(scorer, block), block_response(block))[0]

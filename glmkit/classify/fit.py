@@ -16,8 +16,8 @@ from glmkit.classify.classes import (
     block_confusion,
     check_class_count,
     class_names,
+    confusion_counts,
     counted_classes,
-    new_confusion,
     positions,
     softmax,
     winners,
@@ -52,7 +52,6 @@ from glmkit.results.predictive import LinearPredictive, Predictive
 from glmkit.sources.batches import as_batches
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.new_weights import with_new_rows
-from glmkit.sources.source import add
 from glmkit.sources.survey import columns_read
 from glmkit.sources.unseen import UNSEEN_CHOICES, Unseen
 from glmkit.storage.labels import label_facts, read_labels
@@ -187,31 +186,33 @@ class Classifier(Fit):
             )
         return self._predicted(newdata, function, self.classes, offset=offset, unseen=unseen)
 
-    def confusion(self, newdata: Any = None, *, unseen: Unseen = "error") -> Table:
+    def confusion(
+        self, newdata: Any = None, *, weights: Any = None, unseen: Unseen = "error"
+    ) -> Table:
         """Counts of actual against predicted classes, and the accuracy.
 
-        Without `newdata` it counts the training rows, under their weights. `unseen` is as in
-        `predict`.
+        Rows count by their weights. The arguments are as in `score`.
 
         >>> import glmkit as gk
         >>> table = gk.lda("Species ~ .", gk.dataset("iris")).confusion()
         >>> table.to_frame().loc["versicolor"].tolist()
         [0, 48, 2]
         """
-        check_choice("unseen", unseen, UNSEEN_CHOICES)
-        data, scorer = self._data, self._for_new_levels(self._scorer, unseen)
-        if newdata is None:
+        from glmkit.toolbox.scoring import is_own_rows, over_new_rows
+
+        data, count = self._data, len(self.classes)
+        if is_own_rows(newdata, weights, unseen):
             with np.errstate(all="ignore"):
-                counts = data.source.reduce(partial(block_confusion, scorer, len(self.classes)))
-            skipped = 0
-        elif batches := as_batches(newdata):
-            needed = [*data.recipe.inputs, *filter(None, [data.recipe.terms.response])]
-            columns = columns_read(needed, Data(batches.header()))
-            function = partial(new_confusion, data.without_rows(), scorer, unseen)
-            counts, skipped = batches.reduce(columns, function, add)
-        else:
-            counts, skipped = new_confusion(data, scorer, unseen, Data(newdata))
-        return confusion_table(counts, self.classes, skipped)
+                counts = data.source.reduce(partial(block_confusion, self._scorer, count))
+            return confusion_table(counts, self.classes, 0)
+        best = partial(winners, self._for_new_levels(self._scorer, unseen))
+        parts = over_new_rows(
+            data, newdata, weights, unseen, best, partial(confusion_counts, count)
+        )
+        skipped = sum(unpredicted + incomplete for (_, unpredicted), incomplete in parts)
+        return confusion_table(
+            np.sum([part[0][0] for part in parts], axis=0), self.classes, skipped
+        )
 
     def plot(
         self, x: str | None = None, y: str | None = None, *, ax: "Axes | None" = None
@@ -300,7 +301,8 @@ class Classifier(Fit):
                 factor = as_factor(to_value(distinct, name), name)
                 codes = recoded(factor, data.classes, name, np.zeros(len(distinct), bool)).codes
                 places, firsts = np.unique(codes, return_index=True)
-                return pd.Index(distinct.iloc[firsts[places >= 0]]).rename(None)
+                labels = distinct.iloc[firsts[places >= 0]]
+                return pd.Index(labels, labels.dtype).rename(None)
         return level_index(data.classes)
 
     @property

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from glmkit.arrays import Floats
 from glmkit.errors import (
     DataError,
     GlmkitWarning,
@@ -35,6 +36,7 @@ from glmkit.sources.batches import as_batches
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.new_weights import own_weights, read_option
 from glmkit.sources.observed import block_response, new_response, response_rows
+from glmkit.sources.response import Response
 from glmkit.sources.source import Block
 from glmkit.sources.survey import columns_read
 from glmkit.sources.unseen import UNSEEN_CHOICES, Unseen
@@ -44,6 +46,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from glmkit.toolbox.fit import Fit
+
+Judgement = TypeVar("Judgement")
 
 
 class Judged(NamedTuple):
@@ -123,28 +127,42 @@ def confusion(fit: Fit, newdata: Any, threshold: float, weights: Any, unseen: Un
 
 
 def _judged(fit: Fit, newdata: Any, weights: Any, unseen: Unseen) -> Judged:
-    check_choice("unseen", unseen, UNSEEN_CHOICES)
-    data, distribution = fit._scored, fit._distribution
-    if newdata is None:
-        if weights is not None:
-            raise OptionError("weights= is for newdata. The training rows have the fit's own.")
+    if is_own_rows(newdata, weights, unseen):
         return Judged.of(fit, own_forecast(fit))
+    distribution = fit._distribution
+    parameters = fit._for_new_levels(distribution.parameters, unseen)
+    parts = over_new_rows(fit._scored, newdata, weights, unseen, parameters, distribution.forecast)
+    forecasts, incomplete = zip(*parts, strict=True)
+    return Judged.of(fit, Forecast.concatenate(forecasts), sum(incomplete))
+
+
+def is_own_rows(newdata: Any, weights: Any, unseen: Unseen) -> bool:
+    """Whether the training rows are to be judged. It checks the options too."""
+    check_choice("unseen", unseen, UNSEEN_CHOICES)
+    if newdata is None and weights is not None:
+        raise OptionError("weights= is for newdata. The training rows have the fit's own.")
+    return newdata is None
+
+
+def over_new_rows(
+    data: ModelData,
+    newdata: Any,
+    weights: Any,
+    unseen: Unseen,
+    predict: Callable[[Block], Floats],
+    judge: Callable[[Floats, Response], Judgement],
+) -> list[tuple[Judgement, int]]:
+    """For each batch, the judgement of its rows, and how many lack a response or a weight."""
     batches, new = as_batches(newdata), header(newdata)
     if weights is None:
         weights = own_weights(data, new)
     weights = read_option(data, weights, "weights", new, is_lazy=bool(batches))
-    distribution = replace(
-        distribution, parameters=fit._for_new_levels(distribution.parameters, unseen)
-    )
-    function = partial(_new_forecast, data.without_rows(), distribution, weights, unseen)
-    if batches:
-        others = data.recipe.terms.response, weights
-        nodes = [*data.recipe.inputs, *(node for node in others if isinstance(node, Node))]
-        parts = batches.reduce(columns_read(nodes, new), function, operator.add)
-    else:
-        parts = function(new)
-    forecasts, incomplete = zip(*parts, strict=True)
-    return Judged.of(fit, Forecast.concatenate(forecasts), sum(incomplete))
+    function = partial(_of_batch, data.without_rows(), weights, unseen, predict, judge)
+    if not batches:
+        return function(new)
+    others = data.recipe.terms.response, weights
+    nodes = [*data.recipe.inputs, *(node for node in others if isinstance(node, Node))]
+    return batches.reduce(columns_read(nodes, new), function, operator.add)
 
 
 def own_forecast(fit: Fit) -> Forecast:
@@ -158,19 +176,19 @@ def _block_forecast(distribution: Distribution, block: Block) -> list[Forecast]:
         return [distribution.forecast(distribution.parameters(block), block_response(block))]
 
 
-def _new_forecast(
+def _of_batch(
     data: ModelData,
-    distribution: Distribution,
     weights: Node | Numeric | None,
     unseen: Unseen,
+    predict: Callable[[Block], Floats],
+    judge: Callable[[Floats, Response], Judgement],
     new: Data,
-) -> list[tuple[Forecast, int]]:
-    """With the count of rows that lack a response or a weight."""
+) -> list[tuple[Judgement, int]]:
     with np.errstate(all="ignore"):
-        parameters = data.map_new(new, distribution.parameters, unseen)[0]
+        predicted = data.map_new(new, predict, unseen)[0]
         if isinstance(weights, Numeric) and not weights.data.ndim:
-            weights = Numeric(np.full(parameters.shape[1], weights.data))
+            weights = Numeric(np.full(predicted.shape[1], weights.data))
         response, frame = new_response(data, new, weights)
         if frame.used is not None:
-            parameters, response = parameters[:, frame.used], response_rows(response, frame.used)
-        return [(distribution.forecast(parameters, response), frame.incomplete)]
+            predicted, response = predicted[:, frame.used], response_rows(response, frame.used)
+        return [(judge(predicted, response), frame.incomplete)]

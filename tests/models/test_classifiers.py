@@ -147,6 +147,9 @@ def test_weights_are_repeated_rows(model):
     )
     assert_close(weighted.predict(data, "score"), repeated.predict(data, "score"))
     assert weighted.confusion().to_frame().equals(repeated.confusion().to_frame())
+    new = data[::2]
+    assert str(weighted.confusion(new)) == str(repeated.confusion(new.loc[new.index.repeat(new.n)]))
+    assert str(weighted.confusion(new, weights=1)) == str(repeated.confusion(new))
 
 
 @pytest.mark.parametrize("model", SMOOTH)
