@@ -27,6 +27,9 @@ from glmkit.sklearn import FormulaClassifier, FormulaRegressor
 X, Y = DATA[["x", "z", "g"]], DATA["size"]
 NUMBERS = DATA[["x", "z"]]
 DUMMIES = pd.get_dummies(X, drop_first=True, dtype=float)
+# scikit-learn 1.10 renamed the penalty.
+NO_PENALTY = {"alpha": 0} if "alpha" in LogisticRegression().get_params() else {"C": np.inf}
+LOGISTIC = LogisticRegression(tol=1e-9, **NO_PENALTY)
 
 
 def excluded(estimator):
@@ -79,12 +82,8 @@ def test_every_model_predicts_as_its_fit_does(model):
             PoissonRegressor(alpha=0, tol=1e-9),
             DATA["count"],
         ),
-        (FormulaClassifier("~ ."), LogisticRegression(C=np.inf, tol=1e-9), Y > 0),
-        (
-            FormulaClassifier("~ .", "multinom"),
-            LogisticRegression(C=np.inf, tol=1e-9),
-            DATA["kind"],
-        ),
+        (FormulaClassifier("~ ."), LOGISTIC, Y > 0),
+        (FormulaClassifier("~ .", "multinom"), LOGISTIC, DATA["kind"]),
     ],
 )
 def test_out_of_fold_predictions_are_scikit_learns(ours, theirs, y):
