@@ -77,6 +77,7 @@ _OF_THE_PACKAGE = _by_name(
         'gk.feols("y ~ x | endogenous ~ instruments", data)': "ivreg IV2SLS",
         'fit.plot_coefficients(keep="period")': "iplot",
         "gk.lasso(formula, data)": "glmnet cv_glmnet Lasso LassoCV ElasticNet ElasticNetCV",
+        "gk.gam(formula, data)": "bam GLMGam LinearGAM",
         "gk.multinom(formula, data)": "mnlogit MNLogit",
         "gk.polr(formula, data)": "clm OrderedModel",
         "gk.anova(gk.lm(formula, data))": "aov",
