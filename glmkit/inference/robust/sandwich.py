@@ -77,7 +77,7 @@ def clustered(
     if not covariance.floor:  # it is singular if anything rests on one cluster
         return found
     units = [f"cluster of {label}" for label in labels]
-    return noting_lone_groups(found, scores.data.layout, source, units)
+    return noting_lone_groups(found, scores.data, source, units)
 
 
 def check_clusters(label: str, count: int) -> None:

@@ -8,21 +8,15 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 
-from glmkit.arrays import Floats, Indices, Mask
+from glmkit.arrays import Indices, Mask
 from glmkit.errors import listing
-from glmkit.formula.design import Design
-from glmkit.linalg.layout import Layout
-from glmkit.linalg.matrix import Matrix
 from glmkit.results.coefficients import Coefficients
+from glmkit.results.lone_columns import lone_columns
 from glmkit.results.scores import Scores, row_counts
 from glmkit.results.working_model import WorkingRows
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block, ChangedSource, Source
-
-_GOLDEN = (5**0.5 - 1) / 2  # its multiples, less their whole parts, keep far from each other
-_ROUNDING = 1e-11
 
 
 def naming_understated(found: Coefficients, is_understated: Mask, unit: str) -> Coefficients:
@@ -62,34 +56,14 @@ def _exact(rows: WorkingRows, has_repeats: bool, block: Block) -> int:
 
 
 def noting_lone_groups(
-    found: Coefficients, layout: Layout, source: Source, units: Sequence[str]
+    found: Coefficients, data: ModelData, source: Source, units: Sequence[str]
 ) -> Coefficients:
     """For the columns and reference levels that lie within one of the blocks' `groups`."""
-    levels = _level_indicators(found.design)
-    moments = source.reduce(partial(_group_moments, layout, levels))
-    uses = sparse.vstack([abs(layout.to_sparse()), abs(levels) > _ROUNDING])
-    for unit, (total, first, second) in zip(units, moments, strict=True):
-        is_lone = total * second - first**2 < _ROUNDING * total**2
+    for unit, is_lone in zip(units, lone_columns(data, source), strict=True):
         is_understated = np.zeros(len(found.centred), dtype=bool)
-        is_understated[found.places(np.flatnonzero(is_lone @ uses))] = True
+        is_understated[found.places(np.flatnonzero(is_lone))] = True
         found = naming_understated(found, is_understated, unit)
     return found
-
-
-def _level_indicators(design: Design) -> Floats:
-    """The combinations of the model's columns that mark the levels with no stored column."""
-    rows = [np.empty((0, len(design.names)))]
-    for term in design.columns:
-        before = [at for at in design.intercepts if at < term.span.start]
-        if len(term.pieces) == 1 and term.pieces[0].contrasted and before:
-            if term.cells:  # only the reference level, if the contrasts leave it one
-                own = np.append(1, -np.ones(len(term.span)))[None]
-            else:
-                coding = term.pieces[0].sparse_map().toarray()
-                own = np.linalg.pinv(np.column_stack([np.ones(len(coding)), coding])).T
-            rows.append(np.zeros((len(own), len(design.names))))
-            rows[-1][:, [before[-1], *term.span]] = own
-    return np.vstack(rows)
 
 
 def noting_lone_codes(
@@ -102,22 +76,7 @@ def noting_lone_codes(
         return replace(block, groups=tuple(each[rows] for each in codes.values()))
 
     source = ChangedSource(data.source, grouped)
-    return noting_lone_groups(found, data.layout, source, list(codes)) if codes else found
-
-
-def _group_moments(layout: Layout, levels: Floats, block: Block) -> Floats:
-    """Of a mark for each group, under the sizes of each stored column and then each level."""
-    x = layout.view(block.x)
-    coded = (p if p.values is None else p.holding(p.codes, abs(p.values)) for p in x.coded)
-    sizes = Matrix(abs(x.dense), tuple(coded)), Matrix(x.times(layout.expand(levels)) ** 2, ())
-
-    def sums(values: Floats) -> Floats:
-        return np.concatenate([each.transposed_times(values) for each in sizes])
-
-    marks = np.multiply(block.groups, _GOLDEN)
-    marks -= np.floor(marks)
-    totals = sums(np.ones(x.rows))
-    return np.array([[totals, sums(way), sums(way**2)] for way in marks])
+    return noting_lone_groups(found, data, source, list(codes)) if codes else found
 
 
 def _noting(found: Coefficients, caveat: str) -> Coefficients:
