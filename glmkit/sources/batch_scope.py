@@ -34,7 +34,7 @@ class BatchScope(Scope):
         if node not in self._variables:
             return super().evaluate(node)
         with np.errstate(all="ignore"):
-            found = self.argument(node)
+            found = self.variable(node)
         if not found.per_row and array_of(found.value).ndim:
             raise DataError(
                 f"{deparse(node)} goes by the order of the rows, which data read in batches does "

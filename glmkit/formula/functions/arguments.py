@@ -11,7 +11,7 @@ from glmkit.errors import DataError, FormulaError, LimitError
 from glmkit.formula.deparse import deparse
 from glmkit.formula.diagnosis import check_not_measurements
 from glmkit.formula.memory import Moments, Partial
-from glmkit.formula.syntax import Call, Node, is_indicators
+from glmkit.formula.syntax import Call, Node
 from glmkit.formula.values import Factor, Numeric, Value, array_of
 
 if TYPE_CHECKING:
@@ -82,11 +82,6 @@ class Site:
 
     node: Call
     scope: "Scope"
-
-    def __post_init__(self) -> None:
-        for node in self.node.args:
-            if is_indicators(node) and node.args[1:]:  # whose value is packed
-                raise self.error(f"{deparse(node)} must be a term, or be joined to one by :")
 
     @property
     def label(self) -> str:
