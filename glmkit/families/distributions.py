@@ -307,8 +307,8 @@ def _tweedie_log_density(power: float, y: Floats, mu: Floats, dispersion: Floats
 
 def _without_power(*_: Floats) -> NoReturn:
     raise OptionError(
-        "Only glm estimates a Tweedie power. Give this model one, as in tweedie(1.5), or pass it "
-        "the family of a glm's fit."
+        "Only glm and gam estimate a Tweedie power. Give this model one, as in tweedie(1.5), or "
+        "pass it the family of a glm's fit."
     )
 
 

@@ -204,5 +204,5 @@ def test_powers_that_cannot_be_estimated():
     assert counts.power == 1.01 and np.isnan(counts.power_std_error)
     with pytest.raises(gk.DataError, match="exactly"):
         gk.glm("exp(Wind) ~ Wind", DATA, "tweedie")
-    with pytest.raises(gk.OptionError, match="Only glm estimates"):
+    with pytest.raises(gk.OptionError, match="Only glm and gam estimate"):
         gk.ridge(FORMULA, DATA, family="tweedie")
