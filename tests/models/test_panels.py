@@ -39,6 +39,7 @@ def test_as_fixest(name):
 
 
 @pytest.mark.parametrize("name", R["adjusted"])
+@pytest.mark.filterwarnings("ignore:The errors of")
 def test_negative_eigenvalues_of_two_ways_are_set_to_zero(name):
     with pytest.warns(gk.GlmkitWarning, match="negative eigenvalues"):
         fit = fitted(case := R["adjusted"][name])
@@ -47,6 +48,7 @@ def test_negative_eigenvalues_of_two_ways_are_set_to_zero(name):
         assert "negative eigenvalues" in " ".join(str(each.summary()).split())
 
 
+@pytest.mark.filterwarnings("ignore:The errors of")
 def test_a_margin_whose_variance_is_negative_has_no_error():
     with pytest.warns(gk.GlmkitWarning, match="negative eigenvalues"):
         fit = gk.feglm("count ~ x + i(t, z) | id", D, "poisson", cluster="g + t")
@@ -122,6 +124,7 @@ def test_as_with_dummies(family, design, effects):
         {"order": "year", "lags": 1},
     ],
 )
+@pytest.mark.filterwarnings("ignore:The errors of")
 def test_margins_have_the_errors_of_the_fit_with_dummies(family, robust):
     data = panel(1, "mixed").eval("share = count / 20").assign(f=lambda d: d.index % 3)
     left = f"{'share' if 'binomial' in family else 'count'} ~ x * z + factor(f) + offset(o)"

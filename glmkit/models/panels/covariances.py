@@ -18,6 +18,7 @@ from glmkit.formula.syntax import Node
 from glmkit.formula.values import Value
 from glmkit.inference.robust import sandwich
 from glmkit.inference.robust.newey_west import chosen_lags
+from glmkit.inference.robust.understated import noting_lone_codes
 from glmkit.linalg.absorption import Absorbed
 from glmkit.linalg.loadings import Centring
 from glmkit.linalg.matrix import Coded, Matrix
@@ -95,6 +96,7 @@ class Sandwich(NamedTuple):
     scale: float
     # From columns and the rows' factors to each sign and its (sums, columns).
     sums: Callable[[Floats, Floats], Iterator[tuple[int, Floats]]]
+    ways: Sequence[Clusters] = ()
 
     @staticmethod
     def of(found: PanelEstimate, asked: CovarianceRequest) -> Sandwich:
@@ -123,7 +125,7 @@ class Sandwich(NamedTuple):
 
 
 def robust_coefficients(found: PanelEstimate, asked: CovarianceRequest) -> Coefficients:
-    (robust, scale, sums), within = Sandwich.of(found, asked), found.solution.within
+    (robust, scale, sums, ways), within = Sandwich.of(found, asked), found.solution.within
     scores, factors, whitener = scores_of(found), within.scores, within.root.whitener
     inners: dict[int, Floats] = {}
     for sign, part in sums(within.x, factors):
@@ -141,7 +143,8 @@ def robust_coefficients(found: PanelEstimate, asked: CovarianceRequest) -> Coeff
     )
     # Where the dispersion is known, fixest's tests are normal however few the clusters.
     robust = robust if found.known_dispersion is None else robust._replace(df=inf)
-    return found.coefficients.with_covariance(covariance, robust)
+    new = found.coefficients.with_covariance(covariance, robust)
+    return noting_lone_codes(new, found.data, {f"cluster of {w.label}": w.codes for w in ways})
 
 
 def _without_negative(covariance: Covariance, centring: Centring, count: int) -> Covariance:
@@ -178,7 +181,7 @@ def _clustered(ways: Sequence[Clusters], scale: float) -> Sandwich:
     fewest = min(way.size for way in ways)
     label = "clustered by " + " and ".join(f"{w.label} ({w.size:,} clusters)" for w in ways)
     robust = Robust(label, df=fewest - 1, allows_dependence=True)
-    return Sandwich(robust, scale * fewest / (fewest - 1), partial(_by_cluster, ways))
+    return Sandwich(robust, scale * fewest / (fewest - 1), partial(_by_cluster, ways), ways)
 
 
 def _by_cluster(
