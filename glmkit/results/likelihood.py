@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import replace
-from math import inf, log
+from math import log
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -128,8 +128,7 @@ class Likelihood(ABC):
         return None
 
     def wald_limits(self, places: Indices, level: float) -> Floats:
-        """As R's `confint.default`, with normal quantiles."""
-        return self.coefficients.each._replace(df=inf).intervals(level)[places]
+        return self.coefficients.each.intervals(level)[places]
 
     @property
     def dispersion(self) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from math import log, nan, pi
+from math import inf, log, nan, pi
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -150,6 +150,10 @@ class GlmLikelihood(Likelihood):
         if self.is_quadratic or not self.dispersion > 0:
             return self.wald_limits(places, level)
         return profile_limits(self.estimate, self.coefficients, places, level)
+
+    def wald_limits(self, places: Indices, level: float) -> Floats:
+        """As R's `confint.default`, with normal quantiles."""
+        return self.coefficients.each._replace(df=inf).intervals(level)[places]
 
     def whole_problem(self) -> Problem:
         """With the aliased columns free again: they may be needed once others are gone."""

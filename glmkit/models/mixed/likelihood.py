@@ -149,9 +149,6 @@ class MixedLikelihood(Likelihood):
     def structure(self) -> Root:
         return self.search.plain.problem.structure()
 
-    def wald_limits(self, places: Indices, level: float) -> Floats:
-        return self.coefficients.each.intervals(level)[places]
-
     @np.errstate(all="ignore")
     def profile(self, places: Indices, level: float) -> Floats:
         limits = self.search.optimum.coefficient_limits(places, level)

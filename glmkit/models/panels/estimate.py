@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from glmkit.arrays import Floats, Indices
+from glmkit.arrays import Floats
 from glmkit.engine.estimate import estimate
 from glmkit.engine.fitting import log_likelihood, problem_of
 from glmkit.engine.problem import Problem
@@ -196,9 +196,6 @@ class PanelEstimate(Likelihood):
 
     def structure(self) -> Root:
         return problem_of(self.data, GAUSSIAN).structure()
-
-    def wald_limits(self, places: Indices, level: float) -> Floats:
-        return self.coefficients.each.intervals(level)[places]
 
     def on(self, data: ModelData, columns: Iterable[int]) -> Self:
         raise UnsupportedError(

@@ -13,7 +13,7 @@ from typing import Self
 
 import numpy as np
 
-from glmkit.arrays import Floats, Indices
+from glmkit.arrays import Floats
 from glmkit.engine.estimate import Estimate, estimate
 from glmkit.engine.fitting import coefficients_of, convergence_of, problem_of, working_model
 from glmkit.engine.problem import LM_TOLERANCE
@@ -96,9 +96,6 @@ class MEstimate(Likelihood):
 
     def structure_on(self, data: ModelData, columns: Iterable[int]) -> Root:
         return problem_of(data, GAUSSIAN, LM_TOLERANCE).select(columns).structure()
-
-    def wald_limits(self, places: Indices, level: float) -> Floats:
-        return self.coefficients.each.intervals(level)[places]
 
     def refits(self) -> Refits:
         raise UnsupportedError(NO_LIKELIHOOD)
