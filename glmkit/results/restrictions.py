@@ -162,7 +162,7 @@ def _side_by_side(small: Source, large: Source) -> Summer | None:
 
 
 def _beside(function: OfPair, whole: Block, block: Block) -> Any:
-    return function(whole.take(slice(block.start, block.start + len(block.y))), block)
+    return function(whole.take(block.places), block)
 
 
 def _in_batch(small: Reader, large: Reader, function: OfPair, data: Data) -> list[Any]:

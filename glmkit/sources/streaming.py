@@ -64,8 +64,7 @@ class Reader:
             codes.append(recoded(factor, levels, deparse(node), None).codes)
 
         def grouped(block: Block) -> Result:
-            rows = slice(block.start, block.start + len(block.y))
-            block.groups = tuple(column[rows].astype(np.intp) for column in codes)
+            block.groups = tuple(column[block.places].astype(np.intp) for column in codes)
             return function(block)
 
         vectors = response.coded_response(self.recipe, frame, self.classes)

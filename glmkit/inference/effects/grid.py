@@ -14,7 +14,7 @@ from glmkit.formula.columns import to_series
 from glmkit.formula.values import Factor, Numeric, Value
 from glmkit.formula.variables import FactorVariable
 from glmkit.immutable import cached, immutable
-from glmkit.inference.effects.inputs import Inputs, taken
+from glmkit.inference.effects.inputs import Inputs, rows_of
 from glmkit.report.numbers import round_significant
 from glmkit.sources.model_data import ModelData
 
@@ -134,7 +134,7 @@ class Grid:
         for name, value in inputs.values.items():
             readers = (data.design.variables[at] for at in inputs.readers.get(name, ()))
             counts = (len(v.levels) for v in readers if isinstance(v, FactorVariable))
-            whole = value if data.used is None else taken(value, data.used)
+            whole = value if data.used is None else rows_of(value, data.used)
             self._columns[name] = _axes(name, whole, max(counts, default=0))
         self.axes = {axis.name: axis for axes in self._columns.values() for axis in axes}
         self._offset_only = inputs.values.keys() - inputs.readers.keys()

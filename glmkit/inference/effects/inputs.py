@@ -12,7 +12,7 @@ from glmkit.formula.evaluate import Scope
 from glmkit.formula.frames import Data
 from glmkit.formula.functions.arguments import Argument
 from glmkit.formula.syntax import Call, Name, Node, member, names_in, walk
-from glmkit.formula.values import Factor, Numeric, Value
+from glmkit.formula.values import Factor, Numeric, Value, array_of
 from glmkit.formula.variables import as_factor
 from glmkit.immutable import cached, immutable
 from glmkit.sources.model_data import ModelData
@@ -35,11 +35,7 @@ def function_of(node: Call) -> str:
     return "a" + name[3:] if name.startswith("arc") else name
 
 
-def array_of(value: Value) -> Any:
-    return value.codes if isinstance(value, Factor) else value.data
-
-
-def taken(value: Value, rows: Any) -> Value:
+def rows_of(value: Value, rows: Any) -> Value:
     """Some rows of a column."""
     if isinstance(value, Factor):
         return replace(value, codes=value.codes[rows])

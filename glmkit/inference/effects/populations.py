@@ -17,7 +17,7 @@ from glmkit.formula.memory import Levels, Memory
 from glmkit.formula.syntax import Call, Name, Node, parse, sum_of
 from glmkit.formula.values import Factor, Numeric, Value, array_of
 from glmkit.formula.variables import as_factor, recoded
-from glmkit.inference.effects.inputs import Changes, Inputs, taken
+from glmkit.inference.effects.inputs import Changes, Inputs, rows_of
 from glmkit.inference.effects.settings import Labels, Settings, shown
 from glmkit.linalg.tallies import Groups
 from glmkit.progress import progress
@@ -87,7 +87,7 @@ def _changed(inputs: Inputs, changes: dict[str, Value]) -> Inputs:
 
 def repeated(values: Value, place: int, rows: int) -> Value:
     """A column that has one of some values in every row."""
-    return taken(values, np.full(rows, place))
+    return rows_of(values, np.full(rows, place))
 
 
 def is_defined(array: Any) -> bool:
@@ -121,10 +121,9 @@ def encoded_again(
     shifts = np.broadcast_to(shift, (*np.shape(shift)[:-1], data.rows))
 
     def encode(block: Block) -> Block:
-        rows = slice(block.start, block.start + block.x.rows)
         space = np.empty((data.design.floats_per_row, block.x.rows))
-        x = data.layout.subtract_centre(data.design.encode(arrays, rows, space))
-        offset = None if block.offset is None else block.offset + shifts[..., rows]
+        x = data.layout.subtract_centre(data.design.encode(arrays, block.places, space))
+        offset = None if block.offset is None else block.offset + shifts[..., block.places]
         return replace(block, x=x, offset=offset)
 
     return encode

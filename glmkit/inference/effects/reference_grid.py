@@ -16,17 +16,16 @@ from glmkit.arrays import Floats, Indices
 from glmkit.errors import DataError, LimitError, OptionError, listing
 from glmkit.formula.parts import Subdesign
 from glmkit.formula.syntax import Node
-from glmkit.formula.values import Factor, Numeric, Value
+from glmkit.formula.values import Factor, Numeric, Value, array_of
 from glmkit.formula.variables import FactorVariable, NumericVariable, as_factor
 from glmkit.immutable import cached
 from glmkit.inference.effects.frequencies import Frequencies
 from glmkit.inference.effects.inputs import (
     Changes,
     Inputs,
-    array_of,
     check_variable,
     row_weights,
-    taken,
+    rows_of,
 )
 from glmkit.inference.effects.nesting import nesting
 from glmkit.inference.effects.settings import Settings
@@ -223,7 +222,7 @@ class ReferenceGrid:
         return self._inputs.read_by(self._data.design.terms.variables[position])
 
     def _columns(self, cells: Mapping[str, Indices]) -> Changes:
-        return {name: taken(self.axes[name].values, places) for name, places in cells.items()}
+        return {name: rows_of(self.axes[name].values, places) for name, places in cells.items()}
 
     def _evaluate(self, node: Node, label: str, cells: Mapping[str, Indices]) -> Value:
         value = self._inputs.evaluate(node, self._columns(cells))

@@ -14,7 +14,7 @@ from glmkit.formula.collation import level_label
 from glmkit.formula.columns import to_value
 from glmkit.formula.values import Numeric, Value
 from glmkit.formula.variables import NumericVariable
-from glmkit.inference.effects.inputs import Inputs, taken
+from glmkit.inference.effects.inputs import Inputs, rows_of
 
 
 class Settings(NamedTuple):
@@ -27,7 +27,7 @@ class Settings(NamedTuple):
     def occurring(inputs: Inputs, name: str) -> "Settings":
         """Each value that a column has in the rows used."""
         levels, examples = inputs.levels(name)
-        return Settings(levels, taken(inputs.values[name], examples))
+        return Settings(levels, rows_of(inputs.values[name], examples))
 
     @staticmethod
     def typical(inputs: Inputs, name: str) -> "Settings":
@@ -61,7 +61,7 @@ class Settings(NamedTuple):
         if unknown := [label for label in labels if label not in places]:
             raise OptionError(f"{name} has no level {listing(unknown)}; it has {listing(places)}.")
         chosen = [places[label] for label in dict.fromkeys(labels)]
-        return Settings([self.levels[place] for place in chosen], taken(self.values, chosen))
+        return Settings([self.levels[place] for place in chosen], rows_of(self.values, chosen))
 
 
 def as_label(value: object) -> str:

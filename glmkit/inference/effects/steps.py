@@ -18,8 +18,8 @@ from glmkit.inference.effects.inputs import (
     Inputs,
     Key,
     function_of,
+    rows_of,
     spread,
-    taken,
 )
 
 MAX_JUMPS = 12
@@ -36,7 +36,7 @@ class Breaks(NamedTuple):
     has_slope: bool = True
     steps: tuple[Node, ...] = ()  # the parts of it whose effects are given in their own right
     jumps: tuple[tuple[float, float], ...] = ()  # the column's values on each side of a jump
-    held: tuple[Node, ...] = ()  # the parts that must stand still while a slope is taken
+    held: tuple[Node, ...] = ()  # the parts that must stand still while a slope is rows_of
 
 
 def is_continuous(node: Node) -> bool:
@@ -162,7 +162,7 @@ def _jumps(inputs: Inputs, node: Node, name: str) -> tuple[tuple[float, float], 
     if not len(low):
         return ()
     each, picks = np.arange(len(low)), np.random.default_rng(0).choice(rows, len(low))
-    others = {other: taken(inputs.values[other], np.repeat(picks, 5)) for other in names}
+    others = {other: rows_of(inputs.values[other], np.repeat(picks, 5)) for other in names}
     sizes = []
     for _ in range(20):
         points = np.linspace(low, high, 5, axis=1)

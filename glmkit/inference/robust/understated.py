@@ -72,8 +72,7 @@ def noting_lone_codes(
     """The same for rows in memory, from the codes of each kind of group."""
 
     def grouped(block: Block) -> Block:
-        rows = slice(block.start, block.start + len(block.y))
-        return replace(block, groups=tuple(each[rows] for each in codes.values()))
+        return replace(block, groups=tuple(each[block.places] for each in codes.values()))
 
     source = ChangedSource(data.source, grouped)
     return noting_lone_groups(found, data, source, list(codes)) if codes else found

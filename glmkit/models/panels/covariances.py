@@ -83,8 +83,7 @@ def scores_of(found: PanelEstimate) -> Scores:
     root, factors = within.root, within.scores
 
     def rows(block: Block) -> tuple[Matrix, Floats]:
-        run = slice(block.start, block.start + len(block.y))
-        return Matrix(root.whitener @ within.x[:, run]), factors[run]
+        return Matrix(root.whitener @ within.x[:, block.places]), factors[block.places]
 
     return Scores(found.data, root, rows, found.pearson, within.fitted.problem.scales.size)
 

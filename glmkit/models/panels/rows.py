@@ -67,8 +67,7 @@ def with_vectors(data: ModelData, **vectors: Floats | None) -> ModelData:
     """With other responses or offsets."""
 
     def changed(block: Block) -> Block:
-        rows = slice(block.start, block.start + len(block.y))
-        own: Any = {name: v if v is None else v[rows] for name, v in vectors.items()}
+        own: Any = {name: v if v is None else v[block.places] for name, v in vectors.items()}
         return replace(block, **own)
 
     return replace(data, source=MemorySource(data.source.map(changed)))
@@ -93,10 +92,11 @@ def columns_of(data: ModelData, with_response: bool = False) -> Floats:
     units = None if layout.is_plain else layout.expand(np.eye(size))
 
     def fill(block: Block) -> None:
-        rows = slice(block.start, block.start + len(block.y))
-        columns[:size, rows] = block.x.dense if units is None else block.x.times(units)
+        columns[:size, block.places] = block.x.dense if units is None else block.x.times(units)
         if with_response:
-            columns[size, rows] = block.y if block.offset is None else block.y - block.offset
+            columns[size, block.places] = (
+                block.y if block.offset is None else block.y - block.offset
+            )
 
     data.source.map(fill)
     return columns
