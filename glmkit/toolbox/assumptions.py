@@ -33,9 +33,8 @@ from glmkit.report.table import Table
 from glmkit.results.working_model import WorkingModel
 from glmkit.toolbox.clustering import ordering, periods_of
 from glmkit.toolbox.refitting import encode
-from glmkit.toolbox.refused_options import require_option
 from glmkit.toolbox.scopes import TermScope, offered_terms
-from glmkit.toolbox.support import Part
+from glmkit.toolbox.support import Part, require_option
 
 if TYPE_CHECKING:
     from glmkit.toolbox.fit import Fit

@@ -30,7 +30,7 @@ from glmkit.results.coefficients import Coefficients
 from glmkit.results.scores import Scores
 from glmkit.toolbox.alignment import Alignment
 from glmkit.toolbox.clustering import Labelled, clusterings, ordering, periods_of
-from glmkit.toolbox.refused_options import require_option
+from glmkit.toolbox.support import require_option
 
 if TYPE_CHECKING:
     from glmkit.toolbox.fit import Fit

@@ -58,3 +58,10 @@ def require(fit: Any, method: str) -> None:
     if reason := refusal(type(fit), method):
         name = fit._call.function.__name__
         raise UnsupportedError(f"{method} is not valid for a fit of {name}. {reason}")
+
+
+def require_option(fit: Any, call: str) -> None:
+    """The model's `_REFUSALS` may have a reason under such a call as 'robust("CR2")'."""
+    if reason := fit._REFUSALS.get(call):
+        name = fit._call.function.__name__
+        raise UnsupportedError(f"{call} is not valid for this fit of {name}. {reason}")
