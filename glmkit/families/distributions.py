@@ -1,10 +1,8 @@
-"""The built-in families."""
+"""The normal, binomial, Poisson, gamma, inverse Gaussian and negative binomial families."""
 
-from dataclasses import replace
 from functools import partial
-from math import inf, isfinite, log, pi
+from math import inf, log, pi
 from numbers import Real
-from typing import NoReturn
 
 import numpy as np
 from scipy.special import betaln, gammaln, xlog1py, xlogy
@@ -13,7 +11,6 @@ from glmkit.arrays import Floats
 from glmkit.errors import OptionError
 from glmkit.families import draws, links
 from glmkit.families.family import Family, QuickTerms, RowTerms
-from glmkit.families.tweedie_density import GREATEST_POWER, LEAST_POWER, log_height
 
 POSITIVE = (0.0, inf)
 
@@ -153,53 +150,6 @@ class NegativeBinomial(Family):
         return False
 
 
-class Tweedie(Family):
-    """Its `parameter` is the power, or None until that is estimated.
-
-    Weights are precisions, such as exposures: a row's dispersion is the family's over its weight.
-    """
-
-    @property
-    def r_call(self) -> str:
-        return super().r_call.replace("Tweedie", "tweedie")
-
-    def terms(self, y: Floats, eta: Floats) -> RowTerms:
-        power = self.parameter
-        is_plain = self.link is links.LOG and self.within_floats(eta) is eta
-        if not is_plain or not power or power in (1, 2):
-            return super().terms(y, eta)
-        ratio, weight = y * np.exp(-eta), np.exp((2 - power) * eta)
-        return RowTerms(weight * _deviance_from_one(power, ratio), weight * (ratio - 1), weight)
-
-    def saturated_loglik(
-        self, y: Floats, weights: Floats, trials: Floats, dispersion: float
-    ) -> Floats:
-        if not self.parameter:
-            return GAUSSIAN.saturated_loglik(y, weights, trials, dispersion)
-        return _tweedie_log_density(self.parameter, y, y, dispersion / weights)
-
-    def likelihood_dispersion(self, deviance: float, rows: int, total_weight: float) -> float:
-        return deviance / rows
-
-
-class QuasiGamma(Family):
-    """The variance mu^2, for a response that may be zero.
-
-    A zero has no deviance, since its quasi-likelihood rises for ever as its mean falls. R's stands
-    in: 2 (log mu - 1), but no less than zero.
-    """
-
-    clips_zeros = True
-
-    def terms(self, y: Floats, eta: Floats) -> RowTerms:
-        terms = super().terms(y, eta)
-        return terms._replace(deviance=np.maximum(terms.deviance, 0))
-
-    def clipped(self, y: Floats, eta: Floats) -> Floats:
-        log_mu = eta if self.link.power == 0 else np.log(self.link.inverse(eta))
-        return np.where(y == 0, np.minimum(2 * (log_mu - 1), 0), 0)
-
-
 def _squared_error(y: Floats, mu: Floats) -> Floats:
     return (y - mu) ** 2
 
@@ -232,16 +182,8 @@ def _plus_a_tenth(y: Floats) -> Floats:
     return y + 0.1
 
 
-def _zeros_to(value: float, y: Floats) -> Floats:
+def zeros_to(value: float, y: Floats) -> Floats:
     return np.where(y == 0, value, y)
-
-
-def _off_the_ends(y: Floats) -> Floats:
-    return y.clip(0.001, 0.999)
-
-
-def _power(power: float, mu: Floats) -> Floats:
-    return mu**power
 
 
 def _cube(mu: Floats) -> Floats:
@@ -250,10 +192,6 @@ def _cube(mu: Floats) -> Floats:
 
 def _gamma_deviance(y: Floats, mu: Floats) -> Floats:
     return 2 * ((y - mu) / mu - np.log(y / mu))
-
-
-def _quasi_gamma_deviance(y: Floats, mu: Floats) -> Floats:
-    return np.maximum(2 * ((y - mu) / mu - np.log(_zeros_to(1, y) / mu)), 0)
 
 
 def _gamma_log_density(y: Floats, mu: Floats, dispersion: float) -> Floats:
@@ -284,32 +222,6 @@ def _negative_binomial_deviance(theta: float, y: Floats, mu: Floats) -> Floats:
 def _negative_binomial_log_density(theta: float, y: Floats, mu: Floats, _: float) -> Floats:
     ways = -np.log(theta + y) - betaln(theta, y + 1)
     return ways - theta * np.log1p(mu / theta) - y * np.log1p(theta / (mu + 1e-200))
-
-
-def _tweedie_deviance(power: float, y: Floats, mu: Floats) -> Floats:
-    return mu ** (2 - power) * _deviance_from_one(power, y / mu)
-
-
-def _deviance_from_one(power: float, y: Floats) -> Floats:
-    """The Tweedie's, at a mean of 1. In the usual form, terms of 1 / (2 - power) cancel."""
-    is_zero = y == 0  # whose logarithm is slow
-    curve = np.expm1((2 - power) * np.log(y + is_zero)) - is_zero
-    return 2 / (power - 1) * (y - 1 - curve / (2 - power))
-
-
-def _tweedie_log_density(power: float, y: Floats, mu: Floats, dispersion: Floats | float) -> Floats:
-    deviance = _gamma_deviance(y, mu) if power == 2 else _tweedie_deviance(power, y, mu)
-    densities, logs = np.where(y == mu, 0, -deviance / (2 * dispersion)), np.log(y[y > 0])
-    precisions = (2 - power) * logs - np.log(np.broadcast_to(dispersion, y.shape)[y > 0])
-    densities[y > 0] += log_height(power, precisions)[0] - logs
-    return densities
-
-
-def _without_power(*_: Floats) -> NoReturn:
-    raise OptionError(
-        "Only glm and gam estimate a Tweedie power. Give this model one, as in tweedie(1.5), or "
-        "pass it the family of a glm's fit."
-    )
 
 
 GAUSSIAN = Normal(
@@ -366,25 +278,6 @@ INVERSE_GAUSSIAN = Family(
     sampler=draws.inverse_gaussian,
 )
 
-_FROM_TENTH = partial(_zeros_to, 0.1)
-# By R's name for the variance, with the first means of R's `quasi`.
-QUASI_BASES = {
-    "constant": GAUSSIAN,
-    "mu(1-mu)": replace(BINOMIAL, start=_off_the_ends),
-    "mu": replace(POISSON, start=_FROM_TENTH),
-    "mu^2": QuasiGamma(
-        "Gamma",
-        links.INVERSE,
-        np.square,
-        _quasi_gamma_deviance,
-        POSITIVE,
-        closed=True,
-        start=_FROM_TENTH,
-        variance_power=2,
-    ),
-    "mu^3": INVERSE_GAUSSIAN,
-}
-
 
 def negative_binomial(theta: float) -> Family:
     """Counts with variance mu + mu^2 / theta, for a known theta. `glm_nb` estimates theta.
@@ -403,40 +296,7 @@ def negative_binomial(theta: float) -> Family:
         means=POSITIVE,
         closed=True,
         log_density=partial(_negative_binomial_log_density, theta),
-        start=partial(_zeros_to, 1 / 6),
+        start=partial(zeros_to, 1 / 6),
         parameter=float(theta),
         sampler=partial(draws.negative_binomial, theta),
-    )
-
-
-def tweedie(power: float | None = None) -> Family:
-    """Variance mu^power, with the log link. Between 1 and 2 it fits amounts that may be zero.
-
-    With no power, `glm` estimates it by maximum likelihood.
-
-    >>> import glmkit as gk
-    >>> gk.families.tweedie(1.5)
-    <family Tweedie, link log>
-    >>> round(gk.glm("Ozone ~ Temp", gk.dataset("airquality"), gk.families.tweedie()).power, 2)
-    1.69
-    """
-    if power is None:
-        return Tweedie("Tweedie", links.LOG, _without_power, _without_power, POSITIVE, closed=True)
-    if not (isinstance(power, Real) and isfinite(power) and (power == 0 or power >= 1)):
-        raise OptionError(f"The Tweedie power must be 0, or 1 or more, not {power!r}.")
-    limits = {0.0: _squared_error, 1.0: _poisson_deviance, 2.0: _gamma_deviance}
-    samplers = {f.variance_power: f.sampler for f in (GAUSSIAN, POISSON, GAMMA, INVERSE_GAUSSIAN)}
-    density = partial(_tweedie_log_density, power) if power else _normal_log_density
-    return Tweedie(
-        "Tweedie",
-        links.LOG,
-        partial(_power, power),
-        limits.get(power, partial(_tweedie_deviance, power)),
-        means=POSITIVE if power else (-inf, inf),
-        closed=power < 2,
-        log_density=density if power == 0 or LEAST_POWER <= power <= GREATEST_POWER else None,
-        start=_FROM_TENTH,
-        parameter=float(power),
-        variance_power=float(power),
-        sampler=partial(draws.compound_poisson, power) if 1 < power < 2 else samplers.get(power),
     )

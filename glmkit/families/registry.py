@@ -10,6 +10,8 @@ from glmkit.errors import InputTypeError, OptionError, as_typed, check_choice, l
 from glmkit.families import distributions, links
 from glmkit.families.family import Family
 from glmkit.families.links import Link
+from glmkit.families.quasi_families import QUASI_BASES, quasi_of
+from glmkit.families.tweedie_family import tweedie
 
 Entry = TypeVar("Entry", Family, Link)
 
@@ -20,7 +22,7 @@ LINKS: dict[str, Link] = {}
 _R_CALL = re.compile(r"([\w.]+)\s*\((.*)\)", re.DOTALL)
 
 
-def _key(name: str) -> str:
+def key_of(name: str) -> str:
     return name.strip().lower().replace("_", ".")
 
 
@@ -37,20 +39,20 @@ def register(entry: Family | Link) -> None:
     if not isinstance(entry, Family | Link):
         raise InputTypeError(f"register takes a Family or a Link, not {type(entry).__name__}.")
     table: dict = FAMILIES if isinstance(entry, Family) else LINKS
-    if _key(entry.name) in _BUILT_IN:
+    if key_of(entry.name) in BUILT_IN:
         raise OptionError(f"{entry.name!r} is built in; give yours another name.")
-    table[_key(entry.name)] = entry
+    table[key_of(entry.name)] = entry
 
 
 def _look_up(what: str, name: object, table: dict[str, Entry], more: Iterable[str] = ()) -> Entry:
     if not isinstance(name, str):
         raise InputTypeError(f"{what} must be a name or a {what.title()}, not {as_typed(name)}.")
-    if _key(name) not in table:
+    if key_of(name) not in table:
         known = [*(entry.name for entry in table.values()), *more]
         raise OptionError(
             f"There is no {what} {name!r}.{suggestion(name, known)} Known: {listing(known, 20)}."
         )
-    return table[_key(name)]
+    return table[key_of(name)]
 
 
 def get_link(link: str | Link) -> Link:
@@ -72,7 +74,7 @@ def get_family(family: str | Family, link: str | Link | None = None) -> Family:
     """
     if isinstance(family, str) and (call := _R_CALL.fullmatch(family.strip())):
         family, link = _called(call[1], call[2], link)
-    elif isinstance(family, str) and _key(family) in _MAKERS:
+    elif isinstance(family, str) and key_of(family) in _MAKERS:
         family, link = _called(family, "", link)
     if not isinstance(family, Family):
         family = _look_up("family", family, FAMILIES, _MAKERS)
@@ -83,7 +85,7 @@ def get_family(family: str | Family, link: str | Link | None = None) -> Family:
 
 def _called(name: str, text: str, link: str | Link | None) -> tuple[str | Family, Any]:
     """The family and the link of a call in R, whose arguments are `text`."""
-    maker = None if _key(name) in FAMILIES else _MAKERS.get(_key(name))
+    maker = None if key_of(name) in FAMILIES else _MAKERS.get(key_of(name))
     known = list(dict.fromkeys([*(signature(maker).parameters if maker else ()), "link"]))
     pairs = [part.rpartition("=") for part in re.sub(r"""[\s"']""", "", text).split(",") if part]
     given: dict[str, Any] = {key: _value(value) for key, _, value in pairs if key}
@@ -111,21 +113,15 @@ def quasi(link: str | Link = "identity", variance: str = "constant") -> Family:
     >>> round(gk.glm("count ~ spray", gk.dataset("InsectSprays"), family).dispersion, 3)
     0.288
     """
-    check_choice("variance", variance, distributions.QUASI_BASES)
-    family = _quasi(distributions.QUASI_BASES[variance])
+    check_choice("variance", variance, QUASI_BASES)
+    family = quasi_of(QUASI_BASES[variance])
     plain = replace(family, name="quasi", link=links.IDENTITY, variance_name=variance)
     return get_family(plain, link)
 
 
-def _quasi(family: Family) -> Family:
-    return replace(
-        family, name=f"quasi{family.name}", dispersion=None, log_density=None, sampler=None
-    )
-
-
-_MAKERS: dict[str, Callable[..., Family]] = {"quasi": quasi, "tweedie": distributions.tweedie}
+_MAKERS: dict[str, Callable[..., Family]] = {"quasi": quasi, "tweedie": tweedie}
 _families = [entry for entry in vars(distributions).values() if isinstance(entry, Family)]
-_families += [_quasi(distributions.BINOMIAL), _quasi(distributions.POISSON)]
-FAMILIES.update({_key(family.name): family for family in _families})
+_families += [quasi_of(distributions.BINOMIAL), quasi_of(distributions.POISSON)]
+FAMILIES.update({key_of(family.name): family for family in _families})
 LINKS.update({link.name: link for link in vars(links).values() if isinstance(link, Link)})
-_BUILT_IN = frozenset([*FAMILIES, *LINKS])
+BUILT_IN = frozenset([*FAMILIES, *LINKS])

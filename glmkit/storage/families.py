@@ -5,10 +5,12 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from glmkit.errors import MissingCodeError
-from glmkit.families.distributions import QUASI_BASES, NegativeBinomial, negative_binomial, tweedie
+from glmkit.families.distributions import NegativeBinomial, negative_binomial
 from glmkit.families.family import Family
 from glmkit.families.links import Link
-from glmkit.families.registry import _BUILT_IN, FAMILIES, LINKS, _key, quasi
+from glmkit.families.quasi_families import QUASI_BASES
+from glmkit.families.registry import BUILT_IN, FAMILIES, LINKS, key_of, quasi
+from glmkit.families.tweedie_family import tweedie
 from glmkit.storage.record import Facts, Record
 
 Entry = TypeVar("Entry", Family, Link)
@@ -17,7 +19,7 @@ _MAKERS = {"negative.binomial": negative_binomial, "tweedie": tweedie}
 
 def family_facts(family: Family) -> Facts:
     link = family.link
-    known = LINKS.get(link.name) if link.name in _BUILT_IN else None
+    known = LINKS.get(link.name) if link.name in BUILT_IN else None
     return {
         "name": family.name,
         "distribution": _distribution(family),
@@ -32,8 +34,8 @@ def family_facts(family: Family) -> Facts:
 
 def _distribution(family: Family) -> str | None:
     """The built-in that the family was made from. A user's own may have taken any name."""
-    key = _key(family.name)
-    known = FAMILIES.get(key) if key in _BUILT_IN else None
+    key = key_of(family.name)
+    known = FAMILIES.get(key) if key in BUILT_IN else None
     if family.parameter is not None and (key == "tweedie" or type(family) is NegativeBinomial):
         key = key if key == "tweedie" else "negative.binomial"
         known = _MAKERS[key](family.parameter)
@@ -80,7 +82,7 @@ def read_family(record: Record) -> Family:
 def _own(
     kind: type[Entry], name: str, table: dict[str, Entry], context: Mapping[str, Any]
 ) -> Entry:
-    registered = None if _key(name) in _BUILT_IN else table.get(_key(name))
+    registered = None if key_of(name) in BUILT_IN else table.get(key_of(name))
     for found in (context.get(name), registered):
         if isinstance(found, kind):
             return found

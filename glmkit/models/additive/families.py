@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from glmkit.families import Family, Link, get_family
-from glmkit.families.distributions import NegativeBinomial, Tweedie, negative_binomial
+from glmkit.families.distributions import NegativeBinomial, negative_binomial
 from glmkit.families.links import LOG
+from glmkit.families.tweedie_family import lacks_power
 from glmkit.models.negative_binomial.theta import ThetaLikelihood
 from glmkit.models.tweedie.likelihood import FIRST_POWER, PowerLikelihood
 
@@ -38,7 +39,7 @@ def gam_family(family: str | Family, link: str | Link | None) -> GamFamily:
     if isinstance(family, str):
         family = re.sub(r"^\s*tw\b", "tweedie", re.sub(r"\bp\s*=", "power=", family))
     family = get_family(family, link)
-    if isinstance(family, Tweedie) and family.parameter is None:
+    if lacks_power(family):
         return GamFamily(PowerLikelihood.family_at(FIRST_POWER, family.link), "tw")
     # The restricted likelihood has no room for the extra dispersion that MASS estimates.
     is_counts = isinstance(family, NegativeBinomial)

@@ -14,7 +14,8 @@ from glmkit.engine.concerns import warn_of_fractions
 from glmkit.engine.fitting import working_model
 from glmkit.errors import Concerns, OptionError, check_flag, check_level
 from glmkit.families import Family, Link
-from glmkit.families.distributions import NegativeBinomial, Tweedie
+from glmkit.families.distributions import NegativeBinomial
+from glmkit.families.tweedie_family import Tweedie
 from glmkit.formula.smooths.penalties import smooths_of
 from glmkit.inference.diagnostics.verdicts import Verdict
 from glmkit.models.additive import checks, summary

@@ -9,8 +9,8 @@ from glmkit.engine.climb import climb
 from glmkit.engine.evidence import Choice, choose_strengths
 from glmkit.engine.penalty import Penalty
 from glmkit.engine.problem import Problem
-from glmkit.families.distributions import Tweedie
 from glmkit.families.family import Family
+from glmkit.families.tweedie_family import Tweedie
 from glmkit.models.negative_binomial.theta import ThetaLikelihood
 from glmkit.models.tweedie.likelihood import PowerLikelihood, power_range
 

@@ -9,7 +9,7 @@ from glmkit.engine.firth import firth
 from glmkit.engine.fitting import checked_start, problem_of
 from glmkit.errors import OptionError, check_choice
 from glmkit.families import Family, Link, get_family
-from glmkit.families.distributions import Tweedie
+from glmkit.families.tweedie_family import Tweedie
 from glmkit.models.generalised.analysis import GlmAnalysis, clipping_notes
 from glmkit.models.generalised.codec import likelihood_facts, read_glm
 from glmkit.models.generalised.likelihood import FirthLikelihood, GlmLikelihood

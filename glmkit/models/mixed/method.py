@@ -13,6 +13,7 @@ from glmkit.engine.fitting import log_likelihood, problem_of, saturated_loglik
 from glmkit.engine.problem import GLM_TOLERANCE, LM_TOLERANCE
 from glmkit.errors import DataError, FormulaError, OptionError, check_whole
 from glmkit.families.family import Family
+from glmkit.families.tweedie_family import lacks_power
 from glmkit.immutable import immutable
 from glmkit.models.mixed.design import Effects, learn_effects
 from glmkit.models.mixed.optimum import LaplaceOptimum, LinearOptimum, MixedOptimum
@@ -39,7 +40,7 @@ class Method:
                 'glmer needs a family, such as "binomial" or "poisson". The Gaussian with the '
                 "identity link is for lmer()."
             )
-        if family.name == "Tweedie" and family.parameter is None:
+        if lacks_power(family):
             raise OptionError('glmer needs the power of a Tweedie family, as in "tweedie(1.5)".')
         if family.log_density is None:
             raise OptionError(

@@ -13,8 +13,9 @@ from glmkit.engine.fitting import log_likelihood, problem_of
 from glmkit.engine.problem import Problem
 from glmkit.engine.tweedie_responses import Responses
 from glmkit.errors import UnsupportedError
-from glmkit.families.distributions import GAUSSIAN, Tweedie
+from glmkit.families.distributions import GAUSSIAN
 from glmkit.families.family import Family
+from glmkit.families.tweedie_family import Tweedie
 from glmkit.formula.panel_terms import PanelTerms
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.absorption import Absorbed

@@ -11,8 +11,8 @@ import pandas as pd
 from glmkit.engine.concerns import warn_of_fractions
 from glmkit.errors import OptionError
 from glmkit.families import Family, Link
-from glmkit.families.distributions import Tweedie
 from glmkit.families.registry import get_family
+from glmkit.families.tweedie_family import lacks_power
 from glmkit.formula.panel_terms import panel_terms_of
 from glmkit.models.panels import checks, fitting
 from glmkit.models.panels.analysis import LinearPanelAnalysis
@@ -181,7 +181,7 @@ class FeglmFit(PanelFit):
         if family in ("logit", "probit"):  # as fixest names them
             family = f'binomial(link = "{family}")'
         family = get_family(family, link)
-        if isinstance(family, Tweedie) and family.parameter is None:
+        if lacks_power(family):
             raise OptionError('feglm does not estimate the power. Give one, as in "tweedie(1.5)".')
         found = fitting.fit_family(request, family)
         warn_of_fractions(found.data, family)
