@@ -1,5 +1,7 @@
 """Sums of a matrix's columns within groups of its rows, such as classes or levels."""
 
+from typing import Any
+
 import numpy as np
 
 from glmkit.arrays import Floats, Indices
@@ -15,6 +17,7 @@ def group_sums(x: Matrix, codes: Indices, weights: Floats | None, count: int) ->
     def weighted(values: Floats, rows: slice = slice(None)) -> Floats:
         return values[..., rows] if weights is None else values[..., rows] * weights[rows]
 
+    sums: list[Any]
     if count <= FEW_CELLS:
         sums = [np.zeros((len(x.dense), count))]
         for run in runs(x.rows, len(x.dense)):

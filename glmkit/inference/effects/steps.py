@@ -36,7 +36,7 @@ class Breaks(NamedTuple):
     has_slope: bool = True
     steps: tuple[Node, ...] = ()  # the parts of it whose effects are given in their own right
     jumps: tuple[tuple[float, float], ...] = ()  # the column's values on each side of a jump
-    held: tuple[Node, ...] = ()  # the parts that must stand still while a slope is rows_of
+    held: tuple[Node, ...] = ()  # the parts that must stand still while a slope is taken
 
 
 def is_continuous(node: Node) -> bool:

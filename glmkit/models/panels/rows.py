@@ -92,11 +92,10 @@ def columns_of(data: ModelData, with_response: bool = False) -> Floats:
     units = None if layout.is_plain else layout.expand(np.eye(size))
 
     def fill(block: Block) -> None:
-        columns[:size, block.places] = block.x.dense if units is None else block.x.times(units)
+        rows = block.places
+        columns[:size, rows] = block.x.dense if units is None else block.x.times(units)
         if with_response:
-            columns[size, block.places] = (
-                block.y if block.offset is None else block.y - block.offset
-            )
+            columns[size, rows] = block.y if block.offset is None else block.y - block.offset
 
     data.source.map(fill)
     return columns
