@@ -31,10 +31,7 @@ def newey_west(
 
     Rows of one period are summed first, which gives Driscoll and Kraay's errors for a panel.
     """
-    if (count := int(periods.max()) + 1) < 2:
-        raise DataError(f"{label} has one value in the rows that the fit used, so it is no order.")
-    if lags is not None and lags >= count:
-        raise OptionError(f"lags must be less than the {count:,} periods, not {lags:,}.")
+    count = count_periods(periods, lags, label)
     series = _Series.of(scores, periods, count)
     lags = _chosen_lags(series, own) if lags is None else lags
     step = max(series.step, lags)
@@ -47,6 +44,15 @@ def newey_west(
     cause = "the scores cancel within every period, or the rows are fitted exactly"
     caveats, df = tuple(lacking(own, covariance, cause)), count - 1 if is_panel else None
     return own.with_covariance(covariance, Robust(name, caveats, df, allows_dependence=True))
+
+
+def count_periods(periods: Indices, lags: int | None, label: str | None) -> int:
+    """There must be at least two, and more than any lags."""
+    if (count := int(periods.max()) + 1) < 2:
+        raise DataError(f"{label} has one value in the rows that the fit used, so it is no order.")
+    if lags is not None and lags >= count:
+        raise OptionError(f"lags must be less than the {count:,} periods, not {lags:,}.")
+    return count
 
 
 def chosen_lags(scores: Scores, own: Coefficients, periods: Indices) -> int:

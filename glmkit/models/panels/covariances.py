@@ -17,7 +17,7 @@ from glmkit.formula.panel_terms import combined_groups
 from glmkit.formula.syntax import Node
 from glmkit.formula.values import Value
 from glmkit.inference.robust import sandwich
-from glmkit.inference.robust.newey_west import chosen_lags
+from glmkit.inference.robust.newey_west import chosen_lags, count_periods
 from glmkit.inference.robust.understated import noting_lone_codes
 from glmkit.linalg.absorption import Absorbed
 from glmkit.linalg.loadings import Centring
@@ -201,13 +201,10 @@ def _serial(
     """Newey and West's within each unit; with no units, Driscoll and Kraay's or a series' own."""
     rows, lags, label = found.data.rows, asked.lags, " and ".join(name for name, _ in asked.order)
     times = periods_of(found.data, asked.order) if asked.order else np.arange(rows)
-    if (count := int(times.max()) + 1) < 2:
-        raise DataError(f"{label} has one value in the rows that the fit used, so it is no order.")
+    count = count_periods(times, lags, label)
     if lags is None:
         is_panel = count < rows
         lags = int(count**0.25) if is_panel else chosen_lags(scores_of(found), found.slopes, times)
-    if lags >= count:
-        raise OptionError(f"lags must be less than the {count:,} periods, not {lags:,}.")
     name = "Driscoll-Kraay" if count < rows and not units else "Newey-West"
     name += f" with {lags:,} lag{'s' * (lags != 1)}"
     if units:
