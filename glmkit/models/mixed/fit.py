@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
 from math import sqrt
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, overload
 
 import numpy as np
@@ -18,9 +17,7 @@ from glmkit.errors import (
     Concerns,
     ConvergenceWarning,
     OptionError,
-    check_choice,
     check_flag,
-    check_level,
     warn,
 )
 from glmkit.families.family import Family
@@ -30,9 +27,6 @@ from glmkit.models.mixed.analysis import MixedAnalysis
 from glmkit.models.mixed.codec import mixed_facts, read_mixed
 from glmkit.models.mixed.components import (
     Shares,
-    bounds_reached,
-    by_level,
-    component_frame,
     labelled_components,
     variance_parameters,
 )
@@ -41,6 +35,7 @@ from glmkit.models.mixed.conditional import GroupedData, Shifts, Spreads
 from glmkit.models.mixed.likelihood import MixedLikelihood
 from glmkit.models.mixed.method import Method
 from glmkit.models.mixed.term_tests import random_effect_tests
+from glmkit.models.mixed.variance_fit import VarianceFit
 from glmkit.report.findings import Finding
 from glmkit.report.summary import Summary
 from glmkit.sources.model_data import ModelData
@@ -48,7 +43,6 @@ from glmkit.sources.source import Block
 from glmkit.sources.unseen import Unseen
 from glmkit.storage.record import Codec, Facts, Record
 from glmkit.toolbox.call import ModelCall
-from glmkit.toolbox.likelihood_fit import LikelihoodFit
 from glmkit.toolbox.mean_fit import MeanFit
 from glmkit.toolbox.predictions import predicted
 from glmkit.toolbox.regression_fit import Interval, RegressionFit, Scale
@@ -61,7 +55,7 @@ if TYPE_CHECKING:
     from glmkit.inference.resampling.bootstrap_table import Bootstrap
 
 
-class MixedFit(LikelihoodFit, RegressionFit):
+class MixedFit(VarianceFit, RegressionFit):
     """A fit with random effects. Its `coefficients` are the fixed ones."""
 
     _PARTS = frozenset(Part) - {Part.SCORES, Part.WORKING_MODEL}
@@ -77,7 +71,7 @@ class MixedFit(LikelihoodFit, RegressionFit):
     }
     _GLANCE: ClassVar[tuple[str, ...]] = (
         *("r_squared_marginal", "r_squared_conditional", "icc"),
-        *LikelihoodFit._GLANCE,
+        *VarianceFit._GLANCE,
     )
     _ANALYSIS: ClassVar[type[MixedAnalysis]] = MixedAnalysis
     _TESTS: ClassVar[Mapping[str, Callable[..., Verdict]]] = {
@@ -124,73 +118,6 @@ class MixedFit(LikelihoodFit, RegressionFit):
     def deviance(self) -> float:
         """As in lme4: lmer's criterion, or the deviance of glmer given its random effects."""
         return self._deviance
-
-    @property
-    def variance_components(self) -> pd.DataFrame:
-        """R's `as.data.frame(VarCorr(fit))`: each variance or covariance, and its `sdcor`.
-
-        >>> import glmkit as gk
-        >>> fit = gk.lmer("yield ~ N + (1 | block)", gk.dataset("npk"))
-        >>> fit.variance_components["sdcor"].round(2).tolist()
-        [3.48, 4.5]
-        """
-        return component_frame(self._likelihood)
-
-    def variance_intervals(self, level: float = 0.95) -> pd.DataFrame:
-        """The standard deviations and correlations, with intervals by profile likelihood.
-
-        As in lme4, the profile is of the full likelihood, even for a fit by REML. `bootstrap`
-        gives intervals too.
-
-        >>> import glmkit as gk
-        >>> gk.lmer("yield ~ N + (1 | block)", gk.dataset("npk")).variance_intervals().round(2)
-                                 estimate  conf_low  conf_high
-        sd((Intercept) | block)      3.48      0.00       7.27
-        sd(Residual)                 4.50      3.25       6.30
-        """
-        with np.errstate(all="ignore"):
-            limits = self._likelihood.search.optimum.component_limits(check_level(level))
-        frame = variance_parameters(self._likelihood).to_frame("estimate")
-        return frame.assign(conf_low=limits[:, 0], conf_high=limits[:, 1])
-
-    @property
-    def singular(self) -> bool:
-        """Whether a variance is zero or a correlation is perfect. The summary says which."""
-        return any(bounds_reached(self._likelihood))
-
-    @property
-    def random_effects(self) -> dict[str, pd.DataFrame]:
-        """For each grouping, its levels' likeliest effects given the data: R's `ranef`.
-
-        >>> import glmkit as gk
-        >>> fit = gk.lmer("yield ~ N + (1 | block)", gk.dataset("npk"))
-        >>> fit.random_effects["block"].head(2).round(2)
-               (Intercept)
-        block
-        1            -0.60
-        2             1.82
-        """
-        return by_level(self._likelihood, attrgetter("values"))
-
-    @property
-    def random_effect_errors(self) -> dict[str, pd.DataFrame]:
-        """Their conditional standard deviations, with the other parameters taken as known."""
-        return by_level(self._likelihood, attrgetter("errors"))
-
-    @property
-    def icc(self) -> float:
-        """The groups' share of the variance that the fixed effects leave, on the link scale."""
-        return self._shares.random / (self._shares.random + self._shares.residual)
-
-    @property
-    def r_squared_marginal(self) -> float:
-        """The fixed effects' share of the variance on the link scale, as Nakagawa defines it."""
-        return self._shares.fixed / sum(self._shares)
-
-    @property
-    def r_squared_conditional(self) -> float:
-        """The share of the fixed and the random effects together."""
-        return 1 - self._shares.residual / sum(self._shares)
 
     def summary(self) -> Summary:
         """lme4's `summary(fit)` with lmerTest's tests, followed by any notes of glmkit's.
@@ -304,23 +231,6 @@ class MixedFit(LikelihoodFit, RegressionFit):
         effects = next(iter(self.random_effects.values())).iloc[:, 0]
         return plot_residuals(self._likelihood, self.predict().to_numpy(), residuals, effects)
 
-    def plot_random_effects(self, group: str | None = None, *, level: float = 0.95) -> Figure:
-        """A caterpillar plot of one grouping's effects; by default, the one with most levels.
-
-        >>> import glmkit as gk
-        >>> fit = gk.lmer("yield ~ N + (1 | block)", gk.dataset("npk"))
-        >>> fit.plot_random_effects().axes[0].get_ylabel()
-        'block'
-        """
-        from glmkit.models.mixed.plots import plot_caterpillar
-
-        effects = self.random_effects
-        check_choice("group", group, (None, *effects))
-        group = group or next(iter(effects))
-        return plot_caterpillar(
-            effects[group], self.random_effect_errors[group], check_level(level)
-        )
-
     def simulate(self, n: int = 1, seed: Any = None, *, conditional: bool = False) -> pd.DataFrame:
         """`n` columns of new responses, each with new random effects unless it is `conditional`.
 
@@ -406,10 +316,6 @@ class MixedFit(LikelihoodFit, RegressionFit):
     @property
     def _noise(self) -> float:
         return self._likelihood.noise
-
-    @cached
-    def _shares(self) -> Shares:
-        return Shares.of(self._likelihood)
 
     @cached
     def _quantiles(self) -> Floats | None:
