@@ -5,16 +5,17 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from glmkit.arrays import Floats, Indices
 from glmkit.errors import DataError, LimitError, OptionError, listing
 from glmkit.formula.collation import level_label
 from glmkit.formula.frames import Data
 from glmkit.formula.memory import Levels
-from glmkit.formula.values import Level, Numeric
+from glmkit.formula.values import Level
 from glmkit.formula.variables import as_factor
 from glmkit.sources.model_data import ModelData
-from glmkit.sources.observed import block_response, class_weights, response_rows
+from glmkit.sources.observed import block_response, class_weights, counted_columns, response_rows
 from glmkit.sources.response import Response
 from glmkit.sources.source import Block
 from glmkit.sources.survey import columns_read
@@ -31,13 +32,8 @@ def class_names(data: ModelData) -> list[str]:
 
 
 def counted_classes(data: ModelData, table: Data) -> tuple[Level, ...]:
-    """The names of a response's columns of counts. One that has none is known by its number."""
-    assert data.recipe.terms.response
-    with np.errstate(all="ignore"):
-        value = data.scope(table).evaluate(data.recipe.terms.response)
-    assert isinstance(value, Numeric)
-    given = value.names or [""] * value.data.shape[1]
-    names = tuple(name or str(number) for number, name in enumerate(given, 1))
+    """The names of a response's columns of counts, if they can serve as classes."""
+    names = tuple(counted_columns(data, table))
     if len(set(names)) < len(names):
         raise DataError(f"The classes of {data.response_label} need different names.")
     if len(empty := np.array(names)[class_weights(data.source, len(names)) == 0]):
@@ -122,9 +118,7 @@ def positions(block: Block) -> Indices:
 
 def softmax(scorer: Scorer, block: Block) -> Floats:
     """Probabilities, from scores that are their logarithms but for a constant in each row."""
-    scores = scorer(block)
-    odds = np.exp(scores - scores.max(axis=0))
-    return odds / odds.sum(axis=0)
+    return special.softmax(scorer(block), axis=0)
 
 
 def winners(scorer: Scorer, block: Block) -> Floats:

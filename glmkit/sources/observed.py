@@ -61,3 +61,14 @@ def new_response(
     elif isinstance(frame.response, Factor):
         raise DataError(f"{label} held numbers in the fit, but here holds text or categories.")
     return coded_response(recipe, frame, data.classes), frame
+
+
+def counted_columns(data: ModelData, table: Data) -> list[str]:
+    """The names in a response such as cbind(dead, alive). One that has none gets its number."""
+    assert data.recipe.terms.response
+    with np.errstate(all="ignore"):
+        value = data.scope(table).evaluate(data.recipe.terms.response)
+    if not isinstance(value, Numeric) or value.data.shape[1:] in ((), (1,)):
+        return []
+    given = value.names or [""] * value.data.shape[1]
+    return [name or str(number) for number, name in enumerate(given, 1)]

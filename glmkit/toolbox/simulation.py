@@ -7,18 +7,17 @@ import numpy as np
 import pandas as pd
 
 from glmkit.errors import check_count
-from glmkit.formula.values import Numeric
 from glmkit.inference.resampling.attempts import each
 from glmkit.inference.resampling.samples import MAX_DRAWN_VALUES, streams
 from glmkit.results.distribution import Distribution
 from glmkit.sources.model_data import ModelData
-from glmkit.sources.observed import own_response
+from glmkit.sources.observed import counted_columns, own_response
 
 
 def simulate(
     data: ModelData, distribution: Distribution, n: int, seed: Any, counts_rows: bool = False
 ) -> pd.DataFrame:
-    response, counted = own_response(data), _counted_columns(data)
+    response, counted = own_response(data), counted_columns(data, data.table)
     count = check_count("n", n, 1, MAX_DRAWN_VALUES // (data.rows * (len(counted) or 1)))
     if counted and response.trials is None:
         response = response._replace(trials=response.weights)
@@ -35,13 +34,3 @@ def simulate(
         return pd.DataFrame(drawn.T, index, names, copy=False)
     labels = (distribution.classes.take(codes.astype(np.intp)) for codes in drawn)
     return pd.DataFrame(dict(zip(names, labels, strict=True)), index)
-
-
-def _counted_columns(data: ModelData) -> list[str]:
-    """The names in a response such as cbind(dead, alive). One that has none gets its number."""
-    assert data.recipe.terms.response
-    value = data.scope(data.table).evaluate(data.recipe.terms.response)
-    if not isinstance(value, Numeric) or value.data.shape[1:] in ((), (1,)):
-        return []
-    given = value.names or [""] * value.data.shape[1]
-    return [name or str(number) for number, name in enumerate(given, 1)]
