@@ -13,14 +13,7 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats, Indices
-from glmkit.errors import (
-    Concerns,
-    DataError,
-    OptionError,
-    check_choice,
-    check_level,
-    warn,
-)
+from glmkit.errors import Concerns, DataError, OptionError, check_choice, check_level, warn
 from glmkit.formula.containers import in_memory
 from glmkit.formula.frames import Data
 from glmkit.formula.terms import Terms, terms_of, updated

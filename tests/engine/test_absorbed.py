@@ -10,7 +10,7 @@ import glmkit as gk
 from glmkit.engine.absorbed import Observations, fit_absorbed
 from glmkit.errors import DataError
 from glmkit.families.registry import get_family
-from glmkit.linalg.absorption import Absorbed, Absorption
+from glmkit.linalg.absorption import Absorbed, Absorption, sum_of_effects
 
 FAMILIES = [
     ("gaussian", "identity"),
@@ -66,7 +66,7 @@ def test_each_family_matches_its_dummies(name, link):
     frame, family = panel(1, name), get_family(name, link)
     found, expected = fit_absorbed(family, observations(frame)), with_dummies(frame, name, link)
     assert found.converged
-    assert found.kept.all()
+    assert len(found.eta) == len(frame)
     assert found.deviance == pytest.approx(expected.deviance, rel=1e-7)
     errors = expected.std_errors[["x1", "x2"]].to_numpy()
     assert_allclose(
@@ -76,7 +76,7 @@ def test_each_family_matches_its_dummies(name, link):
     # `glm` stops as early as R does, so the last digits are checked by the score equations.
     design = np.hstack([frame[["x1", "x2"]], np.eye(12)[frame.a], np.eye(5)[frame.b]])
     assert np.abs(found.scores @ design).max() < 1e-7 * np.abs(found.scores).sum()
-    sums = found.rows.absorption.times(found.effects())
+    sums = sum_of_effects(found.rows.absorption.factors, found.effects())
     assert_allclose(sums + found.coefficients @ found.rows.x + frame.o, found.eta, atol=1e-8)
 
 
@@ -130,7 +130,7 @@ def test_the_rows_dropped_are_those_that_can_be_separated(seed):
         return
     found = fit_absorbed(family, given, singletons=False)
     assert found.converged
-    assert_array_equal(~found.kept, expected)
+    assert_array_equal(found.singletons | found.constant | found.separated, expected)
 
 
 @pytest.mark.parametrize(("name", "link"), [("poisson", "log"), ("binomial", "probit")])

@@ -5,7 +5,7 @@ import pytest
 from firm_graphs import GRAPHS, workers_and_firms
 from numpy.testing import assert_allclose, assert_array_equal
 
-from glmkit.linalg.absorption import Absorbed, Absorption, identified, prune, solver
+from glmkit.linalg.absorption import Absorbed, Absorption, identified, prune, solver, sum_of_effects
 from glmkit.sources.threads import in_parallel, single_threaded_blas
 
 
@@ -52,7 +52,7 @@ def test_random_designs_match_their_dummies(seed):
     projection = absorption.weighted(weights if seed % 3 else None)
     expected = dense_residuals(factors, columns, weights)
     assert_allclose(projection.residuals(columns), expected, atol=1e-7)
-    fitted = absorption.times(projection.effects(columns[0]))
+    fitted = sum_of_effects(absorption.factors, projection.effects(columns[0]))
     assert_allclose(fitted, columns[0] - expected[0], atol=1e-7)
     assert projection.converged
     assert_allclose(projection.residuals(columns, overwrite=True), expected, atol=1e-7)

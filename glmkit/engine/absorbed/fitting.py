@@ -39,10 +39,6 @@ class AbsorbedEstimate(NamedTuple):
     on_boundary: bool  # some mean lies against an end of its range
     many_peaks: bool
 
-    @property
-    def kept(self) -> Mask:
-        return ~(self.singletons | self.constant | self.separated)
-
     def effects(self) -> list[Floats]:
         """Each factor's coefficients, as `Projection.effects` gives them."""
         sums = self.eta - self.coefficients @ self.rows.x[self.columns]

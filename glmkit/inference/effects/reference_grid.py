@@ -20,13 +20,7 @@ from glmkit.formula.values import Factor, Numeric, Value, array_of
 from glmkit.formula.variables import FactorVariable, NumericVariable, as_factor
 from glmkit.immutable import cached
 from glmkit.inference.effects.frequencies import Frequencies
-from glmkit.inference.effects.inputs import (
-    Changes,
-    Inputs,
-    check_variable,
-    row_weights,
-    rows_of,
-)
+from glmkit.inference.effects.inputs import Changes, Inputs, check_variable, row_weights, rows_of
 from glmkit.inference.effects.nesting import nesting
 from glmkit.inference.effects.settings import Settings
 from glmkit.inference.effects.trends import Trend

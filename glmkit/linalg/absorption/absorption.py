@@ -66,10 +66,6 @@ class Absorption:
         """Unit weights. The dummies hold these already."""
         return self.levels[0].transposed.data
 
-    def times(self, effects: Effects) -> Floats:
-        """Each row's sum of effects."""
-        return sum_of_effects(self.factors, effects)
-
     @cached_property
     def rank(self) -> Rank:
         """The rank of all the dummies: `value`, which is an upper bound unless `is_exact`."""

@@ -25,11 +25,7 @@ from glmkit.immutable import cached
 from glmkit.models.mixed import summary
 from glmkit.models.mixed.analysis import MixedAnalysis
 from glmkit.models.mixed.codec import mixed_facts, read_mixed
-from glmkit.models.mixed.components import (
-    Shares,
-    labelled_components,
-    variance_parameters,
-)
+from glmkit.models.mixed.components import Shares, labelled_components, variance_parameters
 from glmkit.models.mixed.concerns import concerns_of
 from glmkit.models.mixed.conditional import GroupedData, Shifts, Spreads
 from glmkit.models.mixed.likelihood import MixedLikelihood

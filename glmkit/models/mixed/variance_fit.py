@@ -8,10 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from glmkit.errors import (
-    check_choice,
-    check_level,
-)
+from glmkit.errors import check_choice, check_level
 from glmkit.immutable import cached
 from glmkit.models.mixed.components import (
     Shares,
