@@ -17,22 +17,20 @@ from glmkit.engine.problem import Problem
 from glmkit.engine.separation import NARROWEST_GAP
 from glmkit.engine.working_set import held_share, lowest
 from glmkit.families.registry import get_family
-from glmkit.sources.source import Block, MemorySource, Source
+from glmkit.sources.source import Block, MemorySource
 
 _ROUNDS, _STEPS = 12, 40
-_FAR = 1e4  # a margin at which every weight underflows, so that the next step is the last
+_FAR = 1e12  # a margin that leaves no deviance under any link, so that the next step is the last
 
 
-def separating_start(problem: Problem, sample: Source, pilot: Optimum) -> Floats | None:
-    """Coefficients that fit every row exactly, if a sample's fit under a prior leads to some."""
-    # Under separation only the prior holds the coefficients back, so its share is large.
-    if pilot.objective < 1.1 * pilot.deviance or problem.penalty is not None or problem.fixed.any():
-        return None
+def separating_start(problem: Problem, pilot: Problem, rough: Optimum) -> Floats | None:
+    """Coefficients that fit every row exactly, if a pilot's rough fit to a sample leads to some."""
     family, totals, share = problem.family, problem.source.totals, held_share(problem)
     is_binary = family.closed and len(family.edges) == 2 and not totals.fractions
-    if not (is_binary and family.concave and share):
+    is_free = problem.penalty is None and not problem.fixed.any()
+    if not (is_binary and is_free and share and _is_suspect(pilot, rough)):
         return None
-    direction, source = pilot.coef, sample
+    direction, source = rough.coef, pilot.source
     held: list[Block] = []
     for _ in range(_ROUNDS):
         wanted = min(share * totals.rows / source.totals.rows, 1.0)
@@ -43,21 +41,35 @@ def separating_start(problem: Problem, sample: Source, pilot: Optimum) -> Floats
             if (found := _between(problem, Block.concatenate(held))) is None:
                 break
             direction = found
-        elif source is sample:
+        elif source is pilot.source:
             source = problem.source
         else:
             return direction * _FAR / min(margins)
     return None
 
 
+def _is_suspect(pilot: Problem, rough: Optimum) -> bool:
+    """Whether the prior holds the fit back, or the sample has too few events to tell."""
+    assert pilot.penalty is not None
+    prior, columns, layout = pilot.penalty, len(pilot.free), pilot.layout
+    # It is scaled by a column's largest value, so it holds a heavy-tailed one near zero.
+    is_shrunk = ((prior * rough.root.variances)[layout.picks < layout.dense] > 0.05).any()
+    return bool(is_shrunk or prior @ rough.coef**2 > 2 * columns or rough.deviance < 10 * columns)
+
+
 def _nearest(
     cases: EdgeRows, stored: Floats, share: float, block: Block
 ) -> list[tuple[float, Block]]:
-    """The least margin, and the rows with the least. Weights and offsets do not move a plane."""
+    """The least margin, and the rows that are nearest to the plane or farthest on its wrong side.
+
+    They come without weights and offsets, which do not move a plane.
+    """
     margins = cases.margins(stored, block)
     if cases.rowwise.excluded:
         margins[cases.rowwise.excluded(block)] = np.inf
-    rows = block.take(np.flatnonzero(lowest(margins, share) & (margins < np.inf)))
+    # Alone, the rows on the wrong side would always be separated, by the plane reversed.
+    chosen = lowest(np.array([margins, np.abs(margins)]), share) & (margins < np.inf)
+    rows = block.take(np.flatnonzero(chosen))
     return [(margins.min(initial=np.inf), Block(rows.x, rows.y))]
 
 

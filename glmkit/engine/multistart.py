@@ -28,6 +28,8 @@ _MANY_PEAKS = 3
 
 def highest_peak(problem: Problem, first: Optimum) -> Optimum:
     """The best optimum that the search finds, which is `first` unless another is clearly better."""
+    if first.objective < _ROUGH * first.unit:
+        return first  # The fit is exact.
     null, steps = valid_start(problem), first.iterations
     if first.objective > null.objective:
         # It has stalled where the deviance is flat.

@@ -61,8 +61,14 @@ def _by_working_sets(problem: Problem, start: Evaluation) -> Optimum | None:
         if (point := held.evaluate(coef)).objective == inf:
             return None
         found = _descend(held, point)
-        if found.root.singular or not found.converged:
+        if found.root.singular:
             return None
+        if not found.converged:
+            # A level whose deviance is linear runs away until some of its rows are held.
+            if count > 2:
+                return None
+            tried.append(found.coef)
+            continue
         coef, distance = within_range(problem, start.coef, found.coef), held.distance(found.coef)
         # Steps that shrink by a constant factor add up to the first over one less that factor.
         shrinkage = sqrt(distance / before) if distance < 0.98 * before else 0.99

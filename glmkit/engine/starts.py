@@ -13,6 +13,7 @@ from glmkit.engine.irls import NEAR, SETTLED, irls
 from glmkit.engine.objective import Evaluation, Objective
 from glmkit.engine.problem import Problem, RowLikelihood
 from glmkit.engine.raking import raked
+from glmkit.engine.working_set import depths
 from glmkit.errors import NoValidMeansError
 from glmkit.linalg.linear_program import maximise
 from glmkit.linalg.root import Root
@@ -82,10 +83,9 @@ def _deepest(problem: Problem) -> Floats:
 
 def _shallow(rowwise: RowLikelihood, stored: Floats, depth: float, block: Block) -> list[Block]:
     """The rows nearest to an end of eta's range or beyond it, if any lie within `depth`."""
-    eta, (low, high) = rowwise.eta(stored, block), rowwise.family.eta_range
-    depths = np.minimum(eta - low, high - eta)
-    rows = np.sort(np.argsort(depths)[:_ROWS_PER_PROGRAM])
-    return [block.take(rows)] if (depths < depth).any() else []
+    inside = depths(rowwise, stored, block)
+    rows = np.sort(np.argsort(inside)[:_ROWS_PER_PROGRAM])
+    return [block.take(rows)] if (inside < depth).any() else []
 
 
 def _deepest_for(problem: Problem, block: Block) -> tuple[Floats, float]:
@@ -129,7 +129,7 @@ def head_start(
         return decrement < len(problem.free) * pilot.scales.unit(point)
 
     rough = irls(pilot, point, 12, within_noise)
-    far = separating_start(problem, sample, rough) if isinstance(problem, Problem) else None
+    far = separating_start(problem, pilot, rough) if isinstance(problem, Problem) else None
     if far is not None:
         return far
     if not problem.source.in_memory:

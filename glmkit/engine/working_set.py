@@ -46,6 +46,12 @@ def lowest(values: Floats, share: float) -> Mask:
     return chosen
 
 
+def depths(rowwise: RowLikelihood, stored: Floats, block: Block) -> Floats:
+    """How far each row's eta lies inside its range."""
+    eta, (low, high) = rowwise.eta(stored, block), rowwise.family.eta_range
+    return np.minimum(eta - low, high - eta)
+
+
 class _Quadratic(NamedTuple):
     """Some rows' deviance to the second order around a point, in the stored columns."""
 
@@ -107,8 +113,7 @@ def _as_matrix(layout: Layout, products: CrossProducts) -> sparse.csr_array:
 def _split(
     rowwise: RowLikelihood, stored: Floats, share: float, block: Block
 ) -> tuple[list[Block], _Sums]:
-    eta, (low, high) = rowwise.eta(stored[1:], block), rowwise.family.eta_range
-    gaps = np.minimum(eta - low, high - eta)
+    gaps = depths(rowwise, stored[1:], block)
     out = rowwise.excluded(block) if rowwise.excluded else np.zeros(len(block.y), dtype=bool)
     gaps[:, out] = inf
     held = lowest(gaps, share) & ~out

@@ -55,6 +55,18 @@ def test_a_boundary_on_batches_is_optimal_and_takes_few_passes(data, passes):
     assert optimize.nnls(x[eta > -1e-7].T, gradient)[1] < 1e-3 * ROWS**0.5
 
 
+def test_a_rare_level_with_only_events_takes_few_passes(data, passes):
+    data = data.assign(rare=data.index >= ROWS - 20)
+    with pytest.warns(BoundaryWarning):
+        fit = gk.glm(
+            "hit ~ rare", lazy(data.assign(hit=data.hit.mask(data.rare, 1))), "binomial", link="log"
+        )
+    assert len(passes) <= 25
+    assert_allclose(
+        fit.coefficients, np.log(data.hit[~data.rare].mean()) * np.array([1, -1]), atol=1e-5
+    )
+
+
 @pytest.mark.filterwarnings("ignore::glmkit.errors.BoundaryWarning")
 @pytest.mark.filterwarnings("ignore::glmkit.errors.SeparationWarning")
 @pytest.mark.parametrize(
@@ -63,6 +75,7 @@ def test_a_boundary_on_batches_is_optimal_and_takes_few_passes(data, passes):
         ("hit ~ a + g + I(2 * a) + offset(o)", "binomial", "log"),
         ("I(hit * (g != 'q')) ~ a + g", "binomial", "log"),
         ("I(pmax(hit, g == 'q')) ~ g", "binomial", "log"),
+        ("I(pmax(hit, c > 3)) ~ I(c > 3) + g", "binomial", "log"),
         ("hit ~ a + b", "binomial", "identity"),
         ("count ~ a * g", "poisson", "identity"),
         ("amount ~ a + b", "Gamma", "identity"),
@@ -78,7 +91,7 @@ def test_working_sets_end_where_all_the_rows_do(data, monkeypatch, formula, fami
     assert_allclose(fit.fitted_values, whole.fitted_values, atol=1e-4)
 
 
-@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog", "cauchit"])
 def test_complete_separation_on_batches_takes_few_passes(data, passes, link):
     with pytest.warns(SeparationWarning):
         fit = gk.glm("side ~ a + b + c + g + offset(o)", lazy(data), "binomial", link=link)
@@ -86,6 +99,18 @@ def test_complete_separation_on_batches_takes_few_passes(data, passes, link):
     assert fit.converged
     assert np.isinf(fit.std_errors).all()
     assert_allclose(fit.predict(data, type="response"), data.side, atol=1e-6)
+
+
+@pytest.mark.parametrize("tails", [1, 2, 100])
+@pytest.mark.parametrize("events", [0.5, 0.0005])
+def test_complete_separation_with_heavy_tails_or_rare_events(passes, tails, events):
+    x = np.random.default_rng(0).standard_t(tails, (ROWS, 3))
+    eta = x @ [1, -0.5, 2]
+    data = pd.DataFrame(x, columns=list("abc")).assign(y=1.0 * (eta > np.quantile(eta, 1 - events)))
+    with pytest.warns(SeparationWarning):
+        fit = gk.glm("y ~ a + b + c", lazy(data), "binomial")
+    assert len(passes) <= 25
+    assert_allclose(fit.predict(data, type="response"), data.y, atol=1e-6)
 
 
 def test_complete_separation_beside_an_aliased_column(data):
