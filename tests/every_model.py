@@ -25,6 +25,7 @@ _CALLS = {
     "lmer": ("size", {"reml": False}),
     "glmer": ("count", {"family": "poisson"}),
     "glmer_nb": ("count", {}),
+    "gam": ("count", {"family": "poisson"}),
     "ridge": ("count", {"family": "poisson", "penalty": 3}),
     "lasso": ("count", {"family": "poisson", "lambda_": 0.05}),
     "bayes_lm": ("size", {"alpha": 2, "beta": 0.5}),

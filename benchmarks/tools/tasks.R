@@ -164,6 +164,13 @@ polr <- function(data, model) {
   }))
 }
 
+additive <- function(fit, ...) function(data, model) {
+  list(way(
+    function() fit(as.formula(model$formula), family_of(model), data, ...),
+    function(fit) first_rows(fitted(fit))
+  ))
+}
+
 rlm <- function(data, model) {
   psi <- getExportedValue("MASS", paste0("psi.", model$options$psi))
   list(way(function() estimates(MASS::rlm(as.formula(model$formula), data, psi = psi, acc = 1e-6, maxit = 100))))
@@ -212,7 +219,8 @@ two_parts <- function(data, model) {
 
 tasks <- list(
   R = c(base_tasks, tweedie = tweedie),
-  mgcv = list(tweedie_power = tweedie_power),
+  mgcv = list(tweedie_power = tweedie_power, gam = additive(mgcv::gam, method = "REML")),
+  bam = list(gam = additive(mgcv::bam, discrete = TRUE, nthreads = 2)),
   fastglm = list(fit = fastglm_fit),
   fixest = list(
     fit = with_fixest(function(fit) estimates(fit, fixest::se(fit))),

@@ -62,6 +62,7 @@ def is_borrowed(fit):
         ("y ~ a + b + c + I(a + b) + far + b:g + factor(w)", {}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The errors of")
 def test_it_gives_what_a_copy_gives(family, formula, options):
     frame, places = FRAMES["one block"](memory()), np.arange(ROWS)
     frame = frame.assign(far=1e6 + places % 11, g=pd.Categorical(places % 7))
@@ -83,6 +84,13 @@ def test_lm_borrows_beside_missing_rows_and_in_any_order(order):
     want = np.linalg.lstsq(np.vstack([np.ones(kept.shape[1]), kept[:3]]).T, kept[4])[0]
     assert is_borrowed(fit)
     np.testing.assert_allclose(fit.coefficients, want, 1e-9)
+
+
+def test_a_few_rows_of_a_large_frame_are_still_centred():
+    frame = FRAMES["one block"](memory()).round(2)
+    far = frame.assign(b=frame.b * 100 + 1e12)
+    got, want = (gk.lm("y ~ a + b + c", d, subset="a > 1") for d in (far, frame))
+    np.testing.assert_allclose(got.coefficients["b"] * 100, want.coefficients["b"], 1e-9)
 
 
 def test_an_infinite_value_is_still_refused():
@@ -175,3 +183,14 @@ def test_the_fit_and_its_summary_hold_no_copy():
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert held < numbers.nbytes / 4
+
+
+def test_work_of_many_passes_gets_a_copy():
+    numbers = memory()
+    fit = logit(FRAMES["one block"](numbers))
+    gk.anova(fit)
+    numbers[:] = 0
+
+    np.testing.assert_allclose(
+        fit.fitted_values, logit(FRAMES["one block"](memory())).fitted_values, 1e-12
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from itertools import combinations
 from math import inf
@@ -17,8 +18,11 @@ from glmkit.formula.syntax import Node
 from glmkit.formula.values import Value
 from glmkit.inference.robust import sandwich
 from glmkit.inference.robust.newey_west import chosen_lags
+from glmkit.inference.robust.understated import noting_lone_codes
 from glmkit.linalg.absorption import Absorbed
+from glmkit.linalg.loadings import Centring
 from glmkit.linalg.matrix import Coded, Matrix
+from glmkit.linalg.variance import Covariance
 from glmkit.models.panels.estimate import PanelEstimate, counted_effects
 from glmkit.models.panels.groups import Coding, clusters_of
 from glmkit.results.coefficients import Coefficients, Robust
@@ -29,6 +33,11 @@ from glmkit.toolbox.covariances import CovarianceRequest
 
 _FIRST_ROWS = 2000  # usually enough to show that a factor is not nested
 _CAUSE = "the scores cancel within every cluster or period, or the rows are fitted exactly"
+_ADJUSTED = (
+    "Multi-way clustering gave a covariance with negative eigenvalues, which are set to zero. This "
+    "happens with few clusters, and the errors may be too small: compare them with one way's."
+)
+_ROUNDING = 1e-10  # in an eigenvalue of the meat, beside the largest
 _RUN = 2**16  # rows whose scores are held at once
 
 
@@ -87,6 +96,7 @@ class Sandwich(NamedTuple):
     scale: float
     # From columns and the rows' factors to each sign and its (sums, columns).
     sums: Callable[[Floats, Floats], Iterator[tuple[int, Floats]]]
+    ways: Sequence[Clusters] = ()
 
     @staticmethod
     def of(found: PanelEstimate, asked: CovarianceRequest) -> Sandwich:
@@ -115,7 +125,7 @@ class Sandwich(NamedTuple):
 
 
 def robust_coefficients(found: PanelEstimate, asked: CovarianceRequest) -> Coefficients:
-    (robust, scale, sums), within = Sandwich.of(found, asked), found.solution.within
+    (robust, scale, sums, ways), within = Sandwich.of(found, asked), found.solution.within
     scores, factors, whitener = scores_of(found), within.scores, within.root.whitener
     inners: dict[int, Floats] = {}
     for sign, part in sums(within.x, factors):
@@ -123,10 +133,26 @@ def robust_coefficients(found: PanelEstimate, asked: CovarianceRequest) -> Coeff
         inners[sign] = inners.get(sign, 0) + whitened @ whitened.T
     meats = [(sign * scale, _meat(inner)) for sign, inner in inners.items()]
     covariance = scores.covariance(meats, scores.drift(whitener @ (within.x @ factors)))
-    robust = robust._replace(caveats=tuple(sandwich.lacking(found.slopes, covariance, _CAUSE)))
+    values = np.linalg.eigvalsh(np.sum([sign * inner for sign, inner in inners.items()], axis=0))
+    negative, caveats = int(np.sum(values < -_ROUNDING * values.max(initial=0))), []
+    if 0 < negative < len(values):
+        covariance = _without_negative(covariance, found.slopes.centring, negative)
+        caveats.append(_ADJUSTED)
+    robust = robust._replace(
+        caveats=(*caveats, *sandwich.lacking(found.slopes, covariance, _CAUSE))
+    )
     # Where the dispersion is known, fixest's tests are normal however few the clusters.
     robust = robust if found.known_dispersion is None else robust._replace(df=inf)
-    return found.coefficients.with_covariance(covariance, robust)
+    new = found.coefficients.with_covariance(covariance, robust)
+    return noting_lone_codes(new, found.data, {f"cluster of {w.label}": w.codes for w in ways})
+
+
+def _without_negative(covariance: Covariance, centring: Centring, count: int) -> Covariance:
+    """With so many negative eigenvalues set to zero (Cameron, Gelbach and Miller, 2011)."""
+    values, axes = np.linalg.eigh(covariance.matrix(centring))
+    rows = centring.from_user((axes[:, :count] * np.sqrt(np.abs(values[:count]))).T)
+    signs = np.append(covariance.row_signs, np.ones(count))
+    return replace(covariance, factor=np.vstack([covariance.factor, rows]), signs=signs)
 
 
 def _meat(inner: Floats) -> Meat:
@@ -155,7 +181,7 @@ def _clustered(ways: Sequence[Clusters], scale: float) -> Sandwich:
     fewest = min(way.size for way in ways)
     label = "clustered by " + " and ".join(f"{w.label} ({w.size:,} clusters)" for w in ways)
     robust = Robust(label, df=fewest - 1, allows_dependence=True)
-    return Sandwich(robust, scale * fewest / (fewest - 1), partial(_by_cluster, ways))
+    return Sandwich(robust, scale * fewest / (fewest - 1), partial(_by_cluster, ways), ways)
 
 
 def _by_cluster(
