@@ -17,20 +17,22 @@ from glmkit.engine.problem import Problem
 from glmkit.engine.separation import NARROWEST_GAP
 from glmkit.engine.working_set import held_share, lowest
 from glmkit.families.registry import get_family
-from glmkit.sources.source import Block, MemorySource
+from glmkit.sources.source import Block, MemorySource, Source
 
 _ROUNDS, _STEPS = 12, 40
 _FAR = 1e12  # a margin that leaves no deviance under any link, so that the next step is the last
 
 
-def separating_start(problem: Problem, pilot: Problem, rough: Optimum) -> Floats | None:
-    """Coefficients that fit every row exactly, if a pilot's rough fit to a sample leads to some."""
+def separating_start(
+    problem: Problem, sample: Source, prior: Floats, rough: Optimum
+) -> Floats | None:
+    """Coefficients that fit every row exactly, if a sample's fit under a prior leads to some."""
     family, totals, share = problem.family, problem.source.totals, held_share(problem)
     is_binary = family.closed and len(family.edges) == 2 and not totals.fractions
     is_free = problem.penalty is None and not problem.fixed.any()
-    if not (is_binary and is_free and share and _is_suspect(pilot, rough)):
+    if not (is_binary and is_free and share and _is_suspect(problem, prior, rough)):
         return None
-    direction, source = rough.coef, pilot.source
+    direction, source = rough.coef, sample
     held: list[Block] = []
     for _ in range(_ROUNDS):
         wanted = min(share * totals.rows / source.totals.rows, 1.0)
@@ -41,18 +43,17 @@ def separating_start(problem: Problem, pilot: Problem, rough: Optimum) -> Floats
             if (found := _between(problem, Block.concatenate(held))) is None:
                 break
             direction = found
-        elif source is pilot.source:
+        elif source is sample:
             source = problem.source
         else:
             return direction * _FAR / min(margins)
     return None
 
 
-def _is_suspect(pilot: Problem, rough: Optimum) -> bool:
+def _is_suspect(problem: Problem, prior: Floats, rough: Optimum) -> bool:
     """Whether the prior holds the fit back, or the sample has too few events to tell."""
-    assert pilot.penalty is not None
-    prior, columns, layout = pilot.penalty, len(pilot.free), pilot.layout
-    # It is scaled by a column's largest value, so it holds a heavy-tailed one near zero.
+    columns, layout = len(problem.free), problem.layout
+    # The prior grows with a column's largest value, so it holds a heavy-tailed one near zero.
     is_shrunk = ((prior * rough.root.variances)[layout.picks < layout.dense] > 0.05).any()
     return bool(is_shrunk or prior @ rough.coef**2 > 2 * columns or rough.deviance < 10 * columns)
 
@@ -83,4 +84,4 @@ def _between(problem: Problem, rows: Block) -> Floats | None:
 
 
 def _has_stalled(point: Evaluation, step: Floats, decrement: float) -> bool:
-    return decrement < 1e-3
+    return decrement < 1e-3 * max(point.deviance, 1)

@@ -173,7 +173,8 @@ def _cross_products(layout: Layout, weigh: RowWeights, block: Block) -> CrossPro
 def _triangle(layout: Layout, weigh: RowWeights, stored: Floats, block: Block) -> Floats:
     x: Matrix = layout.view(block.x)
     weights, triangle = weigh(block), np.zeros((0, len(stored)))
-    for rows in x.slices(len(stored)):
+    # Each run factorises the triangle again, so it must bring more rows than that has.
+    for rows in x.slices(len(stored), shortest=3 * len(stored)):
         columns = x.take(rows).times(stored)
         if weights is not None:
             columns *= np.sqrt(weights[rows])

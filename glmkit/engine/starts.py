@@ -10,6 +10,7 @@ from scipy import sparse
 from glmkit.arrays import Floats
 from glmkit.engine.complete_separation import separating_start
 from glmkit.engine.irls import NEAR, SETTLED, irls
+from glmkit.engine.line_search import halving
 from glmkit.engine.objective import Evaluation, Objective
 from glmkit.engine.problem import Problem, RowLikelihood
 from glmkit.engine.raking import raked
@@ -20,6 +21,7 @@ from glmkit.linalg.root import Root
 from glmkit.sources.source import Block, Source
 
 _MOST_CHEAP_STEPS = 20
+_PILOT_HALVINGS = 15  # in all; against a boundary, more would gain nothing
 _ROWS_PER_PROGRAM = 2000  # that one block adds to a linear program at a time
 _MOST_PROGRAMS = 50
 
@@ -128,8 +130,8 @@ def head_start(
     def within_noise(point: Evaluation, step: Floats, decrement: float) -> bool:
         return decrement < len(problem.free) * pilot.scales.unit(point)
 
-    rough = irls(pilot, point, 12, within_noise)
-    far = separating_start(problem, pilot, rough) if isinstance(problem, Problem) else None
+    rough = irls(pilot, point, 12, within_noise, halving(_PILOT_HALVINGS))
+    far = separating_start(problem, sample, prior, rough) if isinstance(problem, Problem) else None
     if far is not None:
         return far
     if not problem.source.in_memory:

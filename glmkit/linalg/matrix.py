@@ -218,9 +218,9 @@ class Matrix:
         dense = self.dense[:, rows] if isinstance(rows, slice) else self.dense.take(rows, axis=1)
         return Matrix(dense, tuple(coded))
 
-    def slices(self, width: int) -> Iterator[slice]:
+    def slices(self, width: int, shortest: int = 256) -> Iterator[slice]:
         """Runs of rows short enough to be spelled out in `width` dense columns."""
-        length = max(2**19 // max(width, 1), 256)
+        length = max(2**19 // max(width, 1), shortest)
         return (slice(start, start + length) for start in range(0, max(self.rows, 1), length))
 
     def absolute(self) -> "Matrix":

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special
 
 import glmkit as gk
-from glmkit.engine import many_columns, optimise, working_set
+from glmkit.engine import many_columns, optimise, problem, working_set
 from glmkit.engine.problem import Problem
 from glmkit.errors import BoundaryWarning, SeparationWarning
 from glmkit.sources.streaming import BatchSource
@@ -53,6 +53,18 @@ def test_a_boundary_on_batches_is_optimal_and_takes_few_passes(data, passes):
     gradient = np.where(data.hit == 1, 1, np.exp(eta) / np.expm1(eta)) @ x
     assert eta.max() < 1e-12
     assert optimize.nnls(x[eta > -1e-7].T, gradient)[1] < 1e-3 * ROWS**0.5
+
+
+def test_a_sample_gives_up_soon_at_the_boundary(data, monkeypatch):
+    pilots, evaluate = [], Problem.evaluate
+    monkeypatch.setattr(
+        Problem,
+        "evaluate",
+        lambda *a, **k: pilots.append(a[0].penalty is not None) or evaluate(*a, **k),
+    )
+    with pytest.warns(BoundaryWarning):
+        gk.glm("hit ~ a + b + c", data, "binomial", link="log")
+    assert 0 < sum(pilots) <= 30
 
 
 def test_a_rare_level_with_only_events_takes_few_passes(data, passes):
@@ -134,9 +146,9 @@ def test_many_columns_need_their_cross_products_once(monkeypatch, shared, most):
     y = 1.0 * (random.logistic(x[:, 0] / x[:, 0].std()) > 0)
     x *= np.geomspace(1e-4, 1e4, 30)
 
-    def counted(problem, coef, curvature=True):
+    def counted(whole, coef, curvature=True):
         curvatures.append(curvature)
-        return evaluate(problem, coef, curvature)
+        return evaluate(whole, coef, curvature)
 
     monkeypatch.setattr(Problem, "evaluate", counted)
     monkeypatch.setattr(optimise, "MANY_COLUMNS", 30)
@@ -148,3 +160,15 @@ def test_many_columns_need_their_cross_products_once(monkeypatch, shared, most):
     covariance = np.linalg.inv(x.T * (p * (1 - p)) @ x)
     assert_allclose(fit.std_errors, covariance.diagonal() ** 0.5, rtol=1e-4)
     assert_allclose(covariance @ ((y - p) @ x) / fit.std_errors, 0, atol=1e-4)
+
+
+def test_many_nearly_aliased_columns_are_not_factorised_again_and_again(monkeypatch):
+    random, stacked, stack = np.random.default_rng(0), [], problem.stack_triangles
+    x, y = random.normal(size=(1500, 600)), random.normal(size=1500)
+    x[:, 1] = x[:, 0] + 1e-5 * x[:, 1]
+    monkeypatch.setattr(
+        problem, "stack_triangles", lambda *a: stacked.append(a[1].shape[1]) or stack(*a)
+    )
+    fit = gk.lm("y ~ 0 + x", {"x": x, "y": y})
+    assert stacked.count(600) == 1
+    assert_allclose(fit.coefficients, np.linalg.lstsq(x, y)[0], rtol=1e-6, atol=1e-9)
