@@ -164,7 +164,7 @@ class Covariance:
         if self.basis:
             lead = sparse.csr_array(self.basis.to_stored(layout)[layout.others :])
             return RowVariance(factor, self.diagonal, self.signs, lead, layout.nested, floor)
-        diagonal = layout.expand(self.diagonal) if self.diagonal.any() else None
+        diagonal = layout.expand(self.diagonal) if layout.cells and self.diagonal.any() else None
         return RowVariance(factor, diagonal, self.signs, floor=floor)
 
 
