@@ -150,7 +150,7 @@ def _offset(block: Block) -> Floats | float:
 def _side_by_side(small: Source, large: Source) -> Summer | None:
     """What sums a function over the rows of both, if they are held or are in one lazy frame."""
     if small.in_memory and large.in_memory:
-        whole = Block.concatenate(small.map(lambda block: block))
+        whole = small.whole()
         return lambda function: large.reduce(partial(_beside, function, whole))
     if isinstance(small, BatchSource) and isinstance(large, BatchSource):
         names = list(dict.fromkeys([*small.reader.columns, *large.reader.columns]))
@@ -162,7 +162,7 @@ def _side_by_side(small: Source, large: Source) -> Summer | None:
 
 
 def _beside(function: OfPair, whole: Block, block: Block) -> Any:
-    return function(whole.take(slice(block.start, block.start + len(block.y))), block)
+    return function(whole.take(block.places), block)
 
 
 def _in_batch(small: Reader, large: Reader, function: OfPair, data: Data) -> list[Any]:

@@ -13,7 +13,7 @@ from scipy import sparse, special
 from glmkit.arrays import Floats
 from glmkit.errors import DataError, LimitError, UnsupportedError, check_choice
 from glmkit.inference.diagnostics.chi_squares import chance_above
-from glmkit.inference.diagnostics.rows import Sums, series_sums, whole
+from glmkit.inference.diagnostics.rows import Sums, series_sums
 from glmkit.inference.diagnostics.verdicts import ALTERNATIVES, Verdict, sided
 from glmkit.results.working_model import WorkingModel, WorkingRows
 from glmkit.sources.source import Block
@@ -128,7 +128,7 @@ def _differenced_products(working: WorkingRows, block: Block) -> Sums:
 
 def _eigenvalues(model: WorkingModel) -> Floats:
     """Those of A among the residuals."""
-    block, working = whole(model.data.source), model.rows
+    block, working = model.data.source.whole(), model.rows
     x = working.layout.view(block.x).to_sparse() * np.sqrt(working.weights(block))[:, None]
     dense, lead = working.inverse_factors()
     basis = np.hstack([x @ dense, (x @ lead).toarray()])

@@ -11,11 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from glmkit.arrays import Floats
-from glmkit.classify.moments import transposed_times, whole_square
 from glmkit.classify.objective import ClassObjective
 from glmkit.engine.objective import CaseTest, Evaluation
 from glmkit.immutable import immutable
-from glmkit.linalg.gram import Gram
+from glmkit.linalg.gram import Gram, whole_square
+from glmkit.linalg.group_sums import transposed_times
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import CrossProducts, Matrix
 from glmkit.linalg.root import Root, stack_triangles
@@ -64,7 +64,7 @@ class SoftmaxRows:
         whitened = np.zeros((len(whitener), x.rows))
         for k, residual in enumerate(residuals):
             whitened += x.times(whitener[:, k]) * residual
-        return Matrix(whitened), block.weighted(np.ones(x.rows))
+        return Matrix(whitened), block.prior_weights()
 
     def triangle(self, stored: Floats, directions: Floats, block: Block) -> Floats:
         """The R of a QR of rows whose cross-products are the curvature along `directions`."""
