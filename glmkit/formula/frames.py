@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -24,6 +24,7 @@ from glmkit.formula.containers import (
 from glmkit.formula.diagnosis import unknown_name
 from glmkit.formula.pandas_columns import values_of
 from glmkit.formula.seals import Seals, is_cheap_to_copy, private_copy
+from glmkit.formula.syntax import Node, names_in
 from glmkit.formula.values import Factor, Numeric, Value, array_of, taken
 from glmkit.immutable import cached
 from glmkit.labelled import has_copy_on_write
@@ -89,6 +90,10 @@ class Data:
         if isinstance(self._source, dict) and name in self._source:
             return True
         return name in self._positions or name in self._pins
+
+    def columns_in(self, nodes: Iterable[Node]) -> list[str]:
+        """The columns that some expressions name, each once."""
+        return list(dict.fromkeys(n for node in nodes for n in names_in(node) if n in self))
 
     def read(self, name: str) -> Value:
         """A column, matrix or constant as numbers or a factor."""

@@ -64,6 +64,9 @@ class Alignment:
         if self.old.data is None:
             return None
         old, pairs = self.old.table, []
+        # If a column that the fit used was overwritten, the others must not vouch for the order.
+        for name in old.columns_in(self.old.recipe.expressions):
+            old.read(name)
         for name in filter(self.new.__contains__, old.names):
             with suppress(GlmkitError):  # a column of a type that no model reads
                 before, now = _comparable(old.read(name), self.new.read(name))

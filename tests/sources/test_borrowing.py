@@ -136,6 +136,15 @@ def test_figures_that_read_only_the_response_check_it(name, figure):
         getattr(fit, figure)
 
 
+def test_an_array_of_weights_is_not_carried_to_rows_that_were_sorted_behind_the_frame():
+    numbers = memory()
+    frame = FRAMES["one block"](numbers).assign(unused=np.arange(ROWS))
+    fit = logit(frame, weights=numbers[3])
+    numbers[:] = numbers[:, numbers[0].argsort()]
+    with pytest.raises(DataError, match=r"^y has been changed"):
+        fit.update(data=frame)
+
+
 def test_a_frames_own_edits_change_nothing():
     want = [result(logit(FRAMES["one block"](memory()))) for result in LATER.values()]
     pandas, polars = FRAMES["one block"](memory()), FRAMES["polars"](memory()) * 1
