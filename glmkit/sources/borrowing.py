@@ -33,11 +33,12 @@ from glmkit.sources.source import (
 from glmkit.sources.strips import StripMatrix
 from glmkit.sources.threads import in_parallel
 
-_LEAST_CELLS = 2**22  # a copy of fewer costs less time than it saves, and little memory
-_PIECE = 2**18  # values that stay in the cache while they are summed and checked
-_PATIENCE = 10  # passes that lose as much time by packing blocks as one copy takes
-_LATER_PATIENCE = 3  # and passes that must verify the columns too
-_MANY_TERMS = 50  # that are slow to pack one by one
+_LEAST_CELLS = 2**22  # A copy of fewer takes little time or memory.
+_PIECE = 2**18  # So many values stay in the cache while they are summed and checked.
+_MANY_TERMS = 50  # So many are slow to encode one by one.
+# Encoding the blocks afresh in so many passes takes as long as one copy.
+_MOST_PASSES = 10
+_MOST_VERIFIED_PASSES = 3  # These work out the checksums too.
 
 
 @dataclass(slots=True)
@@ -77,22 +78,22 @@ def borrow(recipe: Recipe, data: Data) -> dict[str, Borrowed]:
     # An array or a function in the context could put the caller's own memory in a variable.
     if not all(isinstance(v, Real | str | list | tuple | Name) for v in recipe.context.values()):
         return {}
-    names = dict.fromkeys(n for node in recipe.expressions for n in names_in(node) if n in data)
+    names = data.columns_in(recipe.expressions)
     if rows * len(names) < _LEAST_CELLS:
         return {}
-    columns = in_parallel(lambda name: Borrowed.of(name, data.read(name)), list(names))
+    columns = in_parallel(lambda name: Borrowed.of(name, data.read(name)), names)
     return dict(zip(names, columns, strict=True))
 
 
-def patience(encoder: Encoder, columns: Mapping[str, Borrowed]) -> int:
-    """The passes after which a copy would have been quicker."""
+def most_passes(encoder: Encoder, columns: Mapping[str, Borrowed]) -> int:
+    """The number of passes beyond which a copy is quicker."""
     is_consecutive = all(array_of(column.value).flags.f_contiguous for column in columns.values())
     is_quick = is_consecutive and encoder.has_every_row and len(encoder.dense_terms) < _MANY_TERMS
-    return _PATIENCE if is_quick else 1
+    return _MOST_PASSES if is_quick else 1
 
 
 class BorrowedSource(OnDemandSource):
-    """Holds the factors' codes, and packs the other columns into a new block in each pass.
+    """Holds the factors' codes, and encodes the other columns afresh in each pass.
 
     Work that goes on for many passes gets a copy after all.
     """
@@ -101,19 +102,19 @@ class BorrowedSource(OnDemandSource):
         super().__init__(encoder)
         self._recipe, self._columns = recipe, columns
         self._dense, self._coded = encoder.of_terms(encoder.dense_terms), encoder.coded_parts()
-        self._passes, self._is_trusted = 0, False
+        self._passes, self._is_just_read = 0, False
         self._held: list[Block] | None = None
 
     @contextmanager
     def just_read(self) -> Iterator[None]:
-        self._is_trusted = True
+        self._is_just_read = True
         try:
             yield
         finally:
-            self._passes, self._is_trusted = 0, False
+            self._passes, self._is_just_read = 0, False
 
     def _verify(self) -> None:
-        if not self._is_trusted:
+        if not self._is_just_read:
             list(in_parallel(Borrowed.__call__, list(self._columns.values())))
 
     def _with_codes(self, place: int, block: Block) -> Block:
@@ -126,41 +127,42 @@ class BorrowedSource(OnDemandSource):
 
     def _each(self, function: Callable[[Block], Result]) -> Iterator[Result]:
         self._passes += 1
-        allowed = _PATIENCE if self._is_trusted else _LATER_PATIENCE
+        allowed = _MOST_PASSES if self._is_just_read else _MOST_VERIFIED_PASSES
         if self._held is None and self._passes > allowed:
             self._held = self._copied()
         if self._held is not None:
             return in_parallel(function, self._held)
         self._verify()
 
-        def packed(at: int) -> Result:
+        def encoded(at: int) -> Result:
             return function(self._with_codes(at, self._dense.block(self._dense.runs[at])))
 
-        return in_parallel(packed, range(len(self._coded)))
+        return in_parallel(encoded, range(len(self._coded)))
 
     def reduce(self, function: Callable[[Block], Result], merge: Merge[Result] = add) -> Result:
         # Only the fit's own sums may see the frame's memory: a later function could keep a block.
-        is_direct = self._is_trusted and self._passes < _PATIENCE
+        is_direct = self._is_just_read and self._passes < _MOST_PASSES
         if not is_direct or (strip := self._encoder.only_strip()) is None:
             return super().reduce(function, merge)
         self._passes += 1
 
-        def unpacked(at: int) -> Result:
+        def in_place(at: int) -> Result:
             run = self._encoder.runs[at]
             block = Block(StripMatrix(strip[:, run], self._coded[at]), *self._encoder.vectors(run))
             block.start = run.start
             return function(block)
 
-        return reduce(merge, in_parallel(unpacked, range(len(self._coded))))
+        return reduce(merge, in_parallel(in_place, range(len(self._coded))))
 
     @cached
     def totals(self) -> Totals:
         self._verify()
-        return self._encoder.totals()
+        return super().totals
 
-    def _drawn(self) -> MemorySource:
+    @cached
+    def sample(self) -> MemorySource:
         self._verify()
-        return super()._drawn()
+        return super().sample
 
     @property
     def responses(self) -> Source:

@@ -166,9 +166,6 @@ class OnDemandSource(Source):
 
     @cached
     def sample(self) -> MemorySource:
-        return self._drawn()
-
-    def _drawn(self) -> MemorySource:
         encoder = self._encoder
         sizes = encoder.runs[-1].stop, encoder.layout.dense
         places = [run.start + sample_places(run.stop - run.start, *sizes) for run in encoder.runs]

@@ -24,7 +24,7 @@ from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix
 from glmkit.sources import response
 from glmkit.sources.batches import Batches
-from glmkit.sources.borrowing import BorrowedSource, borrow, patience
+from glmkit.sources.borrowing import BorrowedSource, borrow, most_passes
 from glmkit.sources.encoding import Encoder, OnDemandSource
 from glmkit.sources.groups import group_codes
 from glmkit.sources.isolation import isolate
@@ -192,8 +192,9 @@ def prepare(recipe: Recipe, data: Data, passes: int | None = None) -> ModelData:
     response.check_sides(recipe)
     memory = Memory()
     scope = Scope(data, memory, recipe.context)
-    lent = borrow(recipe, data) if passes else {}
-    frame = training_frame(recipe, scope, {Name(n) for n, col in lent.items() if col.is_clean})
+    columns = borrow(recipe, data) if passes else {}
+    clean = {Name(name) for name, column in columns.items() if column.is_clean}
+    frame = training_frame(recipe, scope, clean)
     response.settle_response(recipe, frame, data)
     check_some_rows(frame.count, frame.rows, frame.gaps)
     levels = {at: tuple(found.result()) for at, found in used_levels(frame).items()}
@@ -204,10 +205,10 @@ def prepare(recipe: Recipe, data: Data, passes: int | None = None) -> ModelData:
     if is_long := len(encoder.runs) > 1:
         encoder.layout = measured(design, layout, encoder.spaced(_MEASURED_ROWS).x)
         encoder.join_strips()
-    is_lent = is_long and lent and lent.keys() == scope.columns.keys()
-    if is_lent and passes and passes <= patience(encoder, lent):
-        source: Source = BorrowedSource(encoder, recipe, lent)
-        data.detach(lent)
+    can_borrow = is_long and columns and columns.keys() == scope.columns.keys()
+    if can_borrow and passes and passes <= most_passes(encoder, columns):
+        source: Source = BorrowedSource(encoder, recipe, columns)
+        data.detach(columns)
     else:
         source = _copied(design, encoder)
         # Columns can be read back from blocks that hold each row once, in the frame's order.

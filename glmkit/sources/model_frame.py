@@ -146,8 +146,7 @@ def prediction_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
 def _read_ahead(data: Data, nodes: Callable[[], Iterable[Node]]) -> None:
     """Converting text to codes is the slow part of reading, and threads can share it."""
     if (data.rows or 0) > 4 * BLOCK_ROWS:
-        names = dict.fromkeys(name for node in nodes() for name in names_in(node) if name in data)
-        list(in_parallel(data.read, list(names)))
+        list(in_parallel(data.read, data.columns_in(nodes())))
 
 
 def _entry(scope: Scope, given: Node | Numeric, role: str) -> Entry:
