@@ -89,8 +89,8 @@ def _read_learned(record: Record) -> dict[str, Any]:
     if not isinstance(record.value, dict):
         raise record.wrong("an object")
     for key, statistic in record.value.items():
-        if isinstance(statistic, dict):
-            is_polynomial = key.startswith("polynomials ")
+        is_polynomial = key.startswith("polynomials ")
+        if isinstance(statistic, dict) or is_polynomial or key.split(" of ")[0].endswith("moments"):
             for name in ("count", "origin") if is_polynomial else _MOMENTS:
                 record[key][name].number()
             if is_polynomial:

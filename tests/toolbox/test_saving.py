@@ -161,7 +161,7 @@ def test_the_file_does_not_depend_on_how_columns_are_stored(make, rows, path, mo
     data = data.assign(g=[f"g{i % 6}" for i in range(rows)], t=1e3 + rng.random(rows))
     fit = make("y ~ x + g + g:t", data)
     fit.save(path)
-    monkeypatch.setattr(Design, "of", lambda terms, variables, _: of(terms, variables, 5030 - rows))
+    monkeypatch.setattr(Design, "of", lambda terms, values, *_: of(terms, values, 5030 - rows))
     loaded = gk.load(path)
     expected = fit.predict(data, se_fit=True)
     np.testing.assert_allclose(loaded.predict(data, se_fit=True), expected, rtol=1e-6, atol=1e-9)
