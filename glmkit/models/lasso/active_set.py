@@ -27,7 +27,7 @@ def minimise(
     for _ in range(_MOST_STEPS):
         is_active = is_free | (signs != 0)
         pull = np.where(is_active, gradient - np.copysign(l1, signs), 0)
-        step = hessian.solve(is_active, ridge, pull)
+        step = hessian.solve(is_active, ridge, pull, coef)
         crossing = (signs * (coef + step) < 0).nonzero()[0]
         if not len(crossing):
             coef, gradient = coef + step, gradient - hessian.times(step) - ridge * step

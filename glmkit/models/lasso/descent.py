@@ -1,6 +1,6 @@
 """One fit's proximal Newton steps, from each penalty to the next."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from math import inf
 from typing import Any, NamedTuple, TypeAlias
 
@@ -20,6 +20,7 @@ _ROUNDING = 1e-13  # on that scale, what a gradient cannot resolve
 # Collinear columns, such as a factor's levels, can leave many minima. A ridge this slight beside
 # the curvature picks the shortest, which treats the columns alike in any order.
 TIE_BREAK = 1e-9
+DEGREE = 2  # of the polynomial in lambda that makes a first guess
 _MOST_PASSES = 100
 _SLOW = 0.1  # a step that leaves this share of the error calls for a new Hessian
 _SPARE = 100  # columns at zero in a new working set
@@ -52,14 +53,14 @@ class Descent:
         """`units` are the gradients of columns that are perfectly correlated with the response."""
         self.point, self.converged = point, True
         self._loss, self._member, self.units = loss, member, units
-        self._before = point  # where the last search began
+        self._trail: list[Point] = []  # where the last few searches ended, the latest first
         self._hessian: Hessian | None = None
 
-    def search(self, costs: Costs, tolerance: float, onward: float = 0.0) -> Search:
-        """Moves `point` to the minimum. A first guess repeats the last move `onward` times."""
-        before, self._before = self._before, self.point
-        if onward:
-            trial = yield self._guess(before, onward, costs, tolerance)
+    def search(self, costs: Costs, tolerance: float, shares: Sequence[float] = ()) -> Search:
+        """Moves `point` to the minimum. A first guess takes `shares` of the ways back to others."""
+        earlier, self._trail = self._trail, [self.point, *self._trail[:DEGREE]]
+        if shares:
+            trial = yield self._guess(earlier, shares, costs, tolerance)
             if self._loss.is_quadratic or costs.objective(trial) <= costs.objective(self.point):
                 self.point = trial
         error, is_fresh = inf, False
@@ -77,13 +78,15 @@ class Descent:
                 break
         self.converged = False
 
-    def _guess(self, before: Point, onward: float, costs: Costs, tolerance: float) -> Floats:
-        """The coefficients and their gradient are nearly straight in lambda, sparing a pass."""
-        now = self.point
-        ahead = now._replace(
-            coef=now.coef + onward * (now.coef - before.coef),
-            gradient=now.gradient + onward * (now.gradient - before.gradient),
-        )
+    def _guess(
+        self, earlier: list[Point], shares: Sequence[float], costs: Costs, tolerance: float
+    ) -> Floats:
+        """The coefficients and their gradient are nearly smooth in lambda, sparing a pass."""
+        now = ahead = self.point
+        for then, share in zip(earlier, shares, strict=False):
+            coef = ahead.coef + share * (then.coef - now.coef)
+            gradient = ahead.gradient + share * (then.gradient - now.gradient)
+            ahead = now._replace(coef=coef, gradient=gradient)
         excess = costs.excess(ahead) / self.units
         return ahead.coef if excess.max() <= tolerance else self._newton(ahead, excess, costs)
 

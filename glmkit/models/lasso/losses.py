@@ -10,12 +10,12 @@ import numpy as np
 from glmkit.arrays import Floats, Mask
 from glmkit.engine.penalty import Moments
 from glmkit.families.family import Family
-from glmkit.immutable import immutable
+from glmkit.immutable import cached, immutable
 from glmkit.linalg.layout import Layout
-from glmkit.linalg.matrix import CrossProducts, Matrix, check_cross_products
+from glmkit.linalg.matrix import Matrix, check_cross_products
 from glmkit.models.lasso.folds import Team
-from glmkit.models.lasso.hessian import Hessian, LowRankHessian, WorkingSet
-from glmkit.sources.source import Block, Source, add, extent
+from glmkit.models.lasso.hessian import Hessian, LowRankHessian, Products, WorkingSet
+from glmkit.sources.source import Block, Source, add
 from glmkit.sources.threads import in_parallel
 
 _STRIP = 1280  # columns
@@ -35,7 +35,7 @@ class Sample(NamedTuple):
 
     columns: Moments
     response: Moments  # less any offset, if the model is linear
-    sums: tuple[Floats, CrossProducts] | None  # X'W(y - level) and X'WX, if they are wanted
+    sums: tuple[Floats, Products] | None  # X'W(y - level) and X'WX, if they are wanted
 
     @staticmethod
     def of(
@@ -105,11 +105,11 @@ class _Rowwise:
         x, lacked_by = block.x, self.team.lacked_by(block)
         scores, deviances = _linear_predictors(stored, block), np.empty((len(members), 2))
         for row, (member, eta) in enumerate(zip(members, scores, strict=True)):
-            held = np.flatnonzero(lacked_by == (member or -1))
+            held = (lacked_by == (member or -1)).nonzero()[0]
+            if self.family.counts_trials:
+                eta[held] = eta[held].clip(*self._surest)
             deviance, score = self._terms(block, eta)
             losses = deviance[held]
-            if self.family.counts_trials and len(held):
-                losses = self._bounded(block.y[held], eta[held], losses)
             deviance[held], score[held] = 0, 0
             losses = losses if block.weights is None else losses * block.weights[held]
             deviances[row], scores[row] = (
@@ -130,15 +130,10 @@ class _Rowwise:
             deviance = np.where((low < eta) & (eta < high), deviance, inf)
         return deviance, score
 
-    def _bounded(self, y: Floats, eta: Floats, deviance: Floats) -> Floats:
+    @cached
+    def _surest(self) -> list[float]:
         """Otherwise one confident mistake could settle the choice of the penalty."""
-        low, high = sorted(self.family.link.link(np.array([_SUREST, 1 - _SUREST])))
-        least, most = extent(eta)
-        return (
-            deviance
-            if low <= least and most <= high
-            else self.family.terms(y, eta.clip(low, high))[0]
-        )
+        return sorted(self.family.link.link(np.array([_SUREST, 1 - _SUREST])))
 
     def weighted(
         self, function: Callable[[Matrix, Floats], Any], member: int, stored: Floats, block: Block
@@ -179,7 +174,8 @@ class Deviance:
     def hessian(self, member: int, coef: Floats, wanted: Mask) -> Hessian:
         working, stored = WorkingSet.of(self._layout, wanted), self._layout.expand(coef)
         rows = self._source.totals.rows
-        if self._source.in_memory and len(working.dense) > max(3 * rows, 400):
+        used = np.count_nonzero(stored[working.dense])
+        if self._source.in_memory and used > max(rows, 200):
             check_cross_products(len(working.columns), rows)
             factor = partial(self._rowwise.weighted, working.factor, member, stored)
             return LowRankHessian(working.columns, self._source.gather(factor))

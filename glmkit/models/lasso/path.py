@@ -10,6 +10,7 @@ from glmkit.arrays import Floats, Mask
 from glmkit.errors import DataError, GlmkitWarning, listing, warn
 from glmkit.families.family import Family
 from glmkit.models.lasso.folds import Folds
+from glmkit.models.lasso.hessian import is_sparse
 from glmkit.models.lasso.losses import Point
 from glmkit.models.lasso.tracker import ElasticNet, Tracker
 
@@ -64,6 +65,8 @@ def trace(model: ElasticNet, folds: Folds) -> tuple[Path, Tracker]:
     """Also a tracker of the fit to all the rows, from which to find it at any other penalty."""
     layout = model.data.layout
     floats = layout.width * (layout.others if model.takes_one_pass else min(layout.others, 500))
+    if is_sparse(layout):
+        floats = layout.width * layout.dense + model.data.rows * len(layout.cells) ** 2
     path, held_out = None, {}
     for team in folds.teams(int(np.clip(_TEAM_FLOATS // max(floats, 1), 1, _LARGEST_TEAM))):
         tracker = Tracker(model, folds.source, team)

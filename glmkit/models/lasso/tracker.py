@@ -1,7 +1,7 @@
 """A team of fits to glmnet's objective, which go from one penalty to another together."""
 
 from functools import partial
-from math import inf, isclose, isfinite, sqrt
+from math import inf, isclose, isfinite, prod, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from glmkit.families.family import Family
 from glmkit.immutable import immutable
 from glmkit.models.lasso.descent import (
     ALONG_PATH,
+    DEGREE,
     EXACT,
     IN_FOLDS,
     TIE_BREAK,
@@ -20,7 +21,7 @@ from glmkit.models.lasso.descent import (
     run_together,
 )
 from glmkit.models.lasso.folds import Team
-from glmkit.models.lasso.hessian import WorkingSet
+from glmkit.models.lasso.hessian import WorkingSet, is_sparse
 from glmkit.models.lasso.losses import Deviance, Loss, Point, Sample, SquaredError
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Source
@@ -166,15 +167,15 @@ class Tracker:
 
     def move(self, lambda_: float, is_exact: bool = False) -> None:
         """Takes every member to its minimum at this penalty."""
-        onward, searches = 0.0, {}
-        if len(self._visited) > 1:
-            *_, far, near = self._visited
-            onward = (lambda_ - near) / (near - far)
+        # These are Lagrange's weights. The path of a quadratic is straight between its corners.
+        knots, searches = self._visited[::-1][: 1 + (1 if self._loss.is_quadratic else DEGREE)], {}
+        shares = [prod((lambda_ - k) / (at - k) for k in knots if k != at) for at in knots[1:]]
+        is_exact |= self._loss.is_quadratic and not is_sparse(self._model.data.layout)
         for member, descent in self.descents.items():
             # An error must also be small beside the penalty, or it could hide a column's entry.
             loose = (IN_FOLDS if member else ALONG_PATH) * min(1, 1e3 * lambda_ / self._lambda_unit)
-            tolerance = EXACT if is_exact or self._loss.is_quadratic else max(loose, EXACT)
-            searches[member] = descent.search(self._rates[member].at(lambda_), tolerance, onward)
+            tolerance = EXACT if is_exact else max(loose, EXACT)
+            searches[member] = descent.search(self._rates[member].at(lambda_), tolerance, shares)
         run_together(self._loss, searches)
         self._visited.append(lambda_)
 
