@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, greatest
 from glmkit.models.lasso.active_set import minimise
 from glmkit.models.lasso.hessian import Hessian
 from glmkit.models.lasso.losses import Loss, Point
@@ -66,7 +66,7 @@ class Descent:
         error, is_fresh = inf, False
         for _ in range(_MOST_PASSES):
             excess = costs.excess(self.point) / self.units
-            error, last = excess.max(), error
+            error, last = greatest(excess), error
             has_stalled = is_fresh and last / 2 < error <= ALONG_PATH
             if error <= tolerance or has_stalled:
                 return
@@ -88,7 +88,7 @@ class Descent:
             gradient = ahead.gradient + share * (then.gradient - now.gradient)
             ahead = now._replace(coef=coef, gradient=gradient)
         excess = costs.excess(ahead) / self.units
-        return ahead.coef if excess.max() <= tolerance else self._newton(ahead, excess, costs)
+        return ahead.coef if greatest(excess) <= tolerance else self._newton(ahead, excess, costs)
 
     def _newton(self, point: Point, excess: Floats, costs: Costs) -> Floats:
         """The minimum of the objective's quadratic approximation at a point."""
@@ -98,7 +98,7 @@ class Descent:
         # A guess may have carried coefficients past zero, where they are more likely to stop.
         overshoot = start * ((start * self.point.coef[columns] <= 0) & (l1 > 0))
         start, gradient = start - overshoot, point.gradient[columns]
-        if overshoot.any():
+        if np.count_nonzero(overshoot):
             gradient += hessian.times(overshoot)
         rounding = _ROUNDING * self.units[columns]
         coef[columns] = minimise(hessian, gradient - ridge * start, start, l1, ridge, rounding)
@@ -106,8 +106,8 @@ class Descent:
 
     def _hessian_for(self, point: Point, excess: Floats, costs: Costs) -> Hessian:
         """A new working set has the columns in use, and those that are nearest to joining them."""
-        is_moving = excess > _ROUNDING
-        if not self._hessian or is_moving[self._hessian.columns].sum() < is_moving.sum():
+        hessian, is_moving = self._hessian, excess > _ROUNDING
+        if not hessian or np.count_nonzero(is_moving[hessian.columns]) < np.count_nonzero(is_moving):
             wanted = (point.coef != 0) | (costs.l1 == 0)
             spare = min(max(_SPARE, int(wanted.sum()) // 2), len(wanted))
             wanted[np.where(wanted, inf, -excess).argpartition(spare - 1)[:spare]] = True
