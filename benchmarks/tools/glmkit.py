@@ -165,6 +165,13 @@ def mixed(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
     yield Way(lambda: estimates(fit(model.formula, frame))._replace(names=None))
 
 
+def gam(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
+    yield Way(
+        lambda: gk.gam(model.formula, frame, model.family),
+        lambda fit: Answer(fit.predict(frame.head(COMPARED_ROWS), "response")),
+    )
+
+
 def rlm(frame: pd.DataFrame, model: Model) -> Iterator[Way]:
     yield Way(lambda: estimates(gk.rlm(model.formula, frame, **model.options)))
 

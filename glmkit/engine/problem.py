@@ -43,7 +43,7 @@ class Barrier(NamedTuple):
         return score, score * (near + far)
 
 
-class _Sums(NamedTuple):
+class Sums(NamedTuple):
     deviance: float
     barrier: float  # and whatever else the objective has beyond the deviance
     gradient: Floats
@@ -91,15 +91,13 @@ class RowLikelihood:
         """From each finite end of eta's range."""
         return [eta - end for end in self.family.eta_range if isfinite(end)]
 
-    def sums(self, stored: Floats, curvature: bool, block: Block) -> _Sums:
+    def sums(self, stored: Floats, curvature: bool, block: Block) -> Sums:
         """A block's share of the deviance, its gradient and perhaps its curvature."""
         x, eta = self.layout.view(block.x), self.eta(stored, block)
         if self.is_quick and (quick := self.family.quick_terms(block.y, eta, block.weights)):
             weight = block.weighted(quick.weight()) if curvature else None
             products = x.cross_products(weight, self.layout.nested) if curvature else None
-            return _Sums(
-                0.0, quick.total, x.transposed_times(block.weighted(quick.score)), products
-            )
+            return Sums(0.0, quick.total, x.transposed_times(block.weighted(quick.score)), products)
         plain, pearson = self.family.terms(block.y, eta), inf
         if plain.weight is not None and not self.family.closed:
             pearson = block.total(plain.score / plain.weight * plain.score)
@@ -109,7 +107,7 @@ class RowLikelihood:
         if self.family.clips_zeros and barrier < inf:
             clipped = self.family.clipped(block.y, eta)
             barrier += block.total(clipped * ~self.excluded(block) if self.excluded else clipped)
-        return _Sums(float(deviance.sum()), barrier, x.transposed_times(score), products, pearson)
+        return Sums(float(deviance.sum()), barrier, x.transposed_times(score), products, pearson)
 
     def _barrier(self, block: Block, eta: Floats) -> float:
         """What the ends of eta's range add to the objective: infinite beyond them."""
@@ -127,12 +125,12 @@ class RowLikelihood:
         eta = self.family.link.link(self.family.first_means(block.y, trials))
         return eta, self.terms(block, eta)
 
-    def first_sums(self, stored: Floats, block: Block) -> _Sums:
+    def first_sums(self, stored: Floats, block: Block) -> Sums:
         """As `sums`, but linearised at the family's starting means, which no coefficients give."""
         x, (eta, (deviance, score, weight)) = self.layout.view(block.x), self._first_terms(block)
         gap = eta - self.eta(stored, block)
         gradient = x.transposed_times(score + (gap if weight is None else weight * gap))
-        return _Sums(
+        return Sums(
             float(deviance.sum()), 0.0, gradient, x.cross_products(weight, self.layout.nested)
         )
 
@@ -160,7 +158,7 @@ RowWeights = Callable[[Block], Floats | None]
 
 def _sums_at_each(
     rowwise: RowLikelihood, stored: Sequence[Floats], block: Block
-) -> tuple[_Sums, ...]:
+) -> tuple[Sums, ...]:
     return tuple(rowwise.sums(each, False, block) for each in stored)
 
 
@@ -312,7 +310,7 @@ class Problem(Objective):
         sums = self.source.reduce(partial(self.rowwise.first_sums, self.layout.expand(self.fixed)))
         return self._point(self.fixed, sums, self.rowwise.first_weights)
 
-    def _point(self, coef: Floats, sums: _Sums, weigh: RowWeights) -> Evaluation:
+    def _point(self, coef: Floats, sums: Sums, weigh: RowWeights) -> Evaluation:
         deviance = max(sums.deviance, 0.0)  # an exact fit can round to less
         gradient, objective = self.layout.contract(sums.gradient), deviance + sums.barrier
         if self.penalty is not None:

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from glmkit.arrays import Floats, Mask
 from glmkit.engine.objective import Evaluation, Objective
-from glmkit.engine.problem import Problem, RowLikelihood, RowWeights, _Sums
+from glmkit.engine.problem import Problem, RowLikelihood, RowWeights, Sums
 from glmkit.engine.scales import Scales
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.curvature import Curvature
@@ -50,10 +50,10 @@ class _Quadratic(NamedTuple):
     """Some rows' deviance to the second order around a point, in the stored columns."""
 
     stored: Floats
-    sums: _Sums
+    sums: Sums
     curvature: sparse.csr_array
 
-    def at(self, stored: Floats) -> _Sums:
+    def at(self, stored: Floats) -> Sums:
         sums, move = self.sums, stored - self.stored
         gradient = sums.gradient - self.curvature @ move
         deviance = sums.deviance - float(move @ (sums.gradient + gradient))
@@ -88,7 +88,7 @@ class WorkingSet(Problem):
         move = self.layout.expand(coef) - self.others.stored
         return float(move @ (self.others.curvature @ move))
 
-    def _point(self, coef: Floats, sums: _Sums, weigh: RowWeights) -> Evaluation:
+    def _point(self, coef: Floats, sums: Sums, weigh: RowWeights) -> Evaluation:
         return super()._point(coef, add(sums, self.others.at(self.layout.expand(coef))), weigh)
 
     def _curvature(self, products: CrossProducts, weigh: RowWeights) -> Curvature:
@@ -106,7 +106,7 @@ def _as_matrix(layout: Layout, products: CrossProducts) -> sparse.csr_array:
 
 def _split(
     rowwise: RowLikelihood, stored: Floats, share: float, block: Block
-) -> tuple[list[Block], _Sums]:
+) -> tuple[list[Block], Sums]:
     eta, (low, high) = rowwise.eta(stored[1:], block), rowwise.family.eta_range
     gaps = np.minimum(eta - low, high - eta)
     out = rowwise.excluded(block) if rowwise.excluded else np.zeros(len(block.y), dtype=bool)

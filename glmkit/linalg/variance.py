@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from glmkit.arrays import Floats, Mask
+from glmkit.arrays import Floats, Indices, Mask
 from glmkit.immutable import immutable
 from glmkit.linalg.averaged import squared_lengths
 from glmkit.linalg.basis import Basis
@@ -140,7 +140,7 @@ class Covariance:
         floor = self.floor and self.floor.leading(count)
         return Covariance(self.factor[:, :count], self.diagonal[:count], self.signs, floor, basis)
 
-    def only(self, columns: range) -> "Covariance":
+    def only(self, columns: range | Indices) -> "Covariance":
         """As if all the other coefficients were known."""
         basis, kept = self.basis, np.isin(np.arange(len(self.diagonal)), columns)
         if basis and not basis.recoded:

@@ -45,6 +45,9 @@ FITS = {
     "glmer": lambda d: gk.glmer("I(y > sin(year)) ~ x + (1 | year:hour)", d, "binomial"),
     "glmer_nb": lambda d: gk.glmer_nb("round(exp(2 * y + sin(year))) ~ x + (1 | year)", d),
     "lasso": lambda d: gk.lasso("I(y > x) ~ x + year + g", d, "binomial", folds=3, free="year"),
+    "gam": lambda d: gk.gam(
+        "round(exp(2 * y + x^2)) ~ hour + s(x, by = hour, k = 5) + s(g, bs = 're')", d, "nb"
+    ),
     "times": lambda d: gk.lda("hour ~ x", d),
 }
 

@@ -1,0 +1,69 @@
+"""How many degrees of freedom penalised coefficients use, by each of three counts.
+
+V is the inverse of X'WX + S, for a diagonal penalty S. It is held as Z'Z plus a sparse B, so
+nothing here takes the square of a wide factor's levels.
+"""
+
+import numpy as np
+
+from glmkit.arrays import Floats, Indices
+from glmkit.immutable import cached
+from glmkit.linalg.root import Root
+from glmkit.linalg.variance import Covariance
+
+_VAGUE = 0.1  # the precision of a prior that bounds the variance of a log smoothing parameter
+_ROUNDING = 1e-14
+
+
+class Freedom:
+    """Of a fit with the influence matrix F = I - VS."""
+
+    def __init__(self, root: Root, penalty: Floats) -> None:
+        inverse = Covariance.of(root).with_sparse_basis()
+        self._factor, self._blocks = inverse.factor, inverse.blocks()
+        self.penalty, self.variances = penalty, root.variances
+
+    def inverse(self, rows: Indices, columns: Indices) -> Floats:
+        """A block of V."""
+        dense = self._factor[:, rows].T @ self._factor[:, columns]
+        return dense + self._blocks[rows][:, columns].toarray()
+
+    @cached
+    def effective(self) -> Floats:
+        """The diagonal of F."""
+        return self._counted(self.penalty * self.variances)
+
+    @cached
+    def reference(self) -> Floats:
+        """The diagonal of 2F - FF, which allows for the bias of smoothing, and so suits tests."""
+        factor, blocks, penalty = self._factor, self._blocks, self.penalty
+        mixed = self._shrinkage @ factor + 2 * (factor * penalty) @ blocks
+        return self._counted(penalty * (np.vecdot(mixed.T, factor.T) + blocks**2 @ penalty))
+
+    def _counted(self, shrunk: Floats) -> Floats:
+        """A coefficient that was left out has no variance, and counts for nothing."""
+        return np.where((self.variances > 0) & (shrunk < 1 - _ROUNDING), 1 - shrunk, 0)
+
+    @cached
+    def _shrinkage(self) -> Floats:
+        return self._factor * self.penalty @ self._factor.T
+
+    def corrected(self, coef: Floats, shares: Floats, information: Floats, scale: float) -> float:
+        """The total for the AIC, with smoothing parameters that are themselves estimates.
+
+        This is the correction of Wood, Pya and Säfken (2016). `shares` holds each parameter's part
+        of S, and `information` is on their logs.
+        """
+        factor, diagonal = self._factor, self._blocks.diagonal()
+        unshrunk, total = np.eye(len(factor)) - self._shrinkage, self.effective.sum()
+        sizes, axes = np.linalg.eigh(information)
+        for size, change in zip(sizes[sizes > 0], axes.T[sizes > 0] @ shares, strict=True):
+            # Along each axis the coefficients move, and so does the triangular root of V.
+            pull = change * coef
+            move = factor @ pull @ factor + self._blocks @ pull
+            total += (pull - self.penalty * move) @ move / (scale * size)
+            slope = np.tril(factor * change @ factor.T)
+            slope[np.diag_indices_from(slope)] /= 2
+            levels = (change * diagonal / 2) ** 2 @ (1 - self.penalty * diagonal)
+            total += (np.vdot(slope @ unshrunk, slope) + levels) / (size + _VAGUE)
+        return float(min(total, self.reference.sum()))
