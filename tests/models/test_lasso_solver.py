@@ -49,11 +49,11 @@ def crossed(rows, first, second):
 
 @pytest.mark.parametrize(
     ("family", "sizes"),
-    [("gaussian", (30_000, 20_000, 10_000)), ("poisson", (1500, 500, 450))],
+    [("gaussian", (30_000, 20_000, 10_000)), ("poisson", (4000, 1000, 900))],
 )
 def test_two_wide_factors_meet_the_optimality_conditions(family, sizes):
-    data, lambda_ = crossed(*sizes), 0.004
-    options = {"weights": "w", "scale": False, "lambda_": lambda_ * 1000 / len(data)}
+    data = crossed(*sizes)
+    options = {"weights": "w", "scale": False, "lambda_": 3 / len(data)}
     fit = gk.lasso("y ~ x + factor(g) + factor(h)", data, family, **options)
     scores = (data["y"] - fit.fitted_values) * data["w"] / data["w"].sum() / fit.lambda_
     pulls = np.concatenate([[scores @ data["x"]], *(np.bincount(data[n], scores) for n in "gh")])
@@ -64,7 +64,7 @@ def test_two_wide_factors_meet_the_optimality_conditions(family, sizes):
 
 
 def test_two_wide_factors_give_the_same_curve_in_batches():
-    data = crossed(1500, 500, 450)
+    data = crossed(12_000, 1000, 900)
     held, lazy = (
         gk.lasso("y ~ x + factor(g) + factor(h)", rows, folds="fold").cv_table().to_frame()
         for rows in (data, pl.from_pandas(data).lazy())

@@ -20,7 +20,7 @@ class ActiveCholesky:
     def solve(self, is_active: Mask, ridge: Floats, target: Floats, coef: Floats) -> Floats:
         """Zero where not active, and NaN if the matrix with its ridge is not positive definite.
 
-        Columns with a small `coef` are the likeliest to leave, so they go last, where that is cheap.
+        Columns with a small `coef` are the likeliest to leave, so they go last.
         """
         solution, is_same = np.zeros(len(target)), (is_active & (ridge == self._ridge))[self._order]
         self._order = self._order[: len(is_same) if is_same.all() else is_same.argmin()]

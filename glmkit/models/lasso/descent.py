@@ -106,8 +106,8 @@ class Descent:
 
     def _hessian_for(self, point: Point, excess: Floats, costs: Costs) -> Hessian:
         """A new working set has the columns in use, and those that are nearest to joining them."""
-        hessian, is_moving = self._hessian, excess > _ROUNDING
-        if not hessian or np.count_nonzero(is_moving[hessian.columns]) < np.count_nonzero(is_moving):
+        is_moving = excess > _ROUNDING
+        if not self._hessian or is_moving[self._hessian.columns].sum() < is_moving.sum():
             wanted = (point.coef != 0) | (costs.l1 == 0)
             spare = min(max(_SPARE, int(wanted.sum()) // 2), len(wanted))
             wanted[np.where(wanted, inf, -excess).argpartition(spare - 1)[:spare]] = True

@@ -1,7 +1,7 @@
 """X'WX on a working set of columns, and Newton's step on any of them."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +13,7 @@ from glmkit.linalg.layout import MANY_CELLS, Layout
 from glmkit.linalg.matrix import CrossProducts, Matrix
 from glmkit.models.lasso.cholesky import ActiveCholesky
 
-_MOST_LEVELS = 400  # outside the widest factor; beyond this, iterating beats factorising
+_MOST_WORK = 1e9  # in eliminating the widest factor; beyond this, iterating is the quicker
 _SLIGHT = 1e-6  # of a column's squares: dividing by a smaller ridge would lose too many digits
 
 
@@ -122,12 +122,12 @@ class SparseHessian:
 
 
 Hessian = BlockHessian | LowRankHessian | SparseHessian
-Products = CrossProducts | sparse.csr_array
+Products: TypeAlias = CrossProducts | sparse.csr_array
 
 
 def is_sparse(layout: Layout) -> bool:
     """Whether there are too many levels outside the widest factor to factorise their block."""
-    return sum(layout.cells[:-1]) > _MOST_LEVELS
+    return sum(layout.cells[:-1]) ** 2 * sum(layout.cells) > _MOST_WORK
 
 
 class WorkingSet(NamedTuple):
