@@ -126,6 +126,15 @@ class Data:
                 self.index = column.index
         return value
 
+    def read_floats(self, names: Sequence[str]) -> None:
+        """Read these columns at once, if they are a pandas frame's floats. It copies them."""
+        if self._plain_header is not None and self._seals is None:
+            is_float = (self._source.dtypes == np.float64).tolist()
+            names = [n for n in names if n in self._positions and is_float[self._positions[n]]]
+            floats = self._source.take([self._positions[name] for name in names], axis=1)
+            columns = map(Numeric, np.ascontiguousarray(floats.to_numpy().T))
+            self._cache = dict(zip(names, columns, strict=True)) | self._cache
+
     def vector(self, obj: Any, what: str) -> Value:
         """An option with a value for each row, such as weights. Read a mapping's columns first."""
         if isinstance(obj, _LABELLED) and self.index is not None:

@@ -67,7 +67,7 @@ def isolate(
 ) -> None:
     """Pin each column that was read to a private copy, which may be the `source`'s."""
     terms, alone = design.terms, design.terms.main_effects
-    beside = {label for at, label in enumerate(terms.labels) if at not in terms.in_terms}
+    beside = set(terms.labels).difference(terms.labels[at] for at in terms.in_terms)
     unused = NO_INDICES if used is None else np.flatnonzero(~used)
     pins: dict[str, Callable[[], Value]] = {}
     for name, value in scope.columns.items():

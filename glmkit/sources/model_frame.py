@@ -24,6 +24,7 @@ from glmkit.sources.subset import numbered_positions
 from glmkit.sources.threads import in_parallel
 
 _LARGEST = 1e150
+_MANY_VARIABLES = 40
 _NAMES_OF_NA = {Name(name) for name in ("NA", "NA_real_", "NA_integer_", "NA_character_", "None")}
 
 
@@ -77,7 +78,7 @@ def training_frame(recipe: Recipe, scope: Scope, clean: Collection[Name] = ()) -
     """
     terms = recipe.terms
     if not clean:
-        _read_ahead(scope.data, lambda: recipe.expressions)
+        _read_ahead(scope.data, lambda: recipe.expressions, len(terms.variables))
     values = map(scope.evaluate, terms.variables)
     predictors = list(map(Entry, terms.labels, terms.variables, values))
     left = terms.response
@@ -118,7 +119,7 @@ def prediction_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
         )
     if scope.data.rows is None:
         scope.data.spread([name for name in recipe.input_names if name in scope.data])
-    _read_ahead(scope.data, lambda: recipe.inputs)
+    _read_ahead(scope.data, lambda: recipe.inputs, len(terms.variables))
     entries, predictors = [], {}
     for at in terms.in_terms:
         predictors[at] = scope.evaluate(terms.variables[at])
@@ -143,10 +144,13 @@ def prediction_frame(recipe: Recipe, scope: Scope) -> ModelFrame:
     return frame
 
 
-def _read_ahead(data: Data, nodes: Callable[[], Iterable[Node]]) -> None:
-    """Converting text to codes is the slow part of reading, and threads can share it."""
-    if (data.rows or 0) > 4 * BLOCK_ROWS:
+def _read_ahead(data: Data, nodes: Callable[[], Iterable[Node]], variables: int) -> None:
+    """Threads can share the coding of long text, and short columns are quicker read together."""
+    rows = data.rows or 0
+    if rows > 4 * BLOCK_ROWS:
         list(in_parallel(data.read, data.columns_in(nodes())))
+    elif variables > _MANY_VARIABLES and rows < BLOCK_ROWS // 8:
+        data.read_floats([node.name for node in nodes() if isinstance(node, Name)])
 
 
 def _entry(scope: Scope, given: Node | Numeric, role: str) -> Entry:
