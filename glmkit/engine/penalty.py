@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from glmkit.arrays import Floats, Mask
-from glmkit.errors import FormulaError, InputTypeError, OptionError, listing, suggestion
-from glmkit.formula.syntax import parse
-from glmkit.formula.terms import TermKey, Terms, terms_of_side
+from glmkit.formula.terms import TermKey
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.layout import Layout
 from glmkit.sources.model_data import ModelData
@@ -88,30 +86,3 @@ class Moments(NamedTuple):
         """Over the total weight, as in glmnet. A constant column's is exactly zero."""
         variances = self.squares / self.weight
         return np.where(variances > (_ROUNDING * self.means) ** 2, variances, 0.0)
-
-
-def free_terms(terms: Terms, free: Any) -> tuple[TermKey, ...]:
-    """The terms that `free=` names, by one label or by several."""
-    if free is None:
-        return ()
-    labels = list(free) if np.iterable(free) and not isinstance(free, str) else [free]
-    if not all(isinstance(label, str) for label in labels):
-        raise InputTypeError(f"free must be a term's label or a list of them, not {free!r}.")
-    return tuple(dict.fromkeys(key for label in labels for key in _named_terms(terms, label)))
-
-
-def _named_terms(terms: Terms, label: str) -> list[TermKey]:
-    try:
-        keys = list(terms_of_side(parse(label)).by_key)
-    except FormulaError:
-        keys = []
-    if keys and all(key in terms.by_key for key in keys):
-        return keys
-    known = [term.label for term in terms.terms]
-    hint = suggestion(label, known) or f" Its terms are {listing(known)}." * bool(known)
-    raise OptionError(f"free names {label!r}, which is not a term of {terms.text}.{hint}")
-
-
-def shrunken_variables(terms: Terms, free: Iterable[TermKey]) -> frozenset[str]:
-    """Those in no free term. A factor in one keeps its contrasts, since nothing else pins it."""
-    return frozenset(terms.labels).difference(*free)

@@ -9,7 +9,7 @@ from glmkit.formula.deparse import deparse
 from glmkit.formula.frames import Data
 from glmkit.formula.syntax import Node
 from glmkit.formula.terms import Terms
-from glmkit.formula.values import Numeric
+from glmkit.formula.values import Factor, Numeric
 from glmkit.immutable import immutable
 from glmkit.sources.batches import Batches
 from glmkit.sources.model_data import ModelData, prepare
@@ -90,6 +90,6 @@ def _shown(value: Any) -> str:
         return str(value).upper()
     if hasattr(value, "r_call"):
         return value.r_call
-    if np.ndim(value) or isinstance(value, Mapping):
+    if np.ndim(value) or isinstance(value, Mapping | Numeric | Factor):
         return "..."
     return f"{value:g}" if isinstance(value, float) else str(value)

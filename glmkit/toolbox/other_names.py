@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from glmkit.errors import OtherNameError
+from glmkit.errors import InputTypeError, OtherNameError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _by_name(spellings: dict[str, str]) -> dict[str, str]:
@@ -129,3 +132,19 @@ def with_other_names(look_up: Callable[[str], Any]) -> Callable[[str], Any]:
         return look_up(name)
 
     return __getattr__
+
+
+def with_other_options(spellings: dict[str, str]) -> Callable[[Function], Function]:
+    """A decorator that answers other libraries' keywords. Each piece of advice lists its own."""
+    advice = _by_name(spellings)
+
+    def decorate(function: Function) -> Function:
+        @wraps(function)
+        def checked(*args: Any, **options: Any) -> Any:
+            for name in filter(advice.__contains__, options):
+                raise InputTypeError(f"{function.__name__} has no option {name!r}. {advice[name]}")
+            return function(*args, **options)
+
+        return cast(Function, checked)
+
+    return decorate

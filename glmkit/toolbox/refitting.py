@@ -38,6 +38,8 @@ def refit(
     shared = {name: value for name, value in changes.items() if name in _SHARED}
     if alignment is None:
         return fit._fit(_request(fit, terms, shared), **options)
+    for name in options.keys() - changes.keys():
+        options[name] = alignment.carried(options[name], name, f"Give {name}= again")
     # A mapping's rows are in the order of the first Series read, which the alignment has settled.
     source = alignment.new if isinstance(data, Mapping) else data
     request = _request(fit, terms, _carried(alignment, terms, shared), source)

@@ -12,6 +12,7 @@ import numpy as np
 from glmkit.arrays import Floats
 from glmkit.errors import GlmkitError, InputTypeError, SavedFitError
 from glmkit.families import Family, Link
+from glmkit.formula.values import Factor, Numeric
 from glmkit.inference.diagnostics.term_values import TermValues
 from glmkit.kernels import Kernel
 from glmkit.storage import archive
@@ -103,6 +104,8 @@ def _option_facts(value: Any) -> Any:
         return ["family" if isinstance(value, Family) else "link"]
     if isinstance(value, Kernel):
         return ["kernel", kernel_facts(value)]
+    if isinstance(value, Numeric | Factor):
+        return ["rows"]
     if isinstance(value, str | bool | np.bool_ | Integral | None):
         return value
     return float(value) if isinstance(value, Real) else ["array"]
@@ -118,6 +121,8 @@ def _read_option(record: Record, family: Family | None) -> Any:
             return family.link
         case ["kernel", _]:
             return read_kernel(record.each()[1])
+        case ["rows"]:
+            return Numeric(np.empty(0))
         case ["array"]:
             return _ARRAY
     raise record.wrong("an option's value")

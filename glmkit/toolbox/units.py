@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,11 +12,13 @@ import pandas as pd
 
 from glmkit.arrays import Indices
 from glmkit.errors import DataError, OptionError, listing
+from glmkit.formula.deparse import deparse
 from glmkit.formula.evaluate import Scope
 from glmkit.formula.memory import Memory
 from glmkit.formula.syntax import Node
 from glmkit.formula.values import array_of
 from glmkit.labelled import level_index
+from glmkit.sources.model_data import ModelData
 from glmkit.toolbox.clustering import clusterings
 
 if TYPE_CHECKING:
@@ -32,6 +37,26 @@ def is_by_row(folds: Any) -> bool:
     return folds != "loo" if isinstance(folds, str) else not isinstance(folds, Real | None)
 
 
+def kept_folds(data: ModelData, folds: Any) -> Any:
+    """As a fit keeps them. An array is copied to the frame's rows, which an update can follow."""
+    if isinstance(folds, str) or not is_by_row(folds):
+        return folds
+    with _named("folds"):
+        (_, column), *others = clusterings(data, True, folds)
+    if others:
+        raise OptionError('folds must be one column. Join several, as in "interaction(a, b)".')
+    return deparse(column) if isinstance(column, Node) else column
+
+
+@contextmanager
+def _named(option: str) -> Iterator[None]:
+    """Errors that speak of a cluster are about this option."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(re.sub(r"\bcluster\b", option, str(error), count=1)) from None
+
+
 def own_clusters(fit: Fit, option: str) -> Units | None:
     """A fit's covariance may say that its rows are not independent, and resampling must agree."""
     if fit._sandwich and fit._sandwich.ways:
@@ -47,12 +72,9 @@ def own_clusters(fit: Fit, option: str) -> Units | None:
 
 def units_of(fit: Fit, given: Any, option: str) -> Units:
     """`given` is anything that `robust` takes for its clusters."""
-    try:
-        return _units_by(
-            fit, clusterings(fit._data, fit._call.data_name is not None, given), option
-        )
-    except DataError as error:
-        raise DataError(str(error).replace("cluster ", f"{option} ", 1)) from None
+    with _named(option):
+        ways = clusterings(fit._data, fit._call.data_name is not None, given)
+        return _units_by(fit, ways, option)
 
 
 def _units_by(fit: Fit, ways: Any, option: str) -> Units:

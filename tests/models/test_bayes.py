@@ -314,3 +314,12 @@ def test_influence_keeps_to_one_scale():
     np.testing.assert_allclose(table["rstudent"], table["rstandard"])
     few = gk.ridge("mpg ~ wt + hp + qsec + disp", cars.iloc[[0, 4, 6, 19]], 1).influence()
     assert few["rstudent"].isna().all()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_separation_is_named_though_the_evidence_rises_slowly(seed):
+    random = np.random.default_rng(seed)
+    data = pd.DataFrame(random.normal(size=(15, 6))).add_prefix("x")
+    fit = gk.bayes_glm("y ~ .", data.assign(y=data["x0"] + data["x1"] > 0), "binomial")
+    assert fit.update(alpha=1e-8).log_evidence > fit.log_evidence
+    assert fit.converged and "separate the responses" in str(fit.summary())

@@ -1,6 +1,7 @@
 """The lasso beside glmnet, its optimality conditions, and what must not change its answer."""
 
 import io
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -134,8 +135,27 @@ def test_no_order_of_levels_or_rows_matters(options):
         fitted("count", "side * g + four", rows, family="poisson", lambda_="min", **options)
         for rows in (data, data.assign(**flipped)[::-1])
     )
-    assert_close(other.coefficients[one.coefficients.index], one.coefficients, 1e-5, 1e-5)
+    # A free factor has contrasts, so it and the intercept are measured from its first level.
+    alike = one.coefficients.drop(["(Intercept)", "sideup"] if "free" in options else [])
+    assert_close(other.coefficients[alike.index], alike, 1e-5, 1e-5)
+    assert_close(other.fitted_values[::-1], one.fitted_values, 1e-5)
     assert_close(curve(other)["deviance"], curve(one)["deviance"], 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("terms", "free"),
+    [("a * g", "g"), ("a * g", "a:g"), ("g * side", "side"), ("g + side - 1", "side")],
+)
+@pytest.mark.parametrize("model", [partial(gk.lasso, lambda_=0.05), partial(gk.ridge, penalty=9)])
+def test_free_terms_have_no_spare_column_and_no_first_level(model, terms, free):
+    data = DATA.assign(side=np.where(DATA["c"] > 0.5, "up", "down"))
+    flipped = {n: pd.Categorical(data[n], sorted(set(data[n]))[::-1]) for n in ("side", "g")}
+    fit = model(f"size ~ {terms}", data, free=free)
+    assert_close(fit.update(data=data.assign(**flipped)).fitted_values, fit.fitted_values, 1e-6)
+    assert_close(reloaded(fit).predict(data), fit.predict())
+    held = fit.update(**{"lambda_" if isinstance(fit, gk.LassoFit) else "penalty": 1e12})
+    plain = gk.lm(f"size ~ {free}" + " - 1" * ("- 1" in terms), data).coefficients
+    assert_close(held.coefficients[plain.index], plain, 1e-6)
 
 
 def test_twin_columns_share_their_effect_and_constants_have_none():
@@ -195,6 +215,29 @@ def test_cross_validate_chooses_the_penalty_again(folds):
     inner = fitted(data=DATA[~is_held], folds=3 if np.ndim(folds) == 0 and folds == 3 else "fold")
     found = gk.cross_validate(fitted(folds=folds), is_held).predictions[is_held]
     assert_close(found, inner.predict(DATA[is_held]))
+
+
+def test_an_array_of_folds_follows_its_rows():
+    fit = fitted(folds=DATA["fold"].to_numpy())
+    assert_close(curve(fit.update(data=DATA.sample(frac=1, random_state=0))), curve(fit))
+    loaded = reloaded(fit)
+    assert str(loaded.summary()) == str(fit.summary())
+    with pytest.raises(gk.OptionError, match="Give folds= again"):
+        loaded.update(data=DATA)
+    assert_close(curve(loaded.update(data=DATA, folds="fold")), curve(fit))
+
+
+@pytest.mark.parametrize("folds", [DATA["fold"], DATA["fold"][DATA["c"] > 0.2]])
+def test_the_bootstrap_keeps_an_array_of_folds(folds):
+    by_array, by_name = (fitted(subset="c > 0.2", folds=f) for f in (folds.to_numpy(), "fold"))
+    assert by_array.bootstrap(2).to_frame().equals(by_name.bootstrap(2).to_frame())
+
+
+@pytest.mark.parametrize("seed", [None, np.random.default_rng(1)])
+def test_an_update_deals_the_same_folds(seed):
+    fit = fitted(folds=3, seed=seed)
+    for again in (fit.update(), fit.update(), reloaded(fit).update(data=DATA)):
+        assert_close(curve(again), curve(fit))
 
 
 def test_copies_of_a_row_stay_in_one_fold():
@@ -264,8 +307,17 @@ def test_a_loaded_fit_has_the_path_and_the_curve():
     assert str(loaded.summary()) == str(fit.summary())
     assert_close(loaded.at("min").predict(DATA), fit.at("min").predict(), 1e-4, 1e-5)
     assert_close(loaded.update(data=DATA).coefficients, fit.coefficients)
-    with pytest.raises(gk.DataError, match="training rows"):
+    with pytest.raises(gk.DataError, match=r"training rows.*nearest to 0\.0123 is"):
         loaded.at(0.0123)
+    assert reloaded(fit.at(0.0123)).at(0.0123).deviance == fit.at(0.0123).deviance
+
+
+def test_other_libraries_keywords_are_answered():
+    fit = fitted(lambda_=0.1)
+    with pytest.raises(TypeError, match=r'fit\.at\("min"\)'):
+        fit.predict(DATA, s="lambda.min")
+    with pytest.raises(TypeError, match="errors and tests do not hold"):
+        fit.predict(DATA, se_fit=True)
 
 
 def test_the_summary_and_the_plot_show_what_was_kept():
@@ -292,6 +344,9 @@ def test_the_scikit_learn_estimators_take_it():
         ({"lambda_": 0}, "For no penalty, use glm"),
         ({"lambda_": "best"}, '"1se", "min" or a positive number'),
         ({"l1_ratio": 2}, "from 0 to 1"),
+        ({"alpha": 0.5}, "glmnet's alpha is l1_ratio="),
+        ({"nfolds": 5}, "Write folds="),
+        ({"folds": ["g", "fold"]}, "one column"),
         ({"folds": 1}, "2 or more"),
         ({"folds": 500}, "only 120 rows"),
         ({"free": "z"}, "not a term"),

@@ -220,6 +220,8 @@ def test_bad_penalties_are_named(penalty):
         ("mpg ~ wt + hp", {"free": [1]}, "free must be a term's label"),
         ("mpg ~ wt + I(2 * wt) + hp", {"free": "wt + I(2 * wt)"}, r"wt\) are aliased.*free="),
         ("I(wt > 3) ~ wt + hp", {"free": "wt", "family": "binomial"}, "wt are infinite.*free="),
+        ("mpg ~ wt + hp", {"free": "wt + hp"}, "nothing to penalise"),
+        ("mpg ~ wt", {"alpha": 1}, "Write penalty="),
         ("mpg ~ wt", {"scale": "yes"}, "True or False"),
         ("mpg ~ wt", {"subset": "mpg > 33"}, "too few rows"),
         ("mpg ~ wt", {"penalize_intercept": "FALSE"}, "True or False"),
@@ -258,6 +260,14 @@ def test_free_terms_alone_survive_a_huge_penalty():
     )
     plain = gk.lm("mpg ~ factor(cyl) + wt:qsec", CARS).coefficients
     assert_allclose(fit.coefficients[plain.index], plain, rtol=1e-6)
+
+
+def test_an_update_forgets_how_free_terms_were_coded():
+    data = simulated(70)
+    fit = gk.ridge("y ~ x * g", data, 3, free="g")
+    assert_allclose(fit.update(penalty=0).coefficients, gk.lm("y ~ x * g", data).coefficients)
+    treated = fit.update(contrasts={"g": "contr.treatment"})
+    assert list(fit.coefficients.index.difference(treated.coefficients.index)) == ["x:gg0"]
 
 
 def test_the_choice_beside_free_terms_is_reml():

@@ -11,7 +11,7 @@ from scipy import special
 
 from glmkit.arrays import Floats
 from glmkit.engine.concerns import warn_of_fractions
-from glmkit.engine.estimate import Estimate
+from glmkit.engine.estimate import Estimate, estimate
 from glmkit.engine.evidence import Choice, TooFewRows, choose_strengths
 from glmkit.engine.irls import irls
 from glmkit.engine.penalty import Penalty
@@ -60,12 +60,17 @@ def laplace_posterior(
     _check_family(family)
     penalty = Penalty.of(data, penalize_intercept=penalize_intercept)
     problem = prepared(data, family, penalty)
-    start, limit, chosen = None, None, ("alpha",) * (alpha is None)
+    start, limit, is_settled, chosen = None, None, True, ("alpha",) * (alpha is None)
     if alpha is None:
         choice = _chosen(problem, penalty, chosen, 1.0, None)
         alpha, start, limit = float(choice.strengths[0]), choice.coef, choice.limit
+        is_settled = choice.converged
+        # Under separation the evidence can rise too slowly for the search to see where it leads.
+        if not is_settled and estimate(problem).recession:
+            limit, is_settled = "separation", True
     penalties = penalty.at(alpha)
     fitted = _newton(mode(data, problem, penalties, start), problem.penalised(penalties))
+    fitted = replace(fitted, converged=fitted.converged and is_settled)
     loglik = log_likelihood(data.source, family, fitted.deviance)
     warn_of_fractions(data, family)
     posterior = _with_evidence(fitted, penalty, alpha, 1.0, loglik)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glmkit.arrays import Floats
+from glmkit.errors import DataError
 from glmkit.families.family import Family
 from glmkit.linalg.layout import Layout
 from glmkit.models.lasso.path import Curve, Path, settle
@@ -43,6 +44,18 @@ def solution_at(model: ElasticNet, path: Path, lambda_: float, tracker: Tracker)
         squares = deviance if family.linear else data.source.reduce(pearson)
         dispersion = squares / df if df > 0 else nan
     return Solution(lambda_, coef, float(deviance), float(dispersion), tracker.converged)
+
+
+def solution_on_path(model: ElasticNet, path: Path, lambda_: float) -> Solution:
+    """For a loaded fit, which has no rows to find any other from."""
+    place = int(np.abs(path.lambdas - lambda_).argmin())
+    if lambda_ != (nearest := float(path.lambdas[place])):
+        raise DataError(
+            "A loaded fit has no training rows, so it has only the penalties of its path. The "
+            f"nearest to {lambda_:g} is {nearest!r}. For others, call update(data=) first."
+        )
+    deviance = float(path.deviances[place])
+    return Solution(lambda_, path.coef(place), deviance, model.family.dispersion or nan, True)
 
 
 def _pearson(family: Family, layout: Layout, stored: Floats, block: Block) -> float:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import replace
 from math import nan
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ import pandas as pd
 
 from glmkit.arrays import Floats
 from glmkit.engine.concerns import warn_of_fractions
-from glmkit.engine.penalty import Penalty, free_terms
+from glmkit.engine.penalty import Penalty
 from glmkit.errors import (
     Concerns,
     DataError,
@@ -22,16 +22,17 @@ from glmkit.errors import (
     check_choice,
     check_flag,
     check_positive,
+    random_generator,
 )
 from glmkit.families import Family, Link, get_family
 from glmkit.immutable import cached
 from glmkit.inference.effects.ratios import ratio_name
 from glmkit.models.lasso.estimate import (
     LassoEstimate,
-    Solution,
     estimate_facts,
     read_estimate,
     solution_at,
+    solution_on_path,
 )
 from glmkit.models.lasso.folds import Folds, folds_for
 from glmkit.models.lasso.path import Rule, trace
@@ -48,8 +49,11 @@ from glmkit.sources.unseen import Unseen
 from glmkit.storage.record import Codec
 from glmkit.toolbox.arguments import request_of
 from glmkit.toolbox.call import Request
+from glmkit.toolbox.free_terms import NOTHING_PENALISED, encode_penalised, free_option, free_terms
 from glmkit.toolbox.mean_fit import MeanFit, response_kind
+from glmkit.toolbox.other_names import with_other_options
 from glmkit.toolbox.support import Part
+from glmkit.toolbox.units import kept_folds
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -98,19 +102,20 @@ class LassoFit(MeanFit):
         scale, keys = check_flag("scale", scale), free_terms(request.terms, free)
         if (l1_ratio := check_positive("l1_ratio", l1_ratio, or_zero=True)) > 1:
             raise OptionError(f"l1_ratio must be from 0 to 1, not {l1_ratio:g}.")
-        # With contrasts, a penalised interaction would depend on a free factor's first level.
-        every_level = frozenset().union(*(request.terms.by_key.keys() - set(keys)))
-        data = request.encode(response_kind(family), every_level, wide=True)
+        data = encode_penalised(request, response_kind(family), keys, wide=True)
         model = ElasticNet(data, family, Penalty.of(data, free=keys).held, l1_ratio, scale)
         _check_model(model)
+        folds = kept_folds(data, folds)
+        if not isinstance(seed, Integral):  # so that an update deals the same folds
+            seed = int(random_generator(seed).integers(2**31))
         options = {
             "family": None if family.linear else family,
             "lambda_": None if lambda_ == "1se" else lambda_,
             "l1_ratio": None if l1_ratio == 1 else l1_ratio,
-            "folds": None if isinstance(folds, int) and folds == 10 else deepcopy(folds),
-            "seed": None if isinstance(seed, int) and seed == 0 else deepcopy(seed),
+            "folds": None if isinstance(folds, int) and folds == 10 else folds,
+            "seed": seed or None,
             "scale": None if scale else False,
-            "free": " + ".join(request.terms.by_key[key].label for key in keys) or None,
+            "free": free_option(request.terms, keys),
         }
         fit = cls(request.call(**options), data, None)
         split = Folds(data.source)
@@ -173,6 +178,7 @@ class LassoFit(MeanFit):
         values = self._data.layout.to_user(path.coefs.toarray())
         return pd.DataFrame(values, self._lambdas, self._names.view(), copy=False)
 
+    @with_other_options({"Write lambda_=.": "s"})
     def at(self, lambda_: float | Rule) -> Self:
         """The exact fit at another penalty, or at "min" or "1se", with the same path and curve.
 
@@ -187,10 +193,10 @@ class LassoFit(MeanFit):
         if isinstance(given, str) and not path.curve:
             return self.update(lambda_=given)
         size, source = path.lambda_of(given), self._data.source
-        if isinstance(source, AbsentSource) and size in path.lambdas:
-            place = path.lambdas.tolist().index(size)
-            coef, noise = path.coef(place), self.family.dispersion or nan
-            solution = Solution(size, coef, float(path.deviances[place]), noise, True)
+        if size == self.lambda_:
+            solution = self._state.solution
+        elif isinstance(source, AbsentSource):
+            solution = solution_on_path(model, path, size)
         else:
             with np.errstate(all="ignore"), single_threaded_blas():
                 solution = solution_at(model, path, size, Tracker.alone(model))
@@ -230,6 +236,12 @@ class LassoFit(MeanFit):
         """
         return summary_of(self)
 
+    @with_other_options(
+        {
+            'Choose the penalty first, as in fit.at("min").predict(new).': "s lambda_",
+            _NO_TESTS: "se_fit interval level",
+        }
+    )
     def predict(
         self,
         newdata: Any = None,
@@ -267,6 +279,7 @@ class LassoFit(MeanFit):
         if curve := path.curve:
             marks = {"min": self.lambda_min, "1se": self.lambda_1se}
             plot_curve(panels[1], path.lambdas, curve.means, curve.errors, marks)
+            panels[0].set_xlabel("")
         return figure
 
     @property
@@ -314,21 +327,36 @@ def _checked_lambda(lambda_: Any) -> float | Rule:
         return check_positive("lambda_", lambda_)
     except OptionError:
         raise OptionError(
-            f'lambda_ must be "1se", "min" or a positive number, not {as_typed(lambda_)}. For no '
-            "penalty, use glm()."
+            f'lambda_ must be "1se", "min" or a positive number, not {as_typed(lambda_)}.'
+            + " For no penalty, use glm()." * (isinstance(lambda_, Real) and not lambda_)
         ) from None
 
 
 def _check_model(model: ElasticNet) -> None:
     data, (least, most) = model.data, model.data.source.totals.y_range
     if not model.penalised.any():
-        raise OptionError("Every term is free, so there is nothing to penalise. Use glm().")
+        raise OptionError(NOTHING_PENALISED)
     is_explained = model.intercept and not data.recipe.offsets
     if least == most and (is_explained or model.is_at_edge(least)):
-        raise DataError(f"Every value of {data.response_label} is {least:g}: there is no model.")
+        raise DataError(f"Every value of {data.response_label} is {least:zg}: there is no model.")
     warn_of_fractions(data, model.family)
 
 
+@with_other_options(
+    {
+        "glmnet's alpha is l1_ratio=, and scikit-learn's is lambda_=.": "alpha",
+        "Write lambda_=.": "s lam penalty",
+        "Write folds=.": "nfolds foldid cv",
+        "Write seed=.": "random_state",
+        "Write scale=.": "standardize",
+        "Name the terms that have no penalty in free=.": "penalty_factor",
+        "Write - 1 in the formula to leave it out.": "intercept fit_intercept",
+        "The folds are scored by their deviance.": "type_measure",
+        "The path has glmnet's default grid, and at() fits any other penalty.": (
+            "nlambda lambda_min_ratio alphas"
+        ),
+    }
+)
 def lasso(
     formula: str,
     data: Any = None,

@@ -10,8 +10,8 @@ import pandas as pd
 
 from glmkit.arrays import Floats
 from glmkit.engine.fitting import problem_of
-from glmkit.engine.penalty import Penalty, free_terms, shrunken_variables
-from glmkit.errors import check_flag
+from glmkit.engine.penalty import Penalty
+from glmkit.errors import OptionError, check_flag
 from glmkit.families import Family, Link, get_family
 from glmkit.immutable import cached
 from glmkit.models.ridge.path import ridge_path
@@ -21,7 +21,9 @@ from glmkit.report.numbers import format_number
 from glmkit.report.summary import Summary
 from glmkit.toolbox.arguments import request_of
 from glmkit.toolbox.call import Request
+from glmkit.toolbox.free_terms import NOTHING_PENALISED, encode_penalised, free_option, free_terms
 from glmkit.toolbox.mean_fit import response_kind
+from glmkit.toolbox.other_names import with_other_options
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,16 +58,18 @@ class RidgeFit(PenalisedFit):
         penalize_intercept = check_flag("penalize_intercept", penalize_intercept)
         scale, keys = check_flag("scale", scale), free_terms(request.terms, free)
         family = get_family(family, link)
-        shrunken = penalty != 0 and shrunken_variables(request.terms, keys)
-        data = request.encode(response_kind(family), every_level=shrunken)
+        unpenalised = request.terms.by_key if penalty == 0 else keys
+        data = encode_penalised(request, response_kind(family), unpenalised)
         call = request.call(
             penalty=penalty,
             family=None if family.linear else family,
             scale=scale or None,
-            free=" + ".join(request.terms.by_key[key].label for key in keys) or None,
+            free=free_option(request.terms, keys),
             penalize_intercept=penalize_intercept or None,
         )
         shape = Penalty.of(data, scale, keys, penalize_intercept and penalty != 0)
+        if keys and not shape.held.any():
+            raise OptionError(NOTHING_PENALISED)
         return cls(call, data, ridge_posterior(data, family, shape, penalty))._warned()
 
     @property
@@ -150,6 +154,15 @@ class RidgeFit(PenalisedFit):
         return self._summary("Coefficients:", table, lines, note if posterior.chosen else "")
 
 
+@with_other_options(
+    {
+        "Write penalty=, which multiplies the sum of squares beside the whole deviance.": (
+            "alpha lambda_ lam"
+        ),
+        "Write scale=.": "standardize",
+        "Name the terms that have no penalty in free=.": "penalty_factor",
+    }
+)
 def ridge(
     formula: str,
     data: Any = None,
