@@ -56,6 +56,28 @@ def test_codes_are_the_columns_that_they_stand_for(levels, by):
     )
 
 
+@pytest.mark.parametrize("levels", [3, 50])
+def test_naive_bayes_takes_its_columns_as_numbers(levels):
+    rng, f = np.random.default_rng(0), np.arange(1000) % levels
+    d = {"f": f, "x": rng.normal(size=1000), "c": np.arange(1000) // 500}
+    d["g"] = rng.integers(45, size=1000).astype(str)
+    spelled = " + ".join(f"I(x * (f == {level}))" for level in range(1, levels))
+    packed, plain = (gk.naive_bayes(f"c ~ g + {x}", d) for x in ("i(f, x, ref = 0)", spelled))
+    new = pd.DataFrame(d).iloc[:9].assign(g=["new", *d["g"][1:9]])
+    assert_close(*(fit.predict(new, type="probs", unseen="average") for fit in (packed, plain)))
+
+
+def test_inside_a_function_it_is_a_matrix():
+    plain = gk.lm("y ~ i(t, x, ref = 1) + offset(z * (t == 2))", D)
+    for data in (D, pl.from_pandas(D).lazy()):
+        fit = gk.lm("y ~ I(2 * i(t, x, ref = 1)) + offset(i(t, z, keep = 2))", data)
+        assert_close(2 * fit.coefficients.to_numpy()[1:], plain.coefficients.to_numpy()[1:])
+        assert_close(fit.predict(D), plain.predict(D))
+    counts = gk.glm("cbind(i(t, keep = 2:3)) ~ x", D, "binomial")
+    chosen = gk.glm("t == 2 ~ x", D, "binomial", subset="t %in% 2:3")
+    assert_close(counts.coefficients, chosen.coefficients, 1e-5)
+
+
 def test_thousands_of_levels():
     f, (x, y) = np.arange(30_000) % 3000, np.random.default_rng(0).normal(size=(2, 30_000))
     fit = gk.lm("y ~ 0 + i(f, x, ref = 0)", {"f": f, "x": x, "y": y})
@@ -67,8 +89,8 @@ def test_bad_and_new_levels_are_named():
         gk.lm("y ~ i(t, ref = -1)", D)
     with pytest.raises(gk.FormulaError, match=r"I\(x\^2\)"):
         gk.lm("y ~ i(x^2)", D)
-    with pytest.raises(gk.FormulaError, match="must be a term"):
-        gk.lm("y ~ scale(i(t, x))", D)
+    with pytest.raises(gk.FormulaError, match="inside cbind"):
+        gk.glm("i(t, keep = 2:3) ~ x", D, "binomial")
     fit, new = gk.lm("y ~ i(t, x, ref = 1)", D), {"t": [9], "x": [1]}
     with pytest.raises(gk.DataError, match="did not have: '9'"):
         fit.predict(new)
@@ -83,3 +105,13 @@ def test_an_event_study_shows_its_reference(term, period):
     assert_close(points.T, [np.delete(np.arange(1, 9), period - 1), fit.coefficients.iloc[1:]])
     assert (ring.tolist(), ax.get_xlabel()) == ([[period, 0]], "t")
     plt.close("all")
+
+
+def test_a_users_own_function_named_i_takes_its_place():
+    cars, context, file = gk.dataset("cars"), {"i": np.power}, io.BytesIO()
+    fit = gk.lm("dist ~ i(speed, 2) + log(i(speed, 3))", cars, context=context)
+    wanted = gk.lm("dist ~ I(speed^2) + log(speed^3)", cars)
+    assert fit.coefficients.index[1] == "i(speed, 2)"
+    fit.save(file)
+    file.seek(0)
+    assert_close(gk.load(file, context=context).predict(cars), wanted.fitted_values, 1e-10)

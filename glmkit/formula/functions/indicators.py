@@ -11,7 +11,7 @@ from glmkit.errors import listing
 from glmkit.formula.collation import level_label
 from glmkit.formula.deparse import deparse
 from glmkit.formula.design import MAX_COLUMNS
-from glmkit.formula.functions.arguments import Argument, Site
+from glmkit.formula.functions.arguments import MAX_CELLS, Argument, Site
 from glmkit.formula.functions.levels import (
     entries,
     from_labels,
@@ -25,6 +25,7 @@ from glmkit.formula.functions.table import function
 from glmkit.formula.memory import Levels, for_each
 from glmkit.formula.syntax import Call, Name, Node
 from glmkit.formula.values import Factor, Level, Numeric, Value
+from glmkit.formula.variables import IndicatorVariable
 
 _AS_FACTOR = "i."  # before the name of the second variable
 
@@ -169,4 +170,11 @@ def _columns(site: Site, found: _Indicators, values: np.ndarray | float) -> Nume
     packed = site.matrix(len(found.places), 2)
     packed[:, 0] = np.where(found.missing, np.nan, values * (found.places >= 0))
     packed[:, 1] = packed[:, 0] * found.places
-    return Numeric(packed, names=tuple(found.names))
+    return Numeric(packed, names=tuple(found.names), is_packed=True)
+
+
+def unpacked(site: Site, packed: Numeric) -> Numeric:
+    """With a column for each name, as another function expects."""
+    variable = IndicatorVariable(site.label, packed.kind, packed.names or ())
+    site.limit(len(packed.data) * len(variable.suffixes), MAX_CELLS, "cells")
+    return Numeric(variable.columns(packed.data.T).T, names=packed.names)
