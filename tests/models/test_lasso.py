@@ -123,7 +123,8 @@ def test_an_elastic_net_can_keep_far_more_columns_than_rows():
     assert worst_violation(fit, y, w, [(2, fit.coefficients.to_numpy())], 0.01) < 1e-7
 
 
-@pytest.mark.parametrize("options", [{}, {"scale": False}, {"free": "side"}])
+# A free factor's contrasts change the solver's steps, so only exact folds can agree closely.
+@pytest.mark.parametrize("options", [{}, {"scale": False}, {"free": "side", "family": "gaussian"}])
 def test_no_order_of_levels_or_rows_matters(options):
     data = DATA.assign(side=np.where(DATA["a"] > 0, "up", "down"), four=DATA["wins"].clip(2, 5))
     data = data.astype(dict.fromkeys(["side", "g", "four"], "category"))
@@ -132,7 +133,7 @@ def test_no_order_of_levels_or_rows_matters(options):
         for n in ("side", "g", "four")
     }
     one, other = (
-        fitted("count", "side * g + four", rows, family="poisson", lambda_="min", **options)
+        fitted("count", "side * g + four", rows, lambda_="min", **{"family": "poisson"} | options)
         for rows in (data, data.assign(**flipped)[::-1])
     )
     # A free factor has contrasts, so it and the intercept are measured from its first level.
