@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -134,6 +135,26 @@ def test_figures_that_read_only_the_response_check_it(name, figure):
     numbers[NAMES.index(name)].sort()
     with pytest.raises(DataError, match=f"^{name} has been changed"):
         getattr(fit, figure)
+
+
+def test_an_array_of_weights_is_not_carried_to_rows_that_were_sorted_behind_the_frame():
+    numbers = memory()
+    frame = FRAMES["one block"](numbers).assign(unused=np.arange(ROWS))
+    fit = logit(frame, weights=numbers[3])
+    numbers[:] = numbers[:, numbers[0].argsort()]
+    with pytest.raises(DataError, match=r"^y has been changed"):
+        fit.update(data=frame)
+
+
+@pytest.mark.parametrize("fitter", [gk.feols, partial(gk.feglm, family="poisson")])
+def test_a_varying_slope_keeps_its_own_copy(fitter):
+    numbers = memory()
+    fits = [fitter("y ~ b + c | w[a]", FRAMES["one block"](m)) for m in (numbers, memory())]
+    for _ in range(borrowing._MOST_VERIFIED_PASSES + 1):
+        fits[0].model_matrix()
+    numbers[0].sort()
+    new = {"a": 1.0, "b": 2.0, "c": 3.0, "w": 2.0}
+    np.testing.assert_allclose(*(fit.predict(new) for fit in fits), 1e-9)
 
 
 def test_a_frames_own_edits_change_nothing():

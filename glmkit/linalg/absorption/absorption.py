@@ -66,10 +66,6 @@ class Absorption:
         """Unit weights. The dummies hold these already."""
         return self.levels[0].transposed.data
 
-    def times(self, effects: Effects) -> Floats:
-        """Each row's sum of effects."""
-        return sum_of_effects(self.factors, effects)
-
     @cached_property
     def rank(self) -> Rank:
         """The rank of all the dummies: `value`, which is an upper bound unless `is_exact`."""
@@ -79,10 +75,6 @@ class Absorption:
     def null_vectors(self) -> list[list[Floats]]:
         """Generic effects whose sum is zero in every row: all that `identified` needs."""
         return null_vectors(self, 2)
-
-    def identified(self, factors: Sequence[Absorbed]) -> Mask:
-        """For which new rows the data determine the sum of effects."""
-        return identified(factors, self.null_vectors)
 
     def normalised(self, effects: list[Floats]) -> list[Floats]:
         """The same sums, with the constants moved into the first factor that has intercepts."""
