@@ -26,6 +26,8 @@ from glmkit.models.lasso.losses import Deviance, Loss, Point, Sample, SquaredErr
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Source
 
+_FREE_IN_TIES = 1e-4  # a free column's tie-break, beside a penalised one's
+
 
 @immutable
 class ElasticNet:
@@ -63,7 +65,7 @@ class _Rates(NamedTuple):
     norms: Floats  # of the columns, times the root of the mean working weight
 
     @staticmethod
-    def of(model: ElasticNet, sample: Sample, curvature: float) -> "_Rates":
+    def of(model: ElasticNet, sample: Sample, curvature: float, is_fold: bool) -> "_Rates":
         (weight, means, _), variances = sample.columns, sample.columns.variances
         is_constant = variances <= 1e-14 * means**2
         variances = np.where(is_constant, means**2, variances)
@@ -82,6 +84,10 @@ class _Rates(NamedTuple):
             ridge /= sqrt(sample.response.variances[0] + level**2) or 1
         squares = curvature * weight * variances
         tie_break = TIE_BREAK * squares * (np.arange(len(means)) >= model.intercept)
+        if not is_fold:
+            # A free factor's contrasts depend on its first level, so they must hardly count in a
+            # tie. A fold may lack that level, and then needs the tie-break to fix the others.
+            tie_break[~model.penalised] *= _FREE_IN_TIES
         return _Rates(factor * sizes, l1, ridge, tie_break, np.sqrt(squares))
 
     def at(self, lambda_: float) -> Costs:
@@ -111,7 +117,7 @@ class Tracker:
                 f"Under the {model.family.link.name} link, the means are not valid when every "
                 "slope is zero, which is where the path starts. Try the log link."
             )
-        self._rates = {m: _Rates.of(model, samples[m], curvature) for m in members}
+        self._rates = {m: _Rates.of(model, samples[m], curvature, m > 0) for m in members}
         self._residual_norm = sqrt(abs(starts[0].deviance)) or 1.0
         self.descents = {
             m: Descent(self._loss, m, start, self._rates[m].norms * self._residual_norm)
@@ -152,7 +158,7 @@ class Tracker:
         if not self._model.family.edges or free.sum() == self._model.intercept:
             return np.zeros(len(free), dtype=bool)
         tighter = Descent(self._loss, 0, self.point, self.descents[0].units)
-        costs = rates.only(free)._replace(ridge=10 * rates.tie_break)
+        costs = rates.only(free)._replace(ridge=10 * rates.tie_break / _FREE_IN_TIES)
         run_together(self._loss, {0: tighter.search(costs, EXACT)})
         sizes = self._model.data.layout.magnitudes * (rates.tie_break > 0)
         return np.abs(tighter.point.coef - self.point.coef) * sizes > 0.1
