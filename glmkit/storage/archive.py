@@ -20,7 +20,7 @@ import numpy as np
 from glmkit.errors import InputTypeError, SavedFitError
 
 FORMAT = "glmkit"
-VERSION = 2  # the newest; a file has the lowest that can hold its fit
+VERSION = 3  # the newest; a file has the lowest that can hold its fit
 MANIFEST = "manifest.json"
 _TYPES = {"f": "<f8", "i": "<i8", "u": "<i8", "b": "|b1"}
 # A file is written uncompressed. One that was zipped again may unpack to this many times its size.
@@ -72,7 +72,7 @@ def write(place: Path | IO[bytes], facts: Mapping[str, Any]) -> None:
 def _version(value: Any) -> int:
     """A form that came after version 1 says so under the key `since`."""
     if isinstance(value, Mapping):
-        return value["since"] if "since" in value else _version(list(value.values()))
+        return max(value.get("since", 1), _version(list(value.values())))
     return max(map(_version, value), default=1) if isinstance(value, list) else 1
 
 

@@ -91,7 +91,7 @@ def covariance_facts(covariance: Covariance) -> Facts:
     if (basis := covariance.basis) is None:
         return facts | {"diagonal": covariance.diagonal}
     matrix = None if basis.recoded else sparse_facts(basis.matrix)
-    return facts | {"blocks": {"diagonal": covariance.diagonal, "basis": matrix}, "since": 2}
+    return facts | {"blocks": {"diagonal": covariance.diagonal, "basis": matrix}, "since": 3}
 
 
 def read_covariance(record: Record, layout: Layout, size: int) -> Covariance:

@@ -65,7 +65,7 @@ def _term_facts(term: Term) -> Facts:
     facts: Facts = {"label": term.label, "variables": term.variables, "contrasted": term.contrasted}
     if term.smoother:
         call = expression_facts(term.smoother.call.node)
-        facts["smooth"] = {"call": call, **smoother_facts(term.smoother), "since": 2}
+        facts["smooth"] = {"call": call, **smoother_facts(term.smoother), "since": 3}
     return facts
 
 

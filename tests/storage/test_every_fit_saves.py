@@ -13,6 +13,7 @@ import pytest
 from compared import simulated
 from numpy.testing import assert_allclose
 from saved.v2 import write
+from saved.v3 import write as third
 
 import glmkit as gk
 from glmkit.errors import MissingCodeError
@@ -130,11 +131,16 @@ def test_constants_that_floats_do_not_hold(levels):
 
 def test_a_file_has_the_lowest_version_that_holds_it():
     assert version(saved(gk.lm("y ~ x + g", write.frame()))) == 1
-    assert {version(saved(fitted(write.frame()))) for fitted in write.FITS.values()} == {2}
+    for name, fitted in (write.FITS | third.FITS).items():
+        assert version(saved(fitted(write.frame()))) == (3 if name in third.FITS else 2), name
 
 
-@pytest.mark.parametrize("name", write.FITS)
-def test_version_2_predicts_as_it_did(name):
-    fit = gk.load(write.HERE / f"{name}.glmkit", {"kernel": write.KERNEL})
-    expected = json.loads((write.HERE / f"{name}.json").read_text("utf-8"))
+@pytest.mark.parametrize(
+    ("number", "folder", "name"),
+    [(n, each.HERE, name) for n, each in [(2, write), (3, third)] for name in each.FITS],
+)
+def test_a_later_version_predicts_as_it_did(number, folder, name):
+    assert version(path := folder / f"{name}.glmkit") == number
+    fit = gk.load(path, {"kernel": write.KERNEL})
+    expected = json.loads(path.with_suffix(".json").read_text("utf-8"))
     assert write.predictions(fit) == (expected if name == "times" else pytest.approx(expected))

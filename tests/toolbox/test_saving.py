@@ -327,9 +327,9 @@ def test_truncated_and_corrupted_files(path):
 def test_foreign_and_newer_files(path):
     fitted("lm", CARS).save(path)
     contents = members(path)
-    newer = json.loads(contents["manifest.json"]) | {"version": 3, "design": {"$array": "new"}}
+    newer = json.loads(contents["manifest.json"]) | {"version": 4, "design": {"$array": "new"}}
     rewrite(path, contents | {"manifest.json": json.dumps(newer)})
-    with pytest.raises(SavedFitError, match="version 3, from a newer glmkit"):
+    with pytest.raises(SavedFitError, match="version 4, from a newer glmkit"):
         gk.load(path)
     for write in [
         partial(path.write_bytes, pickle.dumps([1])),

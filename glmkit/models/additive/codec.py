@@ -20,7 +20,7 @@ from glmkit.storage.record import Facts, Record
 def gam_facts(likelihood: GamLikelihood, coefficients: Coefficients) -> Facts:
     measures = {name: getattr(likelihood.measures, name) for name in SavedMeasures._fields}
     chosen = likelihood.smoothing._asdict() | {"knots": list(likelihood.smoothing.knots.items())}
-    return likelihood_facts(likelihood, coefficients) | measures | {"smoothing": chosen, "since": 2}
+    return likelihood_facts(likelihood, coefficients) | measures | {"smoothing": chosen, "since": 3}
 
 
 def read_gam(record: Record, data: ModelData) -> GamLikelihood:

@@ -73,6 +73,7 @@ def estimate_facts(estimate: LassoEstimate) -> Facts:
         "scale": model.scale,
         "path": path._asdict() | {"coefs": sparse_facts(path.coefs), "curve": curve},
         **solution._asdict(),
+        "since": 3,
     }
 
 

@@ -27,7 +27,6 @@ KERNEL = Laplace() + 2 * gk.kernels.Gaussian()
 FITS = {
     "slopes": lambda d: gk.lm("y ~ year + x * g", d),
     "sum_contrasts": lambda d: gk.lm("y ~ year + C(g, contr.sum)", d),
-    "robust_slopes": lambda d: gk.lm("y ~ year + x * g", d).robust("HC1"),
     "own_kernel": lambda d: gk.kernel_lm("y ~ x", d.head(20), kernel=KERNEL, penalty=1),
     "rlm": lambda d: gk.rlm("tan(2 * y) ~ x + year", d, "bisquare", tuning=4),
     "quasi": lambda d: gk.glm("pmax(y, 0) ~ x", d, 'quasi(link = "log", variance = "mu^2")'),
@@ -44,10 +43,6 @@ FITS = {
     "lmer": lambda d: gk.lmer("I(y + sin(year) + x * cos(year)) ~ x + (x | year)", d),
     "glmer": lambda d: gk.glmer("I(y > sin(year)) ~ x + (1 | year:hour)", d, "binomial"),
     "glmer_nb": lambda d: gk.glmer_nb("round(exp(2 * y + sin(year))) ~ x + (1 | year)", d),
-    "lasso": lambda d: gk.lasso("I(y > x) ~ x + year + g", d, "binomial", folds=3, free="year"),
-    "gam": lambda d: gk.gam(
-        "round(exp(2 * y + x^2)) ~ hour + s(x, by = hour, k = 5) + s(g, bs = 're')", d, "nb"
-    ),
     "times": lambda d: gk.lda("hour ~ x", d),
 }
 
