@@ -4,16 +4,16 @@ folder <- commandArgs(TRUE)[1]
 
 additive <- function(model, data) {
   family <- eval(parse(text = model$family))
-  fit <- gam(as.formula(model$formula), family, data, weights = n, method = "REML", select = model$select)
-  # An aliased column would change the criterion by a constant.
-  reml <- if ("twice" %in% all.vars(fit$formula)) update(fit, . ~ . - twice)$gcv.ubre else fit$gcv.ubre
+  # An aliased column would change mgcv's criterion by a constant, and a little of its search.
+  formula <- as.formula(sub("twice + ", "", model$formula, fixed = TRUE))
+  fit <- gam(formula, family, data, weights = n, method = "REML", select = model$select)
   found <- summary(fit)
   predicted <- predict(fit, se.fit = TRUE)
   loglik <- c(logLik(fit))
   # For this family logLik() takes the deviance to be as it is at the ML dispersion, not at REML's.
   if (fit$family$family == "inverse.gaussian") loglik <- loglik + (sum(data$n) - fit$deviance / fit$reml.scale) / 2
   list(
-    reml = reml, eta = c(predicted$fit), se = c(predicted$se.fit), scale = fit$scale,
+    reml = fit$gcv.ubre, eta = c(predicted$fit), se = c(predicted$se.fit), scale = fit$scale,
     shape = if (is.null(fit$family$getTheta)) 0 else fit$family$getTheta(TRUE),
     edf = found$s.table[, 1], ref_df = found$s.table[, 2], p = found$s.table[, 4],
     loglik = loglik, df = attr(logLik(fit), "df"), r_squared = found$r.sq

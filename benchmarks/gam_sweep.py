@@ -3,9 +3,9 @@
 R's answers are kept in the folder, so a second run only refits glmkit's. It prints the counts, and
 each model that needs an explanation. These are known:
 
-- a better or worse criterion by about 0.1: REML has two peaks, one of them a straight line;
-- the same, for te() with select: the extra penalty is in another basis;
-- the same criterion with other figures: mgcv stops while a smooth is still shrinking away.
+- a better criterion by under 0.1: REML has two peaks, and mgcv's search meets the lesser;
+- the same criterion with other figures: mgcv stops while a smooth is still shrinking away;
+- another df for "nb" or "tw": glmkit's correction of the AIC takes theta or the power as known.
 """
 
 import argparse
@@ -57,7 +57,7 @@ FAMILIES = [
 ]
 # The greatest difference that counts as none: relative, but for those that are on a fixed scale.
 RELATIVE = {"se": 0.02, "scale": 0.005, "shape": 0.01}
-ABSOLUTE = {"edf": 0.05, "ref_df": 0.05, "p": 0.02, "loglik": 0.05, "df": 0.5, "r_squared": 0.002}
+ABSOLUTE = {"edf": 0.05, "ref_df": 0.05, "p": 0.02, "loglik": 0.05, "df": 0.2, "r_squared": 0.002}
 
 
 def rows_of(rng):

@@ -122,7 +122,9 @@ def choose_strengths(
     with np.errstate(all="ignore"), blas_for(totals.rows, problem.layout.others):
         starts = [_under(near.point, family)] if near else _starts(problem, criterion)
         choices = (_settled(start, given, working) for start in starts)
-        choice = min(choices, key=lambda choice: (not choice.converged, choice.criterion))
+        choice = _best(*choices)
+        if not (working or family.linear):
+            choice = _or_rival(choice)
     if choice.converged or working or family.linear:
         return choice
     fallback = choose_strengths(problem, penalty, given, working=True)
@@ -170,6 +172,18 @@ def _balanced(criterion: Criterion, model: WorkingLinear) -> Point:
     return Point(criterion, model, np.array(middles) - _LIGHTER)
 
 
+def _best(*choices: Choice) -> Choice:
+    return min(choices, key=lambda choice: (not choice.converged, choice.criterion))
+
+
+def _or_rival(choice: Choice) -> Choice:
+    """A first model may have led to a peak that the last one shows to be a lesser."""
+    rival = descend(_balanced(choice.point.criterion, choice.point.model))[0]
+    if choice.limit == "separation" or not rival.loss < choice.criterion - _TIED:
+        return choice
+    return _best(choice, _settled(_next(rival, False)[0], choice.given, False))
+
+
 def _settled(point: Point, given: Floats, working: bool) -> Choice:
     """From a point on a first model, to a peak of the evidence."""
     problem, last, pace, is_fitted = point.model.problem, np.zeros(len(point.logs)), 1.0, False
@@ -177,10 +191,6 @@ def _settled(point: Point, given: Floats, working: bool) -> Choice:
         best, converged = descend(point)
         if problem.family.linear:
             return Choice(best, given, converged, rounds, best.limit)
-        if rounds == 2 and not working:
-            # The first model may have led to a peak that the exact one shows to be a lesser.
-            other = descend(_balanced(point.criterion, point.model))
-            best, converged = other if other[0].loss < best.loss - _TIED else (best, converged)
         move, metric = best.logs - point.logs, best.derivatives[1]
         size = abs(move @ metric @ move) + (0 if is_fitted else point.fall / point.dispersion)
         # The share of the way that a round leaves undone goes with the coefficients to an event.

@@ -68,7 +68,7 @@ class WorkingLinear:
     def mode(self, penalties: Floats) -> Mode:
         problem = replace(self.problem, penalty=penalties)
         weigh = partial(problem.rowwise.weights, problem.layout.expand(self.coef))
-        root = problem._curvature(self.products, weigh).root(problem.free, None)
+        root = problem._curvature(self.products, weigh).root(problem.free, self.problem.recoding)
         start, gradient = self.objective(penalties), self.gradient - penalties * self.coef
         step = root.solve(gradient)
         fall = float(step @ gradient)

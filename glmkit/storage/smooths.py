@@ -8,7 +8,7 @@ from glmkit.formula.smooths.basis import Basis
 from glmkit.formula.smooths.calls import SmoothCall, is_smooth
 from glmkit.formula.smooths.margin import Functions
 from glmkit.formula.smooths.piecewise import Piecewise
-from glmkit.formula.smooths.radial import Radial
+from glmkit.formula.smooths.radial import MAX_GRID, Radial
 from glmkit.formula.smooths.terms import Smoother
 from glmkit.formula.syntax import Node
 from glmkit.storage.record import Facts, Record
@@ -24,8 +24,7 @@ def smoother_facts(smoother: Smoother) -> Facts:
         and {
             "margins": list(map(_margin_facts, basis.margins)),
             "ranges": basis.ranges,
-            "means": basis.means,
-            "scales": basis.scales,
+            "shifts": basis.shifts,
         },
     }
 
@@ -41,9 +40,8 @@ def read_smoother(record: Record, node: Node) -> Smoother:
 
 def _read_basis(record: Record, variables: int, columns: int) -> Basis:
     margins = tuple(map(_read_margin, record["margins"].each()))
-    means = record["means"].maybe(Record.floats, columns)
-    scales = None if means is None else record["scales"].floats(columns)
-    basis = Basis(margins, record["ranges"].floats(variables, 2), means, scales)
+    shifts = record.get("shifts").maybe(Record.floats, columns, columns + 1)
+    basis = Basis(margins, record["ranges"].floats(variables, 2), shifts)
     if (sum(margin.variables for margin in margins), basis.size) != (variables, columns):
         raise record["margins"].wrong(f"{columns} functions of {variables} variables")
     return basis
@@ -52,6 +50,7 @@ def _read_basis(record: Record, variables: int, columns: int) -> Basis:
 def _margin_facts(margin: Functions) -> Facts:
     if isinstance(margin, Radial):
         own: Facts = {"centre": margin.centre, "knots": margin.knots, "order": margin.order}
+        own["grid"] = margin.grid
     else:
         own = {"breaks": margin.breaks, "origins": margin.origins, "cyclic": margin.is_cyclic}
     return own | {"coefficients": margin.coefficients}
@@ -63,7 +62,10 @@ def _read_margin(record: Record) -> Functions:
         knots, order = record["knots"].floats(None, None), record["order"].count(1, below=10)
         count = knots.shape[1] + comb(order + len(knots) - 1, len(knots))
         centre = record["centre"].floats(len(knots), 1)
-        return Radial(centre, knots, order, coefficients.floats(count, None))
+        grid = record["grid"].maybe(Record.floats, 2, None)
+        if grid is not None and not (3 < grid.shape[1] <= MAX_GRID and (np.diff(grid) > 0).all()):
+            raise record["grid"].wrong(f"from 4 to {MAX_GRID} ascending values of each variable")
+        return Radial(centre, knots, order, coefficients.floats(count, None), grid)
     breaks = record["breaks"].floats(None)
     if len(breaks) < 2 or not (np.diff(breaks) >= 0).all():
         raise record["breaks"].wrong("ascending")

@@ -2,7 +2,11 @@
 
 import io
 import re
+import runpy
+import tracemalloc
+from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -13,8 +17,9 @@ from oracle import assert_close, numbers, reference
 from scipy import stats
 
 import glmkit as gk
+from glmkit.models.additive import freedom
 
-CASES = reference("gam")
+CASES, DETAILS = reference("gam"), reference("gam_details")
 AIR = gk.dataset("airquality").astype({"Month": "category"})
 AIR = AIR.assign(w=1 + AIR["Day"] % 3)
 NEW = AIR.iloc[[0, 39, 69, 99, 149]]
@@ -65,8 +70,8 @@ def test_a_fit_is_that_of_mgcv(name):
     assert_close([*figures, fit.df_residual], case["figures"], 2e-4, 0)
     assert_close(fit.predict(NEW, "response", se_fit=True), case["predicted"], 1e-3)
     assert_close(fit.predict(NEW, "terms", se_fit=True), case["terms"], 2e-3, 1e-3)
-    # A small part of the AIC's correction depends on the basis in which a smooth is written.
-    assert_close(fit.aic, case["aic"], 0, 0.5)
+    # The correction is mgcv's where the link is canonical and no theta or power is estimated.
+    assert_close(fit.aic, case["aic"], 0, 0.15 if name in ("probit", "gamma", "nb", "tw") else 5e-3)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -86,6 +91,63 @@ def test_the_summary_has_the_layout_of_mgcv(name):
 
     wanted = CASES[name]["text"] + " (37 observations deleted due to missingness)"
     assert masked(str(fit_of(name).summary())) == masked(wanted)
+
+
+def test_the_prior_in_the_aic_is_the_one_that_mgcv_shows():
+    assert_close(freedom._VAGUE, DETAILS["prior"], 1e-6)
+
+
+def test_fletchers_factor_has_the_floor_that_mgcv_shows():
+    case = DETAILS["floored"]
+    fit = gk.gam("y ~ s(x, k = 3, sp = 1e6)", case["data"], "quasipoisson", weights="w")
+    assert_close(np.mean(case["data"]["y"] / fit.fitted_values), case["factor"], 1e-5)
+    assert_close(fit.dispersion, case["scale"], 1e-5)
+
+
+def test_a_tensor_product_is_selected_as_in_mgcv():
+    fit = gk.gam("log(Ozone) ~ te(Wind, Temp, k = 4) + s(Day)", AIR.dropna(), select=True)
+    assert_close(fit.reml, DETAILS["selected"]["reml"], 1e-6)
+    assert_close(fit.edf, DETAILS["selected"]["edf"], 1e-3, 1e-3)
+    assert_close(reloaded(fit).predict(NEW), fit.predict(NEW))
+
+
+def test_deviance_is_explained_beyond_a_constant_even_with_no_intercept():
+    fit = gk.gam("Ozone ~ Month + s(Wind) - 1", AIR.dropna(), "poisson")
+    assert_close(fit.deviance_explained, DETAILS["explained"], 1e-5)
+    fit = fit.update(offset="log(w)")
+    assert_close(fit.null_deviance, fit.update("~ . + 1").null_deviance)
+
+
+def test_an_optimum_on_the_boundary_says_how_the_smoothness_was_chosen():
+    data = DATA.assign(count=DATA["count"] * (DATA["x"] > 0.3))
+    with pytest.warns(gk.GlmkitWarning) as caught:
+        gk.gam("count ~ s(x)", data, "poisson", link="identity")
+    assert "working linear model" in " ".join(str(each.message) for each in caught)
+
+
+def test_the_better_of_two_peaks_is_found():
+    """A first model, at a constant mean, shows only the peak at a plane."""
+    _, data = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/gam_sweep.py"))["case"](
+        145
+    )
+    found, plane = (
+        gk.gam(f"y ~ k + s(x, z, k = 20{sp})", data, link="log") for sp in ("", ", sp = 1e12")
+    )
+    assert found.reml < plane.reml - 0.1
+
+
+def test_a_surface_over_many_points_holds_no_columns():
+    data = simulated(40_000)
+    gk.gam("y ~ s(x, z, k = 5)", data[:2500])  # The imports are not to be counted.
+    tracemalloc.start()
+    fit = gk.gam("y ~ s(x, z, k = 20)", data)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    margin = fit._data.design.columns[0].smoother.basis.margins[0]
+    assert held < 20 * 8 * len(data)
+    points = np.random.default_rng(0).uniform(-0.1, 1.1, (2, 500))
+    assert_close(margin(points), replace(margin, grid=None)(points), 0, 1e-3)
+    assert_close(reloaded(fit).predict(DATA), fit.predict(DATA))
 
 
 def test_theta_and_the_power_are_those_of_mgcv():

@@ -36,22 +36,22 @@ class Basis:
 
     margins: tuple[Functions, ...]
     ranges: Floats  # (variables, 2) in the training rows
-    # A te() is centred by leaving out its last product, the constant, and shifting the others.
-    means: Floats | None = None
-    scales: Floats | None = None
+    # A te() is centred by leaving out its last product, the constant, and adding to the others
+    # these multiples of the unpenalised products, as (columns, products).
+    shifts: Floats | None = None
 
     @property
     def size(self) -> int:
-        return prod(margin.size for margin in self.margins) - (self.means is not None)
+        return prod(margin.size for margin in self.margins) - (self.shifts is not None)
 
     def __call__(self, points: Floats) -> Floats:
         """As (columns, rows), from (variables, rows)."""
         columns = reduce(products, reversed(list(margins_at(self.margins, points))))
-        if self.means is not None and self.scales is not None:
-            columns = columns[:-1]
-            columns -= self.means[:, None]
-            columns *= self.scales[:, None]
-        return columns
+        if self.shifts is None:
+            return columns
+        used = self.shifts.any(axis=0)
+        columns[:-1] += self.shifts[:, used] @ columns[used]
+        return columns[:-1]
 
     def slopes(self, points: Floats, directions: Floats) -> Floats:
         """The columns' derivatives as the points move at these rates, by central differences."""
@@ -95,4 +95,4 @@ class SmoothVariable(NumericVariable):
 
     @property
     def is_costly(self) -> bool:
-        return any(isinstance(margin, Radial) for margin in self.basis.margins)
+        return any(isinstance(each, Radial) and each.is_costly for each in self.basis.margins)

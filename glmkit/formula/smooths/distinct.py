@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from glmkit.arrays import Floats
 from glmkit.errors import LimitError
@@ -16,6 +17,14 @@ MAX_KNOTS = 2000  # of a thin plate spline
 def _most(points: Floats) -> int:
     """Points in several variables all become knots."""
     return MAX_DISTINCT if len(points) == 1 else MAX_KNOTS
+
+
+def hashed(points: Floats) -> NDArray[np.uint64]:
+    """A number for each row, which only equal points share."""
+    hashes = np.zeros(points.shape[1], dtype=np.uint64)
+    for values in points:
+        hashes = pd.util.hash_array(hashes + (values + 0.0).view(np.uint64))
+    return hashes
 
 
 class Distinct(NamedTuple):
@@ -32,9 +41,7 @@ class Distinct(NamedTuple):
     @staticmethod
     def of(points: Floats, counts: Floats | None = None) -> "Distinct":
         rows, most = points.shape[1], _most(points)
-        hashes = np.zeros(rows, dtype=np.uint64)
-        for values in points:
-            hashes = pd.util.hash_array(hashes + (values + 0.0).view(np.uint64))
+        hashes = hashed(points)
         # Unless there are many ties, the rows with the least hashes are enough to look at.
         for share in (1.1 * most / rows, 1):
             chosen = np.flatnonzero(hashes <= min(int(share * 2**64), 2**64 - 1))

@@ -1,6 +1,7 @@
 """From a plan to a smoother, in two looks at the rows: one for the knots, and one for the means."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from math import prod
 from typing import NamedTuple
@@ -14,12 +15,12 @@ from glmkit.formula.pieces import products
 from glmkit.formula.smooths.basis import Basis, margins_at, points_of
 from glmkit.formula.smooths.calls import Plan
 from glmkit.formula.smooths.distinct import Distinct
-from glmkit.formula.smooths.margin import Margin
+from glmkit.formula.smooths.margin import Margin, complement
 from glmkit.formula.smooths.placement import placed, surveyed
 from glmkit.formula.smooths.terms import Smoother
 from glmkit.formula.values import Factor, Numeric, Value
 
-_RUN = 8192  # rows at a time, whose columns stay in the cache
+_RUN = 32_768  # rows at a time: with fewer, threads would mostly wait for each other's calls
 
 
 class Seen(NamedTuple):
@@ -102,11 +103,14 @@ class Draft(NamedTuple):
         return Sums(totals.ravel(), rows, _norm(each))
 
     def smoother(self, sums: Sums | None) -> Smoother:
-        basis, shapes = self._spline(sums) if self.margins else (None, self._random())
-        shapes = shapes[list(self.plan.penalised)]
-        return Smoother(self.plan.call, basis, shapes, self.plan.sp, self.seen.by == "ordered")
+        basis, shapes, mixture = (
+            self._spline(sums) if self.margins else (None, self._random(), None)
+        )
+        plan, is_ordered = self.plan, self.seen.by == "ordered"
+        shapes = shapes[list(plan.penalised)]
+        return Smoother(plan.call, basis, shapes, plan.sp, is_ordered, mixture)
 
-    def _spline(self, sums: Sums | None) -> tuple[Basis, Floats]:
+    def _spline(self, sums: Sums | None) -> tuple[Basis, Floats, Floats]:
         margins, seen = self.margins, self.seen.margins
         if len(margins) == 1:
             columns = margins[0].functions(seen[0].points)
@@ -123,10 +127,12 @@ class Draft(NamedTuple):
         basis = Basis(functions, np.vstack([distinct.ranges for distinct in seen]))
         # A product of eigenvectors is an eigenvector of every margin's penalty.
         shapes = np.reshape(np.meshgrid(*values, indexing="ij"), (len(values), -1)) * scales
+        mixture = reduce(np.kron, vectors)
         if centring != "te":
-            return basis, shapes
-        is_free = ~shapes[list(self.plan.penalised)].any(axis=0)
-        return _centred(basis, means @ reduce(np.kron, vectors), is_free), shapes[:, :-1]
+            return basis, shapes, mixture
+        centred = _centred(means @ mixture, ~shapes[list(self.plan.penalised)].any(axis=0))
+        basis = replace(basis, shifts=centred - np.eye(*centred.shape))
+        return basis, shapes[:, :-1], complement(means[:, None]).T @ mixture @ centred.T
 
     def _random(self) -> Floats:
         call, numbers = self.plan.call, self.seen.margins
@@ -144,11 +150,13 @@ def _norm(margins: Sequence[Floats]) -> float:
     return np.prod([np.ones(len(each)) @ np.abs(each) for each in margins], axis=0).max()
 
 
-def _centred(basis: Basis, means: Floats, is_free: Mask) -> Basis:
-    """Shifting the columns keeps the penalties diagonal, as mgcv's rotation of them would not.
+def _centred(means: Floats, is_free: Mask) -> Floats:
+    """Combinations of the products whose means are zero, as (columns, products).
 
-    It stretches the unpenalised ones, though. Their scale undoes that, so REML scores agree.
+    Only the unpenalised products are mixed in, so the penalties stay diagonal. The columns made of
+    those alone are orthonormal, and orthogonal to the others, so a penalty on them is diagonal too.
     """
-    stretch = np.linalg.norm(means[is_free]) / abs(means[-1])
-    scales = np.where(is_free[:-1], stretch ** (-1 / max(is_free.sum() - 1, 1)), 1)
-    return Basis(basis.margins, basis.ranges, means[:-1], scales)
+    level, centred = means * is_free, np.eye(len(means))[:-1]
+    centred -= np.outer(means[:-1], level / (level @ level))
+    centred[np.ix_(is_free[:-1], is_free)] = complement(means[is_free][::-1, None]).T[::-1, ::-1]
+    return centred

@@ -1,6 +1,7 @@
 """Functions of one variable that are polynomials between breaks, as every such spline is."""
 
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 from scipy import sparse
@@ -45,15 +46,21 @@ class Piecewise:
 
     def totals(self, points: Floats) -> Floats:
         """Each function's sum over the rows."""
-        return self._powers(points[0]).sum(axis=0) @ self.coefficients.reshape(-1, self.size)
+        (pieces, distances), (count, order, _) = self._located(points[0]), self.coefficients.shape
+        powers = accumulate([distances] * (order - 1), np.multiply)
+        sums = [np.bincount(pieces, power, count) for power in (None, *powers)]
+        return np.einsum("kp,pkf->f", sums, self.coefficients)
 
-    def _powers(self, x: Floats) -> sparse.csr_array:
-        """As (rows, pieces x powers), with each row's entries in its own piece."""
-        count, order, _ = self.coefficients.shape
+    def _located(self, x: Floats) -> tuple[Indices, Floats]:
+        """Each value's piece, and its distance from that piece's origin."""
         if self.is_cyclic:
             x = self.breaks[0] + (x - self.breaks[0]) % (self.breaks[-1] - self.breaks[0])
         pieces = self._pieces(x)
-        distances = x - self.origins.take(pieces)
+        return pieces, x - self.origins.take(pieces)
+
+    def _powers(self, x: Floats) -> sparse.csr_array:
+        """As (rows, pieces x powers), with each row's entries in its own piece."""
+        (pieces, distances), (count, order, _) = self._located(x), self.coefficients.shape
         powers, places = np.empty((len(x), order)), np.empty((len(x), order), dtype=np.int32)
         powers[:, 0], places[:, 0] = 1, (first := pieces * order)
         for power in range(1, order):
@@ -81,4 +88,4 @@ class Piecewise:
         """It is -1 for a cell with a break in it, whose rows alone need a search."""
         size = _CELLS_PER_BREAK * len(self.breaks) + 3
         counts = np.bincount(self._cells(self.breaks), minlength=size)
-        return np.where(counts, -1, counts.cumsum()).astype(np.int32)
+        return np.where(counts, -1, counts.cumsum())

@@ -31,6 +31,8 @@ class Smoother:
     shapes: Floats  # (penalties, columns), diagonal; a random effect's one column serves for all
     sp: tuple[float, ...]  # for each penalty; NaN if it is to be estimated
     by_ordered: bool  # then the first level has no smooth
+    # The columns in the textbook's basis, whose penalty is not diagonal. It is not saved.
+    mixture: Floats | None = None
 
     def settled(self, plain: Sequence[Piece]) -> list[Piece]:
         """The term's pieces, from those that its variables would have in any other term."""

@@ -11,7 +11,7 @@ from glmkit.errors import GlmkitWarning, warn
 from glmkit.formula.smooths.distinct import MAX_KNOTS, Distinct
 from glmkit.formula.smooths.margin import Functions, Margin, complement
 from glmkit.formula.smooths.piecewise import Piecewise
-from glmkit.formula.smooths.radial import Radial, kernels, polynomials
+from glmkit.formula.smooths.radial import MAX_GRID, Radial, kernels, polynomials
 from glmkit.linalg.lanczos import leading_eigenpairs
 
 _GROUPS_PER_FUNCTION = 20
@@ -45,13 +45,27 @@ def thin_plate(label: str, seen: Distinct, size: int, order: int, knots: Floats 
     coefficients = np.zeros((knots.shape[1] + size - rough, size))
     coefficients[: knots.shape[1], :rough] = vectors @ free
     coefficients[knots.shape[1] :, rough:] = np.eye(size - rough)
-    functions: Functions = Radial(centre, knots, order, coefficients)
+    is_dense = len(knots) == 2 and not seen.is_whole
+    grid = _grid(seen, size) if is_dense else None
+    functions: Functions = Radial(centre, knots, order, coefficients, grid)
     if len(knots) == 1:
         functions = _in_pieces(centre.item(), knots[0], order, coefficients)
     penalty = np.zeros((size, size))
     penalty[:rough, :rough] = (free.T * values) @ free
     null, sizes = np.eye(size)[:, rough:], np.sqrt(seen.mean(functions(seen.points) ** 2))
     return Margin(functions, penalty, null).mixed(np.diag(1 / sizes), null)
+
+
+def _grid(seen: Distinct, size: int) -> Floats | None:
+    """Lines that cover the rows, and are closer where those are dense. None if they coincide."""
+    count, lines = min(int(16 * size**0.5), MAX_GRID), []
+    for values, (low, high) in zip(seen.points, seen.ranges, strict=True):
+        spare = (high - low) / 100
+        values = np.union1d(values, [low - spare, high + spare])
+        reach = np.sqrt(np.diff(values, prepend=values[0])).cumsum()
+        reach = reach / reach[-1] + (values - values[0]) / np.ptp(values)
+        lines.append(np.interp(np.linspace(0, 2, count), reach, values))
+    return np.array(lines) if (np.diff(lines) > 0).all() else None
 
 
 def _condensed(values: Floats, groups: int) -> tuple[Floats, Floats]:

@@ -1,13 +1,17 @@
 """What went wrong in fitting an additive model."""
 
 from glmkit.engine.concerns import penalised_concerns, separated
-from glmkit.errors import BoundaryWarning, Concerns, SeparationWarning
+from glmkit.errors import BoundaryWarning, Concerns, ConvergenceWarning, SeparationWarning
 from glmkit.models.additive.likelihood import GamLikelihood
 from glmkit.models.tweedie.likelihood import power_range
 
 _SEPARATED = (
     "Separation: the smooths fit the responses all but exactly, so REML has no optimum. The size "
     "of the smooths is arbitrary, and their errors and tests mean nothing."
+)
+_STOPPED = (
+    "REML's approximation fails on the boundary, so the smoothness is only that which suits the "
+    "working linear model. The family's default link is safer."
 )
 _NO_NOISE = (
     "REML is greatest where the fit passes through every row, so errors and tests mean nothing. "
@@ -17,7 +21,10 @@ _NO_NOISE = (
 
 def concerns(likelihood: GamLikelihood) -> Concerns:
     family, ending, limit = likelihood.family, likelihood.convergence, likelihood.smoothing.limit
-    found = penalised_concerns(family, ending)
+    is_stopped = ending.on_boundary and not ending.converged
+    found = penalised_concerns(family, ending._replace(converged=ending.converged or is_stopped))
+    if is_stopped:
+        found.append((_STOPPED, ConvergenceWarning))
     if likelihood.coefficients.recession and ending.converged:
         cause = "fit some responses exactly"
         remedy = "Merging levels or, for a smooth, select=True"

@@ -25,7 +25,9 @@ from glmkit.models.additive.shape import choose_with_shape
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 
-_LEAST_FLETCHER = 0.1  # of the factor that divides Pearson's estimate
+# The factor that divides Pearson's estimate can be near zero, or negative. This floor is the one
+# that mgcv's estimates show, in a case that the tests hold.
+_LEAST_FLETCHER = 0.1
 
 
 class _Roughness(NamedTuple):

@@ -7,11 +7,15 @@ nothing here takes the square of a wide factor's levels.
 import numpy as np
 
 from glmkit.arrays import Floats, Indices
+from glmkit.formula.smooths.penalties import Smooth
 from glmkit.immutable import cached
 from glmkit.linalg.root import Root
 from glmkit.linalg.variance import Covariance
 
-_VAGUE = 0.1  # the precision of a prior that bounds the variance of a log smoothing parameter
+# The precision of a prior that bounds the variance of a log smoothing parameter. The tests'
+# reference script solves for it from the corrected covariance that mgcv returns.
+_VAGUE = 0.1
+_MOST_LEVELS = 500  # of factors whose columns join the triangular root
 _ROUNDING = 1e-14
 
 
@@ -19,7 +23,8 @@ class Freedom:
     """Of a fit with the influence matrix F = I - VS."""
 
     def __init__(self, root: Root, penalty: Floats) -> None:
-        inverse = Covariance.of(root).with_sparse_basis()
+        self._inverse = Covariance.of(root)
+        inverse = self._inverse.with_sparse_basis()
         self._factor, self._blocks = inverse.factor, inverse.blocks()
         self.penalty, self.variances = penalty, root.variances
 
@@ -37,33 +42,48 @@ class Freedom:
     def reference(self) -> Floats:
         """The diagonal of 2F - FF, which allows for the bias of smoothing, and so suits tests."""
         factor, blocks, penalty = self._factor, self._blocks, self.penalty
-        mixed = self._shrinkage @ factor + 2 * (factor * penalty) @ blocks
+        weighted = factor * penalty
+        mixed = weighted @ factor.T @ factor + 2 * weighted @ blocks
         return self._counted(penalty * (np.vecdot(mixed.T, factor.T) + blocks**2 @ penalty))
 
     def _counted(self, shrunk: Floats) -> Floats:
         """A coefficient that was left out has no variance, and counts for nothing."""
         return np.where((self.variances > 0) & (shrunk < 1 - _ROUNDING), 1 - shrunk, 0)
 
-    @cached
-    def _shrinkage(self) -> Floats:
-        return self._factor * self.penalty @ self._factor.T
-
-    def corrected(self, coef: Floats, shares: Floats, information: Floats, scale: float) -> float:
+    def corrected(
+        self, coef: Floats, shares: Floats, information: Floats, scale: float, smooths: list[Smooth]
+    ) -> float:
         """The total for the AIC, with smoothing parameters that are themselves estimates.
 
         This is the correction of Wood, Pya and Säfken (2016). `shares` holds each parameter's part
         of S, and `information` is on their logs.
         """
-        factor, diagonal = self._factor, self._blocks.diagonal()
-        unshrunk, total = np.eye(len(factor)) - self._shrinkage, self.effective.sum()
+        (factor, diagonal), total = self._triangular(smooths), self.effective.sum()
+        unshrunk = np.eye(len(factor)) - factor * self.penalty @ factor.T
         sizes, axes = np.linalg.eigh(information)
         for size, change in zip(sizes[sizes > 0], axes.T[sizes > 0] @ shares, strict=True):
             # Along each axis the coefficients move, and so does the triangular root of V.
             pull = change * coef
-            move = factor @ pull @ factor + self._blocks @ pull
+            move = self._factor @ pull @ self._factor + self._blocks @ pull
             total += (pull - self.penalty * move) @ move / (scale * size)
             slope = np.tril(factor * change @ factor.T)
             slope[np.diag_indices_from(slope)] /= 2
             levels = (change * diagonal / 2) ** 2 @ (1 - self.penalty * diagonal)
             total += (np.vdot(slope @ unshrunk, slope) + levels) / (size + _VAGUE)
         return float(min(total, self.reference.sum()))
+
+    def _triangular(self, smooths: list[Smooth]) -> tuple[Floats, Floats]:
+        """The Z that is triangular in the smooths' textbook bases, and the diagonal of B.
+
+        How a triangular root moves depends on the basis, and so does a small part of the AIC.
+        """
+        factor, diagonal = self._factor, self._blocks.diagonal()
+        if np.count_nonzero(diagonal) <= _MOST_LEVELS:
+            factor, diagonal = self._inverse.written_out(self.variances > 0).factor, 0 * diagonal
+        textbook = factor.copy()
+        for smooth in smooths:
+            if (mixture := smooth.smoother.mixture) is not None:
+                textbook[:, smooth.span] = factor[:, smooth.span] @ mixture.T
+        is_used = textbook.any(axis=0) & (diagonal == 0)
+        turn = np.linalg.qr(textbook[:, is_used][:, ::-1])[0][:, ::-1]
+        return turn.T @ factor, diagonal

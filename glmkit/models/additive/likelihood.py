@@ -1,16 +1,22 @@
 """An additive model at the smoothness that REML chose."""
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from glmkit.arrays import Floats, Indices
+from glmkit.engine.estimate import estimate
 from glmkit.engine.fitting import log_likelihood, saturated_loglik
+from glmkit.engine.problem import Problem
 from glmkit.engine.reml import Limit
 from glmkit.immutable import cached, immutable
+from glmkit.linalg.layout import Layout
+from glmkit.linalg.matrix import Matrix
 from glmkit.models.additive.measures import Measures, SavedMeasures
 from glmkit.models.generalised.likelihood import Figures, GlmLikelihood
+from glmkit.sources.source import Block, ChangedSource
 
 
 class Smoothing(NamedTuple):
@@ -55,6 +61,19 @@ class GamLikelihood(GlmLikelihood):
     def parameters(self) -> float:  # type: ignore[override]
         return self.measures.corrected_df + self.family.likelihood_has_dispersion + self.fits_shape
 
+    @property
+    def df_null(self) -> int:
+        return self.data.rows - 1
+
+    @cached
+    def null_deviance(self) -> float:
+        """Of a constant and the offset, even if the model has no intercept, as in mgcv."""
+        if isinstance(self.origin, Figures) or self.data.design.terms.intercept:
+            return super().null_deviance
+        one, source = np.ones(1), ChangedSource(self.data.source, _constant)
+        layout = Layout(1, (), np.arange(1), None, one, one).with_magnitudes(one, None)
+        return estimate(Problem.of(source, layout, self.family, True)).deviance
+
     @cached
     def loglik(self) -> float:
         """As in mgcv, at REML's dispersion but for the gaussian family, which has the ML one."""
@@ -69,3 +88,7 @@ class GamLikelihood(GlmLikelihood):
 
     def profile(self, places: Indices, level: float) -> None:  # type: ignore[override]
         return None
+
+
+def _constant(block: Block) -> Block:
+    return replace(block, x=Matrix(np.ones((1, len(block.y)))))

@@ -66,7 +66,8 @@ class Measures:
         if not (is_chosen := np.isnan(choice.given)).any() or not self.dispersion > 0:
             return self.effective_df
         shares = (choice.strengths[:, None] * self.penalty.shapes)[is_chosen]
-        return self.freedom.corrected(self.fitted.coef, shares, choice.hessian / 2, self.dispersion)
+        coef, information = self.fitted.coef, choice.hessian / 2
+        return self.freedom.corrected(coef, shares, information, self.dispersion, self._smooths)
 
     @cached
     def adj_r_squared(self) -> float:
