@@ -10,15 +10,18 @@ from scipy import sparse
 from glmkit.arrays import Floats
 from glmkit.engine.complete_separation import separating_start
 from glmkit.engine.irls import NEAR, SETTLED, irls
+from glmkit.engine.line_search import halving
 from glmkit.engine.objective import Evaluation, Objective
 from glmkit.engine.problem import Problem, RowLikelihood
 from glmkit.engine.raking import raked
+from glmkit.engine.working_set import depths
 from glmkit.errors import NoValidMeansError
 from glmkit.linalg.linear_program import maximise
 from glmkit.linalg.root import Root
 from glmkit.sources.source import Block, Source
 
 _MOST_CHEAP_STEPS = 20
+_PILOT_HALVINGS = 15  # in all; against a boundary, more would gain nothing
 _ROWS_PER_PROGRAM = 2000  # that one block adds to a linear program at a time
 _MOST_PROGRAMS = 50
 
@@ -82,10 +85,9 @@ def _deepest(problem: Problem) -> Floats:
 
 def _shallow(rowwise: RowLikelihood, stored: Floats, depth: float, block: Block) -> list[Block]:
     """The rows nearest to an end of eta's range or beyond it, if any lie within `depth`."""
-    eta, (low, high) = rowwise.eta(stored, block), rowwise.family.eta_range
-    depths = np.minimum(eta - low, high - eta)
-    rows = np.sort(np.argsort(depths)[:_ROWS_PER_PROGRAM])
-    return [block.take(rows)] if (depths < depth).any() else []
+    inside = depths(rowwise, stored, block)
+    rows = np.sort(np.argsort(inside)[:_ROWS_PER_PROGRAM])
+    return [block.take(rows)] if (inside < depth).any() else []
 
 
 def _deepest_for(problem: Problem, block: Block) -> tuple[Floats, float]:
@@ -128,8 +130,8 @@ def head_start(
     def within_noise(point: Evaluation, step: Floats, decrement: float) -> bool:
         return decrement < len(problem.free) * pilot.scales.unit(point)
 
-    rough = irls(pilot, point, 12, within_noise)
-    far = separating_start(problem, sample, rough) if isinstance(problem, Problem) else None
+    rough = irls(pilot, point, 12, within_noise, halving(_PILOT_HALVINGS))
+    far = separating_start(problem, sample, prior, rough) if isinstance(problem, Problem) else None
     if far is not None:
         return far
     if not problem.source.in_memory:

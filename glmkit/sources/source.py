@@ -36,6 +36,11 @@ class Block:
     start: int = 0  # in memory: how many used rows come before these
     groups: tuple[Indices, ...] = ()  # codes of the columns asked for with `ModelData.grouped`
 
+    @property
+    def places(self) -> slice:
+        """In memory: where its rows are among all those used."""
+        return slice(self.start, self.start + self.x.rows)
+
     def take(self, rows: Indices | slice) -> "Block":
         vectors = (self.weights, self.offset, self.trials, self.shares)
         weights, offset, trials, shares = (None if v is None else v[..., rows] for v in vectors)
@@ -51,6 +56,10 @@ class Block:
     def weighted(self, values: Floats) -> Floats:
         """Row values times the prior weights."""
         return values if self.weights is None else values * self.weights
+
+    def prior_weights(self) -> Floats:
+        """As a new array, which holds ones if there are none."""
+        return self.weighted(np.ones(self.x.rows))
 
     def total(self, values: Floats) -> float:
         """The sum of row values under the prior weights."""
@@ -163,6 +172,10 @@ class Source(ABC):
             "This needs all the rows in memory, and the fit read them in batches. For a value per "
             "row, call predict() on the lazy frame; otherwise fit to a sample that fits in memory."
         )
+
+    def whole(self) -> Block:
+        """All the rows, which must be in memory."""
+        return Block.concatenate(self.map(lambda block: block))
 
     def gather(self, function: Callable[[Block], Any]) -> Any:
         """One array, whose last axis is the rows, from the function's array for each block."""

@@ -20,14 +20,9 @@ Weigh = Callable[[Block], Floats]
 Sums = tuple[Any, ...]
 
 
-def whole(source: Source) -> Block:
-    """All the rows, which must be in memory."""
-    return Block.concatenate(source.map(lambda block: block))
-
-
 def reordered(data: ModelData, order: Indices) -> ModelData:
     """For sums over the rows alone: the labels and the frame keep their order."""
-    return replace(data, source=MemorySource.of(whole(data.source).take(order)))
+    return replace(data, source=MemorySource.of(data.source.whole().take(order)))
 
 
 def reweighted(data: ModelData, weigh: Weigh | None) -> ModelData:

@@ -14,7 +14,7 @@ from glmkit.formula.values import Numeric
 from glmkit.formula.variables import FactorVariable
 from glmkit.inference.diagnostics.lowess import lowess
 from glmkit.inference.diagnostics.panels import greatest_rows
-from glmkit.inference.diagnostics.rows import reweighted, whole
+from glmkit.inference.diagnostics.rows import reweighted
 from glmkit.inference.diagnostics.term_values import TermValues, term_quantiles
 from glmkit.inference.effects.grid import Axis
 from glmkit.inference.effects.inputs import Inputs
@@ -65,7 +65,7 @@ def term_panels(
     with_residuals: bool,
 ) -> Iterator[TermPanel]:
     """A curve goes through rows of the data, so any term can be drawn as it was fitted."""
-    values, block = TermValues.of(model.data, found), whole(model.data.source)
+    values, block = TermValues.of(model.data, found), model.data.source.whole()
     residuals = model.rows.residuals("working", block)
     errors = values.errors([term for term, _ in drawn], found)
     for (term, along), error in zip(drawn, errors, strict=True):

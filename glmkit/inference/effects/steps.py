@@ -18,8 +18,8 @@ from glmkit.inference.effects.inputs import (
     Inputs,
     Key,
     function_of,
+    rows_of,
     spread,
-    taken,
 )
 
 MAX_JUMPS = 12
@@ -162,7 +162,7 @@ def _jumps(inputs: Inputs, node: Node, name: str) -> tuple[tuple[float, float], 
     if not len(low):
         return ()
     each, picks = np.arange(len(low)), np.random.default_rng(0).choice(rows, len(low))
-    others = {other: taken(inputs.values[other], np.repeat(picks, 5)) for other in names}
+    others = {other: rows_of(inputs.values[other], np.repeat(picks, 5)) for other in names}
     sizes = []
     for _ in range(20):
         points = np.linspace(low, high, 5, axis=1)

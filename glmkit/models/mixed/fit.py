@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
-from math import inf, sqrt
-from operator import attrgetter
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from math import sqrt
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, overload
 
 import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
-from glmkit.engine.concerns import separated, unconverged
 from glmkit.errors import (
     BoundaryWarning,
     Concerns,
     ConvergenceWarning,
     OptionError,
-    check_choice,
     check_flag,
-    check_level,
     warn,
 )
 from glmkit.families.family import Family
@@ -29,25 +25,20 @@ from glmkit.immutable import cached
 from glmkit.models.mixed import summary
 from glmkit.models.mixed.analysis import MixedAnalysis
 from glmkit.models.mixed.codec import mixed_facts, read_mixed
-from glmkit.models.mixed.components import (
-    Shares,
-    bounds_reached,
-    component_frame,
-    labelled_components,
-)
+from glmkit.models.mixed.components import Shares, labelled_components, variance_parameters
+from glmkit.models.mixed.concerns import concerns_of
 from glmkit.models.mixed.conditional import GroupedData, Shifts, Spreads
 from glmkit.models.mixed.likelihood import MixedLikelihood
 from glmkit.models.mixed.method import Method
 from glmkit.models.mixed.term_tests import random_effect_tests
+from glmkit.models.mixed.variance_fit import VarianceFit
 from glmkit.report.findings import Finding
 from glmkit.report.summary import Summary
-from glmkit.report.table import Table
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 from glmkit.sources.unseen import Unseen
 from glmkit.storage.record import Codec, Facts, Record
 from glmkit.toolbox.call import ModelCall
-from glmkit.toolbox.likelihood_fit import LikelihoodFit
 from glmkit.toolbox.mean_fit import MeanFit
 from glmkit.toolbox.predictions import predicted
 from glmkit.toolbox.regression_fit import Interval, RegressionFit, Scale
@@ -60,7 +51,7 @@ if TYPE_CHECKING:
     from glmkit.inference.resampling.bootstrap_table import Bootstrap
 
 
-class MixedFit(LikelihoodFit, RegressionFit):
+class MixedFit(VarianceFit, RegressionFit):
     """A fit with random effects. Its `coefficients` are the fixed ones."""
 
     _PARTS = frozenset(Part) - {Part.SCORES, Part.WORKING_MODEL}
@@ -76,12 +67,13 @@ class MixedFit(LikelihoodFit, RegressionFit):
     }
     _GLANCE: ClassVar[tuple[str, ...]] = (
         *("r_squared_marginal", "r_squared_conditional", "icc"),
-        *LikelihoodFit._GLANCE,
+        *VarianceFit._GLANCE,
     )
     _ANALYSIS: ClassVar[type[MixedAnalysis]] = MixedAnalysis
     _TESTS: ClassVar[Mapping[str, Callable[..., Verdict]]] = {
         "random-effects": lambda fit: random_effect_tests(fit._likelihood)
     }
+    _ALERTS = ConvergenceWarning
     _CODEC = Codec(mixed_facts, read_mixed)
     _likelihood: MixedLikelihood
     _refitted = None  # type: ignore[assignment]
@@ -123,73 +115,6 @@ class MixedFit(LikelihoodFit, RegressionFit):
         """As in lme4: lmer's criterion, or the deviance of glmer given its random effects."""
         return self._deviance
 
-    @property
-    def variance_components(self) -> pd.DataFrame:
-        """R's `as.data.frame(VarCorr(fit))`: each variance or covariance, and its `sdcor`.
-
-        >>> import glmkit as gk
-        >>> fit = gk.lmer("yield ~ N + (1 | block)", gk.dataset("npk"))
-        >>> fit.variance_components["sdcor"].round(2).tolist()
-        [3.48, 4.5]
-        """
-        return component_frame(self._likelihood)
-
-    def variance_intervals(self, level: float = 0.95) -> pd.DataFrame:
-        """The standard deviations and correlations, with intervals by profile likelihood.
-
-        As in lme4, the profile is of the full likelihood, even for a fit by REML. `bootstrap`
-        gives intervals too.
-
-        >>> import glmkit as gk
-        >>> gk.lmer("yield ~ N + (1 | block)", gk.dataset("npk")).variance_intervals().round(2)
-                                 estimate  conf_low  conf_high
-        sd((Intercept) | block)      3.48      0.00       7.27
-        sd(Residual)                 4.50      3.25       6.30
-        """
-        with np.errstate(all="ignore"):
-            limits = self._likelihood.search.optimum.component_limits(check_level(level))
-        frame = self._variance_parameters.to_frame("estimate")
-        return frame.assign(conf_low=limits[:, 0], conf_high=limits[:, 1])
-
-    @property
-    def singular(self) -> bool:
-        """Whether a variance is zero or a correlation is perfect. The summary says which."""
-        return any(bounds_reached(self._likelihood))
-
-    @property
-    def random_effects(self) -> dict[str, pd.DataFrame]:
-        """For each grouping, its levels' likeliest effects given the data: R's `ranef`.
-
-        >>> import glmkit as gk
-        >>> fit = gk.lmer("yield ~ N + (1 | block)", gk.dataset("npk"))
-        >>> fit.random_effects["block"].head(2).round(2)
-               (Intercept)
-        block
-        1            -0.60
-        2             1.82
-        """
-        return self._by_level([modes.values for modes in self._likelihood.origin.modes])
-
-    @property
-    def random_effect_errors(self) -> dict[str, pd.DataFrame]:
-        """Their conditional standard deviations, with the other parameters taken as known."""
-        return self._by_level([modes.errors for modes in self._likelihood.origin.modes])
-
-    @property
-    def icc(self) -> float:
-        """The groups' share of the variance that the fixed effects leave, on the link scale."""
-        return self._shares.random / (self._shares.random + self._shares.residual)
-
-    @property
-    def r_squared_marginal(self) -> float:
-        """The fixed effects' share of the variance on the link scale, as Nakagawa defines it."""
-        return self._shares.fixed / sum(self._shares)
-
-    @property
-    def r_squared_conditional(self) -> float:
-        """The share of the fixed and the random effects together."""
-        return 1 - self._shares.residual / sum(self._shares)
-
     def summary(self) -> Summary:
         """lme4's `summary(fit)` with lmerTest's tests, followed by any notes of glmkit's.
 
@@ -208,8 +133,38 @@ class MixedFit(LikelihoodFit, RegressionFit):
             *summary.fixed_sections(self.coef_table(), int(self._coefficients.aliased.sum())),
             *summary.correlation_sections(found),
         ]
-        notes = [message for message, kind in self._concerns() if kind is not ConvergenceWarning]
-        return Summary(sections, alerts=self._alerts, notes=notes + self._success_notes())
+        notes = self._cautions + self._success_notes()
+        return Summary(sections, alerts=self._alerts, notes=notes)
+
+    @overload
+    def predict(
+        self,
+        newdata: Any = ...,
+        type: Scale = ...,
+        interval: None = ...,
+        level: float = ...,
+        se_fit: Literal[False] = ...,
+        *,
+        random: bool = ...,
+        weights: Any = ...,
+        offset: Any = ...,
+        unseen: Unseen = ...,
+    ) -> pd.Series: ...
+
+    @overload
+    def predict(
+        self,
+        newdata: Any = ...,
+        type: Scale | Literal["terms"] = ...,
+        interval: Interval | None = ...,
+        level: float = ...,
+        se_fit: bool = ...,
+        *,
+        random: bool = ...,
+        weights: Any = ...,
+        offset: Any = ...,
+        unseen: Unseen = ...,
+    ) -> pd.DataFrame: ...
 
     def predict(
         self,
@@ -223,7 +178,7 @@ class MixedFit(LikelihoodFit, RegressionFit):
         weights: Any = None,
         offset: Any = None,
         unseen: Unseen = "error",
-    ) -> Any:
+    ) -> pd.Series | pd.DataFrame:
         """As an lm's or a glm's, with each row's random effects or, if not `random`, with none.
 
         - `unseen`: for a new group, "average" is random effects of zero.
@@ -254,7 +209,7 @@ class MixedFit(LikelihoodFit, RegressionFit):
             # A new row's variance is known no better than that between the fewest levels.
             df = min(term.grouping.count for term in found.terms) - 1
             twin._coefficients = replace(self._coefficients, df=df)
-        options = {"weights": weights, "offset": offset, "unseen": unseen}
+        options: dict[str, Any] = {"weights": weights, "offset": offset, "unseen": unseen}
         return RegressionFit.predict(twin, newdata, type, interval, level, se_fit, **options)
 
     def plot(self) -> Figure:
@@ -271,23 +226,6 @@ class MixedFit(LikelihoodFit, RegressionFit):
         residuals = {kind: self.resid(kind).to_numpy() for kind in kinds}
         effects = next(iter(self.random_effects.values())).iloc[:, 0]
         return plot_residuals(self._likelihood, self.predict().to_numpy(), residuals, effects)
-
-    def plot_random_effects(self, group: str | None = None, *, level: float = 0.95) -> Figure:
-        """A caterpillar plot of one grouping's effects; by default, the one with most levels.
-
-        >>> import glmkit as gk
-        >>> fit = gk.lmer("yield ~ N + (1 | block)", gk.dataset("npk"))
-        >>> fit.plot_random_effects().axes[0].get_ylabel()
-        'block'
-        """
-        from glmkit.models.mixed.plots import plot_caterpillar
-
-        effects = self.random_effects
-        check_choice("group", group, (None, *effects))
-        group = group or next(iter(effects))
-        return plot_caterpillar(
-            effects[group], self.random_effect_errors[group], check_level(level)
-        )
 
     def simulate(self, n: int = 1, seed: Any = None, *, conditional: bool = False) -> pd.DataFrame:
         """`n` columns of new responses, each with new random effects unless it is `conditional`.
@@ -338,25 +276,16 @@ class MixedFit(LikelihoodFit, RegressionFit):
             return fit
 
         return parametric_bootstrap(
-            self, refit, n, seed, statistic, attrgetter("_variance_parameters")
+            self, refit, n, seed, statistic, lambda fit: variance_parameters(fit._likelihood)
         )
 
     def __repr__(self) -> str:
-        found, estimates = self._likelihood, self.coefficients.head(30).to_frame("Estimate")
         sections = [
-            *summary.heading_sections(found, self._call.data_name),
-            *summary.random_sections(found),
-            Table(estimates, heading="Fixed effects:", digits=4),
-            *[f"... and {len(self._names) - 30:,} more"] * (len(self._names) > 30),
+            *summary.heading_sections(self._likelihood, self._call.data_name),
+            *summary.random_sections(self._likelihood),
+            *self._first_estimates("Fixed effects:"),
         ]
         return str(Summary(sections, alerts=self._alerts))
-
-    def _by_level(self, values: Sequence[Floats]) -> dict[str, pd.DataFrame]:
-        frames: dict[str, list[pd.DataFrame]] = {}
-        for term, each in zip(self._likelihood.terms, values, strict=True):
-            frame = pd.DataFrame(each.T, term.grouping.index.view(), term.design.names, copy=True)
-            frames.setdefault(term.grouping.label, []).append(frame)
-        return {label: pd.concat(each, axis=1) for label, each in frames.items()}
 
     @cached
     def _scored(self) -> ModelData:
@@ -385,10 +314,6 @@ class MixedFit(LikelihoodFit, RegressionFit):
         return self._likelihood.noise
 
     @cached
-    def _shares(self) -> Shares:
-        return Shares.of(self._likelihood)
-
-    @cached
     def _quantiles(self) -> Floats | None:
         """Of the scaled residuals; None if the rows were read in batches."""
         if not self._data.source.in_memory:
@@ -401,35 +326,8 @@ class MixedFit(LikelihoodFit, RegressionFit):
             return self._likelihood.minimum
         return float((self.resid("deviance") ** 2).sum())
 
-    @property
-    def _variance_parameters(self) -> pd.Series:
-        found = self._likelihood
-        values = {
-            f"{'cor' if c.var2 else 'sd'}({label})": c.sdcor
-            for label, c in labelled_components(found).items()
-        }
-        theta = {"theta": found.family.parameter or inf} if found.method.has_theta else {}
-        return pd.Series(values | theta)
-
     def _concerns(self) -> Concerns:
-        ending, own = self._likelihood.convergence, self._coefficients
-        advice = " The effects fit every row exactly, which leaves no residual variance."
-        concerns = unconverged(ending, advice * ending.on_boundary + " Try fewer random effects.")
-        concerns += self._likelihood.origin.doubts
-        if own.recession:
-            cause, remedy = "fit some responses exactly", "Merging levels, or a random term,"
-            concerns += separated(own, cause, "any other coefficients", remedy)
-        if bounds := "; ".join(bounds_reached(self._likelihood)):
-            message = (
-                f"Singular fit: {bounds}. That is the optimum, so the data give no reason for so "
-                "many random effects or correlations. See variance_intervals(), or simplify."
-            )
-            concerns.append((message, BoundaryWarning))
-        return concerns
-
-    @property
-    def _alerts(self) -> list[str]:
-        return [message for message, kind in self._concerns() if kind is ConvergenceWarning]
+        return concerns_of(self._likelihood)
 
     def _findings(self) -> list[Finding]:
         from glmkit.models.mixed.checks import findings

@@ -7,14 +7,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from glmkit.arrays import Floats, Indices
+from glmkit.arrays import Floats
 from glmkit.engine.estimate import estimate
 from glmkit.engine.fitting import log_likelihood, problem_of
 from glmkit.engine.problem import Problem
 from glmkit.engine.tweedie_responses import Responses
 from glmkit.errors import UnsupportedError
-from glmkit.families.distributions import GAUSSIAN, Tweedie
+from glmkit.families.distributions import GAUSSIAN
 from glmkit.families.family import Family
+from glmkit.families.tweedie_family import Tweedie
 from glmkit.formula.panel_terms import PanelTerms
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.absorption import Absorbed
@@ -196,9 +197,6 @@ class PanelEstimate(Likelihood):
 
     def structure(self) -> Root:
         return problem_of(self.data, GAUSSIAN).structure()
-
-    def wald_limits(self, places: Indices, level: float) -> Floats:
-        return self.coefficients.each.intervals(level)[places]
 
     def on(self, data: ModelData, columns: Iterable[int]) -> Self:
         raise UnsupportedError(

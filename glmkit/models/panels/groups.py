@@ -132,7 +132,8 @@ def absorbed_on(
     for term in terms:
         codes, cells = _combined([codings[node] for node in term.groups])
         slopes = [slope_of(scope, node) for node in term.slopes]
-        slopes = slopes if rows is None else [slope[rows] for slope in slopes]
+        # The fit keeps these, and a large one reads them from the frame's own memory.
+        slopes = [slope.copy() if rows is None else slope[rows] for slope in slopes]
         groupings.append(Groups.of(term, [codings[node].values for node in term.groups], cells))
         factors.append(Absorbed(codes, cells.shape[1], slopes, term.intercept))
     return groupings, factors

@@ -13,7 +13,7 @@ from typing import Self
 
 import numpy as np
 
-from glmkit.arrays import Floats, Indices
+from glmkit.arrays import Floats
 from glmkit.engine.estimate import Estimate, estimate
 from glmkit.engine.fitting import coefficients_of, convergence_of, problem_of, working_model
 from glmkit.engine.problem import LM_TOLERANCE
@@ -22,7 +22,7 @@ from glmkit.families.distributions import GAUSSIAN
 from glmkit.immutable import immutable
 from glmkit.linalg.root import Root
 from glmkit.models.robust_linear.psi import Psi
-from glmkit.models.robust_linear.solve import Solution, own_rows, solve
+from glmkit.models.robust_linear.solve import Solution, solve
 from glmkit.results.coefficients import Coefficients
 from glmkit.results.likelihood import Convergence, Likelihood, Refits
 from glmkit.results.working_model import WorkingModel
@@ -97,9 +97,6 @@ class MEstimate(Likelihood):
     def structure_on(self, data: ModelData, columns: Iterable[int]) -> Root:
         return problem_of(data, GAUSSIAN, LM_TOLERANCE).select(columns).structure()
 
-    def wald_limits(self, places: Indices, level: float) -> Floats:
-        return self.coefficients.each.intervals(level)[places]
-
     def refits(self) -> Refits:
         raise UnsupportedError(NO_LIKELIHOOD)
 
@@ -121,7 +118,7 @@ def _pseudo_fit(start: Estimate, found: Solution, psi: Psi) -> Estimate:
     stored = problem.stored(found.coef)
 
     def pseudo(block: Block) -> Block:
-        gaps = own_rows(pulls, block) / np.sqrt(block.weighted(np.ones(1)))
+        gaps = pulls[block.places] / np.sqrt(block.prior_weights())
         return replace(block, y=problem.rowwise.eta(stored, block) + gaps)
 
     return replace(
