@@ -5,7 +5,8 @@ each model that needs an explanation. These are known:
 
 - a better criterion by under 0.1: REML has two peaks, and mgcv's search meets the lesser;
 - the same criterion with other figures: mgcv stops while a smooth is still shrinking away;
-- another df for "nb" or "tw": glmkit's correction of the AIC takes theta or the power as known.
+- another df alone, by under 0.15: the AIC's correction takes theta or the power as known, and it
+  is sensitive to where a search stops along a flat.
 """
 
 import argparse
@@ -57,7 +58,7 @@ FAMILIES = [
 ]
 # The greatest difference that counts as none: relative, but for those that are on a fixed scale.
 RELATIVE = {"se": 0.02, "scale": 0.005, "shape": 0.01}
-ABSOLUTE = {"edf": 0.05, "ref_df": 0.05, "p": 0.02, "loglik": 0.05, "df": 0.2, "r_squared": 0.002}
+ABSOLUTE = {"edf": 0.05, "ref_df": 0.05, "p": 0.02, "loglik": 0.05, "df": 0.05, "r_squared": 0.002}
 
 
 def rows_of(rng):

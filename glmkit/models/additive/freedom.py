@@ -51,21 +51,21 @@ class Freedom:
         return np.where((self.variances > 0) & (shrunk < 1 - _ROUNDING), 1 - shrunk, 0)
 
     def corrected(
-        self, coef: Floats, shares: Floats, information: Floats, scale: float, smooths: list[Smooth]
+        self, shares: Floats, information: Floats, moves: Floats, smooths: list[Smooth]
     ) -> float:
         """The total for the AIC, with smoothing parameters that are themselves estimates.
 
         This is the correction of Wood, Pya and Säfken (2016). `shares` holds each parameter's part
-        of S, and `information` is on their logs.
+        of S, and `information` is on their logs. With J the coefficients' slopes in those,
+        `moves` is J'X'WXJ over the dispersion.
         """
         (factor, diagonal), total = self._triangular(smooths), self.effective.sum()
         unshrunk = np.eye(len(factor)) - factor * self.penalty @ factor.T
         sizes, axes = np.linalg.eigh(information)
-        for size, change in zip(sizes[sizes > 0], axes.T[sizes > 0] @ shares, strict=True):
+        for size, axis in zip(sizes[sizes > 0], axes.T[sizes > 0], strict=True):
             # Along each axis the coefficients move, and so does the triangular root of V.
-            pull = change * coef
-            move = self._factor @ pull @ self._factor + self._blocks @ pull
-            total += (pull - self.penalty * move) @ move / (scale * size)
+            total += axis @ moves @ axis / size
+            change = axis @ shares
             slope = np.tril(factor * change @ factor.T)
             slope[np.diag_indices_from(slope)] /= 2
             levels = (change * diagonal / 2) ** 2 @ (1 - self.penalty * diagonal)

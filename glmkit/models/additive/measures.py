@@ -66,8 +66,13 @@ class Measures:
         if not (is_chosen := np.isnan(choice.given)).any() or not self.dispersion > 0:
             return self.effective_df
         shares = (choice.strengths[:, None] * self.penalty.shapes)[is_chosen]
-        coef, information = self.fitted.coef, choice.hessian / 2
-        return self.freedom.corrected(coef, shares, information, self.dispersion, self._smooths)
+        problem = self.fitted.problem
+        stored = np.array([*map(problem.layout.expand, (self.fitted.coef, *choice.slopes))])
+        with np.errstate(all="ignore"):
+            moves = (
+                problem.source.reduce(partial(_moves, problem.rowwise, stored)) / self.dispersion
+            )
+        return self.freedom.corrected(shares, choice.hessian / 2, moves, self._smooths)
 
     @cached
     def adj_r_squared(self) -> float:
@@ -110,6 +115,13 @@ class Products:
 
     def among(self, columns: Indices) -> Gram:
         return gram_of(self._layout, self._sums, columns).untied(self._layout.nested - 1)
+
+
+def _moves(rowwise: RowLikelihood, stored: Floats, block: Block) -> Floats:
+    """J'X'WXJ, where `stored` holds the coefficients and then their slopes J."""
+    changes = rowwise.layout.view(block.x).times(stored[1:])
+    weights = rowwise.weights(stored[0], block)
+    return (changes if weights is None else changes * weights).dot(changes.T)
 
 
 def _gap_sums(
