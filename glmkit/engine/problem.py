@@ -248,10 +248,13 @@ class Problem(Objective):
     @cached
     def recoding(self) -> Recoding | None:
         """The widest factor's treatment coding, if it has another and the model is the same."""
-        if self.layout.mix is None or self.penalty is not None or not self.has_free_intercept:
+        if self.layout.mix is None or not self.has_free_intercept:
             return None
         recoding = recoding_of(self.layout)
-        return recoding if recoding and np.isin(recoding.columns, self.free).all() else None
+        if not (recoding and np.isin(recoding.columns, self.free).all()):
+            return None
+        is_penalised = self.penalty is not None and self.penalty[np.r_[0, recoding.columns]].any()
+        return None if is_penalised else recoding
 
     def quick(self) -> Self:
         """For steps that only compare objectives."""

@@ -257,6 +257,8 @@ class Data:
 
     def first_cells(self) -> list[str]:
         """The text in a frame's top rows and index, where a misread header ends up."""
+        if isinstance(self._source, dict):
+            return []
         cells: list[Any] = []
         for position in range(min(len(self._keys), _PREVIEW_COLUMNS)):
             column = self._at(position)

@@ -60,7 +60,8 @@ def refuse_bars(model: str, bars: Sequence[Node]) -> None:
     if bars:
         raise FormulaError(
             f"({deparse(bars[0])}) is a random term, which {model} cannot fit. Use lmer(), or "
-            "glmer() or glmer_nb() for other families. A logical 'or' goes inside I()."
+            "glmer() or glmer_nb() for other families; gam() takes "
+            """s(group, bs = "re"). A logical 'or' goes inside I()."""
         )
 
 

@@ -1,6 +1,7 @@
 """From summed cross-products to their root, by the cheapest way that is accurate."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -72,7 +73,7 @@ class Curvature:
         return root if is_sound else attempt(fewer)
 
     def _recoded(self, columns: Indices, recoding: Recoding) -> Root | None:
-        gram = gram_of(recoding.layout, self.products, columns)
+        gram = replace(self, layout=recoding.layout)._gram(columns)
         contrasts = self.layout.to_sparse()[self.layout.others :, recoding.columns]
         squares = gram.squares()
         squares[recoding.columns] = self.products.diagonal @ contrasts.power(2)

@@ -104,7 +104,16 @@ def _chosen(inputs: Inputs, variables: Sequence[str]) -> tuple[list[str], list[s
         raise DataError("The model has no predictors, and so no marginal effects.")
     for name in variables:
         check_variable(name, known)
-    return list(dict.fromkeys(variables or known)), [reason] if text and not variables else []
+    usual = [name for name in known if not _is_group(inputs, name)] or known
+    return list(dict.fromkeys(variables or usual)), [reason] if text and not variables else []
+
+
+def _is_group(inputs: Inputs, name: str) -> bool:
+    """Whether a column only names the levels of random effects, which may be thousands."""
+    places = set(inputs.readers[name])
+    terms = (term for term in inputs.data.design.terms.terms if places & set(term.variables))
+    is_random = all(term.smoother and not term.smoother.basis for term in terms)
+    return is_random and inputs.is_categorical(name)
 
 
 def _settings(finder: EffectFinder, name: str, given: Any) -> Settings:

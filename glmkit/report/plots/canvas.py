@@ -75,12 +75,13 @@ def name_ticks(axis: Any, names: Sequence[str]) -> None:
 
 def fit_ticks(axis: Any, values: Any) -> None:
     """Keep dates from running into each other, and whole numbers, such as years, whole."""
-    from matplotlib.dates import ConciseDateFormatter
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
     from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
     values = np.asarray(values)
     locator, formatter = axis.get_major_locator(), axis.get_major_formatter()
     if values.dtype.kind == "M":
+        axis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
         axis.set_major_formatter(ConciseDateFormatter(locator))
     elif isinstance(locator, MaxNLocator) and isinstance(formatter, ScalarFormatter):
         values = values[np.isfinite(values)]
