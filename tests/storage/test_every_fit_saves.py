@@ -140,7 +140,8 @@ def test_a_file_has_the_lowest_version_that_holds_it():
     [(n, each.HERE, name) for n, each in [(2, write), (3, third)] for name in each.FITS],
 )
 def test_a_later_version_predicts_as_it_did(number, folder, name):
-    assert version(path := folder / f"{name}.glmkit") == number
+    path = folder / f"{name}.glmkit"
+    assert version(path) == number
     fit = gk.load(path, {"kernel": write.KERNEL})
     expected = json.loads(path.with_suffix(".json").read_text("utf-8"))
     assert write.predictions(fit) == (expected if name == "times" else pytest.approx(expected))
