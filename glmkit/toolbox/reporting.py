@@ -155,7 +155,7 @@ def compare(
             {"Response": fit._modelled, "Model": fit._kind},
             labelled(fit.tidy(level, exponentiate), labels)
             if name in tabled
-            else pd.DataFrame(columns=TIDY),
+            else pd.DataFrame(columns=TIDY, dtype=float),
             {"Rows": int(fit.nobs), **fit._figures},
         )
         for name, fit in named.items()

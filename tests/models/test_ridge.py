@@ -240,7 +240,7 @@ def test_scaled_and_free_columns(frame, contrasts):
     formula = "y ~ x * g + year + same + o"
     fit = gk.ridge(formula, frame(data), 900, scale=True, free=["o"], **options)
     x, weights = gk.ridge(formula, data, 1, **options).model_matrix(), data.w.to_numpy()
-    shape = pd.Series(np.cov(x.T, aweights=weights, ddof=0).diagonal(), x.columns)
+    shape = pd.Series(np.cov(x.T, aweights=weights, ddof=0).diagonal(), x.columns, copy=True)
     shape[["(Intercept)", "o", "same"]] = 0, 0, 1
     expected = by_least_squares(x.to_numpy(), data.y, weights, 900 * shape.to_numpy())[0]
     assert_allclose(fit.coefficients, expected, rtol=1e-6, atol=1e-9)
