@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from oracle import assert_close
 
 import glmkit as gk
+from glmkit.engine import evidence
 from glmkit.kernels import Gaussian, Linear, Polynomial, Spectrum
 
 CARS, IRIS = gk.dataset("mtcars"), gk.dataset("iris")
@@ -279,3 +280,10 @@ def test_every_fit_prints_plots_and_pickles(function, response, terms, kernel):
 def test_bad_input_is_named(call, named):
     with pytest.raises(gk.GlmkitError, match=named):
         call()
+
+
+@pytest.mark.parametrize("formula, family", [("mpg ~ wt", "gaussian"), ("carb ~ wt", "poisson")])
+def test_a_search_for_the_penalty_that_does_not_settle_warns(monkeypatch, formula, family):
+    monkeypatch.setattr(evidence, "descend", lambda point: (point, False))
+    with pytest.warns(gk.ConvergenceWarning):
+        assert not gk.kernel_glm(formula, CARS, family=family).converged

@@ -40,7 +40,6 @@ _LEADING = 400  # functions on which a large fit starts
 _MOST_USED = 0.7  # the share of those that a chosen fit may use, if they are to have been enough
 _ROUNDS, _ADDED = 10, 6  # of widening, and the functions that each adds
 _SETTLED = 1e-6  # the most, in units of eta, that the functions left out could add
-_ONE_SOLVE = Convergence(1, True)
 
 
 @immutable
@@ -53,7 +52,7 @@ class KernelEstimate:
     deviance: float
     null_deviance: float
     limit: Limit | None  # set if the choice of the penalty ran to an end of its range
-    convergence: Convergence = _ONE_SOLVE
+    convergence: Convergence
 
     def eta(self, layout: Layout, block: Block) -> Floats:
         """The linear predictor."""
@@ -95,17 +94,18 @@ def fit_regression(
         )
     is_large = is_exact and len(points) > MAX_SEARCHED and family.concave and not family.linear
     subspace = _leading(space, points, sketch.seed) if is_large else None
-    limit, start = None, None
+    limit, start, is_settled = None, None, True
     if penalty is None:
         choice = subspace and model.choice(model.problem(subspace))
         if choice and choice.point.df < _MOST_USED * _LEADING:
             start = choice.coef
         else:
             choice = model.choice(posed(sketch.searched(len(points)))[1])
-        penalty, limit = float(choice.strengths[0]), choice.limit
+        penalty, limit, is_settled = float(choice.strengths[0]), choice.limit, choice.converged
     if family.linear and is_exact and penalty > _DIRECT * size:
         expansion, deviance = _least_squares(space, points, model, penalty)
-        return KernelEstimate(expansion, family, penalty, deviance, null.deviance, limit)
+        ending = Convergence(1, is_settled)
+        return KernelEstimate(expansion, family, penalty, deviance, null.deviance, limit, ending)
 
     if subspace and (found := _widening(model, subspace, penalty, start)):
         duals, optimum = found
@@ -115,7 +115,8 @@ def fit_regression(
         features, problem = posed(sketch)
         optimum = model.optimum(problem, penalty)
         expand = partial(features.expansion, optimum.coef[intercept:, None])
-    figures = penalty, optimum.deviance, null.deviance, limit, convergence_of(optimum)
+    ending = convergence_of(optimum)._replace(converged=optimum.converged and is_settled)
+    figures = penalty, optimum.deviance, null.deviance, limit, ending
     return KernelEstimate(expand(optimum.coef[:1] * intercept), family, *figures)
 
 
