@@ -5,8 +5,8 @@ each model that needs an explanation. These are known:
 
 - a better criterion by under 0.1: REML has two peaks, and mgcv's search meets the lesser;
 - the same criterion with other figures: mgcv stops while a smooth is still shrinking away;
-- another df alone, by under 0.15: the AIC's correction takes theta or the power as known, and it
-  is sensitive to where a search stops along a flat.
+- another df alone, by under 0.15: the AIC's correction is sensitive to where mgcv stops along a
+  flat, and agrees once its tolerance is tightened.
 """
 
 import argparse

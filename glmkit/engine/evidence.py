@@ -88,9 +88,9 @@ class Choice:
         differences = (gradients[:-1] - gradients[-1]) / _NUDGE
         return (differences + differences.T) / 2
 
-    def criterion_under(self, family: Family) -> float:
-        """At the same strengths, for a family whose theta or power differs a little."""
-        return _under(self.point, family).loss
+    def under(self, family: Family) -> Point:
+        """The same strengths, for a family whose theta or power differs a little."""
+        return _under(self.point, family)
 
 
 def choose_strengths(

@@ -104,7 +104,7 @@ def test_the_criterion_and_its_derivatives(response):
 def test_theta_is_chosen_by_the_same_criterion():
     data = simulated(150)
     problem, penalty, fit = posed(data, "count", gk.families.negative_binomial(1))
-    problem, choice = choose_with_shape(problem, penalty)
+    problem, choice, _ = choose_with_shape(problem, penalty)
 
     def loss(move):
         theta = problem.family.parameter * np.exp(move[2])

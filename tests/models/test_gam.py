@@ -73,7 +73,7 @@ def test_a_fit_is_that_of_mgcv(name):
     assert_close(fit.predict(NEW, "response", se_fit=True), case["predicted"], 1e-3)
     assert_close(fit.predict(NEW, "terms", se_fit=True), case["terms"], 2e-3, 1e-3)
     # The correction takes theta or the power as known, where mgcv's does not.
-    assert_close(fit.aic, case["aic"], 0, 0.1 if name in ("nb", "tw") else 0.01)
+    assert_close(fit.aic, case["aic"], 0, 0.01)
 
 
 @pytest.mark.parametrize("name", CASES)

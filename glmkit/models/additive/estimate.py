@@ -21,7 +21,7 @@ from glmkit.models.additive.families import GamFamily
 from glmkit.models.additive.freedom import Freedom
 from glmkit.models.additive.likelihood import GamLikelihood, Smoothing
 from glmkit.models.additive.measures import Measures
-from glmkit.models.additive.shape import choose_with_shape
+from glmkit.models.additive.shape import ShapeEffect, choose_with_shape
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.source import Block
 
@@ -57,7 +57,7 @@ def smoothed(
     for shape, part in zip(shapes, parts, strict=True):
         shape[part.span] = part.shape
     penalty, given = Penalty(shapes), np.array([part.given for part in parts])
-    problem, choice = _chosen(problem_of(data, kind.family), kind, penalty, given)
+    problem, choice, shape_effect = _chosen(problem_of(data, kind.family), kind, penalty, given)
     weights = penalty.at(choice.strengths)
     fitted = estimate(problem.penalised(weights), choice.coef) if parts else estimate(problem)
     fitted = replace(fitted, converged=fitted.converged and choice.converged)
@@ -80,18 +80,18 @@ def smoothed(
         limit=choice.limit,
         knots={name: np.array(values, dtype=float) for name, values in (knots or {}).items()},
     )
-    measures = Measures(fitted, coefficients, freedom, penalty, choice, dispersion)
+    measures = Measures(fitted, coefficients, freedom, penalty, choice, shape_effect, dispersion)
     plain = data, problem.family, coefficients, fitted.deviance, convergence_of(fitted), fitted
     return GamLikelihood(*plain, smoothing, measures)
 
 
 def _chosen(
     problem: Problem, kind: GamFamily, penalty: Penalty, given: Floats
-) -> tuple[Problem, Choice]:
+) -> tuple[Problem, Choice, ShapeEffect | None]:
     try:
         if kind.estimated:
             return choose_with_shape(problem, penalty, given)
-        return problem, choose_strengths(problem, penalty, given)
+        return problem, choose_strengths(problem, penalty, given), None
     except TooFewRows:
         raise DataError(
             f"The model's unpenalised columns leave too few of the {problem.source.totals.rows:,} "

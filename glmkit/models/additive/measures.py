@@ -15,6 +15,7 @@ from glmkit.formula.smooths.penalties import Smooth, smooths_of
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.gram import Gram, gram_of
 from glmkit.models.additive.freedom import Freedom
+from glmkit.models.additive.shape import ShapeEffect
 from glmkit.models.additive.smooth_tests import SmoothTest, curve_test, variance_test
 from glmkit.results.coefficients import Coefficients
 from glmkit.sources.source import Block
@@ -41,6 +42,7 @@ class Measures:
     freedom: Freedom
     penalty: Penalty
     choice: Choice
+    shape_effect: ShapeEffect | None  # if theta or the power was estimated
     dispersion: float
 
     @cached
@@ -66,13 +68,16 @@ class Measures:
         if not (is_chosen := np.isnan(choice.given)).any() or not self.dispersion > 0:
             return self.effective_df
         shares = (choice.strengths[:, None] * self.penalty.shapes)[is_chosen]
-        problem = self.fitted.problem
-        stored = np.array([*map(problem.layout.expand, (self.fitted.coef, *choice.slopes))])
+        problem, slopes, hessian = self.fitted.problem, choice.slopes, choice.hessian
+        if self.shape_effect:
+            slopes, hessian = self.shape_effect.appended(slopes, hessian)
+            shares = np.pad(shares, [(0, 1), (0, 0)])  # The shape has no part in the penalty.
+        stored = np.array([*map(problem.layout.expand, (self.fitted.coef, *slopes))])
         with np.errstate(all="ignore"):
             moves = (
                 problem.source.reduce(partial(_moves, problem.rowwise, stored)) / self.dispersion
             )
-        return self.freedom.corrected(shares, choice.hessian / 2, moves, self._smooths)
+        return self.freedom.corrected(shares, hessian / 2, moves, self._smooths)
 
     @cached
     def adj_r_squared(self) -> float:
