@@ -27,7 +27,7 @@ from glmkit.sources.model_frame import ModelFrame, training_frame
 from glmkit.sources.recipe import Recipe
 from glmkit.sources.source import BLOCK_ROWS
 from glmkit.sources.survey import columns_read, prepare_batches
-from glmkit.sources.threads import in_parallel
+from glmkit.sources.threads import blas_for, in_parallel
 
 # For each smooth, a function from its variables in some rows to a summary that merges.
 Summarisers = Sequence[Callable[[Sequence[Value]], Any]]
@@ -44,6 +44,7 @@ def learn_smooths(recipe: Recipe, table: Data, batches: Batches | None, knots: A
     if not plans:
         return recipe
     response.check_sides(recipe)
+    _keep_freed_memory()
     if batches:
         look = partial(_over_batches, recipe, batches, table)
     else:
@@ -51,14 +52,24 @@ def learn_smooths(recipe: Recipe, table: Data, batches: Batches | None, knots: A
         check_some_rows(frame.count, frame.rows, frame.gaps)
         look = partial(_summaries, terms, frame)
     seen = look([partial(Seen.of, plan, knots) for plan in plans])
-    drafts = [Draft.of(plan, found, knots) for plan, found in zip(plans, seen, strict=True)]
-    sums = [None] * len(drafts)
-    if any(draft.needs_rows for draft in drafts):
-        sums = look([draft.sums for draft in drafts])
-    smoothers = map(Draft.smoother, drafts, sums)
+    with blas_for(0 if batches else frame.count, len(plans)):
+        drafts = [Draft.of(plan, found, knots) for plan, found in zip(plans, seen, strict=True)]
+        sums = [None] * len(drafts)
+        if any(draft.needs_rows for draft in drafts):
+            sums = look([draft.sums for draft in drafts])
+        smoothers = list(map(Draft.smoother, drafts, sums))
     ordinary, smooth = terms.terms[: -len(plans)], terms.terms[-len(plans) :]
     learned = (replace(term, smoother=s) for term, s in zip(smooth, smoothers, strict=True))
     return replace(recipe, terms=replace(terms, terms=(*ordinary, *learned)))
+
+
+def _keep_freed_memory() -> None:
+    """Spare the passes, which build and drop a basis for each block, from faulting it in each time.
+
+    glibc hands memory back once it holds twice the largest array yet freed, of those under 32 MiB.
+    This one is never touched, so it costs nothing.
+    """
+    np.empty(32_000_000, dtype=np.uint8)
 
 
 def _checked(knots: Any, plans: Sequence[Plan]) -> dict[str, Floats]:

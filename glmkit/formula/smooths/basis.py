@@ -26,7 +26,9 @@ def points_of(value: Value) -> Floats:
 def margins_at(margins: Sequence[Functions], points: Floats) -> Iterator[Floats]:
     """Each margin's (functions, rows), from the (variables, rows) of them all."""
     for margin in margins:
-        yield margin(points[: margin.variables])
+        values = margin(points[: margin.variables])
+        # Products are several times quicker when each function's values lie together.
+        yield values if len(margins) == 1 else np.ascontiguousarray(values)
         points = points[margin.variables :]
 
 

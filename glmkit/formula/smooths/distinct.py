@@ -12,11 +12,17 @@ from glmkit.errors import LimitError
 MAX_DISTINCT = 50_000
 MAX_SORTED = 5_000_000  # values that batches gather for exact quantiles
 MAX_KNOTS = 2000  # of a thin plate spline
+_RUN = 32_768  # rows: with fewer, threads would mostly wait for each other's calls
 
 
 def _most(points: Floats) -> int:
     """Points in several variables all become knots."""
     return MAX_DISTINCT if len(points) == 1 else MAX_KNOTS
+
+
+def in_runs(points: Floats) -> list[Floats]:
+    """Few enough rows at a time to stay in the cache."""
+    return np.array_split(points, points.shape[1] // _RUN + 1, axis=1)
 
 
 def hashed(points: Floats) -> NDArray[np.uint64]:
@@ -41,7 +47,7 @@ class Distinct(NamedTuple):
     @staticmethod
     def of(points: Floats, counts: Floats | None = None) -> "Distinct":
         rows, most = points.shape[1], _most(points)
-        hashes = hashed(points)
+        hashes = np.concatenate([*map(hashed, in_runs(points))])
         # Unless there are many ties, the rows with the least hashes are enough to look at.
         for share in (1.1 * most / rows, 1):
             chosen = np.flatnonzero(hashes <= min(int(share * 2**64), 2**64 - 1))

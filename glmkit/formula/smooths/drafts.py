@@ -14,13 +14,11 @@ from glmkit.formula.deparse import deparse
 from glmkit.formula.pieces import products
 from glmkit.formula.smooths.basis import Basis, margins_at, points_of
 from glmkit.formula.smooths.calls import Plan
-from glmkit.formula.smooths.distinct import Distinct
+from glmkit.formula.smooths.distinct import Distinct, in_runs
 from glmkit.formula.smooths.margin import Margin, complement
 from glmkit.formula.smooths.placement import placed, surveyed
 from glmkit.formula.smooths.terms import Smoother
 from glmkit.formula.values import Factor, Numeric, Value
-
-_RUN = 32_768  # rows at a time: with fewer, threads would mostly wait for each other's calls
 
 
 class Seen(NamedTuple):
@@ -90,9 +88,7 @@ class Draft(NamedTuple):
         """From some rows of the term's variables."""
         if not (self.margins and self.needs_rows):
             return None
-        points = points_of(values[0])
-        runs = np.array_split(points, points.shape[1] // _RUN + 1, axis=1)
-        return reduce(Sums.merge, map(self._sums, runs))
+        return reduce(Sums.merge, map(self._sums, in_runs(points_of(values[0]))))
 
     def _sums(self, points: Floats) -> Sums:
         functions, rows = [margin.functions for margin in self.margins], points.shape[1]

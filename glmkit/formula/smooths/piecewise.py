@@ -61,11 +61,10 @@ class Piecewise:
     def _powers(self, x: Floats) -> sparse.csr_array:
         """As (rows, pieces x powers), with each row's entries in its own piece."""
         (pieces, distances), (count, order, _) = self._located(x), self.coefficients.shape
-        powers, places = np.empty((len(x), order)), np.empty((len(x), order), dtype=np.int32)
-        powers[:, 0], places[:, 0] = 1, (first := pieces * order)
+        places = np.arange(count * order, dtype=np.int32).reshape(count, order).take(pieces, axis=0)
+        powers = np.ones((len(x), order))
         for power in range(1, order):
             np.multiply(powers[:, power - 1], distances, out=powers[:, power])
-            np.add(first, power, out=places[:, power])
         starts = np.arange(0, powers.size + 1, order, dtype=np.int32)
         return sparse.csr_array((powers.ravel(), places.ravel(), starts), (len(x), count * order))
 
