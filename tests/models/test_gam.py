@@ -72,7 +72,6 @@ def test_a_fit_is_that_of_mgcv(name):
     assert_close([*figures, fit.df_residual], case["figures"], 2e-4, 0)
     assert_close(fit.predict(NEW, "response", se_fit=True), case["predicted"], 1e-3)
     assert_close(fit.predict(NEW, "terms", se_fit=True), case["terms"], 2e-3, 1e-3)
-    # The correction takes theta or the power as known, where mgcv's does not.
     assert_close(fit.aic, case["aic"], 0, 0.01)
 
 

@@ -15,6 +15,7 @@ calls <- list(
   gamma = list("Ozone ~ te(Wind, Temp, k = 4)", "Gamma(link = 'log')"),
   quasi = list("Ozone ~ s(Wind) + s(Temp, by = w, k = 5)", "quasipoisson"),
   nb = list("Ozone ~ s(Wind) + s(Temp) + offset(log(w))", "nb"),
+  nb_random = list("Ozone ~ s(Day, k = 5) + s(Month, bs = 're')", "nb"),
   tw = list("pmax(Ozone - 10, 0) ~ s(Temp)", "tw"),
   random = list("log(Ozone) ~ s(Solar.R) + s(Wind) + s(Month, bs = 're')", "gaussian"),
   select = list("sqrt(Ozone) ~ s(Wind) + s(Day, bs = 'cc') + s(Temp)", "gaussian", select = TRUE),
