@@ -15,15 +15,21 @@ _MOST_STEPS = 200
 
 
 def minimise(
-    hessian: Hessian, gradient: Floats, coef: Floats, l1: Floats, ridge: Floats, rounding: Floats
+    hessian: Hessian,
+    gradient: Floats,
+    coef: Floats,
+    signs: Floats,
+    l1: Floats,
+    ridge: Floats,
+    rounding: Floats,
 ) -> Floats:
     """From `coef`, where the quadratic, which is `hessian` plus `ridge`, falls along `gradient`.
 
-    A coefficient leaves zero only if its gradient exceeds its `l1` by more than `rounding`.
+    `signs` are those of `coef`, with a guess where that is zero. A coefficient that is not guessed
+    leaves zero only if its gradient exceeds its `l1` by more than `rounding`.
     """
     is_free, threshold = l1 == 0, l1 + rounding
-    signs = np.sign(np.where(coef == 0, gradient * (np.abs(gradient) > threshold), coef))
-    signs[is_free] = 0
+    signs = np.where(is_free, 0, signs)
     for _ in range(_MOST_STEPS):
         is_active = is_free | (signs != 0)
         pull = np.where(is_active, gradient - np.copysign(l1, signs), 0)
@@ -37,6 +43,9 @@ def minimise(
             signs[entering] = np.sign(gradient[entering])
             continue
         reaches = -coef[crossing] / step[crossing]
+        if not np.count_nonzero(reaches):  # They are all at zero, and were wrong to leave it.
+            signs[crossing] = 0
+            continue
         for length in _lengths(reaches):
             move, stopped = length * step, crossing[reaches <= length]
             move[stopped] = -coef[stopped]

@@ -22,28 +22,41 @@ class ActiveCholesky:
 
         Columns with a small `coef` are the likeliest to leave, so they go last.
         """
-        solution, is_same = np.zeros(len(target)), (is_active & (ridge == self._ridge))[self._order]
-        self._order = self._order[: len(is_same) if is_same.all() else is_same.argmin()]
-        is_wanted, self._ridge = is_active.copy(), ridge
-        is_wanted[self._order] = False
-        wanted = is_wanted.nonzero()[0]
-        shares = coef[wanted] ** 2 * self._damping[wanted]
-        if len(wanted) and not self._append(wanted[(-shares).argsort()]):
+        is_active_yet = is_active[self._order]
+        is_same = is_active_yet & (ridge == self._ridge)[self._order]
+        is_new, self._ridge = is_active.copy(), ridge
+        is_new[self._order] = False
+        start, new = len(is_same), is_new.nonzero()[0]
+        if np.count_nonzero(is_same) < start:
+            start = int(is_same.argmin())
+        moved = start + is_active_yet[start:].nonzero()[0]
+        solution = np.zeros(len(target))
+        if not self._redo(start, moved, new, coef):
             return solution * np.nan
         if len(self._order):
             half = self._divided(target[self._order], transposed=True)
             solution[self._order] = self._divided(half, transposed=False)
         return solution
 
-    def _append(self, columns: Indices) -> bool:
-        start, rows = len(self._order), self.square.take(columns, 0)
-        corner, place = rows.take(columns, 1), slice(start, start + len(columns))
-        corner.flat[:: len(columns) + 1] += self._damping[columns] + self._ridge[columns]
-        if start:
-            strip = self._divided(rows.take(self._order, 1).T, transposed=True)
-            self._upper[:start, place] = strip
-            corner -= strip.T.dot(strip)
-        self._upper[place, place], failure = lapack.dpotrf(corner.T, overwrite_a=True, clean=False)
+    def _redo(self, start: int, moved: Indices, new: Indices, coef: Floats) -> bool:
+        """After the first `start` columns come those from the places `moved`, and the `new`."""
+        columns, self._order = np.concatenate([self._order[moved], new]), self._order[:start]
+        if not len(columns):
+            return True
+        # The rows of the factor above `start` hold for a column wherever it goes.
+        strip = np.empty((len(columns), start))
+        strip[: len(moved)] = self._upper.T[moved, :start]
+        if start and len(new):
+            crossed = self.square.take(new, 0).take(self._order, 1)
+            strip[len(moved) :] = self._divided(crossed.T, transposed=True).T
+        damping = self._damping[columns]
+        ranks = (-damping * coef[columns] ** 2).argsort()
+        columns, strip, end = columns[ranks], strip[ranks], start + len(columns)
+        corner = self.square.take(columns, 0).take(columns, 1)
+        corner.flat[:: len(columns) + 1] += damping[ranks] + self._ridge[columns]
+        corner -= strip.dot(strip.T)
+        corner, failure = lapack.dpotrf(corner.T, overwrite_a=True, clean=False)
+        self._upper[:start, start:end], self._upper[start:end, start:end] = strip.T, corner
         if not failure:
             self._order = np.concatenate([self._order, columns])
         return not failure

@@ -97,17 +97,21 @@ class Descent:
         start, l1, ridge = coef[columns], costs.l1[columns], costs.ridge[columns]
         # A guess may have carried coefficients past zero, where they are more likely to stop.
         overshoot = start * ((start * self.point.coef[columns] <= 0) & (l1 > 0))
-        start, gradient = start - overshoot, point.gradient[columns]
+        gradient, is_entering = point.gradient[columns], excess[columns] > _ROUNDING
+        # Stopping them upsets the other gradients until the next solve, so signs are guessed first.
+        signs = np.sign(np.where(start == 0, gradient * is_entering, start - overshoot))
         if np.count_nonzero(overshoot):
-            gradient += hessian.times(overshoot)
-        rounding = _ROUNDING * self.units[columns]
-        coef[columns] = minimise(hessian, gradient - ridge * start, start, l1, ridge, rounding)
+            start, gradient = start - overshoot, gradient + hessian.times(overshoot)
+        gradient, rounding = gradient - ridge * start, _ROUNDING * self.units[columns]
+        coef[columns] = minimise(hessian, gradient, start, signs, l1, ridge, rounding)
         return coef
 
     def _hessian_for(self, point: Point, excess: Floats, costs: Costs) -> Hessian:
         """A new working set has the columns in use, and those that are nearest to joining them."""
-        is_moving = excess > _ROUNDING
-        if not self._hessian or is_moving[self._hessian.columns].sum() < is_moving.sum():
+        is_missing = excess > _ROUNDING
+        if self._hessian:
+            is_missing[self._hessian.columns] = False
+        if not self._hessian or np.count_nonzero(is_missing):
             wanted = (point.coef != 0) | (costs.l1 == 0)
             spare = min(max(_SPARE, int(wanted.sum()) // 2), len(wanted))
             wanted[np.where(wanted, inf, -excess).argpartition(spare - 1)[:spare]] = True

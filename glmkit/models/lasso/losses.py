@@ -6,6 +6,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from glmkit.arrays import Floats, Mask
 from glmkit.engine.penalty import Moments
@@ -150,11 +151,14 @@ class _Rowwise:
 def _linear_predictors(stored: Floats, block: Block) -> Floats:
     """One for each row of `stored`. Most columns of a wide model play no part."""
     x = block.x
-    used = np.flatnonzero(stored[:, : len(x.dense)].any(axis=0))
-    if len(used) < len(x.dense) / 4:
-        stored = np.hstack([stored[:, used], stored[:, len(x.dense) :]])
-        x = Matrix(x.dense[used], x.coded)
-    eta = x.times(stored)
+    dense, coded = stored[:, : len(x.dense)], stored[:, len(x.dense) :]
+    is_used = dense != 0
+    if np.count_nonzero(is_used) < dense.size / 10:
+        used = np.divmod(np.flatnonzero(is_used), len(x.dense))
+        eta = sparse.csr_array((dense[used], used), dense.shape) @ x.dense
+        eta += Matrix(x.dense[:0], x.coded).times(coded)
+    else:
+        eta = x.times(stored)
     return eta if block.offset is None else eta + block.offset
 
 

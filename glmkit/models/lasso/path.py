@@ -11,7 +11,6 @@ from glmkit.errors import DataError, GlmkitWarning, listing, warn
 from glmkit.families.family import Family
 from glmkit.models.lasso.folds import Folds
 from glmkit.models.lasso.hessian import is_sparse
-from glmkit.models.lasso.losses import Point
 from glmkit.models.lasso.tracker import ElasticNet, Tracker
 
 Rule = Literal["min", "1se"]
@@ -83,22 +82,22 @@ def _follow(
     """Along a known path's penalties, or else a new grid. Also each fold's deviances."""
     grid = known.lambdas if known else _grid(model, tracker.largest_lambda())
     separated, null = tracker.separated(), tracker.null_deviance
-    points: list[Point] = []
-    explained, is_cut = [], bool(known and known.is_cut)
+    coefs: list[Floats] = []
+    deviances, explained, is_cut = [], [], bool(known and known.is_cut)
     held_out: dict[int, list[float]] = {member: [] for member in tracker.descents if member}
     for lambda_ in grid:
         tracker.move(lambda_)
-        if points and not tracker.converged:
+        if coefs and not tracker.converged:
             is_cut = True
             break
-        points.append(tracker.point)
-        for member, deviances in held_out.items():
-            deviances.append(tracker.descents[member].point.held_out)
-        explained.append(1 - tracker.point.deviance / null)
+        coefs.append(tracker.point.coef)
+        deviances.append(tracker.point.deviance)
+        for member, losses in held_out.items():
+            losses.append(tracker.descents[member].point.held_out)
+        explained.append(1 - deviances[-1] / null)
         if not known and _has_levelled(model.family, explained):
             break
-    coefs = sparse.csr_array(np.array([point.coef for point in points]))
-    fitted = grid[: len(points)], coefs, np.array([point.deviance for point in points])
+    fitted = grid[: len(coefs)], sparse.csr_array(np.array(coefs)), np.array(deviances)
     return Path(*fitted, null, separated, is_cut, None), held_out
 
 
