@@ -33,9 +33,10 @@ class NumericVariable:
     @staticmethod
     def of(label: str, value: Numeric) -> "NumericVariable":
         """As in R, a single column has no suffix."""
-        width = 1 if value.data.ndim == 1 else value.data.shape[1]
-        suffixes = value.names or tuple(map(str, range(1, width + 1)))
-        return NumericVariable(label, value.kind, suffixes if width > 1 else ("",))
+        if value.data.ndim == 1 or value.data.shape[1] <= 1:
+            return NumericVariable(label, value.kind, ("",))
+        suffixes = value.names or tuple(map(str, range(1, value.data.shape[1] + 1)))
+        return NumericVariable(label, value.kind, suffixes)
 
     def conform(self, value: Value, used: Mask | None) -> Floats:
         """The numbers as (columns, rows)."""

@@ -51,9 +51,9 @@ class ActiveCholesky:
             strip[len(moved) :] = self._divided(crossed.T, transposed=True).T
         damping = self._damping[columns]
         ranks = (-damping * coef[columns] ** 2).argsort()
-        columns, strip, end = columns[ranks], strip[ranks], start + len(columns)
+        columns, strip, end = columns[ranks], strip.take(ranks, 0), start + len(columns)
         corner = self.square.take(columns, 0).take(columns, 1)
-        corner.flat[:: len(columns) + 1] += damping[ranks] + self._ridge[columns]
+        corner.ravel()[:: len(columns) + 1] += damping[ranks] + self._ridge[columns]
         corner -= strip.dot(strip.T)
         corner, failure = lapack.dpotrf(corner.T, overwrite_a=True, clean=False)
         self._upper[:start, start:end], self._upper[start:end, start:end] = strip.T, corner

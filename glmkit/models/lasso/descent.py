@@ -23,7 +23,7 @@ TIE_BREAK = 1e-9
 DEGREE = 2  # of the polynomial in lambda that makes a first guess
 _MOST_PASSES = 100
 _SLOW = 0.1  # a step that leaves this share of the error calls for a new Hessian
-_SPARE = 100  # columns at zero in a new working set
+_SPARE = 60  # columns at zero in a new working set
 
 
 class Costs(NamedTuple):
@@ -37,12 +37,14 @@ class Costs(NamedTuple):
         sizes = np.abs(point.coef[used])
         return point.deviance / 2 + sizes.dot(self.l1[used] + self.ridge[used] * sizes / 2)
 
-    def excess(self, point: Point) -> Floats:
+    def excess(self, point: Point, units: Floats) -> Floats:
         """By how much each column breaks its optimality condition; negative if it has room."""
-        coef, gradient = point.coef, point.gradient
-        used, excess = (coef != 0).nonzero()[0], np.abs(gradient) - self.l1
-        pull = np.copysign(self.l1[used], coef[used]) + self.ridge[used] * coef[used]
-        excess[used] = np.abs(gradient[used] - pull)
+        used, excess = (point.coef != 0).nonzero()[0], np.abs(point.gradient)
+        excess -= self.l1
+        coef = point.coef[used]
+        pull = np.copysign(self.l1[used], coef) + self.ridge[used] * coef
+        excess[used] = np.abs(point.gradient[used] - pull)
+        excess /= units
         return excess
 
 
@@ -65,7 +67,7 @@ class Descent:
                 self.point = trial
         error, is_fresh = inf, False
         for _ in range(_MOST_PASSES):
-            excess = costs.excess(self.point) / self.units
+            excess = costs.excess(self.point, self.units)
             error, last = greatest(excess), error
             has_stalled = is_fresh and last / 2 < error <= ALONG_PATH
             if error <= tolerance or has_stalled:
@@ -86,8 +88,8 @@ class Descent:
         for then, share in zip(earlier, shares, strict=False):
             coef = ahead.coef + share * (then.coef - now.coef)
             gradient = ahead.gradient + share * (then.gradient - now.gradient)
-            ahead = now._replace(coef=coef, gradient=gradient)
-        excess = costs.excess(ahead) / self.units
+            ahead = Point(coef, now.deviance, now.held_out, gradient)
+        excess = costs.excess(ahead, self.units)
         return ahead.coef if greatest(excess) <= tolerance else self._newton(ahead, excess, costs)
 
     def _newton(self, point: Point, excess: Floats, costs: Costs) -> Floats:

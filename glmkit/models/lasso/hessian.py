@@ -12,7 +12,10 @@ from glmkit.linalg.gram import Gram, gram_of
 from glmkit.linalg.layout import MANY_CELLS, Layout
 from glmkit.linalg.matrix import CrossProducts, Matrix
 from glmkit.models.lasso.cholesky import ActiveCholesky
+from glmkit.sources.source import add
+from glmkit.sources.threads import in_parallel
 
+_WIDE = 500  # columns, from which their cross-products are work enough for two threads
 _MOST_WORK = 1e9  # in eliminating the widest factor; beyond this, iterating is the quicker
 _SLIGHT = 1e-6  # of a column's squares: dividing by a smaller ridge would lose too many digits
 
@@ -151,6 +154,10 @@ class WorkingSet(NamedTuple):
 
     def products(self, x: Matrix, weights: Floats | None) -> Products:
         x = Matrix(x.dense if len(self.dense) == len(x.dense) else x.dense[self.dense], x.coded)
+        if weights is not None and len(self.dense) > _WIDE and not x.coded:
+            # Wide data is often a single block, so the threads share out its rows.
+            halves = np.array_split(weights.nonzero()[0], 2)
+            return add(*in_parallel(lambda at: x.take(at).cross_products(weights[at]), halves))
         if not is_sparse(self.layout):
             return x.cross_products(weights)
         rows = x.to_sparse()

@@ -6,7 +6,6 @@ from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from glmkit.arrays import Floats, Mask
 from glmkit.engine.penalty import Moments
@@ -20,6 +19,7 @@ from glmkit.sources.source import Block, Source, add
 from glmkit.sources.threads import in_parallel
 
 _STRIP = 1280  # columns
+_GATHERED = 200  # columns, whose copy stays in a core's cache
 _LONG = 20_000  # coefficients, from which each member has work enough for a thread
 _SUREST = 1e-5  # as in glmnet, a held-out probability is kept this far from 0 and 1
 
@@ -151,12 +151,11 @@ class _Rowwise:
 def _linear_predictors(stored: Floats, block: Block) -> Floats:
     """One for each row of `stored`. Most columns of a wide model play no part."""
     x = block.x
-    dense, coded = stored[:, : len(x.dense)], stored[:, len(x.dense) :]
-    is_used = dense != 0
-    if np.count_nonzero(is_used) < dense.size / 10:
-        used = np.divmod(np.flatnonzero(is_used), len(x.dense))
-        eta = sparse.csr_array((dense[used], used), dense.shape) @ x.dense
-        eta += Matrix(x.dense[:0], x.coded).times(coded)
+    used = np.flatnonzero(stored[:, : len(x.dense)].any(axis=0))
+    if len(used) < len(x.dense) / 4:
+        parts = [used[at : at + _GATHERED] for at in range(0, len(used), _GATHERED)]
+        coded = Matrix(x.dense[:0], x.coded).times(stored[:, len(x.dense) :])
+        eta = sum(in_parallel(lambda part: stored[:, part].dot(x.dense[part]), parts), coded)
     else:
         eta = x.times(stored)
     return eta if block.offset is None else eta + block.offset
