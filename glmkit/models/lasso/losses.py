@@ -19,6 +19,7 @@ from glmkit.sources.source import Block, Source, add
 from glmkit.sources.threads import in_parallel
 
 _STRIP = 1280  # columns
+_GATHERED = 200  # columns, whose copy stays in a core's cache
 _LONG = 20_000  # coefficients, from which each member has work enough for a thread
 _SUREST = 1e-5  # as in glmnet, a held-out probability is kept this far from 0 and 1
 
@@ -152,9 +153,11 @@ def _linear_predictors(stored: Floats, block: Block) -> Floats:
     x = block.x
     used = np.flatnonzero(stored[:, : len(x.dense)].any(axis=0))
     if len(used) < len(x.dense) / 4:
-        stored = np.hstack([stored[:, used], stored[:, len(x.dense) :]])
-        x = Matrix(x.dense[used], x.coded)
-    eta = x.times(stored)
+        parts = [used[at : at + _GATHERED] for at in range(0, len(used), _GATHERED)]
+        coded = Matrix(x.dense[:0], x.coded).times(stored[:, len(x.dense) :])
+        eta = sum(in_parallel(lambda part: stored[:, part].dot(x.dense[part]), parts), coded)
+    else:
+        eta = x.times(stored)
     return eta if block.offset is None else eta + block.offset
 
 
