@@ -68,6 +68,32 @@ def test_groups_across_blocks_wide_factors_and_centred_columns(formula):
         assert_close(found.xs(shop, level="shop"), effects(fit, names, newdata=rows), 1e-6)
 
 
+@pytest.mark.parametrize(
+    ("model", "formula"),
+    [
+        (gk.polr, "pmin(n, 3) ~ x + f"),
+        (gk.zeroinfl, "n ~ x + f | x"),
+        (gk.hurdle, "n ~ x | x + f"),
+        (gk.hurdle, "n ~ x + f"),
+    ],
+)
+def test_many_levels_under_several_predictors_are_each_level_s_own(model, formula):
+    rng, rows = np.random.default_rng(0), np.arange(6000)
+    data = pd.DataFrame({"x": rng.normal(size=6000), "f": (rows % 60).astype(str), "by": rows % 7})
+    data["n"] = rng.poisson(np.exp(0.3 * data["x"] + rows % 60 / 60)) * (rng.random(6000) > 0.3)
+    fit = model(formula, data)
+    found = effects(fit, "f", by="by", comparison="ratio")
+    means = [
+        fit.predict(data.assign(f=level), type="prob" if model is gk.polr else "response")
+        for level in ("0", "9")
+    ]
+    first, last = (np.ravel(each.groupby(data["by"]).mean()) for each in means)
+    assert_close(found["estimate"][-len(last) :], last / first, 1e-10)
+    # Beside an offset that reads it, a column takes each of its values in turn.
+    slowly = model(formula.replace("f", "f + offset(0 * (f == '0'))"), data)
+    assert_close(found, effects(slowly, "f", by="by", comparison="ratio"), 1e-6)
+
+
 def test_the_labels_of_groups():
     days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(90) % 2, "D")
     data = simulated(90).assign(day=days, note=["b", None, "A"] * 30)

@@ -79,6 +79,41 @@ class ByJacobian(Averager):
             partial(add, changed, self.eta + model.aligned(shift)), self.width
         )
 
+    def by_level(self, levels: Arrays, count: int) -> Averages:
+        """Without interactions a level shifts every row alike, so a few shifts tell of them all."""
+        model, part = self.model, Subdesign.reading(self.design, levels)
+        link = model.family.link.name if model.family else None
+        if part.design.variables.keys() != levels.keys() or (link and link not in _SMOOTH_LINKS):
+            return super().by_level(levels, count)
+        arrays, x = self._arrays(levels), part.encode(levels, slice(0, count))
+        if not (grid := _interpolation(part.times(x, self.coef), link == "identity")):
+            return super().by_level(levels, count)
+        # For each node: the Jacobian, the means, and the gradients. The part's own columns, which
+        # may be as many as the levels, are added sparsely below.
+        (nodes, mix), entries = grid, len(self.at_gradients)
+        targets = np.concatenate([self.at_values, self.at_gradients.ravel()])
+        places = np.arange(len(nodes) * (entries + len(targets))).reshape(len(nodes), -1)
+        heads, tails = np.hsplit(places, [entries + len(self.at_values)])
+        tails = tails.reshape(len(nodes), entries, -1)
+        tails[..., part.columns] = -1
+
+        def add(found: AnyTally, stored: Matrix, rows: slice) -> None:
+            bare = self.eta[:, rows] - part.times(part.encode(arrays, rows), self.coef)
+            for head, tail, node in zip(heads, tails, nodes, strict=True):
+                moved = bare + node[:, None]
+                slopes = self.shares[rows] * model.jacobian(moved).reshape(entries, -1)
+                found.add(head[:entries], slopes)
+                found.add(head[entries:], self.shares[rows] * model.inverse_link(moved))
+                for some, factors in zip(tail, slopes, strict=True):
+                    found.add_columns(some, self.layout, stored, factors)
+
+        found = _mixed(self._tallied(add, places.size), mix)
+        own = part.spelled_out(x)[np.repeat(np.arange(count), found.shape[0] // count)]
+        lines = _placed(found[:, entries:], targets, self.width)
+        for some, slopes in zip(self.at_gradients, found[:, :entries].toarray().T, strict=True):
+            lines += _placed(sparse.diags_array(slopes) @ own, some[part.columns], self.width)
+        return self._averages(lines + _placed(own, self.at_columns[part.columns], self.width))
+
     def _add_stored(
         self, found: AnyTally, places: Indices, x: Matrix, jacobian: Floats, rows: slice
     ) -> None:
@@ -127,39 +162,6 @@ class OneLink(ByJacobian):
     def _runs(self, x: Matrix) -> Iterable[tuple[Matrix, slice]]:
         return [(x, slice(0, x.rows))]
 
-    def by_level(self, levels: Arrays, count: int) -> Averages:
-        """Without interactions a level shifts every row alike, so a few shifts tell of them all."""
-        part, link, size = Subdesign.reading(self.design, levels), self.link, self.design.size
-        if part.design.variables.keys() != levels.keys() or link.name not in _SMOOTH_LINKS:
-            return super().by_level(levels, count)
-        arrays, x = self._arrays(levels), part.encode(levels, slice(0, count))
-        shifts = part.times(x, self.coef[0])
-        centre, half_width = (shifts.max() + shifts.min()) / 2, np.ptp(shifts) / 2 or 1.0
-        points = 2 if link.name == "identity" else int(14 + 16 * half_width)
-        nodes = shifts if count <= points else centre + half_width * chebyshev.chebpts1(points)
-        # For each node: the mean, its slope, and the gradient. The part's own columns, which may
-        # be as many as the levels, are added sparsely below.
-        places = np.arange(len(nodes) * (2 + size)).reshape(len(nodes), -1)
-        places[:, 2 + part.columns] = -1
-
-        def add(found: AnyTally, stored: Matrix, rows: slice) -> None:
-            bare = self.eta[0, rows] - part.times(part.encode(arrays, rows), self.coef[0])
-            for some, node in zip(places, nodes, strict=True):
-                slopes = self.shares[rows] * link.derivative(bare + node)
-                found.add(
-                    some[:2], np.array([self.shares[rows] * link.inverse(bare + node), slopes])
-                )
-                found.add_columns(some[2:], self.layout, stored, slopes)
-
-        lines, mix = self._tallied(add, places.size), np.eye(len(nodes))
-        if nodes is not shifts:
-            series = chebyshev.chebfit((nodes - centre) / half_width, mix, points - 1)
-            mix = chebyshev.chebvander((shifts - centre) / half_width, points - 1) @ series
-        groups, found = lines.shape[0], _mixed(lines, mix)
-        own = _placed(part.spelled_out(x), part.columns, size)[np.repeat(np.arange(count), groups)]
-        values, slopes = found[:, :2].toarray().T
-        return Averages(values, found[:, 2:] + sparse.diags_array(slopes) @ own, own)
-
 
 class RowByRow(OneLink):
     """Each gradient goes on past the coefficients, with one in each row's linear predictor."""
@@ -191,6 +193,24 @@ class RowByRow(OneLink):
 
 def _merged(first: Any, second: Any) -> Any:
     return first.merge(second)
+
+
+def _interpolation(shifts: Floats, is_linear: bool) -> tuple[Floats, Floats] | None:
+    """Nodes, as (nodes, predictors), and the mixture of them that gives each level's averages.
+
+    There are none unless the shifts, as (predictors, levels), lie on one line.
+    """
+    along = shifts[np.ptp(shifts, axis=1).argmax()]
+    low, high = shifts[:, along.argmin()], shifts[:, along.argmax()]
+    centre, direction, half_width = (high + low) / 2, (high - low) / 2, np.ptp(along) / 2
+    points = 2 if is_linear else int(14 + 16 * half_width)
+    if len(along) <= points:
+        return shifts.T, np.eye(len(along))
+    steps, nodes = (along - along.min()) / (half_width or 1) - 1, chebyshev.chebpts1(points)
+    if not np.allclose(centre + np.outer(steps, direction), shifts.T, 0, 1e-13 * abs(along).max()):
+        return None
+    series = chebyshev.chebfit(nodes, np.eye(points), points - 1)
+    return centre + np.outer(nodes, direction), chebyshev.chebvander(steps, points - 1) @ series
 
 
 def _mixed(lines: Lines, mix: Floats) -> Lines:
