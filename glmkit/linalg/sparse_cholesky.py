@@ -16,7 +16,8 @@ from glmkit.immutable import immutable
 from glmkit.linalg.elimination import Elimination
 from glmkit.linalg.matrix import check_cross_products
 
-_BLAS_GAIN = 1000  # about how many entries of a dense product cost as much as one scattered update
+_BLAS_GAIN = 100  # about how many entries of a dense product cost as much as one scattered update
+_MANY_PAIRS = 2**22  # past which their memory is worth spending only for a tenfold gain
 
 
 class _Round(NamedTuple):
@@ -85,7 +86,9 @@ class SparsePattern:
         owners, columns = np.repeat(np.arange(len(nodes)), counts), upper.indices[entries]
         pairs = starts[owners + 1] - np.arange(len(entries))
         bulk = np.flatnonzero(columns >= self.first_dense)
-        if _BLAS_GAIN * pairs[bulk].sum() < len(nodes) * self.dense_size**2:
+        scattered = pairs[bulk].sum()
+        cost = _BLAS_GAIN * scattered * (10 if scattered > _MANY_PAIRS else 1)
+        if cost < len(nodes) * self.dense_size**2:
             bulk = NO_INDICES
         pairs[bulk] = 0
         check_cross_products(int(pairs.sum()), 1)
