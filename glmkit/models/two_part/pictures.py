@@ -36,12 +36,14 @@ def rootogram(
     width = ceil(check_whole("max_count", most) / _MOST_BARS)
     tops = np.arange(0.0, most + width, width)
 
-    def beyond(block: Block) -> Floats:
+    def expected_in(block: Block) -> Floats:
         eta = np.nan_to_num(distribution.parameters(block))
-        return np.array([block.total(distribution.upper_tail(top, eta)) for top in (-1, *tops)])
+        if width == 1:  # A tail costs many times what one count's probability does.
+            return distribution.probabilities(tops, eta) @ block.prior_weights()
+        return -np.diff([block.total(distribution.upper_tail(top, eta)) for top in (-1, *tops)])
 
     with np.errstate(all="ignore"):
-        expected = np.maximum(-np.diff(data.source.reduce(beyond)), 0)
+        expected = np.maximum(data.source.reduce(expected_in), 0)
     observed = np.bincount(np.searchsorted(tops, y), weights, len(tops))[: len(tops)]
     return plot_rootogram(tops, observed, expected, data.response_label, ax)
 
