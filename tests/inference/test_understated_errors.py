@@ -20,6 +20,7 @@ def named(fit, *type, **options):
     with pytest.warns(gk.GlmkitWarning, match="too small") as caught:
         robust = fit.robust(*type, **options)
     assert "are too small" in " ".join(str(robust.summary()).split())
+    assert str(caught[0].message) in [finding.message for finding in robust.check()]
     return re.match("The errors of (.*) are too small", str(caught[0].message))[1]
 
 

@@ -56,7 +56,9 @@ _KINDS = {
 
 
 def check_estimates(coefficients: Coefficients, concerns: Concerns) -> list[Finding]:
-    """What the search for the optimum met."""
+    """What the search for the optimum met, and what any robust errors warned of."""
+    caveats = coefficients.robust.caveats if coefficients.robust else ()
+    concerns = [*concerns, *((caveat, GlmkitWarning) for caveat in caveats)]
     return [*(Finding(_KINDS[kind], text) for text, kind in concerns), *_aliasing(coefficients)]
 
 
