@@ -135,6 +135,13 @@ def test_tables_need_only_sums_over_the_rows(rows):
         assert_close(table(streamed).to_frame(), table(lambda same: same).to_frame(), 1e-5)
 
 
+@pytest.mark.parametrize("coding", ["contr.treatment", "contr.sum"])
+def test_type_3_refuses_an_aliased_slope_under_any_contrasts(coding):
+    data = MTCARS.assign(g=MTCARS["cyl"].astype(str), wt=MTCARS["wt"].where(MTCARS["cyl"] > 4, 2))
+    with pytest.raises(gk.DataError, match="not defined with aliased"):
+        gk.anova(gk.lm("mpg ~ wt * g", data, contrasts={"g": coding}), type=3)
+
+
 def test_bad_arguments():
     fit = gk.glm("carb ~ wt", MTCARS, "poisson")
     with pytest.raises(InputTypeError, match=r"takes fits.*not 'F'"):

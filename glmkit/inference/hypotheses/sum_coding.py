@@ -30,14 +30,12 @@ def off_centre(design: Design, tests_intercept: bool) -> dict[int, str]:
 def sum_coding(own: Coefficients) -> sparse.csc_array | None:
     """The change of columns that type 3 tests of the terms need, if they need one."""
     factors = set(off_centre(own.design, tests_intercept=False))
-    if not factors:
-        return None
-    if own.aliasing:
+    if own.aliasing and (factors or _has_aliased_interaction(own)):
         raise DataError(
             "Type 3 tests are not defined with aliased coefficients "
             f"({listing(np.array(own.names)[own.aliased])}), as from an empty cell. Use type=2."
         )
-    return _change_of_basis(own.design, factors)
+    return _change_of_basis(own.design, factors) if factors else None
 
 
 def sum_coded(analysis: Analysis) -> Analysis:
@@ -60,6 +58,15 @@ def grand_mean_test(coefficients: Coefficients) -> tuple[float, float]:
             contrast[0, term.span] = reduce(np.kron, means)
     found = coefficients.combine(sparse.csr_array(contrast))
     return found.tests()[0].item() ** 2, np.asarray(found.df).item()
+
+
+def _has_aliased_interaction(own: Coefficients) -> bool:
+    """Of a factor's contrasts, which then no longer average over all its levels."""
+    return any(
+        own.aliased[own.places(term.span)].any()
+        for term in own.design.columns
+        if len(term.pieces) > 1 and any(piece.contrasted for piece in term.pieces)
+    )
 
 
 def _is_off_centre(piece: Piece) -> bool:
