@@ -17,7 +17,7 @@ from glmkit.linalg.elimination import Elimination
 from glmkit.linalg.matrix import check_cross_products
 
 _BLAS_GAIN = 100  # about how many entries of a dense product cost as much as one scattered update
-_MANY_PAIRS = 2**22  # past which their memory is worth spending only for a tenfold gain
+_MANY_PAIRS = 2**21  # past which their memory is worth spending only for a tenfold gain
 
 
 class _Round(NamedTuple):
