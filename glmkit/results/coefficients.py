@@ -1,7 +1,6 @@
 """Estimates with their covariance, and the Wald tests and intervals that follow from those."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from math import inf, isnan, nan
 from typing import NamedTuple
@@ -19,7 +18,7 @@ from glmkit.linalg.loadings import Centring, Loadings
 from glmkit.linalg.variance import Covariance
 from glmkit.results.combinations import Combinations, RecodedRule, SmallSampleRule
 from glmkit.results.wald import Restriction, further_rows, restriction_test, substitutes
-from glmkit.sources.threads import single_threaded_blas
+from glmkit.sources.threads import blas_for
 
 MAX_VCOV_COLUMNS = 20_000
 NO_VARIANCE = (
@@ -169,7 +168,7 @@ class Coefficients:
         if not self.find_covariance:
             return np.full(len(self.centred), nan)
         # A long, thin product would leave BLAS's threads spinning on the next fit's cores.
-        with single_threaded_blas() if self.covariance.basis else nullcontext():
+        with blas_for(len(self.centred) ** 2, self.layout.others):
             variances = self.covariance.variances(self.centring)
         if self.covariance.signs is not None:
             variances[variances < 0] = nan
