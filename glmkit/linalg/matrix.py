@@ -92,7 +92,8 @@ class Pair(NamedTuple):
     def totals(self, row_values: Floats) -> Floats:
         table = self.joint.totals(row_values)
         table = table.reshape(self.first, self.second.cells, *row_values.shape[1:])
-        return np.concatenate([table.sum(axis=1), table.sum(axis=0)])
+        # `sum` is slow along a middle axis.
+        return np.concatenate([np.einsum("ij...->i...", table), table.sum(axis=0)])
 
 
 class CrossProducts(NamedTuple):

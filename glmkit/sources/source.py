@@ -302,7 +302,9 @@ def block_slices(rows: int, width: int, table_size: int = 0) -> list[slice]:
 
     They do not depend on the number of threads, so neither does any result.
     """
-    length = max(min(BLOCK_ROWS, 2**20 // max(width, 1)), BLOCK_ROWS // 8, table_size // 2)
+    # Threads wait less for the GIL on longer runs, but many cores need many of them.
+    longest = min(max(rows // 16 + 1, BLOCK_ROWS), 2 * BLOCK_ROWS)
+    length = max(min(longest, 2**20 // max(width, 1)), BLOCK_ROWS // 8, table_size // 2)
     if rows < BLOCK_ROWS // 2 and rows <= length:
         return [slice(0, rows)]
     count = 2 * -(-rows // (2 * length))
