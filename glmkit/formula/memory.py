@@ -18,7 +18,7 @@ from glmkit.immutable import immutable
 
 T = TypeVar("T")
 
-_FIRST_ROWS = 20_000
+_GROWING_RUNS = slice(2_000), slice(2_000, 20_000), slice(20_000, 200_000), slice(200_000, None)
 
 
 class Partial(Protocol):
@@ -195,7 +195,7 @@ class Levels:
         # The extra last place takes the missing rows' -1.
         occurs = np.zeros(len(factor.levels) + 1, dtype=bool)
         # The first rows usually show every level, and then the others need no look.
-        for rows in (slice(_FIRST_ROWS), slice(_FIRST_ROWS, None)):
+        for rows in _GROWING_RUNS:
             codes = factor.codes.reshape(-1)[rows]
             occurs.put(codes if used is None else codes[used[rows]], True)
             if all(found := occurs.tolist()[:-1]):

@@ -81,7 +81,9 @@ def borrow(recipe: Recipe, data: Data) -> dict[str, Borrowed]:
     names = data.columns_in(recipe.expressions)
     if rows * len(names) < _LEAST_CELLS:
         return {}
-    columns = in_parallel(lambda name: Borrowed.of(name, data.read(name)), names)
+    # Reading holds the GIL, so beside the checksums it would keep them waiting.
+    values = list(in_parallel(data.read, names))
+    columns = in_parallel(lambda pair: Borrowed.of(*pair), list(zip(names, values, strict=True)))
     return dict(zip(names, columns, strict=True))
 
 

@@ -66,6 +66,14 @@ class Encoder:
         """The used rows at these positions."""
         return self._encoded(self._rows(positions), len(positions), None)
 
+    def picked_blocks(self, positions: Indices) -> list[Block]:
+        """As `picked`, in blocks of a good size."""
+
+        def block(run: slice) -> Block:
+            return replace(self.picked(positions[run]), start=run.start)
+
+        return list(in_parallel(block, block_slices(len(positions), self.design.floats_per_row)))
+
     def spaced(self, count: int) -> Block:
         """At most so many of the used rows, evenly spaced."""
         rows = self.runs[-1].stop
@@ -169,7 +177,7 @@ class OnDemandSource(Source):
         encoder = self._encoder
         sizes = encoder.runs[-1].stop, encoder.layout.dense
         places = [run.start + sample_places(run.stop - run.start, *sizes) for run in encoder.runs]
-        return MemorySource.of(encoder.picked(np.concatenate(places)))
+        return MemorySource(encoder.picked_blocks(np.concatenate(places)))
 
     def _each(self, function: Callable[[Block], Result]) -> Iterator[Result]:
         return in_parallel(lambda run: function(self._encoder.block(run)), self._encoder.runs)
