@@ -82,8 +82,8 @@ def borrow(recipe: Recipe, data: Data) -> dict[str, Borrowed]:
     if rows * len(names) < _LEAST_CELLS:
         return {}
     # Reading holds the GIL, so beside the checksums it would keep them waiting.
-    values = list(in_parallel(data.read, names))
-    columns = in_parallel(lambda pair: Borrowed.of(*pair), list(zip(names, values, strict=True)))
+    values = dict(zip(names, in_parallel(data.read, names), strict=True))
+    columns = in_parallel(lambda name: Borrowed.of(name, values[name]), names)
     return dict(zip(names, columns, strict=True))
 
 

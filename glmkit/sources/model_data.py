@@ -203,8 +203,8 @@ def prepare(recipe: Recipe, data: Data, passes: int | None = None) -> ModelData:
     vectors = response.coded_response(recipe, frame, classes)
     encoder = Encoder(design, layout, frame, vectors)
     if is_long := len(encoder.runs) > 1:
-        encoder.layout = measured(design, layout, encoder.spaced(_MEASURED_ROWS).x)
         encoder.join_strips()
+        encoder.layout = measured(design, layout, encoder.spaced(_MEASURED_ROWS).x)
     can_borrow = is_long and columns and columns.keys() == scope.columns.keys()
     if can_borrow and passes and passes <= most_passes(encoder, columns):
         source: Source = BorrowedSource(encoder, recipe, columns)

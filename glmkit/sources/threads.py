@@ -133,18 +133,55 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> It
     """
     if length_hint(items, 2) < 2 or _thread.is_worker:
         return map(function, items)
-    return _on_pool(function, items, 4 if isinstance(items, Sized) else 1)
+    return (_shared if isinstance(items, Sized) else _on_pool)(function, items)
 
 
-def _on_pool(
-    function: Callable[[Item], Result], items: Iterable[Item], per_thread: int
-) -> Iterator[Result]:
+def _shared(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """The caller and the other workers each take the next item, so that none sleeps in between."""
+    left, given = deque(enumerate(items)), 0
+    results: dict[int, Result] = {}
+    errors: dict[int, Exception] = {}
+
+    def do_next() -> bool:
+        try:
+            at, item = left.popleft()
+        except IndexError:
+            return False
+        try:
+            results[at] = function(item)
+        except Exception as error:
+            errors[at] = error
+            left.clear()
+        return True
+
+    def do_rest(_: int) -> None:
+        while do_next():
+            pass
+
+    with single_threaded_blas() as threads:
+        others = [_submit(threads - 1, do_rest, at) for at in range(min(threads, len(left)) - 1)]
+        try:
+            while alone(do_next):
+                while given in results:
+                    yield results.pop(given)
+                    given += 1
+        finally:
+            left.clear()
+            for future in others:
+                if not future.cancel():
+                    future.result()
+    if errors:
+        raise errors[min(errors)]
+    yield from map(results.pop, sorted(results))
+
+
+def _on_pool(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     with single_threaded_blas() as threads:
         waiting: deque[Future[Result]] = deque()
         try:
             for item in items:
                 waiting.append(_submit(threads, function, item))
-                if len(waiting) > threads * per_thread:
+                if len(waiting) > threads:
                     yield waiting.popleft().result()
             while waiting:
                 yield waiting.popleft().result()
