@@ -197,7 +197,7 @@ class Levels:
         # The first rows usually show every level, and then the others need no look.
         for rows in _GROWING_RUNS:
             codes = factor.codes.reshape(-1)[rows]
-            occurs.put(codes if used is None else codes[used[rows]], True)
+            occurs[(codes if used is None else codes[used[rows]]).astype(np.intp)] = True
             if all(found := occurs.tolist()[:-1]):
                 break
         return cls(frozenset(compress(factor.levels, found)), orders, factor.ordered)

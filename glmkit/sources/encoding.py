@@ -29,6 +29,8 @@ from glmkit.sources.source import (
 from glmkit.sources.strips import in_strips, is_plain
 from glmkit.sources.threads import in_parallel
 
+_LONG_RUN = 2**17  # rows; on fewer, threads that sum one vector only wait for each other
+
 
 class Encoder:
     """Copies runs of the used rows into blocks that share no memory with the caller's data."""
@@ -129,7 +131,8 @@ class Encoder:
 
     def totals(self) -> Totals:
         """Those of the response, with no column encoded."""
-        each = in_parallel(lambda run: Totals.of(*self.vectors(run)[:3]), self.runs)
+        runs = [slice(at, at + _LONG_RUN) for at in range(0, self.runs[-1].stop, _LONG_RUN)]
+        each = in_parallel(lambda run: Totals.of(*self.vectors(run)[:3]), runs)
         return reduce(Totals.merge, each)
 
     def of_terms(self, terms: Sequence[Columns]) -> "Encoder":

@@ -21,7 +21,7 @@ from glmkit.formula.variables import as_factor
 from glmkit.sources.recipe import Recipe
 from glmkit.sources.source import BLOCK_ROWS, block_slices
 from glmkit.sources.subset import numbered_positions
-from glmkit.sources.threads import in_parallel
+from glmkit.sources.threads import blas_for, in_parallel
 
 _LARGEST = 1e150
 _MANY_VARIABLES = 40
@@ -276,13 +276,14 @@ def describe_rows(rows: Mask, data: Data) -> str:
 
 def _with_gaps(entries: Sequence[Entry], rows: int) -> list[Entry]:
     """The entries that may hold something other than finite numbers and known levels."""
-    if rows > BLOCK_ROWS and entries:
+    if rows > 4 * BLOCK_ROWS and entries:
         # By runs of rows, so that columns which lie side by side in memory are fetched once.
         runs = block_slices(rows, len(entries) // 4)
         found = in_parallel(lambda run: [is_clean(e.array[run]) for e in entries], runs)
         verdicts = map(all, zip(*found, strict=True))
         return [entry for entry, clean in zip(entries, verdicts, strict=True) if not clean]
-    return [entry for entry in entries if not is_clean(entry.array)]
+    with blas_for(rows * len(entries), 1):
+        return [entry for entry in entries if not is_clean(entry.array)]
 
 
 def is_clean(array: Any) -> bool:

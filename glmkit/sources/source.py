@@ -14,7 +14,7 @@ from glmkit.errors import DataError
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix
-from glmkit.sources.threads import in_parallel
+from glmkit.sources.threads import alone, in_parallel
 
 Result = TypeVar("Result")
 Merge = Callable[[Result, Result], Result]
@@ -203,7 +203,10 @@ class MemorySource(Source):
 
     @cached
     def totals(self) -> Totals:
-        return self.reduce(Totals.of_block, Totals.merge)
+        if len(self.blocks) == 1:
+            return Totals.of_block(self.blocks[0])
+        # On sums this short, threads would only wait for each other.
+        return alone(self.reduce, Totals.of_block, Totals.merge)
 
     @cached
     def sample(self) -> "MemorySource":
