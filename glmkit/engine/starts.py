@@ -172,11 +172,13 @@ def quasi_newton(problem: Objective, coef: Floats, root: Root | None, share: flo
         if size * min(shrinkage, 1.0) < 0.5:
             return point.coef + step
         new = problem.evaluate(point.coef + step, curvature=False)
+        # Quick terms are in single precision, which can hide the gain of a short step.
+        highest = point.objective + 3e-7 * abs(point.objective) + 0.01 * problem.scales.unit(point)
         for _ in range(4):
-            if not new.objective < point.objective:
+            if not new.objective < highest:
                 step = step / 4
                 new = problem.evaluate(point.coef + step, curvature=False)
-        if not new.objective < point.objective:
+        if not new.objective < highest:
             break
         change = point.gradient - new.gradient
         if step @ change > 0:

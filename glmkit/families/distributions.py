@@ -20,12 +20,6 @@ def _log(y: Floats) -> Floats:
     return np.log(y + 1e-300)
 
 
-def _sum_of_logs(values: Floats) -> float:
-    """By one logarithm for each product of eight."""
-    odd = len(values) % 8
-    return np.log(values[odd:].reshape(8, -1).prod(axis=0)).sum() + np.log(values[:odd].prod())
-
-
 def log_ratio(first: Floats, second: Floats, difference: Floats) -> Floats:
     """log(first / second), to full precision however near to one or far from it the ratio is."""
     return np.copysign(np.log1p(np.abs(difference) / np.minimum(first, second)), difference)
@@ -87,13 +81,16 @@ class Binomial(Family):
     def quick_terms(self, y: Floats, eta: Floats, weights: Floats | None) -> QuickTerms | None:
         if not self.canonical:
             return None
-        odds = np.exp(eta)
+        odds = np.exp(eta, dtype=np.float32)
         total = odds + 1
+        logs = np.log(total)
         if weights is None:
-            half = _sum_of_logs(total) - y.dot(eta)
+            half = logs.sum(dtype=float) - y.dot(eta)
         else:
-            half = weights.dot(np.log(total) - y * eta)
-        mu = np.divide(odds, total, out=odds)
+            half = weights.dot(logs - y * eta)
+        if half == inf:
+            return None
+        mu = np.divide(odds, total, out=odds).astype(float)
         return QuickTerms(2 * float(half), y - mu, lambda: mu / total)
 
     def first_means(self, y: Floats, trials: Floats | None) -> Floats:
@@ -131,7 +128,7 @@ class Poisson(Family):
     def quick_terms(self, y: Floats, eta: Floats, weights: Floats | None) -> QuickTerms | None:
         if not self.canonical:
             return None
-        mu = np.exp(eta)
+        mu = np.exp(eta, dtype=np.float32).astype(float)
         half = mu.sum() - y.dot(eta) if weights is None else weights.dot(mu - y * eta)
         return QuickTerms(2 * float(half), y - mu, lambda: mu)
 

@@ -25,7 +25,7 @@ class RowTerms(NamedTuple):
 
 
 class QuickTerms(NamedTuple):
-    """Enough of `RowTerms` to find a start by. They may overflow, and lose digits in the tails."""
+    """Enough of `RowTerms` to find a start by, in single precision. They may overflow."""
 
     total: float  # the deviance under the prior weights, but for a constant
     score: Floats
@@ -109,7 +109,7 @@ class Family:
         return RowTerms(deviance, score, slope * ratio)
 
     def quick_terms(self, y: Floats, eta: Floats, weights: Floats | None) -> QuickTerms | None:
-        """None if the family has no quicker way than `terms`."""
+        """None if there is no quicker way than `terms`."""
         return None
 
     def clipped(self, y: Floats, eta: Floats) -> Floats:

@@ -17,16 +17,29 @@ ROWS = 9_001
 
 @pytest.mark.parametrize("family", [get_family("binomial"), get_family("poisson")])
 @pytest.mark.parametrize("is_weighted", [False, True])
-def test_quick_terms_differ_only_by_a_constant(family, is_weighted):
+def test_quick_terms_differ_by_a_constant_to_single_precision(family, is_weighted):
     rng = np.random.default_rng(0)
     y, weights = rng.integers(0, 5, 1003) / 4, rng.random(1003) if is_weighted else None
     gaps = []
     for eta in rng.normal(0, 3, (2, 1003)):
         quick, exact = family.quick_terms(y, eta, weights), family.terms(y, eta)
-        assert_allclose(quick.score, exact.score, atol=1e-14)
-        assert_allclose(quick.weight(), exact.weight, 1e-13)
-        gaps.append(quick.total - (exact.deviance * (weights if is_weighted else 1)).sum())
-    assert_allclose(*gaps, 1e-10)
+        assert_allclose(quick.score, exact.score, rtol=2e-6, atol=1e-6)
+        assert_allclose(quick.weight(), exact.weight, 2e-6)
+        deviance = (exact.deviance * (weights if is_weighted else 1)).sum()
+        gaps.append(quick.total - deviance)
+    assert_allclose(*gaps, atol=1e-6 * deviance)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+@pytest.mark.parametrize("level", [-6, 0, 6])
+def test_single_precision_leaves_no_trace_in_the_estimates(family, level):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60_000, 3))
+    x[0, 0] = 300 * (family == "binomial")  # Its odds overflow.
+    eta = level + x @ [0.5, -0.3, 0]
+    y = rng.poisson(np.exp(eta)) if family == "poisson" else rng.logistic(eta) > 0
+    fit = gk.glm("y ~ x", {"x": x, "y": y}, family)
+    assert_allclose((y - fit.predict(type="response")) @ x, 0, atol=1e-9 * y.sum())
 
 
 def test_a_logits_deviance_keeps_its_digits_in_the_tails():
