@@ -27,7 +27,7 @@ from glmkit.sources.source import (
     sample_places,
 )
 from glmkit.sources.strips import in_strips, is_plain
-from glmkit.sources.threads import in_parallel
+from glmkit.sources.threads import in_parallel, single_threaded_blas
 
 _LONG_RUN = 2**17  # rows; on fewer, threads that sum one vector only wait for each other
 
@@ -133,7 +133,8 @@ class Encoder:
         """Those of the response, with no column encoded."""
         runs = [slice(at, at + _LONG_RUN) for at in range(0, self.runs[-1].stop, _LONG_RUN)]
         each = in_parallel(lambda run: Totals.of(*self.vectors(run)[:3]), runs)
-        return reduce(Totals.merge, each)
+        with single_threaded_blas():  # for a single run too
+            return reduce(Totals.merge, each)
 
     def of_terms(self, terms: Sequence[Columns]) -> "Encoder":
         """For any intercept and some terms, among which are all the dense ones or none."""

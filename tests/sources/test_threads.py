@@ -1,11 +1,19 @@
-"""What fits do to the process. Each test has a process of its own, in which nothing came before."""
+"""What fits do to the process. Most tests have a new one, in which nothing came before."""
 
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from textwrap import dedent
+from time import sleep
 
+import numpy as np
+import pandas as pd
 import pytest
+from threadpoolctl import threadpool_limits
+
+import glmkit as gk
+from glmkit.sources import threads
 
 START = """
 import threading
@@ -111,3 +119,30 @@ def test_fits_after_the_main_thread_has_ended(earlier):
     """
     code = f"{earlier}\natexit.register(work)\nthreading.Thread(target=late).start()"
     assert run(code, start) == ["3.0"] * (3 if earlier else 2)
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_shared_work_keeps_its_order_and_raises_the_earliest_error(count, monkeypatch):
+    monkeypatch.setattr(threads, "single_threaded_blas", lambda: nullcontext(count))
+
+    def work(at):
+        sleep(0.002 * (at % 4 == 0))
+        if at >= 40:
+            raise ValueError(f"item {at}")
+        return at
+
+    assert list(threads.in_parallel(work, range(40))) == list(range(40))
+    with pytest.raises(ValueError, match="item 40"):
+        list(threads.in_parallel(work, range(80)))
+
+
+@pytest.mark.parametrize("rows", [100_000, 600_000])
+def test_borrowed_fits_do_not_depend_on_the_number_of_threads(rows):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.random((rows, 2**22 // rows + 1))).add_prefix("x")
+    found = []
+    for count in (1, 3):
+        with threadpool_limits(count):
+            fit = gk.glm("x0 ~ .", frame, "quasipoisson")
+            found.append([*fit.coefficients, *fit.std_errors, fit.deviance])
+    assert found[0] == found[1]
