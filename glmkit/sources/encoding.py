@@ -71,10 +71,11 @@ class Encoder:
     def picked_blocks(self, positions: Indices) -> list[Block]:
         """As `picked`, in blocks of a good size."""
 
-        def block(run: slice) -> Block:
-            return replace(self.picked(positions[run]), start=run.start)
+        def block(run: slice, space: Floats) -> Block:
+            rows = self._rows(positions[run])
+            return replace(self._encoded(rows, run.stop - run.start, space), start=run.start)
 
-        return list(in_parallel(block, block_slices(len(positions), self.design.floats_per_row)))
+        return self._side_by_side(block, block_slices(len(positions), self.design.floats_per_row))
 
     def spaced(self, count: int) -> Block:
         """At most so many of the used rows, evenly spaced."""
@@ -103,14 +104,19 @@ class Encoder:
         """All the blocks."""
         if len(self.runs) == 1:
             return [self.block(self.runs[0])]
+        return self._side_by_side(self.block, self.runs)
+
+    def _side_by_side(
+        self, block: Callable[[slice, Floats], Block], runs: Sequence[slice]
+    ) -> list[Block]:
         # One allocation gets huge pages; many small ones spend longer in page faults than copying.
         width = self.design.floats_per_row + self._flat
-        space = np.empty(self.runs[-1].stop * width)
+        space = np.empty(runs[-1].stop * width)
 
         def placed(run: slice) -> Block:
-            return self.block(run, space[run.start * width : run.stop * width])
+            return block(run, space[run.start * width : run.stop * width])
 
-        return list(in_parallel(placed, self.runs))
+        return list(in_parallel(placed, runs))
 
     def map(self, function: Callable[[Block], Any]) -> list[Any]:
         """The function of each block, without holding them all."""
