@@ -129,7 +129,9 @@ class Poisson(Family):
         if not self.canonical:
             return None
         mu = np.exp(eta, dtype=np.float32).astype(float)
-        half = mu.sum() - y.dot(eta) if weights is None else weights.dot(mu - y * eta)
+        if not 1e-20 < (total := mu.sum()) < inf:
+            return None
+        half = total - y.dot(eta) if weights is None else weights.dot(mu - y * eta)
         return QuickTerms(2 * float(half), y - mu, lambda: mu)
 
 
