@@ -27,7 +27,9 @@ from glmkit.sources.source import (
     sample_places,
 )
 from glmkit.sources.strips import in_strips, is_plain
-from glmkit.sources.threads import in_parallel
+from glmkit.sources.threads import in_parallel, single_threaded_blas
+
+_LONG_RUN = 2**17  # rows; on fewer, threads that sum one vector only wait for each other
 
 
 class Encoder:
@@ -66,6 +68,15 @@ class Encoder:
         """The used rows at these positions."""
         return self._encoded(self._rows(positions), len(positions), None)
 
+    def picked_blocks(self, positions: Indices) -> list[Block]:
+        """As `picked`, in blocks of a good size."""
+
+        def block(run: slice, space: Floats) -> Block:
+            rows = self._rows(positions[run])
+            return replace(self._encoded(rows, run.stop - run.start, space), start=run.start)
+
+        return self._side_by_side(block, block_slices(len(positions), self.design.floats_per_row))
+
     def spaced(self, count: int) -> Block:
         """At most so many of the used rows, evenly spaced."""
         rows = self.runs[-1].stop
@@ -93,14 +104,19 @@ class Encoder:
         """All the blocks."""
         if len(self.runs) == 1:
             return [self.block(self.runs[0])]
+        return self._side_by_side(self.block, self.runs)
+
+    def _side_by_side(
+        self, block: Callable[[slice, Floats], Block], runs: Sequence[slice]
+    ) -> list[Block]:
         # One allocation gets huge pages; many small ones spend longer in page faults than copying.
         width = self.design.floats_per_row + self._flat
-        space = np.empty(self.runs[-1].stop * width)
+        space = np.empty(runs[-1].stop * width)
 
         def placed(run: slice) -> Block:
-            return self.block(run, space[run.start * width : run.stop * width])
+            return block(run, space[run.start * width : run.stop * width])
 
-        return list(in_parallel(placed, self.runs))
+        return list(in_parallel(placed, runs))
 
     def map(self, function: Callable[[Block], Any]) -> list[Any]:
         """The function of each block, without holding them all."""
@@ -121,8 +137,10 @@ class Encoder:
 
     def totals(self) -> Totals:
         """Those of the response, with no column encoded."""
-        each = in_parallel(lambda run: Totals.of(*self.vectors(run)[:3]), self.runs)
-        return reduce(Totals.merge, each)
+        runs = [slice(at, at + _LONG_RUN) for at in range(0, self.runs[-1].stop, _LONG_RUN)]
+        each = in_parallel(lambda run: Totals.of(*self.vectors(run)[:3]), runs)
+        with single_threaded_blas():  # for a single run too
+            return reduce(Totals.merge, each)
 
     def of_terms(self, terms: Sequence[Columns]) -> "Encoder":
         """For any intercept and some terms, among which are all the dense ones or none."""
@@ -169,7 +187,7 @@ class OnDemandSource(Source):
         encoder = self._encoder
         sizes = encoder.runs[-1].stop, encoder.layout.dense
         places = [run.start + sample_places(run.stop - run.start, *sizes) for run in encoder.runs]
-        return MemorySource.of(encoder.picked(np.concatenate(places)))
+        return MemorySource(encoder.picked_blocks(np.concatenate(places)))
 
     def _each(self, function: Callable[[Block], Result]) -> Iterator[Result]:
         return in_parallel(lambda run: function(self._encoder.block(run)), self._encoder.runs)

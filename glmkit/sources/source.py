@@ -14,7 +14,7 @@ from glmkit.errors import DataError
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.layout import Layout
 from glmkit.linalg.matrix import Matrix
-from glmkit.sources.threads import in_parallel
+from glmkit.sources.threads import alone, in_parallel
 
 Result = TypeVar("Result")
 Merge = Callable[[Result, Result], Result]
@@ -203,7 +203,10 @@ class MemorySource(Source):
 
     @cached
     def totals(self) -> Totals:
-        return self.reduce(Totals.of_block, Totals.merge)
+        if len(self.blocks) == 1:
+            return Totals.of_block(self.blocks[0])
+        # On sums this short, threads would only wait for each other.
+        return alone(self.reduce, Totals.of_block, Totals.merge)
 
     @cached
     def sample(self) -> "MemorySource":
@@ -302,7 +305,9 @@ def block_slices(rows: int, width: int, table_size: int = 0) -> list[slice]:
 
     They do not depend on the number of threads, so neither does any result.
     """
-    length = max(min(BLOCK_ROWS, 2**20 // max(width, 1)), BLOCK_ROWS // 8, table_size // 2)
+    # Threads wait less for the GIL on longer runs, but many cores need many of them.
+    longest = min(max(rows // 16 + 1, BLOCK_ROWS), 2 * BLOCK_ROWS)
+    length = max(min(longest, 2**20 // max(width, 1)), BLOCK_ROWS // 8, table_size // 2)
     if rows < BLOCK_ROWS // 2 and rows <= length:
         return [slice(0, rows)]
     count = 2 * -(-rows // (2 * length))
