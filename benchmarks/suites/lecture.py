@@ -21,7 +21,8 @@ WORKLOADS = [
         Simulated("gaussian", 100_000, 12, (10,)),
         ["scikit-learn"],
         "ridge",
-        {"options": {"penalty": 100.0}},
+        # The peer's columns leave out the first level, and a penalty feels the coding.
+        {"options": {"penalty": 100.0, "contrasts": {"f1": "contr.treatment"}}},
     ),
     Workload(
         "kernel_lm, exact, 5,000 rows",
