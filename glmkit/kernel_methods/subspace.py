@@ -6,6 +6,9 @@ from scipy.linalg import solve_triangular
 from glmkit.arrays import Floats
 from glmkit.immutable import immutable
 from glmkit.kernel_methods.features import pivoted_root
+from glmkit.sources.threads import in_parallel
+
+_STRIP = 400  # rows of K, which is symmetric, that one thread takes at a time
 
 
 @immutable
@@ -18,7 +21,8 @@ class Subspace:
 
     @staticmethod
     def spanned(gram: Floats, duals: Floats) -> "Subspace":
-        values = duals @ gram
+        strips = np.array_split(gram, len(gram) // _STRIP + 1)
+        values = np.hstack(list(in_parallel(lambda strip: duals @ strip.T, strips)))
         root, pivots = pivoted_root(values @ duals.T)
         inverse = solve_triangular(root[pivots], np.eye(len(pivots)), lower=True)
         return Subspace(gram, inverse @ duals[pivots], inverse @ values[pivots])

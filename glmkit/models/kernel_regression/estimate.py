@@ -34,6 +34,7 @@ from glmkit.linalg.matrix import Matrix
 from glmkit.progress import progress
 from glmkit.results.likelihood import Convergence
 from glmkit.sources.source import Block, MemorySource
+from glmkit.sources.threads import blas_for, single_threaded_blas
 
 _DIRECT = 1e-8  # below this share of k(x, x), a penalty leaves K + penalty I too ill-conditioned
 _LEADING = 400  # functions on which a large fit starts
@@ -141,9 +142,11 @@ class _Model:
         return choose_strengths(problem, self._penalty(problem), working=True)
 
     def optimum(self, problem: Problem, penalty: float, start: Floats | None = None) -> Optimum:
-        return optimise(problem.penalised(self._penalty(problem).at(penalty)), start)
+        with blas_for(len(self.rows.y), problem.layout.size):
+            return optimise(problem.penalised(self._penalty(problem).at(penalty)), start)
 
 
+@single_threaded_blas()
 def _leading(space: Space, points: Points, seed: int) -> Subspace | None:
     """About K's leading eigenfunctions, unless it has so few that a fit on them all is quick."""
     features = Features.of(space, points, Sketch(_LEADING, seed))
@@ -152,6 +155,7 @@ def _leading(space: Space, points: Points, seed: int) -> Subspace | None:
     return Subspace.spanned(space.gram(points), features.of_rows(slice(None)).T)
 
 
+@single_threaded_blas()
 def _widening(
     model: _Model, subspace: Subspace, penalty: float, start: Floats | None
 ) -> tuple[Floats, Optimum] | None:
