@@ -9,7 +9,7 @@ from glmkit.formula.deparse import deparse
 from glmkit.formula.library import from_formulaic
 from glmkit.formula.syntax import CONSTANTS, Call, Name, Node, Number, Text, is_sum, summands, walk
 
-MAX_TERMS = 10_000
+MAX_TERMS = 100_000  # a lasso on a gene panel has tens of thousands
 # Variables handled in multiplying out, repeats included. It bounds the time for any formula.
 MAX_EXPANSION = 1_000_000
 

@@ -311,11 +311,13 @@ def _check_size(columns: Sequence[Columns], size: int, wide: bool) -> None:
     most = MAX_WIDE_COLUMNS if wide else MAX_COLUMNS
     if size > most or (entries > MAX_CROSS_PRODUCTS and not wide):
         term = columns[stored.index(max(stored))]
+        source = f"{len(term.span):,} of them from {term.label}"
+        advice = "feols() and feglm() absorb factors of any size, as in y ~ x | a + b."
+        if len(term.span) == 1:
+            source, advice = "each from a term of its own", "lasso() takes many more."
         raise LimitError(
-            f"The model is too large: {size:,} columns, {len(term.span):,} of them from "
-            f"{term.label}. The limits are {most:,} columns and "
-            f"{MAX_CROSS_PRODUCTS:,} cross-products. feols() and feglm() absorb factors of any "
-            "size, as in y ~ x | a + b."
+            f"The model is too large: {size:,} columns, {source}. The limits are {most:,} columns "
+            f"and {MAX_CROSS_PRODUCTS:,} cross-products. {advice}"
         )
 
 

@@ -373,3 +373,18 @@ def test_the_scikit_learn_estimators_take_it():
 def test_what_cannot_be_fitted_is_refused(options, message):
     with pytest.raises(gk.GlmkitError, match=message):
         fitted(**options)
+
+
+def test_a_dot_for_more_columns_than_other_models_take():
+    random = np.random.default_rng(0)
+    x = random.standard_normal((40, 13_000))
+    y = 3 * x[:, -1] + random.standard_normal(40)
+    genes = pd.DataFrame(x).add_prefix("gene").assign(y=y)
+    with pytest.raises(gk.LimitError, match=r"a term of its own.*lasso\(\) takes many more"):
+        gk.lm("y ~ .", genes)
+    # Just under the largest penalty, one column is kept, and it is soft-thresholded.
+    centred = x[:, -1] - x[:, -1].mean()
+    pull = centred @ y / 40
+    slopes = gk.lasso("y ~ .", genes, lambda_=0.9 * pull, scale=False).coefficients[1:]
+    assert list(slopes.index[slopes != 0]) == ["gene12999"]
+    assert_close(slopes["gene12999"], 0.1 * pull / centred.var(), 1e-6)
