@@ -85,6 +85,16 @@ def test_interpolated_levels_match_predictions():
     assert_close(effects(fit, "f").loc[["f1", "f69"], "estimate"], np.subtract(means[1:], means[0]))
 
 
+def test_small_levels_keep_their_digits_beside_huge_ones():
+    """Under a log link, a ratio of means is the exponential of the level's coefficient."""
+    rng, levels = np.random.default_rng(0), np.arange(3000) % 500
+    data = pd.DataFrame({"x": rng.normal(size=3000), "f": levels})
+    data["y"] = rng.poisson(np.exp(3 + data["x"] / 9 + levels * 7 % 500 / 20))
+    fit = gk.glm("y ~ x + factor(f)", data, "poisson")
+    ratios = fit.margins("f", comparison="ratio").to_frame()["estimate"].to_numpy()
+    assert_close(np.log(ratios), fit.coefficients.to_numpy()[2:], 1e-10)
+
+
 def test_a_variable_in_the_offset_too():
     fit = gk.glm("y ~ size + offset(log(size))", data := panel(), "poisson")
     slopes = fit.fitted_values * (fit.coefficients["size"] + 1 / data["size"])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import sparse
+from scipy.linalg import block_diag
 
 from glmkit.arrays import Floats, Indices
 from glmkit.families.links import Link
@@ -21,6 +22,7 @@ from glmkit.sources.source import Block
 
 # Their inverses are analytic well away from the real line, so interpolation converges quickly.
 _SMOOTH_LINKS = ("identity", "log", "logit", "probit", "cloglog", "cauchit")
+_WIDEST = 8  # of one polynomial, whose rounding follows its largest mean and swamps small ones
 
 
 class ByJacobian(Averager):
@@ -201,16 +203,33 @@ def _interpolation(shifts: Floats, is_linear: bool) -> tuple[Floats, Floats] | N
     There are none unless the shifts, as (predictors, levels), lie on one line.
     """
     along = shifts[np.ptp(shifts, axis=1).argmax()]
-    low, high = shifts[:, along.argmin()], shifts[:, along.argmax()]
-    centre, direction, half_width = (high + low) / 2, (high - low) / 2, np.ptp(along) / 2
-    points = 2 if is_linear else int(14 + 16 * half_width)
-    if len(along) <= points:
+    if len(along) <= _points_for(along, is_linear):
         return shifts.T, np.eye(len(along))
-    steps, nodes = (along - along.min()) / (half_width or 1) - 1, chebyshev.chebpts1(points)
-    if not np.allclose(centre + np.outer(steps, direction), shifts.T, 0, 1e-13 * abs(along).max()):
+    low, high = shifts[:, along.argmin()], shifts[:, along.argmax()]
+    distances, direction = along - along.min(), (high - low) / (np.ptp(along) or 1)
+    if not np.allclose(low + np.outer(distances, direction), shifts.T, 0, 1e-13 * abs(along).max()):
         return None
-    series = chebyshev.chebfit(nodes, np.eye(points), points - 1)
-    return centre + np.outer(nodes, direction), chebyshev.chebvander(steps, points - 1) @ series
+    nodes, mix = _piecewise(distances, is_linear)
+    return low + np.outer(nodes, direction), mix
+
+
+def _points_for(along: Floats, is_linear: bool) -> int:
+    return 2 if is_linear else int(14 + 8 * np.ptp(along))
+
+
+def _piecewise(along: Floats, is_linear: bool) -> tuple[Floats, Floats]:
+    """Chebyshev nodes on a line, and the weights that interpolate from them to each place."""
+    points, half_width = _points_for(along, is_linear), np.ptp(along) / 2
+    if len(along) <= points:
+        return along, np.eye(len(along))
+    centre = along.min() + half_width
+    if 2 * half_width > _WIDEST and not is_linear:
+        sides = np.flatnonzero(along < centre), np.flatnonzero(along >= centre)
+        nodes, mixes = zip(*(_piecewise(along[side], is_linear) for side in sides), strict=True)
+        return np.concatenate(nodes), block_diag(*mixes)[np.concatenate(sides).argsort()]
+    steps, roots = (along - centre) / (half_width or 1), chebyshev.chebpts1(points)
+    series = chebyshev.chebfit(roots, np.eye(points), points - 1)
+    return centre + half_width * roots, chebyshev.chebvander(steps, points - 1) @ series
 
 
 def _mixed(lines: Lines, mix: Floats) -> Lines:
