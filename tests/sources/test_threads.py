@@ -146,3 +146,16 @@ def test_borrowed_fits_do_not_depend_on_the_number_of_threads(rows):
             fit = gk.glm("x0 ~ .", frame, "quasipoisson")
             found.append([*fit.coefficients, *fit.std_errors, fit.deviance])
     assert found[0] == found[1]
+
+
+@pytest.mark.parametrize(("formula", "rows"), [("y ~ s(x)", 30_000), ("y ~ s(x, z)", 500)])
+def test_the_signs_of_a_smooth_do_not_depend_on_the_number_of_threads(formula, rows):
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        frame = pd.DataFrame({"x": rng.normal(size=rows), "z": rng.normal(size=rows)})
+        frame["y"] = rng.poisson(np.exp(0.3 * frame["x"]))
+        found = []
+        for count in (1, 2):
+            with threadpool_limits(count):
+                found.append(gk.gam(formula, frame).coefficients)
+        np.testing.assert_allclose(*found, rtol=0, atol=1e-8)

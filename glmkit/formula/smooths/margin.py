@@ -57,4 +57,8 @@ class Margin(NamedTuple):
         null, rest = np.hsplit(np.linalg.qr(self.null, mode="complete")[0], [count])
         values, vectors = np.linalg.eigh(rest.T @ self.penalty @ rest)
         values = np.maximum(values, np.finfo(float).eps * values[-1])
-        return np.append(values, np.zeros(count)), np.hstack([rest @ vectors, null[:, ::-1]])
+        vectors = np.hstack([rest @ vectors, null[:, ::-1]])
+        # LAPACK's signs turn on rounding, and so on the number of threads. Symmetric knots would
+        # leave a plain sum at zero, so the weights are uneven.
+        vectors *= np.copysign(1, np.sqrt(np.arange(1, len(vectors) + 1)) @ vectors)
+        return np.append(values, np.zeros(count)), vectors
