@@ -17,7 +17,7 @@ from glmkit.engine.penalty import Penalty
 from glmkit.engine.problem import Problem
 from glmkit.engine.reml import Criterion, Limit, Point, descend
 from glmkit.engine.spectrum import peaks
-from glmkit.engine.starts import constant_start, valid_start
+from glmkit.engine.starts import constant_start, sample_prior, valid_start
 from glmkit.engine.tweedie_responses import Responses
 from glmkit.engine.working_linear import WorkingLinear
 from glmkit.errors import DataError
@@ -156,10 +156,8 @@ def _first_coef(problem: Problem, criterion: Criterion) -> Floats:
     sample = problem.source.sample if problem.large and not problem.family.linear else None
     if not sample or sample.totals.rows < 10 * len(problem.free):
         return constant_start(problem)
-    # A weak prior keeps levels finite that the sample has missed or separated.
-    information = problem.scales.information / criterion.rows
-    prior = 0.5 * information * (problem.magnitudes / problem.scales.eta_unit) ** 2
-    prior[criterion.held] = prior[: problem.has_free_intercept] = 0
+    prior = sample_prior(problem)
+    prior[criterion.held] = 0
     penalty = Penalty(np.vstack([criterion.shapes, criterion.fixed + prior]))
     given = np.append(np.full(len(criterion.shapes), nan), 1.0)
     return choose_strengths(replace(problem, source=sample), penalty, given, working=True).coef

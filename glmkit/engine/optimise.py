@@ -14,6 +14,7 @@ from glmkit.engine.problem import Problem
 from glmkit.engine.starts import constant_start, head_start, quasi_newton, step_size, valid_start
 from glmkit.engine.working_set import suits_working_sets
 from glmkit.linalg.root import Root
+from glmkit.sources.threads import blas_for
 
 _CLEAR = 1e-4  # of the boundary, as a share of the typical row's gap
 _PRODUCTS_IN_A_ROW = 1000  # multiplications in BLAS that take as long as one row of a pass
@@ -21,12 +22,13 @@ _PRODUCTS_IN_A_ROW = 1000  # multiplications in BLAS that take as long as one ro
 
 def optimise(problem: Problem, start: Floats | None = None) -> Optimum:
     """Minimise the problem's objective. A `start` that is not valid is passed over."""
-    if problem.family.linear:
-        origin = problem.evaluate(_mean_start(problem))
-        return least_squares(problem, origin, problem.penalty is not None)
-    optimum = _nearest_peak(problem, start)
-    is_unique = problem.family.concave or not len(problem.free)
-    return optimum if is_unique or problem.is_local else highest_peak(problem, optimum)
+    with blas_for(problem.source.totals.rows, problem.layout.others):
+        if problem.family.linear:
+            origin = problem.evaluate(_mean_start(problem))
+            return least_squares(problem, origin, problem.penalty is not None)
+        optimum = _nearest_peak(problem, start)
+        is_unique = problem.family.concave or not len(problem.free)
+        return optimum if is_unique or problem.is_local else highest_peak(problem, optimum)
 
 
 def _nearest_peak(problem: Problem, start: Floats | None) -> Optimum:
@@ -103,23 +105,22 @@ def _from_sample(problem: Problem) -> Floats | None:
     is_costly = layout.width * layout.others**2 > _PRODUCTS_IN_A_ROW * problem.source.totals.rows
     if is_costly and layout.cells and problem.source.in_memory:
         # Two wide factors cost more to factorise than to pass over, so a sample saves nothing.
-        return quasi_newton(problem, *_first_step(problem, start))
+        first = None if problem.family.bounded else _first_step(problem)
+        return quasi_newton(problem, *(first or (start, None)))
     return head_start(problem, sample, start, layout.dense <= 12 and layout.others < 500)
 
 
-def _first_step(problem: Problem, constant: Floats) -> tuple[Floats, Root | None]:
+def _first_step(problem: Problem) -> tuple[Floats, Root] | None:
     """R's first step and its root, whose weights already follow each level's responses."""
-    if problem.family.bounded or (first := problem.first_point()).objective == inf:
-        return constant, None
+    if (first := problem.first_point()).objective == inf:
+        return None
     root = first.root()
     return first.coef + root.solve(first.gradient), root
 
 
 def _r_start(problem: Problem) -> Evaluation | None:
-    first = problem.first_point()
-    if first.objective == inf:
-        return None
-    return problem.evaluate(first.coef + first.root().solve(first.gradient))
+    first = _first_step(problem)
+    return problem.evaluate(first[0]) if first else None
 
 
 def _is_last(problem: Problem, point: Evaluation, step: Floats, decrement: float) -> bool:

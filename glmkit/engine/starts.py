@@ -111,16 +111,19 @@ def _deepest_for(problem: Problem, block: Block) -> tuple[Floats, float]:
     return coef, deepest[-1] * unit
 
 
+def sample_prior(problem: Objective) -> Floats:
+    """A weak penalty, which keeps levels finite that a sample has missed or separated."""
+    information = problem.scales.information / problem.source.totals.rows
+    prior = 0.5 * information * (problem.magnitudes / problem.scales.eta_unit) ** 2
+    prior[: problem.has_free_intercept] = 0
+    return prior
+
+
 def head_start(
     problem: Objective, sample: Source, start: Floats, is_narrow: bool = False
 ) -> Floats:
     """For many rows: fit a sample, then improve on it by passes that skip the cross-products."""
-    totals = problem.source.totals
-    share = sample.totals.weight / totals.weight
-    # A weak prior keeps levels finite that the sample has missed or separated.
-    information = problem.scales.information / totals.rows
-    prior = 0.5 * information * (problem.magnitudes / problem.scales.eta_unit) ** 2
-    prior[: problem.has_free_intercept] = 0
+    share, prior = sample.totals.weight / problem.source.totals.weight, sample_prior(problem)
     penalty = prior if problem.penalty is None else prior + share * problem.penalty
     pilot = replace(problem, source=sample, penalty=penalty)
     point = pilot.evaluate(start)

@@ -34,7 +34,7 @@ from glmkit.linalg.matrix import Matrix
 from glmkit.progress import progress
 from glmkit.results.likelihood import Convergence
 from glmkit.sources.source import Block, MemorySource
-from glmkit.sources.threads import blas_for, single_threaded_blas
+from glmkit.sources.threads import single_threaded_blas
 
 _DIRECT = 1e-8  # below this share of k(x, x), a penalty leaves K + penalty I too ill-conditioned
 _LEADING = 400  # functions on which a large fit starts
@@ -142,8 +142,7 @@ class _Model:
         return choose_strengths(problem, self._penalty(problem), working=True)
 
     def optimum(self, problem: Problem, penalty: float, start: Floats | None = None) -> Optimum:
-        with blas_for(len(self.rows.y), problem.layout.size):
-            return optimise(problem.penalised(self._penalty(problem).at(penalty)), start)
+        return optimise(problem.penalised(self._penalty(problem).at(penalty)), start)
 
 
 @single_threaded_blas()
@@ -168,14 +167,14 @@ def _widening(
     for _ in progress(range(_ROUNDS), "Fitting"):
         problem = model.problem(subspace)
         optimum = model.optimum(problem, penalty, start)
+        if optimum.on_boundary or not optimum.converged:
+            break
         coef = optimum.coef[model.intercept :]
         eta = coef @ subspace.values + optimum.coef[0] * model.intercept
         terms = problem.rowwise.terms(rows, eta if rows.offset is None else eta + rows.offset)
         assert terms.weight is not None
         least = _SETTLED * problem.scales.eta_unit / largest
         wider = subspace.widened(terms.score / penalty, terms.weight / penalty, _ADDED, least)
-        if optimum.on_boundary or not optimum.converged:
-            break
         if len(wider.duals) == len(coef):
             return coef @ subspace.duals, optimum
         subspace, start = wider, np.pad(optimum.coef, (0, len(wider.duals) - len(coef)))
