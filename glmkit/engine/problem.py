@@ -361,7 +361,7 @@ def dense_problem(
     family: Family, block: Block, intercept: bool, tolerance: float = GLM_TOLERANCE
 ) -> Problem:
     """On the dense columns of one block, as they are."""
-    x, ones = block.x.dense, np.ones(block.x.width)
+    x = block.x.dense
     sizes = np.abs(x[:, :: x.shape[1] // 2000 + 1]).max(axis=1)
-    layout = Layout(len(x), (), np.arange(len(x)), None, ones, ones).with_magnitudes(sizes, None)
+    layout = Layout.plain(len(x)).with_magnitudes(sizes, None)
     return Problem.of(MemorySource.of(block), layout, family, intercept, tolerance)

@@ -128,9 +128,7 @@ def _solved(triangle: Floats, weights: Floats) -> Floats:
 
 def plain_layout(sample: Matrix) -> Layout:
     """The layout of dense columns that are stored as they are."""
-    width = len(sample.dense)
-    layout = Layout(width, (), np.arange(width), None, np.ones(width), np.ones(width))
-    return layout.measured(sample, movable=())
+    return Layout.plain(len(sample.dense)).measured(sample, movable=())
 
 
 def responses(source: Source) -> Block:

@@ -61,6 +61,11 @@ class Layout:
         # Whether the model's columns are the stored ones, in order.
         self.is_plain = not self.cells and self.dense == self.size and self.parts is None
 
+    @staticmethod
+    def plain(width: int) -> "Layout":
+        """Of dense columns that are stored as they are, and have not been measured."""
+        return Layout(width, (), np.arange(width), None, np.ones(width), np.ones(width))
+
     def _count_nested(self) -> int:
         count, factors = 1, [shape.levels.keys() for shape in self.shapes]
         while count < len(factors) and factors[-count - 1] <= factors[-count]:

@@ -49,8 +49,7 @@ def _level_indicators(design: Design) -> Floats:
 def _group_moments(layout: Layout, levels: Floats, block: Block) -> Floats:
     """Of a mark for each group, under the sizes of each stored column and then each level."""
     x = layout.view(block.x)
-    coded = (p if p.values is None else p.holding(p.codes, abs(p.values)) for p in x.coded)
-    sizes = Matrix(abs(x.dense), tuple(coded)), Matrix(x.times(layout.expand(levels)) ** 2, ())
+    sizes = x.absolute(), Matrix(x.times(layout.expand(levels)) ** 2, ())
 
     def sums(values: Floats) -> Floats:
         return np.concatenate([each.transposed_times(values) for each in sizes])

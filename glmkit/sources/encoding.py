@@ -122,7 +122,11 @@ class Encoder:
         """The function of each block, without holding them all."""
         if len(self.runs) == 1:
             return [function(self.block(self.runs[0]))]
-        return list(in_parallel(lambda run: function(self.block(run)), self.runs))
+        return list(self.each(function))
+
+    def each(self, function: Callable[[Block], Result]) -> Iterator[Result]:
+        """As `map`, without holding all the results either."""
+        return in_parallel(lambda run: function(self.block(run)), self.runs)
 
     def coded_parts(self) -> list[tuple[Coded, ...]]:
         """Those of each block."""
@@ -190,7 +194,7 @@ class OnDemandSource(Source):
         return MemorySource(encoder.picked_blocks(np.concatenate(places)))
 
     def _each(self, function: Callable[[Block], Result]) -> Iterator[Result]:
-        return in_parallel(lambda run: function(self._encoder.block(run)), self._encoder.runs)
+        return self._encoder.each(function)
 
     def reduce(self, function: Callable[[Block], Result], merge: Merge[Result] = add) -> Result:
         return reduce(merge, self._each(function))

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -30,7 +29,7 @@ from glmkit.sources.groups import group_codes
 from glmkit.sources.isolation import isolate
 from glmkit.sources.model_frame import ModelFrame, prediction_frame, training_frame
 from glmkit.sources.recipe import Recipe
-from glmkit.sources.source import AbsentSource, Block, ChangedSource, MemorySource, Source
+from glmkit.sources.source import AbsentSource, Block, MemorySource, Source, with_groups
 from glmkit.sources.streaming import BatchSource
 from glmkit.sources.unseen import AveragingDesign, Unseen, settle_levels, warn_of_no_average
 
@@ -137,7 +136,7 @@ class ModelData:
                 raise DataError("With data read in batches, a cluster must name a column.")
             return self.source.grouped(nodes)
         factors = list(map(self.groups, columns))
-        source = ChangedSource(self.source, partial(_with_groups, [f.codes for f in factors]))
+        source = with_groups(self.source, [factor.codes for factor in factors])
         return source, [len(factor.levels) for factor in factors]
 
     def scope(self, data: Data) -> Scope:
@@ -176,10 +175,6 @@ class ModelData:
         if unseen == "average" and frame.unseen:
             warn_of_no_average(frame, values)
         return values, row_labels(data, frame.rows)
-
-
-def _with_groups(codes: Sequence[Indices], block: Block) -> Block:
-    return replace(block, groups=tuple(c[block.start : block.start + len(block.y)] for c in codes))
 
 
 def row_labels(data: Data | None, rows: int) -> pd.Index:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
@@ -254,6 +254,15 @@ class ChangedSource(Source):
 
     def map(self, function: Callable[[Block], Result]) -> list[Result]:
         return self.source.map(partial(_of_changed, self.change, function))
+
+
+def with_groups(source: Source, codes: Sequence[Indices]) -> Source:
+    """Rows in memory, whose blocks' `groups` are their share of each of the codes."""
+    return ChangedSource(source, partial(_grouped, codes))
+
+
+def _grouped(codes: Sequence[Indices], block: Block) -> Block:
+    return replace(block, groups=tuple(each[block.places] for each in codes))
 
 
 def _of_changed(

@@ -16,7 +16,7 @@ from glmkit.results.lone_columns import lone_columns
 from glmkit.results.scores import Scores, row_counts
 from glmkit.results.working_model import WorkingRows
 from glmkit.sources.model_data import ModelData
-from glmkit.sources.source import Block, ChangedSource, Source
+from glmkit.sources.source import Block, Source, with_groups
 
 
 def naming_understated(found: Coefficients, is_understated: Mask, unit: str) -> Coefficients:
@@ -70,11 +70,7 @@ def noting_lone_codes(
     found: Coefficients, data: ModelData, codes: Mapping[str, Indices]
 ) -> Coefficients:
     """The same for rows in memory, from the codes of each kind of group."""
-
-    def grouped(block: Block) -> Block:
-        return replace(block, groups=tuple(each[block.places] for each in codes.values()))
-
-    source = ChangedSource(data.source, grouped)
+    source = with_groups(data.source, list(codes.values()))
     return noting_lone_groups(found, data, source, list(codes)) if codes else found
 
 

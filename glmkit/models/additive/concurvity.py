@@ -9,6 +9,7 @@ from scipy.linalg import pinvh
 from glmkit.arrays import Floats
 from glmkit.errors import listing
 from glmkit.formula.smooths.penalties import smooths_of
+from glmkit.linalg.elimination import Elimination
 from glmkit.models.additive.likelihood import GamLikelihood
 from glmkit.models.additive.measures import Products
 from glmkit.models.additive.terms import parametric_columns
@@ -33,7 +34,7 @@ def concurvity_frame(likelihood: GamLikelihood) -> pd.DataFrame:
     sizes = np.sqrt(gram.square.diagonal()) + 1e-300
     whole = left = gram.square / np.outer(sizes, sizes)
     if len(gram.lead):
-        left = whole - (gram.cross / sizes).T / gram.diagonal @ (gram.cross / sizes)
+        left = whole - Elimination.of(gram.diagonal, gram.cross / sizes).taken()
     shares = {}
     for smooth in smooths:
         if (own := np.isin(gram.rest, smooth.span)).any():

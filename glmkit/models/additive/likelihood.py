@@ -70,9 +70,8 @@ class GamLikelihood(GlmLikelihood):
         """Of a constant and the offset, even if the model has no intercept, as in mgcv."""
         if isinstance(self.origin, Figures) or self.data.design.terms.intercept:
             return super().null_deviance
-        one, source = np.ones(1), ChangedSource(self.data.source, _constant)
-        layout = Layout(1, (), np.arange(1), None, one, one).with_magnitudes(one, None)
-        return estimate(Problem.of(source, layout, self.family, True)).deviance
+        source = ChangedSource(self.data.source, _constant)
+        return estimate(Problem.of(source, Layout.plain(1), self.family, True)).deviance
 
     @cached
     def loglik(self) -> float:

@@ -47,7 +47,7 @@ def folds_for(fit: Fit, folds: Any, seed: Any, takes_one_pass: bool) -> Folds:
 
 
 def _by_place(codes: Indices, block: Block) -> Indices:
-    return codes[block.start : block.start + len(block.y)]
+    return codes[block.places]
 
 
 def _in_batches(data: ModelData, folds: Any, seed: Any, takes_one_pass: bool) -> Folds:

@@ -55,7 +55,7 @@ class Sample(NamedTuple):
         return Sample(*moments, add(self.sums, other.sums))
 
 
-_ONE_COLUMN = Layout(1, (), np.arange(1), None, np.ones(1), np.ones(1))
+_ONE_COLUMN = Layout.plain(1)
 
 
 class SquaredError:

@@ -228,6 +228,6 @@ def _null_deviance(data: ModelData, family: Family, has_constant: bool) -> float
     def constant(block: Block) -> Block:
         return replace(block, x=Matrix(np.ones((1, len(block.y)))))
 
-    layout = Layout(1, (), np.arange(1), None, np.ones(1), np.ones(1))
+    layout = Layout.plain(1)
     problem = Problem.of(MemorySource(data.source.map(constant)), layout, family, True)
     return estimate(problem.select(range(has_constant))).deviance
