@@ -11,12 +11,12 @@ from scipy import sparse
 
 from glmkit.arrays import Floats, Indices
 from glmkit.errors import LimitError
+from glmkit.linalg.long_products import LONG, square
 
 MAX_CROSS_PRODUCTS = 150_000_000
 
 _NOTHING: Floats = np.empty(0)
 _NARROW = 12  # dense columns; up to here syrk saves no time over a plain product
-_LONG = 8000  # rows, beside which a few more calls cost nothing
 
 
 @lru_cache(maxsize=8)
@@ -153,7 +153,7 @@ class Matrix:
 
     def times(self, factors: Floats) -> Floats:
         """X times a vector, or times each row of a matrix. The result's last axis is X's rows."""
-        if self.rows > _LONG and len(self.dense) and not factors[..., 1:].any():
+        if self.rows > LONG and len(self.dense) and not factors[..., 1:].any():
             return factors[..., :1] * self.dense[0]  # as at a start from the intercept alone
         if not self.coded:
             return factors @ self.dense
@@ -207,7 +207,7 @@ class Matrix:
         columns = len(self.dense)
         if weights is not None and columns <= _NARROW and columns * self.dense.size < 1e6:
             return (self.dense * weights).dot(self.dense.T)  # BLAS has a kernel for small cases
-        return _square(self.dense if weights is None else self.dense * np.sqrt(weights))
+        return square(self.dense if weights is None else self.dense * np.sqrt(weights))
 
     def take(self, rows: Indices | slice) -> "Matrix":
         """Some of the rows."""
@@ -255,19 +255,6 @@ class Matrix:
             values = [part.values for part in parts if part.values is not None]
             coded.append(Coded(joined, parts[0].cells, np.concatenate(values) if values else None))
         return Matrix(np.concatenate([matrix.dense for matrix in matrices], axis=1), tuple(coded))
-
-
-def _square(columns: Floats) -> Floats:
-    """A product of an array with its own transpose goes to syrk, at half the work."""
-    # Its kernels take four columns at a time, and one or two more cost less on their own.
-    count, rows = columns.shape
-    if rows < _LONG or (odd := count % 4) in (0, 3):
-        return columns.dot(columns.T)
-    square = np.empty((count, count))
-    square[odd:, odd:] = columns[odd:].dot(columns[odd:].T)
-    for at in range(odd):
-        square[at, at:] = square[at:, at] = columns[at:].dot(columns[at])
-    return square
 
 
 def add_table(

@@ -50,11 +50,6 @@ class Borrowed:
     sums: list[int]
     is_clean: bool  # it has only finite numbers or known levels
 
-    @staticmethod
-    def of(name: str, value: Value) -> "Borrowed":
-        found = [(is_clean(piece), checksum(piece)) for piece in _pieces(value)]
-        return Borrowed(name, value, [total for _, total in found], all(c for c, _ in found))
-
     def __call__(self) -> Value:
         if list(map(checksum, _pieces(self.value))) != self.sums:
             raise DataError(
@@ -83,8 +78,13 @@ def borrow(recipe: Recipe, data: Data) -> dict[str, Borrowed]:
         return {}
     # Reading holds the GIL, so beside the checksums it would keep them waiting.
     values = dict(zip(names, in_parallel(data.read, names), strict=True))
-    columns = in_parallel(lambda name: Borrowed.of(name, values[name]), names)
-    return dict(zip(names, columns, strict=True))
+    columns = {name: Borrowed(name, value, [], True) for name, value in values.items()}
+    pieces = [(columns[name], piece) for name in names for piece in _pieces(values[name])]
+    found = in_parallel(lambda pair: (pair[0], checksum(pair[1]), is_clean(pair[1])), pieces)
+    for column, total, verdict in found:
+        column.sums.append(total)
+        column.is_clean &= verdict
+    return columns
 
 
 def most_passes(encoder: Encoder, columns: Mapping[str, Borrowed]) -> int:

@@ -290,7 +290,7 @@ def is_clean(array: Any) -> bool:
     """Whether it surely holds only finite numbers or known levels."""
     if array.dtype.kind == "i":
         return least(array) >= 0
-    return isfinite(array.dot(array)) if array.ndim == 1 else bool(abs(array.sum()) < _LARGEST)
+    return isfinite(array.dot(array) if array.ndim == 1 else np.einsum("ij,ij", array, array))
 
 
 def _by_row(flags: Mask) -> Mask:

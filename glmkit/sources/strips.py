@@ -14,9 +14,8 @@ from glmkit.arrays import Floats
 from glmkit.formula.pieces import Columns
 from glmkit.formula.variables import NumericVariable
 from glmkit.immutable import cached
+from glmkit.linalg.long_products import product, square
 from glmkit.linalg.matrix import Coded, Matrix
-
-_LONG_RESULT = 500  # values
 
 
 def in_strips(
@@ -83,32 +82,18 @@ class StripMatrix(Matrix):
     def times(self, factors: Floats) -> Floats:
         if not factors[..., 1:].any():
             return factors[..., :1].repeat(self.rows, axis=-1)
-        product = self._rest.times(factors[..., 1:])
-        product += factors[..., :1]
-        return product
+        values = self._rest.times(factors[..., 1:])
+        values += factors[..., :1]
+        return values
 
     def transposed_times(self, vector: Floats) -> Floats:
-        own = _product(self._strip, vector[None])[:, 0]
+        own = product(self._strip, vector[None])[:, 0]
         return np.concatenate([[vector.sum()], own, *self._coded_totals(vector)])
 
     def _dense_square(self, weights: Floats | None) -> Floats:
         roots = np.ones(self.rows) if weights is None else np.sqrt(weights)
         rooted = self._strip if weights is None else self._strip * roots
-        square = np.empty((1 + len(rooted),) * 2)
-        square[0] = square[:, 0] = np.append(roots.dot(roots), _product(rooted, roots[None]))
-        square[1:, 1:] = _product(rooted, rooted)
-        return square
-
-
-def _product(first: Floats, second: Floats) -> Floats:
-    """The first times the transpose of the second, as a sum over pieces of the rows.
-
-    `dot` would copy a strip, and `@` lets other threads run only if its result is long.
-    """
-    count = _LONG_RESULT // (len(first) * len(second)) + 1
-    if count == 1:
-        return first @ second.T
-    odd = first.shape[1] % count
-    left, right = (each[:, odd:].reshape(len(each), count, -1) for each in (first, second))
-    pieces = left.transpose(1, 0, 2) @ right.transpose(1, 2, 0)
-    return pieces.sum(axis=0) + first[:, :odd] @ second[:, :odd].T
+        found = np.empty((1 + len(rooted),) * 2)
+        found[0] = found[:, 0] = np.append(roots.dot(roots), product(rooted, roots[None]))
+        found[1:, 1:] = square(rooted)
+        return found
