@@ -34,4 +34,5 @@ def leading_eigenpairs(
         kept = np.sort(np.argsort(-np.abs(values))[:count])[::-1]
         allowed = _TOLERANCE * np.abs(values[kept]) + _ROUNDING * np.abs(values).max()
         if len(basis) == size or (lengths[-1] * np.abs(vectors[-1, kept]) <= allowed).all():
-            return values[kept], basis.T @ vectors[:, kept]
+            # LAPACK's signs vary by machine, so each is turned towards the start.
+            return values[kept], basis.T @ (vectors[:, kept] * np.copysign(1, vectors[0, kept]))

@@ -405,3 +405,11 @@ def test_a_name_that_a_fold_lacks_is_reported():
     fold = RowColumns({name: Numeric(DATA[name].to_numpy()) for name in "xy"}, {}).at(np.arange(50))
     with pytest.raises(gk.FormulaError, match="no column 'k'"):
         gk.gam("y ~ s(x) + k", fold)
+
+
+@pytest.mark.parametrize("k", [4, 5, 8, 11])
+def test_rounding_does_not_choose_the_unit_of_sp_on_evenly_spaced_values(k):
+    x = np.r_[1:32.0, 1:6, 1:4]
+    shifted = ({"x": x + shift, "y": np.sin(x / 5)} for shift in (0, 0.1, 1 / 3, 7.7, -20.3))
+    edfs = [gk.gam(f"y ~ s(x, k = {k}, sp = 1)", data).edf.item() for data in shifted]
+    assert_close(edfs, np.full(5, edfs[0]), 1e-6)

@@ -31,7 +31,8 @@ formulas <- c(
 knots <- list(
   's(x, bs = "cc", k = 6)' = c(0, 5), 's(x, bs = "ps", k = 7)' = c(0, 5),
   's(x, bs = "cr", k = 4)' = c(1.5, 2, 3, 3.5), 's(x, bs = "cc", k = 5)' = c(0, 2, 3, 4, 6),
-  "s(x, k = 6)" = seq(1, 4, 0.25)
+  # On evenly spaced knots, rounding would choose the unit of sp.
+  "s(x, k = 6)" = seq(1, 2, length.out = 13)^2
 )
 
 case <- function(side) {

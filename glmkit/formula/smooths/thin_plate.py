@@ -16,6 +16,7 @@ from glmkit.linalg.lanczos import leading_eigenpairs
 
 _GROUPS_PER_FUNCTION = 20
 _RESOLUTION = 1e-15  # of an eigenvalue beside the largest
+_NUDGE = 1e-10
 
 
 def thin_plate(label: str, seen: Distinct, size: int, order: int, knots: Floats | None) -> Margin:
@@ -38,9 +39,7 @@ def thin_plate(label: str, seen: Distinct, size: int, order: int, knots: Floats 
             'from the rest. Transform the variable, lower k, or give bs = "cr".',
             GlmkitWarning,
         )
-    # The kernels' weights must be orthogonal to the polynomials. Working from the last row up
-    # gives mgcv's columns, whose sizes set the scale of its penalty.
-    free = complement((polynomials(knots, order) @ vectors).T[::-1])[::-1, ::-1]
+    free = _unconstrained((polynomials(knots, order) @ vectors).T)
     rough = free.shape[1]
     coefficients = np.zeros((knots.shape[1] + size - rough, size))
     coefficients[: knots.shape[1], :rough] = vectors @ free
@@ -54,6 +53,17 @@ def thin_plate(label: str, seen: Distinct, size: int, order: int, knots: Floats 
     penalty[:rough, :rough] = (free.T * values) @ free
     null, sizes = np.eye(size)[:, rough:], np.sqrt(seen.mean(functions(seen.points) ** 2))
     return Margin(functions, penalty, null).mixed(np.diag(1 / sizes), null)
+
+
+def _unconstrained(sums: Floats) -> Floats:
+    """Mixtures of the eigenvectors that are orthogonal to the polynomials, given their products.
+
+    Working from the last row up gives mgcv's columns, whose sizes set the unit of `sp`. Evenly
+    spaced knots make a pivot zero, so a nudge keeps rounding from choosing its reflection.
+    """
+    nudge = _NUDGE * np.eye(*sums.shape) * np.abs(sums).max(axis=0)
+    free, held = complement(sums[::-1] - nudge)[::-1, ::-1], np.linalg.qr(sums)[0]
+    return free - held @ (held.T @ free)
 
 
 def _grid(seen: Distinct, size: int) -> Floats | None:
