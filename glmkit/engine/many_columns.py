@@ -8,12 +8,14 @@ from glmkit.arrays import Floats
 from glmkit.engine.problem import Problem, RowLikelihood
 from glmkit.engine.starts import quasi_newton
 from glmkit.sources.source import Block
+from glmkit.sources.threads import single_threaded_blas
 
 MANY_COLUMNS = 1000
 _COLUMNS_PER_PASS = 25  # the cross-products cost about a pass for every so many
 _CLOSE = 1e-4  # standard errors: near enough for the first Newton step to be the last
 
 
+@single_threaded_blas()  # Its threads would spin after each of L-BFGS's steps, and slow the passes.
 def without_cross_products(problem: Problem, start: Floats) -> Floats:
     """L-BFGS on standardised columns, until it has cost as much as the cross-products would."""
     from scipy.optimize import minimize
