@@ -9,17 +9,19 @@ from typing import Any
 import numpy as np
 
 from glmkit.arrays import Floats
-from glmkit.engine.estimate import Estimate
+from glmkit.engine.estimate import Estimate, estimate
 from glmkit.engine.irls import Optimum
 from glmkit.engine.problem import GLM_TOLERANCE, Problem
 from glmkit.errors import DataError, OptionError, listing
 from glmkit.families.family import Family
+from glmkit.linalg.layout import Layout
+from glmkit.linalg.matrix import Matrix
 from glmkit.linalg.variance import RowVariance
 from glmkit.results.coefficients import Coefficients
 from glmkit.results.likelihood import Convergence
 from glmkit.results.working_model import WorkingModel, WorkingRows
 from glmkit.sources.model_data import ModelData
-from glmkit.sources.source import Block, Source
+from glmkit.sources.source import Block, ChangedSource, Source
 
 _LARGEST_RESPONSE = 1e100
 
@@ -99,6 +101,16 @@ def working_model(
     rows = WorkingRows(problem.family, problem.layout, stored, weights_at, variance, rounding)
     figures = rank, fitted.deviance, dispersion, problem.scales.size
     return WorkingModel(data, coefficients_of(data, fitted), rows, root, *figures)
+
+
+def constant_deviance(source: Source, family: Family, has_constant: bool = True) -> float:
+    """Of the offset and perhaps a constant, for rows whose own columns may hold no intercept."""
+    problem = Problem.of(ChangedSource(source, _with_ones), Layout.plain(1), family, True)
+    return estimate(problem.select(range(has_constant))).deviance
+
+
+def _with_ones(block: Block) -> Block:
+    return replace(block, x=Matrix(np.ones((1, len(block.y)))))
 
 
 def saturated_loglik(family: Family, dispersion: float, block: Block) -> float:

@@ -1,22 +1,16 @@
 """An additive model at the smoothness that REML chose."""
 
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from glmkit.arrays import Floats, Indices
-from glmkit.engine.estimate import estimate
-from glmkit.engine.fitting import log_likelihood, saturated_loglik
-from glmkit.engine.problem import Problem
+from glmkit.engine.fitting import constant_deviance, log_likelihood, saturated_loglik
 from glmkit.engine.reml import Limit
 from glmkit.immutable import cached, immutable
-from glmkit.linalg.layout import Layout
-from glmkit.linalg.matrix import Matrix
 from glmkit.models.additive.measures import Measures, SavedMeasures
 from glmkit.models.generalised.likelihood import Figures, GlmLikelihood
-from glmkit.sources.source import Block, ChangedSource
 
 
 class Smoothing(NamedTuple):
@@ -70,8 +64,7 @@ class GamLikelihood(GlmLikelihood):
         """Of a constant and the offset, even if the model has no intercept, as in mgcv."""
         if isinstance(self.origin, Figures) or self.data.design.terms.intercept:
             return super().null_deviance
-        source = ChangedSource(self.data.source, _constant)
-        return estimate(Problem.of(source, Layout.plain(1), self.family, True)).deviance
+        return constant_deviance(self.data.source, self.family)
 
     @cached
     def loglik(self) -> float:
@@ -87,7 +80,3 @@ class GamLikelihood(GlmLikelihood):
 
     def profile(self, places: Indices, level: float) -> None:  # type: ignore[override]
         return None
-
-
-def _constant(block: Block) -> Block:
-    return replace(block, x=Matrix(np.ones((1, len(block.y)))))

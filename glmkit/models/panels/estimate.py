@@ -8,9 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from glmkit.arrays import Floats
-from glmkit.engine.estimate import estimate
-from glmkit.engine.fitting import log_likelihood, problem_of
-from glmkit.engine.problem import Problem
+from glmkit.engine.fitting import constant_deviance, log_likelihood, problem_of
 from glmkit.engine.tweedie_responses import Responses
 from glmkit.errors import UnsupportedError
 from glmkit.families.distributions import GAUSSIAN
@@ -20,8 +18,6 @@ from glmkit.formula.panel_terms import PanelTerms
 from glmkit.immutable import cached, immutable
 from glmkit.linalg.absorption import Absorbed
 from glmkit.linalg.absorption.nullity import Rank
-from glmkit.linalg.layout import Layout
-from glmkit.linalg.matrix import Matrix
 from glmkit.linalg.root import Root
 from glmkit.linalg.variance import Covariance
 from glmkit.models.panels.effects import Effects, solved_effects
@@ -31,7 +27,6 @@ from glmkit.models.panels.rows import Omissions, Panel, vector_of
 from glmkit.results.coefficients import Coefficients
 from glmkit.results.likelihood import Convergence, Likelihood, Refits
 from glmkit.sources.model_data import ModelData
-from glmkit.sources.source import Block, MemorySource
 
 ONLY_WALD = (
     "Its tests are Wald tests, which honour its covariance. Fit the largest model, then use "
@@ -144,7 +139,7 @@ class PanelEstimate(Likelihood):
             self._counted.is_exact,
             self.pearson,
             nan if self.terms.endogenous else _loglik(self.data, self.family, self.deviance),
-            _null_deviance(self.data, self.family, self.terms.has_constant),
+            constant_deviance(self.data.source, self.family, self.terms.has_constant),
             float(squares(within.y, within.weights)) if has_within else nan,
             float(correlation[0, 1]),
         )
@@ -222,12 +217,3 @@ def _loglik(data: ModelData, family: Family, deviance: float) -> float:
     if isinstance(family, Tweedie) and family.parameter and family.log_density:
         return Responses.of(data.source, family.parameter).peak(deviance)[0]
     return log_likelihood(data.source, family, deviance)
-
-
-def _null_deviance(data: ModelData, family: Family, has_constant: bool) -> float:
-    def constant(block: Block) -> Block:
-        return replace(block, x=Matrix(np.ones((1, len(block.y)))))
-
-    layout = Layout.plain(1)
-    problem = Problem.of(MemorySource(data.source.map(constant)), layout, family, True)
-    return estimate(problem.select(range(has_constant))).deviance
