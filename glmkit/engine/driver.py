@@ -1,6 +1,6 @@
 """The one driver: from any objective to its optimum or, under separation, to its limit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Generic
@@ -22,6 +22,8 @@ _ITERATIONS = 100
 # first spares the many steps in which infinite coefficients would drift.
 _EARLY, _LATE = 1e-2, 1e-9
 _FADING = 10.0 ** -np.arange(3, 20)
+# Slopes, as shares of the deviance's size: one that is surely real, and one that rounding can give.
+_STEEP, _LEVEL = 1e-6, 1e-15
 
 
 class Driver(Generic[Minimised]):
@@ -77,7 +79,7 @@ class Driver(Generic[Minimised]):
         if direction is None and cases.closed and not optimum.converged:
             direction = separation.find_direction(problem, cases.on_edge, None)
         if direction is None:
-            return self.past_plateau(problem, optimum)
+            return _brought_back(problem, self.past_plateau(problem, optimum), self._to_the_end)
         found = limit(problem, direction, optimum.coef, self._to_the_end)
         if not _is_attained(problem, found, optimum.deviance):
             return optimum._replace(converged=False)
@@ -91,17 +93,13 @@ def _descend(problem: Objective, coef: Floats, fall: float, earlier: int = 0) ->
     """Newton's steps, halved as needed. `earlier` iterations are counted too."""
     is_last = partial(_is_last, problem, fall)
     optimum = irls(problem, problem.evaluate(coef), _ITERATIONS, is_last)
-    coef = problem.origin
-    # A step can overshoot to where the weights underflow. A fading penalty keeps the steps short.
-    for strength in problem.scales.information * _FADING:
-        if _is_stationary(problem, optimum):
+    stages = _stages(problem, problem.origin)
+    while not (is_stationary := optimum.converged and _lost_slope(problem, optimum) < _STEEP):
+        if (stage := next(stages, None)) is None:
             break
-        held = replace(problem, penalty=strength * problem.magnitudes**2)
-        stage = irls(held, held.evaluate(coef), line_search=bracket)
-        coef, earlier = stage.coef, earlier + optimum.iterations + stage.iterations
-        optimum = irls(problem, problem.evaluate(coef), _ITERATIONS, is_last)
-    else:
-        optimum = optimum._replace(converged=_is_stationary(problem, optimum))
+        earlier += optimum.iterations + stage.iterations
+        optimum = irls(problem, problem.evaluate(stage.coef), _ITERATIONS, is_last)
+    optimum = optimum._replace(converged=is_stationary)
     if not problem.large:
         optimum = optimum._replace(root=problem.evaluate(optimum.coef).root())
     return optimum._replace(iterations=earlier + optimum.iterations)
@@ -116,13 +114,37 @@ def _is_last(
     return is_drifting and decrement < fall * problem.scales.unit(point)
 
 
-def _is_stationary(problem: Objective, optimum: Optimum) -> bool:
+def _stages(problem: Objective, coef: Floats) -> Iterator[Optimum]:
+    """A step can overshoot to where the weights underflow. A fading penalty keeps steps short."""
+    own = 0.0 if problem.penalty is None else problem.penalty
+    for strength in problem.scales.information * _FADING:
+        held = replace(problem, penalty=own + strength * problem.magnitudes**2)
+        yield (stage := irls(held, held.evaluate(coef), line_search=bracket))
+        coef = stage.coef
+
+
+def _lost_slope(problem: Objective, optimum: Optimum) -> float:
     """The loop cannot see a slope in a direction that has lost its curvature."""
-    if not (optimum.converged and optimum.root.singular):
-        return optimum.converged
+    if not optimum.root.singular:
+        return 0.0
     gradient, root = problem.evaluate(optimum.coef, curvature=False).gradient, optimum.root
     slopes = root.null_space() @ gradient / problem.magnitudes[root.dropped]
-    return bool(np.abs(slopes).max() < 1e-6 * problem.scales.size)
+    return float(np.abs(slopes).max() / problem.scales.size)
+
+
+def _brought_back(
+    problem: Minimised, optimum: Optimum, fit: Callable[[Minimised, Floats], Optimum]
+) -> Optimum:
+    """For a problem that is not separated, a better optimum if a step has overshot.
+
+    A few light rows cost the deviance so little that no line search stops such a step.
+    """
+    if _lost_slope(problem, optimum) > _LEVEL:
+        for stage in _stages(problem, optimum.coef):
+            if not (found := fit(problem, stage.coef)).root.singular:
+                found = found._replace(iterations=optimum.iterations + found.iterations)
+                return found if found.objective < optimum.objective else optimum
+    return optimum
 
 
 def without_aliased(problem: Minimised, root: Root) -> tuple[Minimised, NullSpace | None]:
@@ -149,6 +171,7 @@ def limit(
     # Working weights may span too many digits to show what the other cases leave open.
     rest, unseen = without_aliased(rest, rest.structure(in_any_order=True))
     optimum = fit(rest, unseen.cleared(start) if unseen and start is not None else start)
+    optimum = _brought_back(rest, optimum, fit)
     root = unseen.added_to(optimum.root) if unseen else optimum.root
     coef, deviance = separation.pushed_out(problem, optimum.coef, direction), optimum.deviance
     if not problem.cases.closed:

@@ -165,3 +165,31 @@ def test_firth_probit_maximises_the_penalised_likelihood():
         return -loglik - np.linalg.slogdet(x.T * weights * working @ x)[1] / 2
 
     assert_near(fit.coefficients, optimize.minimize(loss, np.zeros(3)).x, fit.std_errors)
+
+
+def with_light_rows():
+    """Rare events, and a level of four rows that weigh next to nothing."""
+    rng, rows = np.random.default_rng(0), 60_000
+    data = pd.DataFrame({"x": rng.integers(0, 2, rows), "light": 0, "none": 0, "w": 1.0})
+    data["y"] = 1.0 * (rng.random(rows) < 0.0003 + 0.002 * data.x)
+    data.loc[1:4, ["x", "light", "w"]], data.loc[1:4, "y"] = [0, 1, 1e-5], [1, 0, 1, 0]
+    data.loc[5:7, ["none", "y"]] = [1, 0]
+    return data
+
+
+@pytest.mark.filterwarnings("ignore:Separation. the estimates of (none|factor.none.1) are")
+@pytest.mark.filterwarnings("ignore::glmkit.NonIntegerWarning")
+@pytest.mark.parametrize(("link", "inverse"), [("logit", special.logit), ("probit", special.ndtri)])
+@pytest.mark.parametrize("beside", ["", "+ none", "+ factor(none)"])
+def test_light_rows_that_a_step_overshoots_are_not_separated(link, inverse, beside):
+    data = with_light_rows()
+    fit = gk.glm(f"y ~ x + light {beside}", data, "binomial", link=link, weights="w")
+    rate = data.query("x == 0 and light == 0" + " and none == 0" * bool(beside)).y.mean()
+    assert fit.converged
+    assert len(infinite(fit)) == bool(beside)
+    assert_near(fit.coefficients["light"], -inverse(rate), fit.std_errors["light"])
+
+
+def test_light_rows_are_not_separated_in_multinom_either():
+    fit = gk.multinom("y ~ x + light", with_light_rows(), weights="w")
+    assert_allclose(fit.predict({"x": 0, "light": 1}, type="probs"), 0.5, 1e-3)
