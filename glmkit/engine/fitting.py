@@ -20,7 +20,7 @@ from glmkit.linalg.variance import RowVariance
 from glmkit.results.coefficients import Coefficients
 from glmkit.results.likelihood import Convergence
 from glmkit.results.working_model import WorkingModel, WorkingRows
-from glmkit.sources.model_data import ModelData
+from glmkit.sources.model_data import ModelData, check_sizes
 from glmkit.sources.source import Block, ChangedSource, Source
 
 _LARGEST_RESPONSE = 1e100
@@ -30,6 +30,8 @@ def problem_of(data: ModelData, family: Family, tolerance: float = GLM_TOLERANCE
     """The unpenalised problem, once the response is known to suit the family."""
     _check_response(data, family)
     problem = Problem.of(data.source, data.layout, family, data.design.terms.intercept, tolerance)
+    if data.layout.guessed:  # Only now have all its rows been measured.
+        check_sizes(data.design, problem.layout)
     # A zero's quasi-likelihood has no bound, so a search for the highest peak would end at a pole.
     return replace(problem, is_local=True) if has_clipped_zeros(data, family) else problem
 

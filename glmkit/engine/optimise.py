@@ -13,6 +13,7 @@ from glmkit.engine.objective import Evaluation
 from glmkit.engine.problem import Problem
 from glmkit.engine.starts import constant_start, head_start, quasi_newton, step_size, valid_start
 from glmkit.engine.working_set import suits_working_sets
+from glmkit.errors import DataError
 from glmkit.linalg.root import Root
 from glmkit.sources.threads import blas_for
 
@@ -25,6 +26,11 @@ def optimise(problem: Problem, start: Floats | None = None) -> Optimum:
     with blas_for(problem.source.totals.rows, problem.layout.others):
         if problem.family.linear:
             origin = problem.evaluate(_mean_start(problem))
+            if origin.objective == inf:
+                raise DataError(
+                    "Some values are too large to square under these weights. Change the unit of "
+                    "the weights, the offset or the largest column."
+                )
             return least_squares(problem, origin, problem.penalty is not None)
         optimum = _nearest_peak(problem, start)
         is_unique = problem.family.concave or not len(problem.free)

@@ -254,13 +254,18 @@ def _is_logical(factor: Factor) -> bool:
 def measured(design: Design, layout: Layout, sample: Matrix) -> Layout:
     """The layout with the columns' centres and sizes, from some rows that are not yet centred."""
     layout = layout.measured(sample, (part.span[1:] for part in design.sections if part.intercept))
+    check_sizes(design, layout)
+    return layout
+
+
+def check_sizes(design: Design, layout: Layout) -> None:
+    """Refuse a column whose squares would overflow or vanish."""
     if not (_SIZES[0] < least(layout.magnitudes) and greatest(layout.magnitudes) < _SIZES[1]):
         column = int(np.abs(np.log(layout.magnitudes)).argmax())
         raise DataError(
             f"{design.names[column]} has values of about {layout.magnitudes[column]:.0e}, outside "
             f"the {_SIZES[0]:.0e} to {_SIZES[1]:.0e} that can be fitted. Change its unit."
         )
-    return layout
 
 
 def _copied(design: Design, encoder: Encoder) -> Source:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -287,10 +286,11 @@ def _with_gaps(entries: Sequence[Entry], rows: int) -> list[Entry]:
 
 
 def is_clean(array: Any) -> bool:
-    """Whether it surely holds only finite numbers or known levels."""
+    """Whether it surely holds only known levels, or numbers that are not too large to square."""
     if array.dtype.kind == "i":
         return least(array) >= 0
-    return isfinite(array.dot(array) if array.ndim == 1 else np.einsum("ij,ij", array, array))
+    squares = array.dot(array) if array.ndim == 1 else np.einsum("ij,ij", array, array)
+    return bool(squares < _LARGEST**2)
 
 
 def _by_row(flags: Mask) -> Mask:

@@ -115,3 +115,20 @@ def test_levels_that_print_alike_are_pointed_out(twin):
     with pytest.warns(gk.LookalikeWarning, match="place has both"):
         assert gk.lm("y ~ place", data).rank == 3
     assert gk.lm("y ~ factor(place)", data).rank == 3
+
+
+@pytest.mark.parametrize("formula", ["y ~ z + x", "y ~ cbind(z, x)"])
+@pytest.mark.parametrize(
+    ("others", "value", "weight", "words"),
+    [
+        (1, 1e152, 1.0, r"is over 1e\+150 in row 1"),
+        (1, 1e149, 1e12, "too large to square"),
+        (0, 1e-200, 1.0, "has values of about 1e-200"),
+    ],
+)
+def test_a_size_out_of_range_is_refused_in_any_row(formula, others, value, weight, words):
+    y, z, x = np.random.default_rng(0).normal(size=(3, 100_000))
+    x *= others
+    x[1] = value
+    with pytest.raises(gk.DataError, match=words):
+        gk.lm(formula, {"y": y, "z": z, "x": x}, weights=np.full(len(y), weight))
