@@ -141,6 +141,26 @@ def test_margins_have_the_errors_of_the_fit_with_dummies(family, robust):
         assert_close(ours["std_error"], theirs["std_error"] * allowance, 1e-3)
 
 
+@pytest.mark.parametrize("family", ["poisson", "gaussian"])
+@pytest.mark.parametrize("terms", ["x + odd", "x * odd", "x + i(year, odd)", "x + z + I(z + odd)"])
+def test_margins_beside_an_absorbed_column_are_those_with_dummies(family, terms):
+    data = panel(1, "mixed").eval("odd = worker % 2")
+    left, options = f"count ~ {terms} + offset(o)", {"family": family, "weights": "w"}
+    fit = gk.feglm(f"{left} | worker + firm", data, exact_df=True, **options)
+    plain = gk.glm(f"{left} + factor(worker) + firm", data, **options)
+    for asked in ({}, {"by": "odd"}, {"at": {"x": [0, 1]}}, {"comparison": "ratio"}):
+        ours, theirs = (each.margins("x", **asked).to_frame() for each in (fit, plain))
+        assert ours["std_error"].notna().all()
+        assert_close(ours.iloc[:, :2], theirs.iloc[:, :2], 1e-4)
+    for each in (fit, fit.robust(vcov=fit.vcov)):
+        found = each.margins(["x", "odd"], comparison="ratio").to_frame()
+        assert_close(found["estimate"].iloc[0], theirs["estimate"].iloc[0], 1e-4)
+        assert found.iloc[1].isna().all()
+    if family == "poisson":
+        table = fit.margins("x", at={"odd": [1]})
+        assert table.to_frame().isna().all(axis=None) and "collinearity" in str(table)
+
+
 def test_margins_without_errors_say_why(monkeypatch):
     fit = gk.feglm("count ~ x | id", D, "poisson")
     assert "covariance that was given" in str(fit.robust(vcov=fit.vcov).margins())

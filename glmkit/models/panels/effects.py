@@ -24,7 +24,7 @@ from glmkit.results.coefficients import Coefficients
 from glmkit.sources.model_data import ModelData
 from glmkit.sources.model_frame import ModelFrame
 from glmkit.sources.recipe import Recipe
-from glmkit.sources.source import Block, ChangedSource, Totals
+from glmkit.sources.source import Block, ChangedSource, Source, Totals
 from glmkit.sources.unseen import Unseen
 
 if TYPE_CHECKING:
@@ -90,6 +90,11 @@ class _Shifted(ChangedSource):
         return self.reduce(Totals.of_block, Totals.merge)
 
 
+def source_beside(found: "PanelEstimate", slopes: Coefficients) -> Source:
+    """The rows, with offsets that hold all of the linear predictor that these slopes do not."""
+    return _Shifted(found.data.source, partial(_with_effects, found.solution.eta, slopes))
+
+
 def _moved(layout: Layout, mix: Floats, block: Block) -> Floats:
     """A mix of the columns, and the size of its terms."""
     stored = layout.expand(mix)
@@ -117,8 +122,7 @@ class PanelData(ModelData):
         if not found.groupings:
             return recast(PanelData, data, found=found)
         if data.source.in_memory:
-            change = partial(_with_effects, found.solution.eta, found.slopes)
-            data = replace(data, source=_Shifted(data.source, change))
+            data = replace(data, source=source_beside(found, found.slopes))
         return recast(PanelData, data, recipe=recast(_Recipe, data.recipe), found=found)
 
     @property

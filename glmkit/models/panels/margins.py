@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import copy
+from dataclasses import replace
 from math import nan
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,9 @@ from scipy import sparse
 from glmkit.arrays import Floats
 from glmkit.errors import OptionError, listing
 from glmkit.formula.syntax import names_in
+from glmkit.linalg.aliasing import NEGLIGIBLE
 from glmkit.models.panels.covariances import Clusters, Sandwich, nested_in
+from glmkit.models.panels.effects import source_beside
 from glmkit.models.panels.estimate import PanelEstimate
 from glmkit.models.panels.rows import columns_of
 from glmkit.report.table import Table
@@ -25,6 +28,8 @@ if TYPE_CHECKING:
 
 _MOST_CELLS = 50_000_000  # margins times rows, since each error takes a solve for the effects
 _TOLERANCE = 1e-8
+_UNMOVED = 1e-6  # as a share of a margin
+_OPEN = "NA marks margins that depend on a coefficient which was removed for collinearity."
 
 
 def panel_margins(
@@ -39,19 +44,50 @@ def panel_margins(
             "Use by=, or predict()."
         )
     asked, found = fit._sandwich or CovarianceRequest(), fit._likelihood
-    table = effects.margins(fit, variables, by, at, None, comparison, level)
+
+    def table_of(each: PanelFit) -> Table:
+        return effects.margins(each, variables, by, at, None, comparison, level)
+
+    held, *moved = _equivalents(fit)
+    table = table_of(held)
     frame, most = table.to_frame(), max(_MOST_CELLS // found.data.rows, 10)
+    is_open = np.zeros(len(frame), dtype=bool)
+    for other in moved:
+        estimates = table_of(other).to_frame()["estimate"]
+        is_open |= ~np.isclose(estimates, frame["estimate"], _UNMOVED, 0)
+    notes = [_OPEN] if frame["estimate"][is_open].notna().any() else []
     if asked.vcov:
         reason = "the covariance that was given says nothing of the absorbed effects"
     elif len(frame) > most:
         reason = f"on these rows they are limited to {most:,} margins at a time"
     else:
-        full = copy(fit)
-        full._error_with_effects = _delta_method(found, asked)
-        return effects.margins(full, variables, by, at, None, comparison, level)
-    frame.iloc[:, 1:], heading = nan, table._caption.partition(",")[0]
-    notes = [f"There are no errors, because {reason}."]
+        held._error_with_effects = _delta_method(found, asked)
+        table = table_of(held)
+        frame, notes = table.to_frame(), [*notes, *table._notes]
+        frame.iloc[is_open] = nan
+        shown = frame[table._shown.columns]
+        return Table(frame, heading=table._heading, notes=notes, digits=4, shown=shown)
+    frame.iloc[is_open] = frame.iloc[:, 1:] = nan
+    heading = table._caption.partition(",")[0]
+    notes.append(f"There are no errors, because {reason}.")
     return Table(frame, heading=heading, notes=notes, digits=4, shown=frame[["estimate"]])
+
+
+def _equivalents(fit: PanelFit) -> Iterator[PanelFit]:
+    """The fit with its aliased slopes at zero and then, if it has any, at other values.
+
+    The effects make up for those in each row, so the slopes alone do not show what is determined.
+    A margin is determined if it is the same in both.
+    """
+    own, held = fit._coefficients, copy(fit)
+    held._coefficients = replace(own, aliasing=None)
+    yield held
+    if own.aliasing:
+        mix, moved = own.aliasing.generic_direction(own.magnitudes), copy(fit)
+        mix[np.abs(mix * own.magnitudes) < NEGLIGIBLE] = 0
+        slopes = moved._coefficients = replace(held._coefficients, centred=own.centred + mix)
+        moved._data = replace(fit._data, source=source_beside(fit._likelihood, slopes))
+        yield moved
 
 
 def nesting_notes(found: PanelEstimate, asked: CovarianceRequest | None) -> list[str]:
