@@ -290,6 +290,8 @@ def test_check_finds_small_bases_and_concurvity():
     assert kinds(gk.gam("y ~ s(x) + s(I(x^2 + z / 30))", DATA)) == ["concurvity"]
     (finding,) = gk.gam("I(5 * count) ~ s(x)", DATA, "poisson").check().findings[:1]
     assert finding.kind == "overdispersion" and 'family="nb"' in finding.message
+    trials = gk.gam("cbind(9 * count, 9) ~ s(x)", DATA, "binomial")
+    assert 'refit with family="quasibinomial".' in trials.check().findings[0].message
 
 
 def test_the_k_index_is_the_variance_of_neighbours_differences():
