@@ -161,6 +161,22 @@ def test_margins_beside_an_absorbed_column_are_those_with_dummies(family, terms)
         assert table.to_frame().isna().all(axis=None) and "collinearity" in str(table)
 
 
+@pytest.mark.parametrize("removed", ["sin(year)", "I(2 * x)"])
+def test_an_average_level_beside_a_removed_column_is_that_with_dummies(removed):
+    data = panel(1, "mixed")
+    fit = gk.feols(f"y ~ x + {removed} | worker + year", data)
+    plain = gk.lm(f"y ~ x + {removed} + factor(worker) + factor(year)", data)
+    new = data.iloc[:4].assign(worker=-1)
+    expected = plain.predict(new, unseen="average")
+    assert expected.notna().all()
+    for each in (fit, reloaded(fit)):
+        assert_close(each.predict(new, unseen="average"), expected)
+        assert each.predict(new, unseen="nan").isna().all()
+    with pytest.warns(gk.GlmkitWarning, match="NaN for 4 .* collinearity"):
+        found = fit.update("~ . + sin(worker)").predict(new, unseen="average")
+    assert found.isna().all()
+
+
 def test_margins_without_errors_say_why(monkeypatch):
     fit = gk.feglm("count ~ x | id", D, "poisson")
     assert "covariance that was given" in str(fit.robust(vcov=fit.vcov).margins())

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from glmkit.arrays import Floats, Indices
+from glmkit.arrays import Floats
 from glmkit.errors import GlmkitWarning, warn
 from glmkit.formula.frames import Data
 from glmkit.formula.panel_terms import PanelTerms, combined_groups
@@ -150,7 +150,7 @@ class PanelData(ModelData):
         factors = [g.on(scope, complete if unseen == "error" else None) for g in effects.groupings]
         values, null_vectors = effects.values, effects.null_vectors
         if unseen == "average":
-            factors = [f._replace(codes=_to_average(f), count=f.count + 1) for f in factors]
+            factors = list(map(_with_average, factors))
             values, *null_vectors = map(_with_means, [values, *null_vectors])
         sums = sum_of_effects(factors, values)
         is_open = complete & np.isfinite(sums) & ~identified(factors, null_vectors)
@@ -175,13 +175,24 @@ class PanelData(ModelData):
             plain = ModelData(*parts, classes=None, incomplete=0)
             mixes, sizes = plain.map_new(data, moved, unseen)[0]
             factors = [g.on(self.scope(data), None) for g in self.effects.groupings]
-            gaps = np.abs(mixes - sum_of_effects(factors, relation.values))
-            values[..., ~(gaps <= _ROUNDING * (1 + sizes))] = np.nan
+            is_new = np.any([factor.codes == UNSEEN for factor in factors], axis=0)
+            sums = sum_of_effects(list(map(_with_average, factors)), _with_means(relation.values))
+            is_broken = np.abs(mixes - sums) > _ROUNDING * (1 + sizes)
+            values[..., is_broken] = np.nan
+            if unseen == "average" and (count := np.count_nonzero(is_broken & is_new)):
+                warn(
+                    f"The prediction is NaN for {count:,} of the rows with an unseen level. Their "
+                    "average depends on a coefficient that was removed for collinearity: take "
+                    "that variable out of the formula.",
+                    GlmkitWarning,
+                )
         return values, index
 
 
-def _to_average(factor: Absorbed) -> Indices:
-    return np.where(factor.codes == UNSEEN, factor.count, factor.codes)
+def _with_average(factor: Absorbed) -> Absorbed:
+    """Unseen levels become one more, which is for the means of `_with_means`."""
+    codes = np.where(factor.codes == UNSEEN, factor.count, factor.codes)
+    return factor._replace(codes=codes, count=factor.count + 1)
 
 
 def _with_means(values: Sequence[Floats]) -> Values:
