@@ -410,6 +410,8 @@ def test_the_wild_bootstrap_of_a_family_is_that_of_its_working_regression():
         (lambda: gk.feols("y ~ x | id", pl.from_pandas(D).lazy()), "must be in memory"),
         (lambda: gk.feols("y ~ x | id", D).predict(se_fit=True), "effects have no errors"),
         (lambda: gk.feols("y ~ x | id", D).robust("HC3"), "needs leverages"),
+        (lambda: gk.feols("y ~ x | id", D, vcov="hetero"), r"call robust\(\)"),
+        (lambda: gk.feglm("y ~ x | id", D, split="g"), "with subset="),
         (lambda: gk.feols("y ~ x | id", D).bootstrap(), "Give cluster="),
         (lambda: gk.feols("y ~ x + z | id[z]", D).margins("z"), "effects depend on z"),
         (lambda: gk.feols("y ~ x | id", D).wild_bootstrap(), "one column as cluster="),

@@ -24,6 +24,7 @@ from glmkit.sources.model_data import ModelData
 from glmkit.storage.record import Facts, Record
 from glmkit.toolbox.arguments import header, request_of
 from glmkit.toolbox.call import ModelCall, Request
+from glmkit.toolbox.other_names import with_other_options
 
 
 class FeolsFit(PanelFit):
@@ -222,6 +223,19 @@ class FeglmFit(PanelFit):
         return f"{self.family.name}, {self.family.link.name}"
 
 
+_with_fixest_options = with_other_options(
+    {
+        "Errors are independent and alike unless there is cluster=. For others, call robust().": (
+            "vcov se"
+        ),
+        "The rules for small samples are fixest's defaults. See exact_df= and robust(df=).": "ssc",
+        "Write the effects after a | in the formula.": "fixef",
+        "Fit each group with subset=.": "split fsplit",
+    }
+)
+
+
+@_with_fixest_options
 def feols(
     formula: str,
     data: Any = None,
@@ -254,6 +268,7 @@ def feols(
     return FeolsFit._fit(request, cluster, exact_df)
 
 
+@_with_fixest_options
 def feglm(
     formula: str,
     data: Any = None,
