@@ -1,8 +1,9 @@
 """fixest's formula: y ~ x | a + b^c + d[z] | endogenous ~ instruments."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache, partial, reduce
+from itertools import compress, starmap
 from typing import Any, NamedTuple, TypeGuard
 
 from glmkit.errors import FormulaError
@@ -10,6 +11,7 @@ from glmkit.formula.algebra import DOT, OPERATORS
 from glmkit.formula.deparse import deparse
 from glmkit.formula.syntax import Call, Name, Node, Number, call, names_in, parse, sum_of, summands
 from glmkit.formula.terms import (
+    Term,
     TermKey,
     Terms,
     _part,
@@ -100,10 +102,15 @@ class PanelTerms(Terms):
         """On the instruments. A row is left out if it lacks any of the variables in `also`."""
         sides = self.sides
         assert sides.instruments
-        parts = [*summands(sides.instruments), *summands(sides.exogenous)]
         unwanted = [("+", node) for node in (Number(1), *self.offsets)]
-        side = sum_of(part for part in parts if part not in unwanted)
-        return _of_sides(Sides(response, side, sides.absorbed), tuple(also))
+        written = sides.instruments, sides.exogenous
+        kept = ([part for part in summands(side) if part not in unwanted] for side in written)
+        parts = list(map(sum_of, filter(None, kept)))
+        # With no constant the first factor has every level, and the regressors must keep theirs.
+        side = reduce(_sum, parts if self.has_constant else parts[::-1])
+        whole = _of_sides(Sides(response, side, sides.absorbed), tuple(also))
+        own = (_part(None, part, ()) for part in (sides.exogenous, sides.instruments))
+        return replace(whole, terms=_coded_apart(whole, *own))
 
 
 def panel_terms_of(formula: str, columns: Callable[[], Sequence[str]]) -> PanelTerms:
@@ -133,7 +140,8 @@ def _of_sides(sides: Sides, also: tuple[Node, ...] = ()) -> PanelTerms:
         inner, outer = (_part(sides.response, side, ()) for side in sides[3:] if side)
         _check_roles(regressors, inner, outer)
         endogenous, instruments = set(inner.by_key), set(outer.by_key)
-        regressors = _part(sides.response, _sum(sides.endogenous, sides.exogenous), ())
+        whole = _part(sides.response, _sum(sides.endogenous, sides.exogenous), ())
+        regressors = replace(whole, terms=_coded_apart(whole, regressors, inner))
         others += outer.variables
     variables = tuple(dict.fromkeys([*regressors.variables, *others]))
     given: dict[str, Any] = {each.name: getattr(regressors, each.name) for each in fields(Terms)}
@@ -147,7 +155,29 @@ def _of_sides(sides: Sides, also: tuple[Node, ...] = ()) -> PanelTerms:
 
 
 def _sum(first: Node, second: Node) -> Node:
-    return first if second == Number(1) else sum_of([*summands(first), *summands(second)])
+    """Brackets keep the second part from removing a term of the first."""
+    parts = summands(second)
+    if any(sign == "-" and not isinstance(node, Number) for sign, node in parts):
+        parts = [("+", call("(", second))]
+    return first if second == Number(1) else sum_of([*summands(first), *parts])
+
+
+def _coded_apart(whole: Terms, exogenous: Terms, other: Terms) -> tuple[Term, ...]:
+    """The terms of two parts, whose factors have contrasts as they would in their own part.
+
+    In one formula, R's rule would take e:x to hold the x of x:f, which would then lose a column.
+    An exogenous term is in both stages, so it alone can be the margin of a term in another part.
+    """
+
+    def coded(key: TermKey, term: Term) -> Term:
+        part = exogenous if key in exogenous.by_key else other
+        own = part.by_key[key]
+        held = {part.labels[at] for at in compress(own.variables, own.contrasted)}
+        if part is other:
+            held |= {label for label in key if key - {label} in exogenous.by_key}
+        return replace(term, contrasted=tuple(whole.labels[at] in held for at in term.variables))
+
+    return tuple(starmap(coded, whole.by_key.items()))
 
 
 def _variables(terms: Iterable[AbsorbedTerm]) -> list[Node]:

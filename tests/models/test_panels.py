@@ -273,6 +273,29 @@ def test_first_stages_are_fits(effects):
     assert_close(fit.hypothesis("fit_e").to_frame()["estimate"], fit.coefficients["fit_e"])
 
 
+@pytest.mark.parametrize(
+    ("formula", "exogenous", "endogenous", "instruments"),
+    [
+        ("x:f | id | e ~ x:z", "xa + xb + xc", "e", "I(x * z)"),
+        ("x:f | e:x ~ z:x", "xa + xb + xc", "I(e * x)", "I(x * z)"),
+        ("x:f | id | e ~ z + x", "xa + xb + xc", "e", "z"),
+        ("x:f | id | e ~ f + z", "xa + xb + xc", "e", "f + z"),
+        ("x:z2 | id | e ~ z2 + z", "I(x * z2)", "e", "z2 + z"),
+        ("x * f | id | e ~ f:z", "xa + xb + xc + f", "e", "i(f, z)"),
+        ("x * z - z | id | e ~ z + z2", "x + I(x * z)", "e", "z + z2"),
+        ("x - e | id | e ~ z * x - x", "x", "e", "z + I(z * x)"),
+        ("0 + f | e ~ factor(g) + z", "f", "e", "factor(g) + z"),
+    ],
+)
+def test_no_part_takes_a_column_from_another(formula, exogenous, endogenous, instruments):
+    data = KEPT.assign(**{f"x{level}": KEPT["x"] * (KEPT["f"] == level) for level in "abc"})
+    effects = "id" if "id" in formula else "0"
+    spelled = f"{exogenous} | {effects} | {endogenous} ~ {instruments}"
+    fit, plain = (gk.feols(f"y ~ {each}", data).robust() for each in (formula, spelled))
+    assert_close(reloaded(fit).predict(data), plain.predict())
+    assert_close(fit.instrument_tests().to_frame(), plain.instrument_tests().to_frame(), 1e-6)
+
+
 def kinds(fit):
     return [finding.kind for finding in fit.check()]
 
@@ -406,6 +429,7 @@ def test_the_wild_bootstrap_of_a_family_is_that_of_its_working_regression():
         (lambda: gk.feols("y ~ x | e + e2 ~ z", D), "do not identify e.* 1 for 2"),
         (lambda: gk.feols("y ~ x | id | e ~ g", D), "do not identify e.* 0 for 1"),
         (lambda: gk.feglm("count ~ x | e ~ z", D, "poisson"), "Instruments are for feols"),
+        (lambda: reloaded(gk.feols("y ~ x:f | e ~ x:z", D).first_stages["e"]), "cannot be saved"),
         (lambda: gk.feols("y ~ z | id", D, cluster="x"), "x is missing in 1"),
         (lambda: gk.feols("y ~ x | id", pl.from_pandas(D).lazy()), "must be in memory"),
         (lambda: gk.feols("y ~ x | id", D).predict(se_fit=True), "effects have no errors"),

@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from glmkit.formula.panel_terms import AbsorbedTerm, PanelTerms
+from glmkit.errors import UnsupportedError
+from glmkit.formula.design import Design
+from glmkit.formula.panel_terms import AbsorbedTerm, PanelTerms, panel_terms_in
 from glmkit.models.generalised.codec import own_coefficient_facts, read_own_coefficients
 from glmkit.models.panels.effects import Effects, Relation, Values
 from glmkit.models.panels.estimate import Figures, PanelEstimate, Saved
@@ -20,6 +22,7 @@ from glmkit.storage.record import Facts, Record
 
 
 def estimate_facts(found: PanelEstimate, coefficients: Coefficients) -> Facts:
+    _check_readable(found)
     effects = found.effects
     return {
         "since": 2,
@@ -34,6 +37,18 @@ def estimate_facts(found: PanelEstimate, coefficients: Coefficients) -> Facts:
         "null_vectors": effects.null_vectors,
         "relation": effects.relation and effects.relation._asdict(),
     }
+
+
+def _check_readable(found: PanelEstimate) -> None:
+    """A file holds the formula, whose text does not show the two parts of a first stage."""
+    design, written = found.data.design, panel_terms_in(found.terms.sides.tree)
+    if found.terms.endogenous or written.terms == design.terms.terms:
+        return
+    if Design.of(written, design.variables, found.data.rows, False).names != design.names:
+        raise UnsupportedError(
+            f"This first stage cannot be saved: read as one formula, {written.text} has other "
+            "columns. Write its interactions of a factor and a number as i(f, x)."
+        )
 
 
 def _grouping_facts(groups: Groups) -> Facts:

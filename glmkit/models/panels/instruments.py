@@ -42,14 +42,19 @@ class Stages(NamedTuple):
     ) -> "Stages":
         """`x` is what the effects leave of the main columns, which need no second projection."""
         places = np.flatnonzero(endogenous_columns(main.design))
-        known = {name: at for at, name in enumerate(main.design.names)}
-        twins = np.array([known.get(name, -1) for name in data.design.names])
+        terms = main.recipe.terms
+        assert isinstance(terms, PanelTerms)
+        exogenous = data.design.columns_of(terms.by_key.keys() - terms.endogenous)
+        # An interaction can have another name here, as z:x for x:z, and is then projected anew.
+        known = {name: at for at, name in enumerate(main.design.names) if at not in places}
+        twins = np.full(data.design.size, -1)
+        twins[exogenous] = [known.get(data.design.names[at], -1) for at in exogenous]
         z = columns_of(data)
         z[twins < 0] = project(projection, z[twins < 0])
         if projection:
             z[twins >= 0] = x[twins[twins >= 0]]
         fits = [Regression.of(z, x[at], weights) for at in places]
-        return Stages(main, data, places, np.flatnonzero(twins >= 0), fits)
+        return Stages(main, data, places, exogenous, fits)
 
     @property
     def names(self) -> list[str]:
