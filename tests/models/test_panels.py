@@ -253,7 +253,8 @@ def test_tests_of_instruments():
     plain = gk.feols(fit.formula, KEPT)
     rows = KEPT.assign(u=plain.residuals)
     explained = gk.feols("u ~ x + z + z2 + z3 | id + t", rows).within_r_squared
-    assert_close(plain.instrument_tests().to_frame()["statistic"]["Sargan"], plain.nobs * explained)
+    left = plain.nobs - rows["id"].nunique() - rows["t"].nunique() + 1
+    assert_close(plain.instrument_tests().to_frame()["statistic"]["Sargan"], left * explained)
     rows["left"] = gk.feols("e ~ x | id + t | e2 ~ z + z2 + z3", rows).residuals
     joint = gk.feols("left ~ x + z + z2 + z3 | id + t", rows).hypothesis(["z", "z2", "z3"]).joint
     conditional = plain.instrument_tests().to_frame()["statistic"]["Conditional F, e"]
@@ -294,6 +295,14 @@ def test_no_part_takes_a_column_from_another(formula, exogenous, endogenous, ins
     fit, plain = (gk.feols(f"y ~ {each}", data).robust() for each in (formula, spelled))
     assert_close(reloaded(fit).predict(data), plain.predict())
     assert_close(fit.instrument_tests().to_frame(), plain.instrument_tests().to_frame(), 1e-6)
+
+
+def test_the_tests_for_two_periods_are_those_of_the_differences():
+    pairs = KEPT[KEPT["t"] <= 2].groupby("id").filter(lambda rows: len(rows) == 2)
+    changes = pairs.drop(columns="f").groupby("id").diff().dropna()
+    within = gk.feols("y ~ x | id | e ~ z + z2", pairs).instrument_tests().to_frame()
+    plain = gk.feols("y ~ 0 + x | e ~ z + z2", changes).instrument_tests().to_frame()
+    assert_close(within, plain)
 
 
 def kinds(fit):

@@ -125,7 +125,8 @@ class Stages(NamedTuple):
         rows["Wu-Hausman"] = _f_row(gain, controlled.rank - plain.rank, noise, left_df)
         if (spare := count - endogenous) > 0:
             unexplained = least_squares(z, second.residuals, weights).deviance
-            statistic = len(second.y) * (1 - unexplained / (second.deviance or nan))
+            # The effects use up rows. Counting them all would double it in a panel of two periods.
+            statistic = observations * (1 - unexplained / (second.deviance or nan))
             p_value = float(chi_square_p(np.array(statistic), np.array(spare)))
             rows["Sargan"] = statistic, spare, nan, p_value
         return pd.DataFrame(list(rows.values()), list(rows), TEST_COLUMNS, dtype=float)
