@@ -305,6 +305,13 @@ def test_the_tests_for_two_periods_are_those_of_the_differences():
     assert_close(within, plain)
 
 
+def test_an_absorbed_endogenous_column_is_removed_beside_another():
+    fit, small = (gk.feols(f"y ~ x | id | {each} ~ z", D) for each in ("g + e", "e"))
+    assert_close(fit.coef_table().iloc[1:], small.coef_table())
+    complied = gk.feols("y ~ x | id | e ~ I(2 * e)", D)
+    assert_close(complied.coef_table(), gk.feols("y ~ e + x | id", D).coef_table())
+
+
 def kinds(fit):
     return [finding.kind for finding in fit.check()]
 
@@ -437,6 +444,10 @@ def test_the_wild_bootstrap_of_a_family_is_that_of_its_working_regression():
         (lambda: gk.feols("y ~ x | e ~ x", D), "both exogenous and an instrument"),
         (lambda: gk.feols("y ~ x | e + e2 ~ z", D), "do not identify e.* 1 for 2"),
         (lambda: gk.feols("y ~ x | id | e ~ g", D), "do not identify e.* 0 for 1"),
+        (lambda: gk.feols("y ~ x | id | g ~ z", D), "explain g exactly"),
+        (lambda: gk.feols("y ~ 1 | id | g ~ z", D), "explain g exactly"),
+        (lambda: gk.feols("y ~ e:f | e ~ z", D), "explain e exactly"),
+        (lambda: gk.feols("y ~ I(t - e) | id + t | e + e2 ~ z + z2", D), "explain e exactly"),
         (lambda: gk.feglm("count ~ x | e ~ z", D, "poisson"), "Instruments are for feols"),
         (lambda: reloaded(gk.feols("y ~ x:f | e ~ x:z", D).first_stages["e"]), "cannot be saved"),
         (lambda: gk.feols("y ~ z | id", D, cluster="x"), "x is missing in 1"),

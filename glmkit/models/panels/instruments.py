@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats, Indices
+from glmkit.engine.problem import LM_TOLERANCE
 from glmkit.errors import DataError, listing
 from glmkit.formula.panel_terms import PanelTerms
 from glmkit.formula.syntax import Name
 from glmkit.inference.hypotheses.significance import chi_square_p, f_test
 from glmkit.linalg.absorption import Projection
-from glmkit.models.panels.regression import Regression, least_squares, project
+from glmkit.models.panels.regression import Regression, least_squares, project, squares
 from glmkit.models.panels.rows import columns_of, endogenous_columns, with_vectors
 from glmkit.results.coefficients import Coefficients
 from glmkit.sources.model_data import ModelData
@@ -54,7 +55,26 @@ class Stages(NamedTuple):
         if projection:
             z[twins >= 0] = x[twins[twins >= 0]]
         fits = [Regression.of(z, x[at], weights) for at in places]
-        return Stages(main, data, places, exogenous, fits)
+        stages = Stages(main, data, places, exogenous, fits)
+        stages._check_endogenous()
+        return stages
+
+    def _check_endogenous(self) -> None:
+        """A column that the exogenous ones explain would get least squares under another name.
+
+        One that the effects absorb is only removed, so long as another is left to instrument.
+        """
+        is_any_left = any(fit.y.any() for fit in self.fits)
+        for name, fit in zip(self.names, self.fits, strict=True):
+            floor = LM_TOLERANCE**2 * squares(fit.y, fit.weights)
+            if fit.deviance > floor or (is_any_left and not floor):
+                continue
+            if least_squares(fit.x[self.exogenous], fit.y, fit.weights).deviance <= floor:
+                raise DataError(
+                    f"The exogenous regressors and any absorbed effects explain {name} exactly, so "
+                    "there is nothing to instrument. A term that is made from it is endogenous "
+                    "too, and it must vary within the levels of an absorbed factor."
+                )
 
     @property
     def names(self) -> list[str]:
