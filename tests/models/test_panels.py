@@ -312,6 +312,15 @@ def test_an_absorbed_endogenous_column_is_removed_beside_another():
     assert_close(complied.coef_table(), gk.feols("y ~ e + x | id", D).coef_table())
 
 
+@pytest.mark.parametrize("stages", ["e ~ z + f", "f ~ z + z2 + z3"])
+def test_contrasts_for_a_factor_in_one_stage(stages):
+    formula = f"y ~ x | id | {stages}"
+    fit = gk.feols(formula, KEPT, contrasts={"f": "contr.sum"})
+    assert_close(reloaded(fit).predict(KEPT), gk.feols(formula, KEPT).predict())
+    stage = reloaded(next(iter(fit.first_stages.values())))
+    assert {"f1", "fit_f1"} & {*fit.coefficients.index, *stage.coefficients.index}
+
+
 def kinds(fit):
     return [finding.kind for finding in fit.check()]
 

@@ -25,16 +25,32 @@ from glmkit.toolbox.mean_fit import response_kind
 
 
 def fit_least_squares(request: Request) -> tuple[PanelEstimate, Stages | None]:
-    data = request.encode("numbers", passes=1)
+    second, first = _stage_requests(request)
+    data = second.encode("numbers", passes=1)
     with data.source.just_read():
-        return _least_squares(request, data)
+        return _least_squares(data, first)
 
 
-def _least_squares(request: Request, data: ModelData) -> tuple[PanelEstimate, Stages | None]:
+def _stage_requests(request: Request) -> tuple[Request, Request | None]:
+    """For the regressors and for any first stage, each with the contrasts of its own factors."""
     terms = request.terms
     assert isinstance(terms, PanelTerms)
+    if not terms.endogenous:
+        return request, None
+    first = terms.first_stage(terms.response, terms.variables + terms.offsets)
+
+    def of(own: PanelTerms, other: PanelTerms) -> Request:
+        foreign = set().union(*other.by_key).difference(*own.by_key)
+        given = (request.contrasts or {}).items()
+        contrasts = {name: contrast for name, contrast in given if name not in foreign}
+        return replace(request, terms=own, contrasts=contrasts or None)
+
+    return of(terms, first), of(first, terms)
+
+
+def _least_squares(data: ModelData, first: Request | None) -> tuple[PanelEstimate, Stages | None]:
     problem_of(data, GAUSSIAN)  # for its checks of the response
-    panel = Panel.of(with_fixest_names(data) if terms.endogenous else data)
+    panel = Panel.of(with_fixest_names(data) if first else data)
     if panel.absorption:
         panel = panel.without(singletons=prune(panel.absorption.factors).singletons)
     weights, stages = vector_of(panel.data, "weights"), None
@@ -42,9 +58,8 @@ def _least_squares(request: Request, data: ModelData) -> tuple[PanelEstimate, St
         # The projection comes first, so that its scratch space is free again for the columns.
         projection = panel.projection(weights)
         left = project(projection, columns_of(panel.data, with_response=True))
-        if terms.endogenous:
-            first = terms.first_stage(terms.response, terms.variables + terms.offsets)
-            encoded = panel.beside(replace(request, terms=first).encode("numbers"))
+        if first:
+            encoded = panel.beside(first.encode("numbers"))
             stages = Stages.of(panel.data, encoded, left[:-1], weights, projection)
         ending = Convergence(1, not projection or projection.converged)
         del projection
