@@ -321,6 +321,14 @@ def test_contrasts_for_a_factor_in_one_stage(stages):
     assert {"f1", "fit_f1"} & {*fit.coefficients.index, *stage.coefficients.index}
 
 
+@pytest.mark.parametrize("design", ["mixed", "chain", "islands"])
+def test_a_response_that_varies_mostly_between_levels_keeps_its_slopes(design):
+    data = panel(0, design)
+    fit, plain = (gk.feols(f"{y} ~ x | worker + firm", data) for y in ("I(y + 1e4 * worker)", "y"))
+    assert_close(fit.coef_table().iloc[:, :2], plain.coef_table().iloc[:, :2], 1e-6)
+    assert gk.feols("sqrt(worker) ~ x | worker + firm", data).deviance == 0
+
+
 def kinds(fit):
     return [finding.kind for finding in fit.check()]
 

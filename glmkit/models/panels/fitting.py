@@ -57,7 +57,7 @@ def _least_squares(data: ModelData, first: Request | None) -> tuple[PanelEstimat
     with single_threaded_blas():
         # The projection comes first, so that its scratch space is free again for the columns.
         projection = panel.projection(weights)
-        left = project(projection, columns_of(panel.data, with_response=True))
+        left = project(projection, columns_of(panel.data, with_response=True), with_response=True)
         if first:
             encoded = panel.beside(first.encode("numbers"))
             stages = Stages.of(panel.data, encoded, left[:-1], weights, projection)

@@ -11,6 +11,7 @@ from glmkit.engine.problem import LM_TOLERANCE, dense_problem
 from glmkit.families.distributions import GAUSSIAN
 from glmkit.immutable import immutable
 from glmkit.linalg.absorption import Projection, Within
+from glmkit.linalg.absorption.factors import ROUNDING
 from glmkit.linalg.matrix import Matrix
 from glmkit.linalg.root import Root
 from glmkit.sources.source import Block
@@ -23,10 +24,16 @@ def squares(values: Floats, weights: Floats | None) -> Floats:
     return np.einsum("...i,...i,i->...", values, values, weights)
 
 
-def project(projection: Projection | None, columns: Floats) -> Floats:
-    """Overwrite (columns, rows) with what the effects leave. One that they absorb becomes zero."""
+def project(projection: Projection | None, columns: Floats, with_response: bool = False) -> Floats:
+    """Overwrite (columns, rows) with what the effects leave. One that they absorb becomes zero.
+
+    A response, which is last, cannot be aliased, so it keeps whatever is more than rounding error.
+    """
     if projection:
+        size = np.sqrt(squares(columns[-1], projection.weights)) if with_response else None
         floors = Within(projection, columns, overwrite=True).floors
+        if size is not None:
+            floors[-1] = ROUNDING * size
         columns[squares(columns, projection.weights) <= floors**2] = 0
     return columns
 
