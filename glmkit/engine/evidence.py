@@ -204,7 +204,19 @@ def _settled(point: Point, given: Floats, working: bool) -> Choice:
             pace = np.clip(pace, 0.1, 1 if np.abs(move).max() > 1 else 3) if pace > 0 else 1.0
         point, is_fitted = _next(best if pace == 1 else point.moved(pace * move), working)
         last = move
-    return Choice(point, given, False, _MOST_ROUNDS, point.limit)
+    if working:
+        return Choice(point, given, False, _MOST_ROUNDS, point.limit)
+    # Near separation the weights change too fast for a model to foresee, and rounds overshoot.
+    point, converged = descend(_exactly(point, 0 * last), _exactly)
+    if _is_separated(point):
+        return Choice(point, given, False, _MOST_ROUNDS, "separation")
+    return Choice(point, given, converged, _MOST_ROUNDS, point.limit)
+
+
+def _exactly(point: Point, step: Floats) -> Point:
+    """Moved with a whole fit, so that the criterion and its gradient owe nothing to a model."""
+    moved = _refitted(point.moved(step), point.coef, False)
+    return _under(moved, moved.model.problem.family)
 
 
 def _next(point: Point, working: bool) -> tuple[Point, bool]:
@@ -212,12 +224,19 @@ def _next(point: Point, working: bool) -> tuple[Point, bool]:
     old, penalties = point.model, point.penalties
     model = WorkingLinear.at(old.problem, point.coef, None if working else point.root)
     surprise = abs(model.objective(penalties) - point.objective)
-    if is_far := not surprise < 0.25 * point.fall + 1e-4 * point.dispersion:
-        start = min(old, model, key=lambda each: each.objective(penalties)).coef
-        problem = replace(old.problem.varied(observed=False), penalty=penalties, is_local=True)
-        fitted = optimise(problem, start)
-        model = WorkingLinear.at(problem, fitted.coef, None if working else fitted.root)
-    return Point(point.criterion, model, point.logs), is_far
+    if surprise < 0.25 * point.fall + 1e-4 * point.dispersion:
+        return Point(point.criterion, model, point.logs), False
+    start = min(old, model, key=lambda each: each.objective(penalties)).coef
+    return _refitted(point, start, working), True
+
+
+def _refitted(point: Point, start: Floats, working: bool) -> Point:
+    """The same strengths, on the model at their own optimum."""
+    problem = point.model.problem.varied(observed=False)
+    problem = replace(problem, penalty=point.penalties, is_local=True)
+    fitted = optimise(problem, start)
+    model = WorkingLinear.at(problem, fitted.coef, None if working else fitted.root)
+    return Point(point.criterion, model, point.logs)
 
 
 def _under(point: Point, family: Family) -> Point:

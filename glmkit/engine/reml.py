@@ -6,6 +6,7 @@ the coefficients integrated out by Laplace's method (Wood 2011), the criterion i
     objective / dispersion - 2 saturated + log |X'WX + S| - log |S| - flat * log(2 pi dispersion).
 """
 
+from collections.abc import Callable
 from math import inf, log, pi
 from typing import Literal
 
@@ -160,7 +161,9 @@ class Point:
         return "no noise" if is_spent or self.is_exhausted else None
 
 
-def descend(point: Point) -> tuple[Point, bool]:
+def descend(
+    point: Point, moved: Callable[[Point, Floats], Point] = Point.moved
+) -> tuple[Point, bool]:
     """The nearest minimum, and whether it was reached."""
     for _ in range(_STEPS):
         gradient, hessian = point.derivatives
@@ -179,8 +182,8 @@ def descend(point: Point) -> tuple[Point, bool]:
         step *= _LONGEST / max(np.abs(step).max(), _LONGEST)
         gain = -float(step @ gradient)
         if gain < _GAIN and not is_concave.any():
-            return point.moved(step), True
-        trials = (point.moved(step / 2**halvings) for halvings in range(_HALVINGS))
+            return moved(point, step), True
+        trials = (moved(point, step / 2**halvings) for halvings in range(_HALVINGS))
         better = next((trial for trial in trials if trial.loss < point.loss), None)
         if better is None:
             return point, gain < 100 * _GAIN or point.root.inflation > MOST_INFLATION**0.5

@@ -276,6 +276,18 @@ def test_a_limit_is_a_warning_and_a_note(formula, family, rows, category, text):
     assert text in " ".join(str(reloaded(fit).summary()).split())
 
 
+@pytest.mark.parametrize(
+    ("seed", "rows", "size", "mgcv_deviance"),
+    [(10, 100, 8, 4.5490), (11, 200, 15, 16.7901), (148, 40, 8, 6.7874), (285, 60, 4, 6.0593)],
+)
+def test_a_peak_near_separation_is_reached(seed, rows, size, mgcv_deviance):
+    x, z, chance = np.random.default_rng(seed).uniform(size=(3, rows))
+    y = chance < stats.logistic.cdf(size * (np.sin(6 * x) + z - 0.5))
+    fit = gk.gam("y ~ s(x) + s(z)", {"x": x, "z": z, "y": y}, "binomial")
+    assert fit.converged
+    assert_close(fit.deviance, mgcv_deviance, 1e-3)
+
+
 def test_counts_with_no_overdispersion_are_noted():
     assert "no overdispersion" in str(gk.gam("round(5 * x) ~ s(x)", DATA, "nb"))
 
