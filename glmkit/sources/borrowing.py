@@ -18,7 +18,7 @@ from glmkit.formula.values import Value, array_of
 from glmkit.immutable import cached
 from glmkit.linalg.matrix import Matrix
 from glmkit.sources.encoding import Encoder, OnDemandSource
-from glmkit.sources.model_frame import is_clean
+from glmkit.sources.model_frame import Squares, squares_of
 from glmkit.sources.recipe import Recipe
 from glmkit.sources.source import (
     BLOCK_ROWS,
@@ -48,7 +48,7 @@ class Borrowed:
     name: str
     value: Value
     sums: list[int]
-    is_clean: bool  # it has only finite numbers or known levels
+    squares: Squares
 
     def __call__(self) -> Value:
         if list(map(checksum, _pieces(self.value))) != self.sums:
@@ -78,12 +78,12 @@ def borrow(recipe: Recipe, data: Data) -> dict[str, Borrowed]:
         return {}
     # Reading holds the GIL, so beside the checksums it would keep them waiting.
     values = dict(zip(names, in_parallel(data.read, names), strict=True))
-    columns = {name: Borrowed(name, value, [], True) for name, value in values.items()}
+    columns = {name: Borrowed(name, value, [], 0.0) for name, value in values.items()}
     pieces = [(columns[name], piece) for name in names for piece in _pieces(values[name])]
-    found = in_parallel(lambda pair: (pair[0], checksum(pair[1]), is_clean(pair[1])), pieces)
-    for column, total, verdict in found:
+    found = in_parallel(lambda pair: (pair[0], checksum(pair[1]), squares_of(pair[1])), pieces)
+    for column, total, squares in found:
         column.sums.append(total)
-        column.is_clean &= verdict
+        column.squares += squares
     return columns
 
 

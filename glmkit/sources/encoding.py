@@ -77,10 +77,14 @@ class Encoder:
 
         return self._side_by_side(block, block_slices(len(positions), self.design.floats_per_row))
 
-    def spaced(self, count: int) -> Block:
-        """At most so many of the used rows, evenly spaced."""
-        rows = self.runs[-1].stop
-        return self.picked(np.arange(0, rows, rows // count + 1))
+    def extremes(self, columns: Sequence[Floats]) -> Indices:
+        """The positions of the used rows in which some whole columns are least or greatest."""
+
+        def ends(column: Floats) -> tuple[np.intp, np.intp]:
+            used = np.ascontiguousarray(column[self._rows(slice(None))])
+            return used.argmin(), used.argmax()
+
+        return np.unique(list(in_parallel(ends, columns)))
 
     def _encoded(self, rows: Indices | slice | None, count: int, space: Floats | None) -> Block:
         line = self.design.floats_per_row

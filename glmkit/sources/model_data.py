@@ -31,6 +31,7 @@ from glmkit.sources.model_frame import ModelFrame, prediction_frame, training_fr
 from glmkit.sources.recipe import Recipe
 from glmkit.sources.source import AbsentSource, Block, MemorySource, Source, with_groups
 from glmkit.sources.streaming import BatchSource
+from glmkit.sources.strips import is_plain
 from glmkit.sources.unseen import AveragingDesign, Unseen, settle_levels, warn_of_no_average
 
 # The square of a column's size must be a float, with room for the weights and the rows.
@@ -188,8 +189,7 @@ def prepare(recipe: Recipe, data: Data, passes: int | None = None) -> ModelData:
     memory = Memory()
     scope = Scope(data, memory, recipe.context)
     columns = borrow(recipe, data) if passes else {}
-    clean = {Name(name) for name, column in columns.items() if column.is_clean}
-    frame = training_frame(recipe, scope, clean)
+    frame = training_frame(recipe, scope, {Name(n): c.squares for n, c in columns.items()})
     response.settle_response(recipe, frame, data)
     check_some_rows(frame.count, frame.rows, frame.gaps)
     levels = {at: tuple(found.result()) for at, found in used_levels(frame).items()}
@@ -199,7 +199,7 @@ def prepare(recipe: Recipe, data: Data, passes: int | None = None) -> ModelData:
     encoder = Encoder(design, layout, frame, vectors)
     if is_long := len(encoder.runs) > 1:
         encoder.join_strips()
-        encoder.layout = measured(design, layout, encoder.spaced(_MEASURED_ROWS).x)
+        encoder.layout = _measured_in_part(design, encoder, frame)
     can_borrow = is_long and columns and columns.keys() == scope.columns.keys()
     if can_borrow and passes and passes <= most_passes(encoder, columns):
         source: Source = BorrowedSource(encoder, recipe, columns)
@@ -256,6 +256,29 @@ def measured(design: Design, layout: Layout, sample: Matrix) -> Layout:
     layout = layout.measured(sample, (part.span[1:] for part in design.sections if part.intercept))
     check_sizes(design, layout)
     return layout
+
+
+def _measured_in_part(design: Design, encoder: Encoder, frame: ModelFrame) -> Layout:
+    """From evenly spaced rows, and the extremes of any variable that they may understate.
+
+    A fit would not see that a wild value, such as a code for "unknown", has yet to settle.
+    """
+    rows = np.arange(0, frame.count, frame.count // _MEASURED_ROWS + 1)
+    layout = measured(design, encoder.layout, encoder.picked(rows).x)
+    bounds = frame.rows * layout.magnitudes**2
+    spans = {term.pieces[0].position: term.span for term in design.columns if is_plain(term)}
+    doubtful: list[Floats] = []
+    for at, value in frame.predictors.items():
+        if isinstance(value, Numeric):
+            bound = bounds[span.start : span.stop] if (span := spans.get(at)) else 0.0
+            is_within = np.atleast_1d(frame.squares[at] <= bound).tolist()
+            if not all(is_within):
+                columns = zip(np.atleast_2d(value.data.T), is_within, strict=True)
+                doubtful += [column for column, within in columns if not within]
+    if not doubtful:
+        return layout
+    rows = np.union1d(rows, encoder.extremes(doubtful))
+    return measured(design, encoder.layout, encoder.picked(rows).x)
 
 
 def check_sizes(design: Design, layout: Layout) -> None:

@@ -1,7 +1,8 @@
 """A formula's variables evaluated on one frame, and which of the rows can be used."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import nan
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ from glmkit.sources.source import BLOCK_ROWS, block_slices
 from glmkit.sources.subset import numbered_positions
 from glmkit.sources.threads import blas_for, in_parallel
 
+Squares = float | Floats
+
 _LARGEST = 1e150
 _MANY_VARIABLES = 40
 _NAMES_OF_NA = {Name(name) for name in ("NA", "NA_real_", "NA_integer_", "NA_character_", "None")}
@@ -33,6 +36,7 @@ class Entry:
     def __init__(self, label: str, node: Node | None, value: Value) -> None:
         self.label, self.node, self.value = label, node, value
         self.array: Any = array_of(value)
+        self.squares: Any = None  # once it has been checked for gaps
 
 
 @dataclass(eq=False)
@@ -51,6 +55,7 @@ class ModelFrame:
     # For new rows, by label: those with an unseen level, and the position of each averaged factor.
     unseen: dict[str, Mask] = field(default_factory=dict)
     averaged: dict[str, int] = field(default_factory=dict)
+    squares: dict[int, Squares] = field(default_factory=dict)  # the predictors', over all rows
 
     @property
     def places(self) -> Indices | None:
@@ -70,13 +75,13 @@ class ModelFrame:
         return int(np.count_nonzero(rows if self.picks is None else rows[self.picks]))
 
 
-def training_frame(recipe: Recipe, scope: Scope, clean: Collection[Name] = ()) -> ModelFrame:
+def training_frame(recipe: Recipe, scope: Scope, squares: Mapping[Any, Squares] = {}) -> ModelFrame:
     """Evaluate on all rows, as R does, then leave out those not chosen, weightless or missing.
 
-    The `clean` columns are known to have no gaps.
+    `squares` are those of any columns that have been read already, by their nodes.
     """
     terms = recipe.terms
-    if not clean:
+    if not squares:
         _read_ahead(scope.data, lambda: recipe.expressions, len(terms.variables))
     values = map(scope.evaluate, terms.variables)
     predictors = list(map(Entry, terms.labels, terms.variables, values))
@@ -92,7 +97,8 @@ def training_frame(recipe: Recipe, scope: Scope, clean: Collection[Name] = ()) -
     if prior is not None:
         wanted = _both(wanted, _positive(prior, wanted, weights[0].label, scope.data))
     frame = ModelFrame(rows, {}, _summed(recipe, offsets), wanted, None, prior, picks=picks)
-    entries = [entry for entry in entries if entry.node not in clean] if clean else entries
+    for entry in entries if squares else ():
+        entry.squares = squares.get(entry.node)
     _leave_out_missing(frame, entries + offsets, scope)
     frame.response = response[0].value if response else None
     if isinstance(frame.response, Factor) and recipe.response != "numbers":
@@ -104,7 +110,7 @@ def training_frame(recipe: Recipe, scope: Scope, clean: Collection[Name] = ()) -
                 _refuse_id(value, terms.labels[at], frame, scope)
         elif value.kind == "logical" and value.data.ndim == 1:
             value = as_factor(value, terms.labels[at])
-        frame.predictors[at] = value
+        frame.predictors[at], frame.squares[at] = value, predictors[at].squares
     return frame
 
 
@@ -273,24 +279,29 @@ def describe_rows(rows: Mask, data: Data) -> str:
     return f"row{'s' * (len(places) > 1)} {listing(map(repr, shown))}{more}"
 
 
-def _with_gaps(entries: Sequence[Entry], rows: int) -> list[Entry]:
-    """The entries that may hold something other than finite numbers and known levels."""
+def _sum_squares(entries: Sequence[Entry], rows: int) -> None:
     if rows > 4 * BLOCK_ROWS and entries:
         # By runs of rows, so that columns which lie side by side in memory are fetched once.
         runs = block_slices(rows, len(entries) // 4)
-        found = in_parallel(lambda run: [is_clean(e.array[run]) for e in entries], runs)
-        verdicts = map(all, zip(*found, strict=True))
-        return [entry for entry, clean in zip(entries, verdicts, strict=True) if not clean]
+        found = in_parallel(lambda run: [squares_of(e.array[run]) for e in entries], runs)
+        for entry, pieces in zip(entries, zip(*found, strict=True), strict=True):
+            entry.squares = sum(pieces)
+        return
     with blas_for(rows * len(entries), 1):
-        return [entry for entry in entries if not is_clean(entry.array)]
+        for entry in entries:
+            entry.squares = squares_of(entry.array)
 
 
-def is_clean(array: Any) -> bool:
-    """Whether it surely holds only known levels, or numbers that are not too large to square."""
+def squares_of(array: Any) -> Squares:
+    """Each column's sum of squares, or zero for a factor's codes. A missing value makes it NaN."""
     if array.dtype.kind == "i":
-        return least(array) >= 0
-    squares = array.dot(array) if array.ndim == 1 else np.einsum("ij,ij", array, array)
-    return bool(squares < _LARGEST**2)
+        return 0.0 if least(array) >= 0 else nan
+    return array.dot(array) if array.ndim == 1 else np.einsum("ij,ij->j", array, array)
+
+
+def _is_clean(squares: Any) -> bool:
+    """Whether they are surely of known levels, or of numbers that are not too large to square."""
+    return bool((squares if isinstance(squares, float) else squares.sum()) < _LARGEST**2)
 
 
 def _by_row(flags: Mask) -> Mask:
@@ -303,7 +314,8 @@ def _is_missing(value: Value) -> Mask:
 
 def _leave_out_missing(frame: ModelFrame, entries: Sequence[Entry], scope: Scope) -> None:
     """A missing input leaves its row out. NaN or infinity from present inputs is an error."""
-    suspects = _with_gaps(entries, frame.rows)
+    _sum_squares([entry for entry in entries if entry.squares is None], frame.rows)
+    suspects = [entry for entry in entries if not _is_clean(entry.squares)]
     if not suspects:
         return
     wanted = np.ones(frame.rows, dtype=bool) if frame.used is None else frame.used

@@ -1,6 +1,7 @@
 """Optima that plain IRLS misses, and fits with nothing to spare."""
 
 import io
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,9 @@ import glmkit as gk
 from glmkit.engine import newton, optimise
 from glmkit.engine.objective import LARGE_ROWS
 from glmkit.errors import BoundaryWarning, ConvergenceWarning, DataError, SeparationWarning
+from glmkit.sources import borrowing
 
+LOGIT = partial(gk.glm, family="binomial")
 POSITIVE = [
     *(("Gamma", link) for link in ("inverse", "log", "identity", "sqrt")),
     *(("inverse.gaussian", link) for link in ("1/mu^2", "inverse", "log", "identity")),
@@ -90,6 +93,32 @@ def test_an_extreme_x_that_agrees_with_the_rest_changes_nothing(extreme, link, r
     data.loc[50, ["x", "hit"]] = extreme, 1
     fit = gk.glm("hit ~ x", data, "binomial", link=link)
     assert_near(fit.coefficients, rest.coefficients, rest.std_errors)
+
+
+@pytest.mark.parametrize(
+    ("model", "formula"),
+    [
+        (LOGIT, "hit ~ x"),
+        (LOGIT, "hit ~ gappy"),
+        (LOGIT, "hit ~ far"),
+        (LOGIT, "hit ~ x:sign"),
+        (LOGIT, "hit ~ cbind(1e13 * sign, x)"),
+        (partial(gk.glm, family="poisson"), "I(1 - hit) ~ x"),
+        (gk.multinom, "factor(hit) ~ x"),
+        (gk.polr, "factor(hit + (x + z > 1)) ~ x"),
+    ],
+)
+@pytest.mark.parametrize("is_borrowed", [False, True])
+def test_nor_does_one_between_the_rows_that_are_measured(monkeypatch, model, formula, is_borrowed):
+    if is_borrowed:
+        monkeypatch.setattr(borrowing, "_LEAST_CELLS", 0)
+    data = frame(40_000).assign(hit=lambda d: 1 * (d.x + d.z > 0))
+    data.loc[1, ["x", "hit"]] = 1e11, 1
+    sign = np.where(data.index % 2, "a", "b") if ":" in formula else (-1.0) ** data.index
+    data = data.assign(gappy=data.x.where(data.index != 2), far=data.x + 1e3, sign=sign)
+    rest, fit = model(formula, data.drop(1)), model(formula, pl.from_pandas(data))
+    expected = rest.tidy()
+    assert_near(fit.tidy().estimate, expected.estimate, expected.std_error)
 
 
 @pytest.mark.parametrize(("family", "value"), [("binomial", 0), ("binomial", 1), ("poisson", 0)])

@@ -122,7 +122,8 @@ def test_levels_that_print_alike_are_pointed_out(twin):
     ("others", "value", "weight", "words"),
     [
         (1, 1e152, 1.0, r"is over 1e\+150 in row 1"),
-        (1, 1e149, 1e12, "too large to square"),
+        (1, 1e149, 1e12, r"has values of about 1e\+149"),
+        (1, 1e99, 1e120, "too large to square"),
         (0, 1e-200, 1.0, "has values of about 1e-200"),
     ],
 )
