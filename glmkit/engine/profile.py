@@ -96,10 +96,13 @@ class Profile(ABC):
         found = {end: end[1] * inf for end in ends if self._is_unbounded(*end)}
         plain = (end for end in ends if not (self._infinite[end[0]] or self.peak.on_boundary))
         found |= self._in_step([end for end in plain if end not in found])
-        return [
-            self._by_refits(*end) if isnan(found.get(end, nan)) else found[end]
-            for end in progress(ends, "limits")
-        ]
+        for end in progress(ends, "limits"):
+            if isnan(found.get(end, nan)):
+                found[end], converged = self._by_refits(*end)
+                if not converged:
+                    name = self.coefficients.names[end[0]]
+                    warn(f"The profile of {name} did not converge at a limit.", ConvergenceWarning)
+        return [found[end] for end in ends]
 
     def _in_step(self, ends: list[tuple[int, int]]) -> dict[tuple[int, int], float]:
         """Run `_by_slopes` for each end, with one pass for a step of them all."""
@@ -155,8 +158,8 @@ class Profile(ABC):
                 return float(self._values[column] + shift)
         return nan
 
-    def _by_refits(self, column: int, side: int) -> float:
-        """Bracket the limit and solve for it, with a whole fit at each trial value."""
+    def _by_refits(self, column: int, side: int) -> tuple[float, bool]:
+        """A limit, bracketed and solved for with whole fits, and whether it is certain."""
         from scipy.optimize import brentq
 
         problem, excess = self.problem, cache(partial(self._excess, column))
@@ -173,16 +176,13 @@ class Profile(ABC):
             far = near + heading * side * stride
             if heading * excess(far)[0] > 0:
                 if heading * excess(near)[0] > 0:
-                    return nan
+                    return nan, False
                 ends = sorted([near, far])
                 limit = brentq(lambda v: excess(v)[0], *ends, xtol=1e-9 * stride, rtol=1e-7)
                 miss, converged = excess(limit)
-                if not converged or (abs(miss) > 0.01 and not self._is_bounded):
-                    name = self.coefficients.names[column]
-                    warn(f"The profile of {name} did not converge at a limit.", ConvergenceWarning)
-                return float(limit)
+                return float(limit), converged and (abs(miss) <= 0.01 or self._is_bounded)
             near, stride = far, 2 * stride
-        return side * inf if heading > 0 else nan
+        return (side * inf, True) if heading > 0 else (nan, False)
 
     def _excess(self, column: int, value: float) -> tuple[float, bool]:
         """How far the profile at a value is past the quantile, and whether that is certain."""

@@ -198,3 +198,13 @@ def test_valid_means_are_found_in_batches_without_an_intercept(rows):
     lazy, held = (gk.glm("y ~ 0 + x + z", d, "Gamma", link="identity") for d in (data.lazy(), data))
     assert np.abs(lazy.coefficients - held.coefficients).max() < 0.01 * held.std_errors.min()
     assert (np.abs(lazy.coefficients - [0, 3]) < 4 * held.std_errors).all()
+
+
+def test_a_profile_that_rounding_hides_warns_at_each_limit():
+    x, noise = np.random.default_rng(0).normal(size=(2, 500))
+    fit = gk.glm("y ~ x", {"x": x, "y": np.round(1e15 * np.exp(0.3 * x + noise))}, "poisson")
+    with pytest.warns(ConvergenceWarning, match="The profile of") as caught:
+        limits = np.asarray(fit.confint())
+    misses = np.abs(limits - np.asarray(fit.confint(method="wald")))
+    is_right = misses < 0.1 * fit.std_errors.to_numpy()[:, None]
+    assert len(caught) >= np.count_nonzero(~is_right)
